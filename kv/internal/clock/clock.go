@@ -1,0 +1,48 @@
+// Package clock reads a machine's two clocks together, and lets a test skew
+// them. It imports nothing of ours.
+package clock
+
+import (
+	"sync/atomic"
+	"time"
+)
+
+// An Instant is one reading of both clocks. The monotonic one stops while a
+// machine sleeps and the wall clock can be set back, so a lease trusts neither
+// alone.
+type Instant struct {
+	Mono time.Duration // Since the Clock was made.
+	Wall int64         // Nanoseconds since 1970.
+}
+
+// Add returns the instant d later on both clocks.
+func (i Instant) Add(d time.Duration) Instant { return Instant{i.Mono + d, i.Wall + int64(d)} }
+
+// Until returns the time left to end by whichever clock leaves less.
+func (i Instant) Until(end Instant) time.Duration {
+	return min(end.Mono-i.Mono, time.Duration(end.Wall-i.Wall))
+}
+
+// A Clock is safe for concurrent use.
+type Clock struct {
+	start time.Time
+	drift float64
+	step  atomic.Int64
+}
+
+// New returns a clock that runs fast by the share drift, or slow if it is
+// negative. Outside tests drift is zero.
+func New(drift float64) *Clock { return &Clock{start: time.Now(), drift: drift} }
+
+// Now reads both clocks.
+func (c *Clock) Now() Instant {
+	t := time.Now()
+	now := Instant{t.Sub(c.start), t.UnixNano() + c.step.Load()}
+	if c.drift != 0 {
+		now = now.Add(time.Duration(float64(now.Mono) * c.drift))
+	}
+	return now
+}
+
+// StepWall sets the wall clock forward by d, or back.
+func (c *Clock) StepWall(d time.Duration) { c.step.Add(int64(d)) }
