@@ -1,0 +1,92 @@
+package placement
+
+import (
+	"cmp"
+	"slices"
+)
+
+// planKeepers adds the handovers to a plan whose replica steps are complete.
+func (p *planner) planKeepers() {
+	keeps := make(map[Node]int)
+	for _, n := range p.nests {
+		if !n.Registry {
+			keeps[n.Keeper]++
+		}
+	}
+	idle := make(map[Node][]Nest) // By keeper: the nests that are free to change hands.
+	for _, n := range p.nests {
+		step, busy := p.steps[n.ID]
+		if !slices.Contains(n.Voters, n.Keeper) || !busy && !p.allUp(n) {
+			continue
+		}
+		heirs := slices.DeleteFunc(without(n.Voters, n.Keeper), func(v Node) bool { return !p.members[v].up() })
+		heir := least(heirs, func(v Node) rank {
+			return rank{first(p.members[v].willing()), first(!p.members[v].Leaving), keeps[v]}
+		})
+		switch {
+		case step.Remove == n.Keeper:
+			p.handOver(n, cmp.Or(heir, step.Add), keeps)
+		case busy:
+		case !p.members[n.Keeper].willing() && p.members[heir].willing():
+			p.handOver(n, heir, keeps)
+		case !n.Registry:
+			idle[n.Keeper] = append(idle[n.Keeper], n)
+		}
+	}
+	for p.evenOut(idle, keeps) {
+	}
+}
+
+func (p *planner) handOver(n Nest, to Node, keeps map[Node]int) {
+	step := p.steps[n.ID]
+	step.HandTo = to
+	p.steps[n.ID] = step
+	if !n.Registry {
+		keeps[n.Keeper]--
+		keeps[to]++
+	}
+}
+
+// evenOut plans one chain of handovers, from a member that keeps many nests to
+// one that keeps at least two fewer, and reports whether it found any.
+func (p *planner) evenOut(idle map[Node][]Nest, keeps map[Node]int) bool {
+	givers := slices.Clone(p.targets)
+	slices.SortStableFunc(givers, func(a, b Node) int { return keeps[b] - keeps[a] })
+	for _, giver := range givers {
+		if keeps[giver] < 2 {
+			break
+		}
+		reached, via := p.reach(giver, idle)
+		taker := slices.MinFunc(reached, func(a, b Node) int { return keeps[a] - keeps[b] })
+		if keeps[giver]-keeps[taker] < 2 {
+			continue
+		}
+		for taker != giver {
+			n := via[taker]
+			p.handOver(n, taker, keeps)
+			taker = n.Keeper
+		}
+		return true
+	}
+	return false
+}
+
+// reach returns the members to which giver can pass a nest, nearest first, and
+// the nest that each would receive. Two members need not share a nest: those
+// between them each take one and give one.
+func (p *planner) reach(giver Node, idle map[Node][]Nest) (reached []Node, via map[Node]Nest) {
+	reached, via = []Node{giver}, map[Node]Nest{giver: {}}
+	for i := 0; i < len(reached); i++ {
+		for _, n := range idle[reached[i]] {
+			if _, planned := p.steps[n.ID]; planned {
+				continue
+			}
+			for _, v := range slices.Sorted(slices.Values(n.Voters)) {
+				if _, seen := via[v]; !seen && p.members[v].willing() {
+					reached, via[v] = append(reached, v), n
+				}
+			}
+		}
+	}
+	return reached, via
+}
