@@ -1,0 +1,62 @@
+// Package wire carries messages, calls and streams between two processes over
+// one TCP connection. It knows nothing of what they mean, and imports only the
+// standard library, yamux and s2.
+//
+// [Dial] and [Serve] make a [Conn]. A [Mesh] keeps one Conn to each of a set of
+// peers. With an [Identity], everything after the preamble is TLS 1.3.
+//
+// # Handshake
+//
+// Numbers are big-endian and widths are in bytes. Each end starts with a
+// preamble, which shares a write with what follows it:
+//
+//	+------------+-----------+-----------+
+//	| "PogoKV" 6 | version 2 | secured 1 |
+//	+------------+-----------+-----------+
+//
+// The dialler then sends a hello. The listener answers with a hello or a
+// refusal, and the dialler ends with a consent or a refusal. Dial returns after
+// one round trip, or two with TLS.
+//
+//	          +---+----------+--------+-----------+--------+-------+
+//	hello     | 1 | length 2 | role 1 | cluster 8 | node 8 | extra |
+//	          +---+----------+--------+-----------+--------+-------+
+//	refusal   | 2 | length 2 | code 1 | reason                     |
+//	          +---+----------+--------+----------------------------+
+//	consent   | 3 | 0      2 |
+//	          +---+----------+
+//
+// # Calls
+//
+// The rest is a yamux session. The dialler's first stream lives as long as the
+// session and carries frames of at most 64 KiB. The top bit of the type says
+// that the payload is an s2 block.
+//
+//	+--------+----------+---------+
+//	| type 1 | length 3 | payload |
+//	+--------+----------+---------+
+//
+//	1 batch   whole messages, back to back
+//	2 begin   length 4 of one message too long for a batch
+//	3 piece   the next bytes of that message
+//	4 beat    sender's clock 8 | last clock heard 8 | nanoseconds since then 8
+//
+//	          +--------+--------+------------+----------------+------+
+//	message   | verb 1 | kind 1 | id uvarint | length uvarint | body |
+//	          +--------+--------+------------+----------------+------+
+//
+// The verb is 0 for a request, which is one-way if its id is 0, and 1 for a
+// reply. Urgent messages wait in a lane of their own, whose batches go out ahead
+// of other batches and between pieces. Each end sends a beat every second; the
+// echoed clock gives the round-trip time without an answer of its own.
+//
+// # Streams
+//
+// Every other yamux stream is a [Stream]. The opener sends the kind, then both
+// ends send pieces of at most 64 KiB. The explicit end tells a finished stream
+// from a cut one, and yamux's FIN means that its sender no longer listens.
+//
+//	+--------+----------+-------+-----+---------+
+//	| kind 1 | length 4 | bytes | ... | end 0 4 |
+//	+--------+----------+-------+-----+---------+
+package wire

@@ -1,0 +1,144 @@
+package wire
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"time"
+)
+
+// A handshake turns a socket into an authenticated, admitted connection.
+type handshake struct {
+	opts    Options
+	socket  *socket
+	rw      io.ReadWriter // The socket, or TLS over it.
+	dialled bool
+
+	self, peer Hello
+	trusted    bool
+	rtt        time.Duration // An upper bound: it includes the peer's work.
+}
+
+func newHandshake(c net.Conn, o Options, dialled bool) *handshake {
+	s := newSocket(c, o.Identity != nil)
+	return &handshake{opts: o, socket: s, rw: s, dialled: dialled, trusted: true}
+}
+
+// within runs steps until ctx ends or time is up.
+func (h *handshake) within(ctx context.Context, steps func() error) error {
+	limit := h.opts.limits.handshake
+	if err := h.socket.SetDeadline(time.Now().Add(limit)); err != nil {
+		return err
+	}
+	stop := context.AfterFunc(ctx, func() { h.socket.Close() })
+	err := steps()
+	switch {
+	case !stop():
+		return ctx.Err()
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return fmt.Errorf("the peer did not finish the PogoKV handshake within %v: %w", limit, err)
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+		return fmt.Errorf("the peer hung up during the handshake: %w", err)
+	case err != nil:
+		return err
+	}
+	h.socket.admitted = true
+	return h.socket.SetDeadline(time.Time{})
+}
+
+// call is the dialler's side.
+func (h *handshake) call() error {
+	if id := h.opts.Identity; id != nil {
+		config := id.tlsConfig()
+		config.VerifyConnection = func(state tls.ConnectionState) error {
+			if role, err := id.verify(state); err != nil || role != RoleMember {
+				return errOtherSecret()
+			}
+			return nil
+		}
+		secure := tls.Client(h.socket, config)
+		if err := secure.Handshake(); err != nil {
+			return err
+		}
+		h.rw = secure
+	}
+	h.self = h.opts.Hello()
+	start := time.Now()
+	err := writeHello(h.rw, h.self)
+	if err != nil {
+		return err
+	}
+	if h.peer, err = readHello(h.rw); err != nil {
+		return err
+	}
+	h.rtt = time.Since(start)
+	if err := h.judge(); err != nil {
+		return refuse(h.rw, err)
+	}
+	return writeRecord(h.rw, recordConsent, nil)
+}
+
+// answer is the listener's side.
+func (h *handshake) answer() error {
+	proven, err := h.authenticate()
+	if err != nil {
+		return err
+	}
+	if h.peer, err = readHello(h.rw); err != nil {
+		return err
+	}
+	if h.trusted = !proven.thin(); !h.trusted {
+		if !h.peer.Role.thin() {
+			return refuse(h.rw, denied("a token cannot join or act as a node: that needs the cluster's secret"))
+		}
+		h.peer.Role = max(h.peer.Role, proven)
+	}
+	h.self = h.opts.Hello()
+	if err := h.judge(); err != nil {
+		return refuse(h.rw, err)
+	}
+	h.self = h.opts.Hello() // Admit may have changed who we are.
+	start := time.Now()
+	if err := writeHello(h.rw, h.self); err != nil {
+		return err
+	}
+	_, err = readRecord(h.rw, recordConsent)
+	h.rtt = time.Since(start)
+	return err
+}
+
+// authenticate returns the highest role that the dialler may claim.
+func (h *handshake) authenticate() (Role, error) {
+	id := h.opts.Identity
+	if id == nil {
+		return RoleMember, nil
+	}
+	secure := tls.Server(h.socket, id.tlsConfig())
+	if err := secure.Handshake(); err != nil {
+		// The dialler sees our key first, and sends an alert if it is not its own.
+		if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "remote error" {
+			return RoleReader, fmt.Errorf("%w (%w)", errOtherSecret(), err)
+		}
+		return RoleReader, err
+	}
+	h.rw = secure
+	role, err := id.verify(secure.ConnectionState())
+	if err != nil {
+		return role, refuse(secure, err)
+	}
+	return role, nil
+}
+
+func (h *handshake) judge() error {
+	if ours, theirs := h.self.Cluster, h.peer.Cluster; ours != 0 && theirs != 0 && ours != theirs {
+		if h.dialled {
+			ours, theirs = theirs, ours
+		}
+		return refusef(CodeCluster, "the listener belongs to cluster %016x and the dialler to another cluster, %016x: check the address and the directory", ours, theirs)
+	}
+	return h.opts.Admit(h.peer)
+}

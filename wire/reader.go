@@ -1,0 +1,73 @@
+package wire
+
+import (
+	"io"
+
+	"github.com/hashicorp/yamux"
+)
+
+// readFrames delivers what the peer sends on the stream of calls, until it fails.
+func (c *Conn) readFrames(calls *yamux.Stream) error {
+	d := decoder{r: calls}
+	busy := false // Messages came since the last beat.
+	for {
+		typ, payload, err := d.next()
+		if err != nil {
+			return err
+		}
+		if typ == frameBeat {
+			c.hearBeat(parseBeat(payload))
+			if !busy && d.total == 0 {
+				calls.Shrink()
+				d.block = nil
+			}
+			busy = false
+			continue
+		}
+		busy = true
+		if err := c.deliver(payload); err != nil {
+			return err
+		}
+	}
+}
+
+func (c *Conn) deliver(batch []byte) error {
+	for len(batch) > 0 {
+		m, rest, err := cutMessage(batch)
+		if err != nil {
+			return err
+		}
+		batch = rest
+		if c.closed.Load() {
+			return errClosed
+		}
+		if m.verb == verbReply {
+			// A call that is not pending was given up by its caller.
+			if call, ok := c.claim(m.id); ok {
+				call.finish(m.body, nil)
+			}
+			continue
+		}
+		if m.id != 0 {
+			if err := c.holdBack(); err != nil {
+				return err
+			}
+			c.unanswered.Add(1)
+		}
+		c.opts.Handler.Message(c, m.kind, m.id, m.body)
+	}
+	return nil
+}
+
+// holdBack takes no more calls from a thin client until it has read its
+// replies. Only listeners wait, so two ends never wait for each other.
+func (c *Conn) holdBack() error {
+	for !c.dialled && c.peer.Role.thin() && c.Congested() {
+		select {
+		case <-c.relieved:
+		case <-c.session.CloseChan():
+			return io.EOF
+		}
+	}
+	return nil
+}

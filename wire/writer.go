@@ -1,0 +1,150 @@
+package wire
+
+import (
+	"encoding/binary"
+	"io"
+	"net"
+	"runtime"
+	"time"
+)
+
+// Compression pays only where bytes cost time, which the least round-trip time
+// seen stands in for. On loopback a few milliseconds can be the scheduler alone.
+const (
+	compressRTT         = 300 * time.Microsecond
+	compressLoopbackRTT = 5 * time.Millisecond
+)
+
+func compressionThreshold(remote net.Addr) time.Duration {
+	if tcp, ok := remote.(*net.TCPAddr); ok && !tcp.IP.IsLoopback() {
+		return compressRTT
+	}
+	return compressLoopbackRTT
+}
+
+// A writer moves the lanes to the stream of calls. Each round is one write: a
+// beat if one is due, a batch of urgent messages, and a batch or piece of the rest.
+type writer struct {
+	c         *Conn
+	threshold time.Duration
+	out       []byte
+	long      []byte // What is left to send of a long message.
+	crowded   bool   // The last batch held more than one message.
+	busy      bool   // Messages were sent since the last beat.
+}
+
+// A round is what the writer takes under the lock.
+type round struct {
+	beat           beat // Zero if none is due.
+	urgent, normal []byte
+}
+
+func (c *Conn) wakeWriterLocked() {
+	if c.writerIdle {
+		c.writerIdle = false
+		signal(c.wake)
+	}
+}
+
+func (c *Conn) writeFrames(calls io.Writer) {
+	w := writer{c: c, threshold: compressionThreshold(c.remote)}
+	var r round
+	for w.take(&r) {
+		sent := w.encode(&r)
+		c.writingSince.Store(int64(c.link.age()))
+		if _, err := calls.Write(w.out); err != nil {
+			// The reader delivers what has arrived, and then ends the connection.
+			c.session.Close()
+			return
+		}
+		c.writingSince.Store(0)
+		soft := int64(c.opts.limits.softQueue)
+		if left := c.queued.Add(-sent); left <= soft && left+sent > soft {
+			signal(c.relieved)
+		}
+	}
+}
+
+// take recycles the last round and waits for the next. It returns false once
+// the connection has ended.
+func (w *writer) take(r *round) bool {
+	c := w.c
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.urgent.recycle(r.urgent)
+	c.normal.recycle(r.normal)
+	*r = round{}
+	for !c.closed.Load() && !c.beatDue && w.long == nil && len(c.urgent.chunks)+len(c.normal.chunks) == 0 {
+		c.writerIdle = true
+		c.mu.Unlock()
+		select {
+		case <-c.wake:
+		case <-c.ctx.Done():
+		}
+		c.mu.Lock()
+	}
+	if w.expectsCompanyLocked() {
+		c.mu.Unlock()
+		runtime.Gosched()
+		c.mu.Lock()
+	}
+	if c.closed.Load() {
+		return false
+	}
+	r.urgent = c.urgent.take()
+	c.urgentQueued -= len(r.urgent)
+	if w.long == nil {
+		r.normal = c.normal.take()
+		w.crowded, c.added = c.added > 1, 0
+	}
+	w.busy = w.busy || r.urgent != nil || r.normal != nil || w.long != nil
+	if c.beatDue {
+		now := c.link.age()
+		r.beat = beat{clock: now, echo: c.peerClock, held: now - c.peerClockAt}
+		if !w.busy {
+			w.out, c.urgent.spare, c.normal.spare = nil, nil, nil
+		}
+		c.beatDue, w.busy = false, false
+	}
+	return true
+}
+
+// expectsCompanyLocked reports whether to let runnable goroutines add to a small
+// batch first. The scheduler runs the writer straight after the first sender of
+// a burst, which would give each message a write of its own. A lone call and an
+// urgent message never wait.
+func (w *writer) expectsCompanyLocked() bool {
+	c := w.c
+	if len(c.urgent.chunks) > 0 || len(c.normal.chunks) != 1 || c.queued.Load() > maxFrame/4 {
+		return false
+	}
+	return w.crowded || c.added > 1 || len(c.pending) > 1 || c.unanswered.Load() > 0
+}
+
+// encode fills w.out and returns how many bytes of the normal lane it holds.
+func (w *writer) encode(r *round) int64 {
+	compress := time.Duration(w.c.leastRTT.Load()) >= w.threshold
+	w.out = w.out[:0]
+	if r.beat.clock != 0 {
+		w.out = r.beat.appendTo(w.out)
+	}
+	if r.urgent != nil {
+		w.out = appendFrame(w.out, frameBatch, r.urgent, compress)
+	}
+	if len(r.normal) > maxFrame {
+		w.long, r.normal = r.normal, nil
+		w.out = appendFrame(w.out, frameBegin, binary.BigEndian.AppendUint32(nil, uint32(len(w.long))), false)
+	}
+	if r.normal != nil {
+		w.out = appendFrame(w.out, frameBatch, r.normal, compress)
+		return int64(len(r.normal))
+	}
+	n := min(len(w.long), maxFrame)
+	if n > 0 {
+		w.out = appendFrame(w.out, framePiece, w.long[:n], compress)
+	}
+	if w.long = w.long[n:]; len(w.long) == 0 {
+		w.long = nil
+	}
+	return int64(n)
+}
