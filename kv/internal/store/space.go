@@ -1,0 +1,92 @@
+package store
+
+import (
+	"cmp"
+	"math"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	spaceInterval = 2 * time.Second
+	// A quarter of the file system, within these bounds, is kept for the log,
+	// for flushing what was already accepted, and for deletes, which need pages
+	// before they free any.
+	minReserve, maxReserve = 4 << 20, 256 << 20
+	// minFlushBytes is as far as the buffer shrinks as the disk fills.
+	minFlushBytes = 256 << 10
+)
+
+// Usage is the size of the file, and how much of that holds nothing.
+type Usage struct{ FileBytes, FreeBytes uint64 }
+
+// space is what the store knows of the room on its disk.
+type space struct {
+	spaceMu  sync.Mutex
+	usage    Usage
+	reusable int64 // Free pages. Unlike the file's unused tail, they own disk blocks.
+
+	diskFree atomic.Int64
+	reserve  atomic.Int64
+	room     atomic.Int64 // What may be used before the reserve. It can be negative.
+	flushAt  atomic.Int64 // The buffered cost that starts a flush.
+}
+
+// Usage describes the file as of the last commit.
+func (s *Store) Usage() Usage {
+	s.spaceMu.Lock()
+	defer s.spaceMu.Unlock()
+	return s.usage
+}
+
+// LowOnSpace reports that too little room is left to grow safely. Free pages in
+// the file count as room, so deleting helps. It takes no lock.
+func (s *Store) LowOnSpace() bool {
+	// Buffered writes will fill pages about half.
+	return s.room.Load() < 2*s.buffered.Load()
+}
+
+// measureFile follows each commit, under writeMu.
+func (s *Store) measureFile() {
+	f := s.file.Load()
+	if info, err := f.handle.Stat(); err == nil {
+		size, used := info.Size(), info.Size()
+		if tx, err := f.begin(false); err == nil {
+			used = min(size, tx.Size())
+			f.end(tx)
+		}
+		f.roomy.Store(2*size+commitSlack < f.mapped)
+		stats := f.db.Stats()
+		s.spaceMu.Lock()
+		s.reusable = int64(stats.FreePageN+stats.PendingPageN) * pageBytes
+		s.usage = Usage{FileBytes: uint64(size), FreeBytes: uint64(size - used + s.reusable)}
+		s.spaceMu.Unlock()
+	}
+	s.measureDisk()
+}
+
+func (s *Store) measureDisk() {
+	s.spaceMu.Lock()
+	defer s.spaceMu.Unlock()
+	const plenty = math.MaxInt64 / 4
+	free, total, err := diskSpace(s.opts.Dir)
+	if fake := s.opts.Knobs.FreeSpace; fake != nil {
+		free = min(fake(), plenty)
+		total = free + s.usage.FileBytes
+	} else if err != nil || total == 0 {
+		free, total = plenty, plenty // The file system does not say.
+	}
+	diskFree, reserve := int64(min(free, plenty)), int64(min(max(total/4, minReserve), maxReserve))
+	room := diskFree + s.reusable - reserve
+	if diskFree < reserve/4 {
+		room = min(room, diskFree-reserve/4) // The log cannot use the file's free pages.
+	}
+	s.diskFree.Store(diskFree)
+	s.reserve.Store(reserve)
+	s.room.Store(room)
+	flushAt := min(int64(cmp.Or(s.opts.Knobs.FlushBytes, defaultFlushBytes)), max(room/8, minFlushBytes))
+	if s.flushAt.Swap(flushAt) != flushAt && s.buffered.Load() > 0 {
+		signal(s.wake) // Full may have changed either way; a flush tells the consumer.
+	}
+}
