@@ -1,0 +1,77 @@
+package replica
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+
+	"github.com/pogokv/pogokv/kv/internal/fault"
+	"github.com/pogokv/pogokv/kv/internal/ident"
+	"github.com/pogokv/pogokv/kv/internal/knobs"
+	"github.com/pogokv/pogokv/kv/internal/store"
+)
+
+// ErrNotLeader is returned for what only a group's leader can do. A change of
+// configuration that was under way may still be applied.
+var ErrNotLeader = fmt.Errorf("%w: this node does not lead the nest", fault.ErrUnavailable)
+
+// A Machine is the replicated state of one group. Every method is called with
+// the group's lock held, never from inside another, and must not block.
+type Machine interface {
+	// Load reads all state from the group's table: before any other call, and
+	// again after a snapshot or a repair.
+	Load() error
+	// Apply is given every entry in order, and the table is committed after
+	// each. Data is nil for empty entries and for changes of configuration,
+	// which Group.Config already shows. Data is never overwritten. An error
+	// that matches fault.ErrCorrupt starts a repair; any other is fatal.
+	Apply(index, term uint64, data []byte) error
+	// Lead comes before any entry of term is applied.
+	Lead(term uint64)
+	// Follow comes once after each Lead, however that leadership ends, and
+	// before any entry of a later term is applied.
+	Follow()
+	// Drain returns the next entry to propose, or nil. After Group.Wake it is
+	// called until it returns nil, though perhaps with pauses. The entry is
+	// appended in the term given to Lead, or else Follow is called.
+	Drain() []byte
+	// Confirmed says that a quorum confirmed a round, asked and answered within
+	// the term given to Lead, and that index was committed when it began.
+	Confirmed(round, index uint64)
+	// Tick comes about every 100 ms.
+	Tick()
+	// Surrender asks the leader to stop serving, and to call done, with the lock
+	// held, once leadership may pass on. Drain is called until then.
+	Surrender(done func())
+}
+
+// A Transport reaches the hosts of other nodes.
+type Transport interface {
+	// Send copies body for the peer's Host.Receive without blocking, or returns
+	// false. An urgent body may overtake others.
+	Send(to ident.Node, body []byte, urgent bool) bool
+	// OpenStream opens a stream to the peer's Host.ServeStream. Closing it must
+	// wake its own Read and Write.
+	OpenStream(ctx context.Context, to ident.Node) (io.ReadWriteCloser, error)
+}
+
+// Options configures a Host. The callbacks may be nil. They are called with no
+// lock held, and must not wait for the Host.
+type Options struct {
+	Dir        string // The node's directory.
+	Self       ident.Node
+	Store      *store.Store
+	Transport  Transport
+	NewMachine func(*Group) Machine
+	Logger     *slog.Logger
+	Knobs      *knobs.Knobs
+	// Fatal is told why the host has stopped by itself. Abort must still be called.
+	Fatal func(error)
+	// Changed is told that a group came or went, or that its leader, term or
+	// configuration changed.
+	Changed func()
+	// Stale is called in place of Fatal if a leader knows this node to have
+	// synced entries that it lacks: the directory is an old copy.
+	Stale func(error)
+}

@@ -1,0 +1,211 @@
+package replica
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/pogokv/pogokv/kv/internal/wal"
+)
+
+const (
+	tickInterval  = 100 * time.Millisecond
+	electionTicks = 10
+	// hungTicks is how long a sync may take before the node gives up its nests.
+	hungTicks = 20
+)
+
+// driver is the part of a Host that belongs to the driver's goroutine, apart
+// from the atomics.
+type driver struct {
+	outbox outbox
+	next   *batch // Being filled.
+	idle   *batch // Nil while the writer has it.
+	synced uint64 // The number of the last synced batch.
+	// hungry groups have proposals that wait for the batch being written.
+	hungry     []*Group
+	visiting   []*Group
+	writeTicks int   // Spent on the batch being written.
+	backlog    int64 // Bytes of unapplied entries, in all groups.
+
+	changed, failed atomic.Bool
+}
+
+// A batch is what goes to the log with one sync.
+type batch struct {
+	number  uint64
+	records []wal.Record
+	groups  []*Group // Those with records in it.
+	cut     bool     // It has a whole record of every group.
+}
+
+func (d *driver) writing() bool { return d.idle == nil }
+func (d *driver) hung() bool    { return d.writeTicks >= hungTicks }
+
+// schedule has the driver visit g.
+func (h *Host) schedule(g *Group) {
+	h.mu.Lock()
+	h.scheduleLocked(g)
+	h.mu.Unlock()
+	signal(h.wake)
+}
+
+func (h *Host) scheduleLocked(groups ...*Group) {
+	for _, g := range groups {
+		if !g.dirty {
+			g.dirty = true
+			h.dirty = append(h.dirty, g)
+		}
+	}
+}
+
+// drive is the driver's goroutine.
+func (h *Host) drive() {
+	_ = h.stop(guard(h.loop))
+	for _, g := range h.Groups() {
+		_ = guard(func() error { g.locked(g.end); return nil }) // The first error is the one to report.
+	}
+	switch err := context.Cause(h.ctx); {
+	case errors.Is(err, errHalted):
+	case errors.Is(err, errStale) && h.o.Stale != nil:
+		h.o.Stale(err)
+	case h.o.Fatal != nil:
+		h.o.Fatal(err)
+	}
+}
+
+func (h *Host) loop() error {
+	// A Ticker drops the ticks that a frozen process missed. All time is counted
+	// in ticks, so on waking no peer seems silent and no election is due.
+	ticker := time.NewTicker(tickInterval)
+	defer ticker.Stop()
+	for h.ctx.Err() == nil {
+		tick, all := false, false
+		select {
+		case <-h.wake:
+		case <-ticker.C:
+			tick, all = true, true
+		case <-h.o.Store.Flushed():
+			all = true
+		case <-h.ctx.Done():
+			return nil
+		}
+		if err := h.pass(tick, all); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// pass visits the groups that have work, and sends off what they produce.
+func (h *Host) pass(tick, all bool) error {
+	groups, carry := h.collect(all)
+	if tick && h.writing() {
+		if h.writeTicks++; h.writeTicks == hungTicks {
+			h.o.Logger.Warn("the disk does not answer; giving up the nests that others can keep")
+		}
+	}
+	for _, g := range groups {
+		if err := g.visit(tick); err != nil {
+			return err
+		}
+	}
+	clear(groups)
+	if carry {
+		h.next.cut = true
+		for _, g := range h.groups.Load().list {
+			g.locked(g.logWhole)
+		}
+	}
+	if !h.writing() && (len(h.next.records) > 0 || h.next.cut) {
+		b := h.next
+		h.next, h.idle = h.idle, nil
+		h.next.number = b.number + 1
+		h.mu.Lock()
+		h.lazy = true
+		h.mu.Unlock()
+		h.batches <- b
+	}
+	h.outbox.flush()
+	if tick {
+		h.trimTails()
+	}
+	if h.changed.Load() && h.changed.Swap(false) && h.o.Changed != nil {
+		h.o.Changed()
+	}
+	return nil
+}
+
+// collect takes over what other goroutines have left for the driver.
+func (h *Host) collect(all bool) (groups []*Group, carry bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if b := h.written; b != nil {
+		h.scheduleLocked(b.groups...)
+		h.scheduleLocked(h.hungry...)
+		clear(b.records)
+		h.written, h.lazy, h.synced, h.writeTicks, h.hungry = nil, false, b.number, 0, h.hungry[:0]
+		*b = batch{records: b.records[:0], groups: b.groups[:0]}
+		h.idle = b
+	}
+	if all {
+		h.scheduleLocked(h.groups.Load().list...)
+	}
+	groups, carry = h.dirty, h.carry
+	h.dirty, h.visiting, h.inboxBytes, h.carry = h.visiting[:0], groups, 0, false
+	for _, g := range groups {
+		g.dirty = false
+		g.inbox, g.mail = g.mail[:0], g.inbox
+	}
+	return groups, carry
+}
+
+// writeBatches is the writer's goroutine.
+func (h *Host) writeBatches() error {
+	asked := false // For a cut that has yet to come.
+	for {
+		var b *batch
+		select {
+		case b = <-h.batches:
+		case <-h.ctx.Done():
+		}
+		if h.ctx.Err() != nil {
+			return nil
+		}
+		write := h.log.Append
+		if b.cut {
+			write, asked = h.log.Cut, false
+		}
+		if err := write(b.records); err != nil {
+			return err
+		}
+		if !asked && h.log.WantsCut() {
+			asked = true
+			signal(h.cut)
+		}
+		h.mu.Lock()
+		h.written = b
+		h.mu.Unlock()
+		signal(h.wake)
+	}
+}
+
+// cutLog is the cutter's goroutine. It flushes the store before each cut, so
+// that few entries have to be carried forward.
+func (h *Host) cutLog() error {
+	for {
+		select {
+		case <-h.cut:
+		case <-h.ctx.Done():
+			return nil
+		}
+		if err := h.o.Store.Flush(h.ctx); err != nil && h.ctx.Err() == nil {
+			return err
+		}
+		h.mu.Lock()
+		h.carry = true
+		h.mu.Unlock()
+		signal(h.wake)
+	}
+}

@@ -1,0 +1,192 @@
+package replica
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	pb "go.etcd.io/raft/v3/raftpb"
+
+	"github.com/pogokv/pogokv/kv/internal/ident"
+	"github.com/pogokv/pogokv/kv/internal/store"
+)
+
+// turnPatience is how long a snapshot waits for the one before it, so that a
+// run of small ones goes through without any being turned away.
+const turnPatience = 500 * time.Millisecond
+
+// ServeStream serves a stream that a peer opened, and closes it.
+func (h *Host) ServeStream(from ident.Node, conn io.ReadWriteCloser) {
+	s := watch(h.ctx, conn)
+	defer s.close()
+	if !h.enter() {
+		return
+	}
+	defer h.workers.Done()
+	_ = h.stop(guard(func() error {
+		if err := h.serve(from, s); err != nil && h.ctx.Err() == nil {
+			h.o.Logger.Warn("a snapshot failed", "peer", from, "error", err)
+		}
+		return nil
+	}))
+}
+
+func (h *Host) serve(from ident.Node, s *stream) error {
+	var req request
+	if err := binary.Read(s.conn, binary.LittleEndian, &req); err != nil {
+		return err
+	}
+	if req.Version != messageVersion || req.From.Node() != from || req.To.Node() != h.o.Self || req.Term == 0 {
+		return s.answer(refused)
+	}
+	if req.Fetch {
+		return h.serveFetch(req, s)
+	}
+	if !h.takeTurn() {
+		return s.answer(busy)
+	}
+	defer h.endTurn()
+	a := h.consider(req)
+	if a == proceed {
+		if err := s.answer(proceed); err != nil {
+			return err
+		}
+		if err := h.receiveTable(req.Nest, req.To, s); err != nil {
+			return err
+		}
+		a = installed
+	}
+	if g := h.Group(req.Nest); a == installed && g != nil {
+		g.post(func() { g.acknowledge(req) })
+	}
+	return s.answer(a)
+}
+
+func (h *Host) takeTurn() bool {
+	select {
+	case h.receiving <- struct{}{}:
+		return true
+	case <-time.After(turnPatience):
+	case <-h.ctx.Done():
+	}
+	return false
+}
+
+func (h *Host) endTurn() { <-h.receiving }
+
+// consider decides whether an offered snapshot is worth sending.
+func (h *Host) consider(req request) answer {
+	if h.awaited(req.Nest, req.To) {
+		if h.o.Store.LowOnSpace() {
+			return busy
+		}
+		return proceed
+	}
+	g := h.Group(req.Nest)
+	if g == nil || g.id != req.To {
+		return refused
+	}
+	g.Lock()
+	defer g.Unlock()
+	if g.applied >= req.Index {
+		return installed
+	}
+	return proceed
+}
+
+// acknowledge has Raft tell the sender of a snapshot how far this replica has
+// come, by way of an empty append that lies before its commit index.
+func (g *Group) acknowledge(req request) {
+	if g.id == req.To {
+		_ = g.raft.Step(&pb.Message{Type: pb.MsgApp.Enum(), From: new(uint64(req.From)), To: new(uint64(g.id)), Term: &req.Term})
+	}
+}
+
+// receiveTable stages the image on s and makes it the table of the replica id.
+// An image shows committed state, so it is good whoever sent it and whenever.
+func (h *Host) receiveTable(nest ident.Nest, id ID, s *stream) error {
+	staged, err := h.o.Store.Stage(nest)
+	if err != nil {
+		return err
+	}
+	defer staged.Discard()
+	head, err := readImage(s, staged.Put)
+	if err != nil {
+		return fmt.Errorf("receiving nest %d: %w", nest, err)
+	}
+	s.watchdog.Stop()
+	h.tables.Lock()
+	defer h.tables.Unlock()
+	g := h.Group(nest)
+	switch {
+	case g != nil && g.id == id:
+		return h.replaceTable(g, staged, head)
+	case !h.awaited(nest, id) || !head.config.Has(id):
+		return fmt.Errorf("replica %v of nest %d has been removed", id, nest)
+	case g != nil:
+		if err := h.stop(h.drop(g)); err != nil {
+			return err
+		}
+	}
+	return h.create(id, staged, head)
+}
+
+// install is the commit point of a snapshot. An error is fatal.
+func (h *Host) install(id ID, staged *store.Staging, head heading) (*store.Table, error) {
+	if err := errors.Join(h.ctx.Err(), h.at("snapshot/before-install")); err != nil {
+		return nil, err
+	}
+	mark := store.Mark{Index: head.index, Term: head.term, Config: encodeSeat(id, head.config)}
+	tables, err := h.o.Store.Install(map[*store.Staging]store.Mark{staged: mark})
+	if err != nil {
+		return nil, h.stop(err)
+	}
+	return tables[0], h.at("snapshot/after-install")
+}
+
+func (h *Host) create(id ID, staged *store.Staging, head heading) error {
+	t, err := h.install(id, staged, head)
+	if err != nil {
+		return err
+	}
+	g, err := h.newGroup(t, nil)
+	if err == nil {
+		err = g.start()
+	}
+	if err == nil {
+		h.publish(g.nest, g)
+	}
+	return h.stop(err)
+}
+
+// replaceTable keeps g voting and logging, but not applying, while the store
+// switches tables.
+func (h *Host) replaceTable(g *Group, staged *store.Staging, head heading) error {
+	wanted := false
+	err := g.once(func() error {
+		if wanted = head.index > g.applied || g.damaged && head.index == g.applied; wanted {
+			g.installing = true
+			g.setRole(g.role, g.leader)
+		}
+		return nil
+	})
+	if err != nil || !wanted {
+		return err
+	}
+	t, err := h.install(g.id, staged, head)
+	if err != nil {
+		return err
+	}
+	return g.once(func() error {
+		g.installing, g.damaged = false, false
+		g.adopt(t, head.config)
+		g.logWhole()
+		g.voteFence = g.lastBatch
+		if err := g.restartRaft(); err != nil {
+			return h.stop(err)
+		}
+		return h.stop(g.load())
+	})
+}

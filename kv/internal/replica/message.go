@@ -1,0 +1,120 @@
+package replica
+
+import (
+	pb "go.etcd.io/raft/v3/raftpb"
+
+	"github.com/pogokv/pogokv/kv/internal/codec"
+	"github.com/pogokv/pogokv/kv/internal/ident"
+	"github.com/pogokv/pogokv/kv/internal/wal"
+)
+
+// A body is messageVersion and then any number of messages:
+//
+//	type (one byte), nest, sender's incarnation, recipient's incarnation,
+//	term, log term, index, commit, reject (one byte), reject hint,
+//	context, entries
+//
+// The connection says which nodes these are. Raft leaves two fields of a
+// heartbeat unused: in Index the leader says after which entry it keeps its log
+// for slow followers, and in LogTerm how far it has really committed.
+const messageVersion = 1
+
+// Messages of our own, which Raft never sees.
+const (
+	// msgAbsent answers a heartbeat for a replica that awaits its first snapshot.
+	msgAbsent pb.MessageType = 64 + iota
+	// msgApplied says that the sender has applied the entry (Index, LogTerm),
+	// and with it the configuration whose version is in Commit.
+	msgApplied
+	// msgRetiring is a msgApplied that asks for one in return.
+	msgRetiring
+)
+
+// travels reports whether messages of a type go between nodes. Proposals and
+// reads are never forwarded, and snapshots have streams of their own.
+func travels(t pb.MessageType) bool {
+	switch t {
+	case pb.MsgApp, pb.MsgAppResp, pb.MsgHeartbeat, pb.MsgHeartbeatResp, pb.MsgPreVote, pb.MsgPreVoteResp,
+		pb.MsgVote, pb.MsgVoteResp, pb.MsgTimeoutNow, msgAbsent, msgApplied, msgRetiring:
+		return true
+	}
+	return false
+}
+
+func writeMessage(w *codec.Writer, nest ident.Nest, m *pb.Message) {
+	if len(w.B) == 0 {
+		w.Byte(messageVersion)
+	}
+	w.Byte(byte(m.GetType()))
+	for _, v := range [...]uint64{
+		uint64(nest), ID(m.GetFrom()).incarnation(), ID(m.GetTo()).incarnation(),
+		m.GetTerm(), m.GetLogTerm(), m.GetIndex(), m.GetCommit(),
+	} {
+		w.Uint(v)
+	}
+	w.Bool(m.GetReject())
+	w.Uint(m.GetRejectHint())
+	w.Bytes(m.GetContext())
+	wal.WriteEntries(w, m.GetEntries())
+}
+
+// A received message is allocated together with the scalars that it points to.
+type received struct {
+	pb.Message
+	nest                                         ident.Nest
+	kind                                         pb.MessageType
+	reject                                       bool
+	from, to, term, logTerm, index, commit, hint uint64
+}
+
+// readMessages decodes a body. The messages share its memory.
+func readMessages(into []*received, from, to ident.Node, body []byte) ([]*received, error) {
+	r := codec.Reader{B: body}
+	if r.Byte() != messageVersion {
+		r.Fail()
+	}
+	for r.More() {
+		m := &received{
+			kind: pb.MessageType(r.Byte()), nest: readNest(&r), from: uint64(readID(&r, from)), to: uint64(readID(&r, to)),
+			term: r.Uint(), logTerm: r.Uint(), index: r.Uint(), commit: r.Uint(), reject: r.Bool(), hint: r.Uint(),
+		}
+		m.Type, m.From, m.To, m.Term, m.LogTerm = &m.kind, &m.from, &m.to, &m.term, &m.logTerm
+		m.Index, m.Commit, m.Reject, m.RejectHint = &m.index, &m.commit, &m.reject, &m.hint
+		m.Context, m.Entries = r.Bytes(), wal.ReadEntries(&r)
+		if !m.sound() {
+			r.Fail()
+		}
+		into = append(into, m)
+	}
+	return into, r.Err()
+}
+
+// sound refuses the shapes that Raft would take for local, or panic on.
+func (m *received) sound() bool {
+	const readCounterSize = 8
+	switch {
+	case !travels(m.kind), m.term == 0:
+		return false
+	case len(m.Entries) > 0:
+		return m.kind == pb.MsgApp && m.Entries[0].GetIndex() == m.index+1
+	case m.kind == pb.MsgHeartbeat, m.kind == pb.MsgHeartbeatResp:
+		return len(m.Context) == 0 || len(m.Context) == readCounterSize
+	}
+	return true
+}
+
+func readNest(r *codec.Reader) ident.Nest {
+	nest := r.Uint()
+	if nest > uint64(ident.Registry) {
+		r.Fail()
+	}
+	return ident.Nest(nest)
+}
+
+func readID(r *codec.Reader, n ident.Node) ID {
+	incarnation := r.Uint()
+	if incarnation > maxIncarnation {
+		r.Fail()
+	}
+	return makeID(n, incarnation&maxIncarnation)
+}

@@ -1,0 +1,89 @@
+package replica
+
+import (
+	"cmp"
+	"slices"
+
+	"go.etcd.io/raft/v3"
+)
+
+const (
+	// defaultRetainBytes bounds the entries that all groups keep only for slow
+	// followers. Past it, those followers get a snapshot.
+	defaultRetainBytes = 48 << 20
+	// pinnedFactor is how much more may be kept for followers that are catching up
+	// from a snapshot, which would otherwise be followed by another.
+	pinnedFactor = 4
+	// maxUnflushedBytes bounds the entries kept because the store has not synced
+	// their effect. Overwrites of one key add to them without filling the store.
+	maxUnflushedBytes = 64 << 20
+)
+
+// A hoard is the part of a tail that only followers need.
+type hoard struct {
+	g      *Group
+	bytes  int64
+	pinned bool
+}
+
+// trimTails frees the entries that nobody needs, and then the largest hoards
+// until the rest are within the bound.
+func (h *Host) trimTails() {
+	var hoards []hoard
+	var unflushed int64
+	for _, g := range h.groups.Load().list {
+		g.locked(func() {
+			durable := g.durableIndex()
+			pinned := g.reviewPeers()
+			g.tail.trim(min(durable, g.keepAfter))
+			unflushed += g.tail.bytes(durable, g.applied)
+			if bytes := g.tail.bytes(g.tail.base, durable); bytes > 0 {
+				hoards = append(hoards, hoard{g, bytes, pinned})
+			}
+		})
+	}
+	if unflushed > maxUnflushedBytes {
+		signal(h.cut)
+	}
+	slices.SortFunc(hoards, func(a, b hoard) int { return cmp.Compare(a.bytes, b.bytes) })
+	room := int64(cmp.Or(h.o.Knobs.RetainBytes, defaultRetainBytes))
+	pinnedRoom := pinnedFactor * room
+	for _, o := range hoards {
+		left := &room
+		if o.pinned {
+			left = &pinnedRoom
+		}
+		if o.bytes <= *left {
+			*left -= o.bytes
+		} else {
+			o.g.locked(func() { o.g.tail.trim(o.g.durable) })
+		}
+	}
+}
+
+// reviewPeers has a leader work out keepAfter, and reports whether it is held
+// back by the receiver of a snapshot. Followers keep what their leader keeps,
+// since they may take over.
+func (g *Group) reviewPeers() (pinned bool) {
+	if g.role != raft.StateLeader {
+		return false
+	}
+	keep := g.commit
+	for _, p := range g.peers {
+		if p.pin != 0 && p.sending == nil && (g.caughtUp(p) || !g.isUp(p)) {
+			p.pin = 0
+		}
+		has := max(p.match, p.pin)
+		if has == 0 && g.ticks-p.heard <= recentTicks {
+			has = g.tail.base // It has yet to say.
+		} else if has == 0 {
+			has = g.keepAfter // As the last leader saw it.
+		}
+		if has >= g.tail.base {
+			keep = min(keep, has)
+			pinned = pinned || p.pin != 0
+		}
+	}
+	g.keepAfter = keep
+	return pinned
+}

@@ -1,0 +1,46 @@
+// Package wal is the append-only log that all Raft groups of a node share, so
+// that one write and one sync serve them all. It may import ident, codec, fault
+// and knobs.
+//
+// # Format, version 1
+//
+// The log is a folder of segments, named by their number in 16 hex digits and
+// ".log". A segment is filled with zeros before it is used, so that a sync has
+// no file metadata to write. It grows only if the next one is not ready or a
+// batch is larger than it. Fixed-width numbers are little-endian, and every
+// checksum is CRC-32C. A segment begins:
+//
+//	0   8  "PogoWAL" and the version, one byte
+//	8   8  salt, drawn at random
+//	16  8  size of the file when it was made
+//	24  4  zero
+//	28  4  checksum of the 28 bytes above
+//
+// Batches follow, each padded with zeros to a multiple of 8 bytes:
+//
+//	0   8  sequence number: 1 in a new log, and then one more each time
+//	8   8  number of the oldest segment that is still needed
+//	16  8  length of the body
+//	24  4  checksum of the body
+//	28  4  checksum of the salt, this batch's offset (8 bytes) and the above
+//	32     body: any number of records
+//
+// A record is made of unsigned varints, unless it says otherwise:
+//
+//	nest, Raft id, term, vote, commit index
+//	whole (one byte, 0 or 1), and if 1: base index, base term
+//	count of entries, and if not 0: index of the first
+//	for each entry: term, Raft entry type (one byte), length, data
+//
+// A whole record replaces all that the log said of its replica, and its entries
+// follow the base. Any other record replaces the entries from its first on. A
+// replica's state begins at a whole record; those before it have been cut.
+//
+// # Damage
+//
+// A batch is written only once the one before it is synced. So a bad batch with
+// no sound header after it was torn by a crash and never acknowledged, and is
+// dropped. Anything else is damage, and is refused. The salt keeps a stored
+// value from posing as a header. An empty batch follows each cut and each clean
+// close, so that damage to the batch before it is never taken for a tear.
+package wal

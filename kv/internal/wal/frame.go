@@ -1,0 +1,109 @@
+package wal
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+)
+
+const (
+	magic      = "PogoWAL"
+	version    = 1
+	headerSize = 32 // Of a segment, and of a batch.
+	alignment  = 8
+)
+
+var (
+	le         = binary.LittleEndian
+	castagnoli = crc32.MakeTable(crc32.Castagnoli)
+)
+
+func checksum(b []byte) uint32 { return crc32.Checksum(b, castagnoli) }
+
+func aligned(n int) int { return (n + alignment - 1) &^ (alignment - 1) }
+
+func segmentHeader(salt uint64, size int) []byte {
+	b := append([]byte(magic), version)
+	b = le.AppendUint64(b, salt)
+	b = le.AppendUint64(b, uint64(size))
+	b = le.AppendUint32(b, 0)
+	return le.AppendUint32(b, checksum(b))
+}
+
+// A batch is the unit of writing, syncing and tearing.
+type batch struct {
+	sequence, oldest uint64
+	body             []byte
+}
+
+// putHeader fills in the header of b, which is to lie at offset in a segment.
+func (b batch) putHeader(header []byte, salt uint64, offset int) {
+	le.PutUint64(header, b.sequence)
+	le.PutUint64(header[8:], b.oldest)
+	le.PutUint64(header[16:], uint64(len(b.body)))
+	le.PutUint32(header[24:], checksum(b.body))
+	le.PutUint32(header[28:], headerChecksum(header, salt, offset))
+}
+
+func headerChecksum(header []byte, salt uint64, offset int) uint32 {
+	var b [16 + 28]byte
+	le.PutUint64(b[:], salt)
+	le.PutUint64(b[8:], uint64(offset))
+	copy(b[16:], header)
+	return checksum(b[:])
+}
+
+// contents is what a segment was found to hold.
+type contents struct {
+	salt    uint64
+	batches []batch
+	end     int // Where the sound batches end.
+	tornEnd int // Where the bytes that are not zero end.
+}
+
+// parseSegment returns an error for any fault but a torn last batch.
+func parseSegment(data []byte) (contents, error) {
+	if len(data) < headerSize || string(data[:len(magic)]) != magic || le.Uint32(data[28:]) != checksum(data[:28]) {
+		return contents{}, errors.New("its header is bad")
+	}
+	if v := data[len(magic)]; v != version {
+		return contents{}, fmt.Errorf("it has format %d, and this version reads format %d", v, version)
+	}
+	if size := le.Uint64(data[16:]); uint64(len(data)) < size {
+		return contents{}, fmt.Errorf("it was cut from %d bytes to %d", size, len(data))
+	}
+	c := contents{salt: le.Uint64(data[8:]), end: headerSize}
+	for c.headerAt(data, c.end) {
+		header, rest := data[c.end:], data[c.end+headerSize:]
+		length := le.Uint64(header[16:])
+		if length > uint64(len(rest)) || checksum(rest[:length]) != le.Uint32(header[24:]) {
+			break
+		}
+		c.batches = append(c.batches, batch{le.Uint64(header), le.Uint64(header[8:]), rest[:length]})
+		c.end += headerSize + aligned(int(length))
+	}
+	c.tornEnd = c.end
+	for at := c.end; at < len(data); at += alignment {
+		if at+alignment <= len(data) && le.Uint64(data[at:]) == 0 {
+			continue
+		}
+		if at > c.end && c.headerAt(data, at) {
+			return contents{}, fmt.Errorf("the batch at byte %d is bad, and is not the last", c.end)
+		}
+		c.tornEnd = min(at+alignment, len(data))
+	}
+	return c, nil
+}
+
+func (c *contents) headerAt(data []byte, at int) bool {
+	if at+headerSize > len(data) {
+		return false
+	}
+	// Millions of offsets in a torn batch may be tried, so bounds that no real
+	// header passes come before the 32 bits of the checksum.
+	const implausible = 1 << 48
+	header := data[at:]
+	sequence, oldest := le.Uint64(header), le.Uint64(header[8:])
+	return sequence-1 < implausible && oldest-1 < implausible && le.Uint32(header[28:]) == headerChecksum(header, c.salt, at)
+}
