@@ -34,6 +34,14 @@
 // nothing check its two neighbours cheaply, so that a damaged key is reported
 // rather than taken for an absent one.
 //
+// # Damage
+//
+// Open checks the file's length, its free list and the list of tables, but reads
+// no table. Reads check the sums of what they return. Only Verify looks at
+// every page. A record with a damaged value is healed by overwriting it; a
+// damaged key or page needs a new table, and a flush that meets a damaged page
+// stops the store.
+//
 // # Crash points
 //
 //	flush/before-commit    flush/after-commit

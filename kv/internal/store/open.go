@@ -102,7 +102,9 @@ func (s *Store) load() (err error) {
 	if s.opts.ReadOnly {
 		return nil
 	}
-	if err := s.removeTemp(); err != nil {
+	// A killed process may have left a commit, or a compaction's rename, in the
+	// kernel's cache only. What we have just read is about to be called durable.
+	if err := errors.Join(s.removeTemp(), f.handle.Sync(), syncDir(s.opts.Dir)); err != nil {
 		return err
 	}
 	return s.removeBuckets(leftovers)
@@ -191,6 +193,11 @@ func probe(path string, readOnly bool) error {
 	err = f.view(func(tx *bbolt.Tx) error {
 		p, err := f.pages(tx)
 		if err != nil {
+			return err
+		}
+		// Open deletes the buckets that are not listed, so the list must be whole.
+		p.skipTables = true
+		if err := p.checkTree(context.Background(), p.rootPage, nil, nil, 0); err != nil {
 			return err
 		}
 		b := tx.Bucket([]byte(formatBucket))

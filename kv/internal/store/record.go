@@ -82,6 +82,11 @@ func tableID(bucket []byte) (uint64, bool) {
 	return binary.BigEndian.Uint64(bucket[1:]), true
 }
 
+func isTable(bucket []byte) bool {
+	_, ok := tableID(bucket)
+	return ok
+}
+
 func catalogKey(nest ident.Nest) string {
 	return string(binary.BigEndian.AppendUint16(nil, uint16(nest)))
 }

@@ -53,7 +53,7 @@ func (g *Staging) Put(space Space, key string, value []byte) error {
 	if g.cost < minSpillBytes || g.cost < limit/4 && all < 2*limit {
 		return nil
 	}
-	if s.room.Load()+s.reserve.Load()/2 < g.cost {
+	if s.room.Load()+s.reserve.Load()/2 < 2*g.cost {
 		return fmt.Errorf("%w: no room in %s for a copy of nest %d; free some space", fault.ErrNoSpace, s.opts.Dir, g.nest)
 	}
 	edits := []edit{g.edit()}

@@ -129,6 +129,8 @@ func (s *Store) commitAt(area string, edits []edit) error {
 
 // commit makes edits durable and visible to reads. It needs writeMu.
 func (s *Store) commit(edits []edit) error {
+	// Even an up-to-date reader keeps the last commit's freed pages from reuse.
+	s.releaseReaders()
 	if err := s.file.Load().apply(edits); err != nil {
 		return err
 	}
@@ -141,9 +143,13 @@ func (s *Store) commit(edits []edit) error {
 func (s *Store) readers() []*Table { return append(s.Tables(), s.node) }
 
 // settle follows each change of the file. It ends the tables' read
-// transactions, which show the old contents and keep freed pages from reuse.
+// transactions, which show the old contents.
 func (s *Store) settle() {
 	s.measureFile()
+	s.releaseReaders()
+}
+
+func (s *Store) releaseReaders() {
 	for _, t := range s.readers() {
 		t.mu.Lock()
 		t.release()

@@ -76,6 +76,7 @@ type pages struct {
 	size, count          uint64
 	rootPage, freelistAt uint64
 	seen                 []uint64 // A bit for each page.
+	skipTables           bool
 }
 
 // pages describes the version that tx reads, which must be the latest.
@@ -214,7 +215,7 @@ func (p *pages) checkNode(ctx context.Context, id uint64, page, low, high []byte
 		switch {
 		case u16(page[8:]) == branchPage:
 			err = p.checkTree(ctx, e.child, e.key, next, depth+1)
-		case e.bucket == nil:
+		case e.bucket == nil || p.skipTables && isTable(e.key):
 		case u64(e.bucket) != 0:
 			err = p.checkTree(ctx, u64(e.bucket), nil, nil, depth+1)
 		default:
@@ -239,9 +240,12 @@ func parseNode(page []byte) ([]element, bool) {
 		return nil, false
 	}
 	kind, count := u16(page[8:]), u16(page[10:])
-	free := headerBytes + count*elementBytes // Where the next key may start.
+	free := headerBytes + count*elementBytes // Keys and values follow with no gaps.
 	if free > uint64(len(page)) || kind != leafPage && (kind != branchPage || count == 0) {
 		return nil, false
+	}
+	if count == 0 {
+		return nil, len(bytes.TrimLeft(page[headerBytes:], "\x00")) == 0
 	}
 	elements := make([]element, count)
 	for i := range count {
@@ -251,7 +255,7 @@ func parseNode(page []byte) ([]element, bool) {
 		if kind == leafPage {
 			start, keyLen, valueLen = at+u32(raw[4:]), u32(raw[8:]), u32(raw[12:])
 		}
-		if keyLen == 0 || start < free || start+keyLen+valueLen > uint64(len(page)) {
+		if keyLen == 0 || start != free || start+keyLen+valueLen > uint64(len(page)) {
 			return nil, false
 		}
 		free = start + keyLen + valueLen
