@@ -89,9 +89,9 @@ func (m *Mesh) Want(peers map[uint64]string) {
 // Adopt offers a connection to a member or visitor, wanted or not, and makes the
 // Mesh its owner. Of two connections to one node both ends keep the same, and the
 // other is closed once its calls and streams have finished. Connections to thin
-// clients are ignored.
+// clients, and to peers whose Hello names no node, are ignored.
 func (m *Mesh) Adopt(c *Conn) {
-	if !c.peer.Role.thin() && m.install(c) && m.events.Up != nil {
+	if !c.peer.Role.thin() && c.peer.Node != 0 && m.install(c) && m.events.Up != nil {
 		m.events.Up(c.peer.Node, c)
 	}
 }
