@@ -1,0 +1,199 @@
+// Package resp reads the commands and writes the replies of the Redis protocol,
+// in its versions 2 and 3. It may import number.
+package resp
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+
+	"github.com/pogokv/pogokv/kv/redis/internal/number"
+)
+
+const (
+	// The buffer starts small, for idle connections. It grows to busyBuffer while
+	// reads fill it, and further only for as long as one command needs it.
+	firstBuffer = 4 << 10
+	busyBuffer  = 128 << 10
+
+	maxHeader = 32        // A type byte, a number and a line end.
+	maxInline = 64 << 10  // As in Redis.
+	maxBulk   = 512 << 20 // As in Redis. A longer one is not even skipped.
+)
+
+// ErrTooLarge reports a command past the reader's Limits, as soon as a header
+// shows that. The reader skips the rest of it and goes on.
+var ErrTooLarge = errors.New("command too large")
+
+// A ProtocolError says why the stream makes no sense. Nothing can follow it.
+type ProtocolError string
+
+func (e ProtocolError) Error() string { return "Protocol error: " + string(e) }
+
+// Limits bound one command.
+type Limits struct {
+	Args  int // The name counts as one.
+	Bytes int // As sent.
+}
+
+// A Reader splits a stream into commands. It parses each byte once, and takes
+// memory only for bytes that have arrived, whatever length a header claims.
+//
+// Next never blocks, so the caller knows when it has seen all of a pipeline
+// that has arrived, and can answer before it calls Fill.
+type Reader struct {
+	Limits Limits // May be changed between commands.
+
+	buf    []byte
+	start  int  // Where the command being parsed begins.
+	pos    int  // The first byte not yet parsed.
+	filled bool // The last read used all the room that it had.
+
+	left     int // Arguments still to come; zero between commands.
+	bulk     int // Bytes still to come of an argument and its line end, or zero.
+	skipping bool
+	spans    []span
+	args     [][]byte
+}
+
+// A span locates an argument from the command's start, which Fill may move.
+type span struct{ from, to int }
+
+// Fill reads from src once. It ends the life of all arguments returned so far.
+func (r *Reader) Fill(src io.Reader) error {
+	kept := r.buf[r.start:]
+	size := max(cap(r.buf), firstBuffer)
+	switch {
+	case len(kept) == size, r.filled && size < busyBuffer:
+		size *= 2
+	case size > busyBuffer && len(kept) < busyBuffer/2:
+		size = busyBuffer
+	}
+	switch {
+	case size != cap(r.buf):
+		r.buf, r.args = append(make([]byte, 0, size), kept...), nil
+	case r.start > 0:
+		r.buf = r.buf[:copy(r.buf, kept)]
+	}
+	r.start, r.pos = 0, r.pos-r.start
+
+	n, err := src.Read(r.buf[len(r.buf):size])
+	r.buf = r.buf[:len(r.buf)+n]
+	r.filled = len(r.buf) == size
+	if n > 0 {
+		return nil
+	}
+	return err
+}
+
+// Next returns the next command, which is never empty, or nil if it takes a
+// Fill to get one. The list is valid until the next call, and the bytes in it
+// until the next Fill.
+func (r *Reader) Next() ([][]byte, error) {
+	for {
+		if r.left == 0 {
+			if r.start = r.pos; r.pos == len(r.buf) {
+				return nil, nil
+			}
+			var whole bool
+			var err error
+			if r.buf[r.pos] == '*' {
+				whole, err = r.beginArray()
+			} else if whole, err = r.inline(); whole && len(r.args) > 0 {
+				return r.args, nil
+			}
+			if !whole {
+				return nil, err
+			}
+			continue
+		}
+		for r.left > 0 {
+			if whole, err := r.argument(); !whole {
+				return nil, err
+			}
+		}
+		if !r.skipping {
+			r.args = r.args[:0]
+			for _, s := range r.spans {
+				r.args = append(r.args, r.buf[r.start+s.from:r.start+s.to:r.start+s.to])
+			}
+			r.start = r.pos
+			return r.args, nil
+		}
+	}
+}
+
+// The steps below report whether they got all that they parse. With an error,
+// they did not.
+
+func (r *Reader) beginArray() (bool, error) {
+	n, whole, err := r.header(math.MinInt64, math.MaxInt32, "invalid multibulk length")
+	if !whole {
+		return false, err
+	}
+	r.left, r.spans = int(max(n, 0)), r.spans[:0]
+	if r.skipping = r.left > r.Limits.Args; r.skipping {
+		return false, ErrTooLarge
+	}
+	return true, nil
+}
+
+func (r *Reader) argument() (bool, error) {
+	if r.bulk == 0 {
+		if r.pos == len(r.buf) {
+			return false, nil
+		}
+		if kind := r.buf[r.pos]; kind != '$' {
+			return false, ProtocolError(fmt.Sprintf("expected '$', got %q", kind))
+		}
+		n, whole, err := r.header(0, maxBulk, "invalid bulk length")
+		if !whole {
+			return false, err
+		}
+		r.bulk = int(n) + 2
+		if !r.skipping && r.pos-r.start+r.bulk > r.Limits.Bytes {
+			r.skipping = true
+			return false, ErrTooLarge
+		}
+	}
+	if r.skipping {
+		n := min(r.bulk, len(r.buf)-r.pos)
+		r.pos += n
+		r.start = r.pos
+		if r.bulk -= n; r.bulk > 0 {
+			return false, nil
+		}
+	} else {
+		end := r.pos + r.bulk
+		if end > len(r.buf) {
+			return false, nil
+		}
+		if r.buf[end-2] != '\r' || r.buf[end-1] != '\n' {
+			return false, ProtocolError("a bulk string does not end where its length says")
+		}
+		r.spans = append(r.spans, span{r.pos - r.start, end - 2 - r.start})
+		r.pos, r.bulk = end, 0
+	}
+	r.left--
+	return true, nil
+}
+
+// header parses a line made of a type byte and a number from least to most.
+func (r *Reader) header(least, most int64, invalid ProtocolError) (n int64, whole bool, err error) {
+	line := r.buf[r.pos:min(len(r.buf), r.pos+maxHeader)]
+	end := bytes.IndexByte(line, '\n')
+	if end < 0 && len(line) < maxHeader {
+		return 0, false, nil
+	}
+	if end < 2 || line[end-1] != '\r' {
+		return 0, false, invalid
+	}
+	n, ok := number.Int(line[1 : end-1])
+	if !ok || n < least || n > most {
+		return 0, false, invalid
+	}
+	r.pos += end + 1
+	return n, true, nil
+}
