@@ -1,0 +1,224 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/pogokv/pogokv/kv/internal/fault"
+	"github.com/pogokv/pogokv/kv/internal/ident"
+	"github.com/pogokv/pogokv/kv/internal/registry"
+	"github.com/pogokv/pogokv/wire"
+)
+
+const (
+	// loneWait is how long an empty node with a port listens for a cluster
+	// that remembers its address. Members redial at least twice in that time.
+	loneWait = time.Second
+	// An empty node probes eagerly at first, then ever less often.
+	firstProbePause, lastProbePause = 10 * time.Millisecond, 250 * time.Millisecond
+	// remindEvery is how often a waiting node logs what it waits for.
+	remindEvery = 5 * time.Second
+)
+
+// A sighting is the outcome of one probe.
+type sighting struct {
+	addr     string
+	conn     *wire.Conn
+	standing standing
+	err      error
+}
+
+// enter makes an empty node or a visitor part of a cluster.
+func (c *Cluster) enter(ctx context.Context) error {
+	if len(c.opts.Join) == 0 {
+		return c.foundAlone(ctx)
+	}
+	var probers sync.WaitGroup
+	defer probers.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	sightings := make(chan sighting)
+	for _, addr := range c.opts.Join {
+		probers.Go(func() { c.probeLoop(ctx, addr, sightings) })
+	}
+	remind := time.NewTicker(remindEvery)
+	defer remind.Stop()
+	r := newRoll(c.self, c.opts.Join)
+	for {
+		select {
+		case <-ctx.Done():
+			return fault.Unavailable(fmt.Errorf("waiting to join a cluster: %s: %w", r.awaited(), context.Cause(ctx)))
+		case <-remind.C:
+			c.log.Warn("waiting to join a cluster", "for", r.awaited())
+		case s := <-sightings:
+			if entered, err := c.consider(ctx, r, s); entered || err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// consider acts on one sighting, and reports whether the node is now in.
+func (c *Cluster) consider(ctx context.Context, r *roll, s sighting) (bool, error) {
+	if err := c.hopeless(s.addr, s.err); err != nil {
+		return false, err
+	}
+	r.note(s.addr, s.standing, s.err)
+	if s.err != nil {
+		return false, nil
+	}
+	if s.standing.Roster == nil {
+		return c.maybeFound(ctx, r)
+	}
+	err := c.join(ctx, s.conn, s.standing)
+	if errors.Is(err, fault.ErrUnavailable) {
+		r.note(s.addr, s.standing, err)
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// maybeFound pledges once the whole list is known to be empty, and founds the
+// cluster if this node is the founder and all the others have pledged alike. A
+// node that lost its disk never gets this far: the rest of its list is not empty.
+func (c *Cluster) maybeFound(ctx context.Context, r *roll) (bool, error) {
+	members := r.founders()
+	if members == nil {
+		return false, nil
+	}
+	if len(members) == 1 {
+		return true, c.foundAlone(ctx)
+	}
+	// Every node tries the layout, so that all of them report a clash of names.
+	g, err := newGenesis(members, c.opts.Floor, c.opts.Nests, c.opts.Lease)
+	if err != nil {
+		pause(ctx, 2*lastProbePause, nil) // Let the others see it too.
+		return false, err
+	}
+	pledge := idsOf(members)
+	if err := c.pledge(pledge); err != nil {
+		return false, err
+	}
+	if pledge[0] != c.self || !r.unanimous(pledge) {
+		return false, nil
+	}
+	return true, c.found(g)
+}
+
+// pledge syncs the pledge, and only then shows it to probes.
+func (c *Cluster) pledge(nodes []ident.Node) error {
+	c.mu.Lock()
+	r := c.rec
+	c.mu.Unlock()
+	if slices.Equal(r.Pledge, nodes) {
+		return nil
+	}
+	r.Pledge = nodes
+	if err := r.write(c.store); err != nil {
+		return err
+	}
+	c.mu.Lock()
+	c.rec.Pledge = nodes
+	c.mu.Unlock()
+	return c.point("cluster/pledged")
+}
+
+func (c *Cluster) foundAlone(ctx context.Context) error {
+	if c.opts.Listener != nil && !pause(ctx, loneWait, nil) {
+		return fault.Unavailable(fmt.Errorf("waiting %v before founding a cluster: %w", loneWait, context.Cause(ctx)))
+	}
+	c.mu.Lock()
+	claimed := c.claimed
+	c.mu.Unlock()
+	if claimed != "" {
+		return fmt.Errorf("%w: %s is empty, but the member at %s expects a node of its cluster at this address; start with --join %s to rejoin, or listen elsewhere to found a new cluster",
+			fault.ErrInvalid, c.opts.Dir, claimed, claimed)
+	}
+	g, err := newGenesis([]registry.Member{c.describe()}, c.opts.Floor, c.opts.Nests, c.opts.Lease)
+	if err != nil {
+		return err
+	}
+	return c.found(g)
+}
+
+// found installs this node's part of a new cluster.
+func (c *Cluster) found(g *genesis) error {
+	if err := g.install(c.store, c.self, nil); err != nil {
+		return err
+	}
+	if err := c.point("cluster/installed"); err != nil {
+		return err
+	}
+	return c.settle(standing{Settings: g.Settings, Roster: g.Roster, Genesis: g})
+}
+
+// join enters the cluster of the member that gave s.
+func (c *Cluster) join(ctx context.Context, conn *wire.Conn, s standing) (err error) {
+	if s.Settings.Cluster == 0 || s.Settings.Nests < 1 || s.Settings.Nests > ident.MaxNests {
+		return fmt.Errorf("%w: a member sent malformed settings", fault.ErrInvalid)
+	}
+	if c.opts.Visitor {
+		return c.settle(s)
+	}
+	if s.Genesis != nil {
+		return c.found(s.Genesis)
+	}
+	if !s.Roster.Has(c.self) {
+		ctx, cancel := context.WithTimeout(ctx, 2*commandTimeout)
+		defer cancel()
+		if s.Roster, err = sendCommand(ctx, conn, registry.Command{Op: registry.OpJoin, Member: c.describe()}); err != nil {
+			return err
+		}
+	}
+	if err := c.point("cluster/admitted"); err != nil {
+		return err
+	}
+	if err := dropTables(c.store); err != nil {
+		return err
+	}
+	return c.settle(s)
+}
+
+// settle records the cluster that this node now belongs to.
+func (c *Cluster) settle(s standing) error {
+	c.mu.Lock()
+	c.rec.Settings, c.rec.Genesis = s.Settings, s.Genesis
+	c.adoptLocked(s.Roster)
+	for id, k := range s.Contacts {
+		c.noteContactLocked(id, k)
+	}
+	c.mu.Unlock()
+	if c.opts.Visitor {
+		return nil
+	}
+	return c.save()
+}
+
+// standing answers a probe from asker.
+func (c *Cluster) standing(asker ident.Node) standing {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.running.Load() {
+		return standing{Member: c.describe(), Pledge: c.rec.Pledge}
+	}
+	s := standing{Settings: c.settings, Roster: c.roster.Load(), Contacts: c.contactsLocked()}
+	if g := c.rec.Genesis; g != nil && g.Roster.Has(asker) {
+		s.Genesis = g
+	}
+	return s
+}
+
+// contactsLocked returns a copy of the contacts, with this node's own.
+func (c *Cluster) contactsLocked() map[ident.Node]contact {
+	contacts := map[ident.Node]contact{}
+	maps.Copy(contacts, c.rec.Contacts)
+	if len(c.nonces) > 0 {
+		contacts[c.self] = contact{Boot: c.boot, Nonce: c.nonces[0], Addr: c.opts.Advertise}
+	}
+	return contacts
+}

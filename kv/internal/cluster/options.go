@@ -1,0 +1,141 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/pogokv/pogokv/kv/internal/fault"
+	"github.com/pogokv/pogokv/kv/internal/ident"
+	"github.com/pogokv/pogokv/kv/internal/knobs"
+	"github.com/pogokv/pogokv/kv/internal/registry"
+	"github.com/pogokv/pogokv/kv/internal/replica"
+	"github.com/pogokv/pogokv/wire"
+)
+
+// What a zero in Options stands for.
+const (
+	DefaultFloor        = 3
+	DefaultNests        = 16
+	DefaultLease        = time.Second
+	DefaultReplaceAfter = 30 * time.Second
+)
+
+// Settings are fixed when the cluster is made.
+type Settings struct {
+	Cluster uint64
+	Nests   int
+	Lease   time.Duration
+}
+
+// Options describes one node.
+type Options struct {
+	Dir     string // Empty for a visitor.
+	Visitor bool
+	// Name and Zone default to those that the directory had last. A new node
+	// is named after its id.
+	Name, Zone string
+	// Advertise is where others reach this node. The default is the
+	// listener's address.
+	Advertise string
+	// Listener is owned from Start on. Nil means no port.
+	Listener net.Listener
+	Join     []string
+
+	// Floor, Nests and Lease count only when this node founds the cluster.
+	Floor, Nests int
+	Lease        time.Duration
+	ReplaceAfter time.Duration
+
+	Identity    *wire.Identity
+	DialContext func(ctx context.Context, network, addr string) (net.Conn, error)
+	Logger      *slog.Logger
+	Knobs       *knobs.Knobs
+
+	// Attach is called once, when the id and Settings are known, before any
+	// group starts. The handler gets the kinds from FirstUserKind up, and the
+	// end of every connection. The function makes the machine of each nest.
+	Attach func(*Cluster) (wire.Handler, func(*replica.Group) replica.Machine)
+	// Serving reports, with the group's lock held, whether the machine of a
+	// nest that this node leads is serving. Nil means that it always is.
+	Serving func(*replica.Group) bool
+}
+
+func (o Options) withDefaults() Options {
+	if o.Logger == nil {
+		o.Logger = slog.New(slog.DiscardHandler)
+	}
+	if o.Knobs == nil {
+		o.Knobs = &knobs.Knobs{}
+	}
+	if o.Listener != nil && o.Advertise == "" {
+		o.Advertise = reachable(o.Listener.Addr())
+	}
+	o.ReplaceAfter = cmp.Or(o.ReplaceAfter, DefaultReplaceAfter)
+	o.Join = slices.Compact(slices.Sorted(slices.Values(o.Join)))
+	return o
+}
+
+func (o Options) check() error {
+	errs := []error{checkShape(o.Floor, o.Nests, o.Lease)}
+	refuse := func(wrong bool, text string) {
+		if wrong {
+			errs = append(errs, fmt.Errorf("%w: %s", fault.ErrInvalid, text))
+		}
+	}
+	refuse(o.Visitor && len(o.Join) == 0, "a visitor needs the address of a member to join")
+	refuse(o.Visitor && (o.Dir != "" || o.Listener != nil), "a visitor has neither a directory nor a port")
+	refuse(!o.Visitor && o.Dir == "", "a member needs a directory")
+	refuse(!o.Visitor && o.Listener == nil && len(o.Join) > 0, "a member that joins others needs an address to listen on")
+	refuse(o.ReplaceAfter < 0, "replace-after must not be negative")
+	labels := registry.Member{ID: 1, Name: cmp.Or(o.Name, "unnamed"), Zone: o.Zone, Addr: o.Advertise}
+	return errors.Join(append(errs, labels.Check())...)
+}
+
+// checkShape vets the founding options, in which zero means the default.
+func checkShape(floor, nests int, lease time.Duration) error {
+	if nests < 0 || nests > ident.MaxNests {
+		return fmt.Errorf("%w: a cluster has between 1 and %d nests, not %d", fault.ErrInvalid, ident.MaxNests, nests)
+	}
+	if lease < 0 {
+		return fmt.Errorf("%w: the lease must not be negative", fault.ErrInvalid)
+	}
+	return registry.CheckFloor(cmp.Or(floor, DefaultFloor))
+}
+
+// reachable turns a listener's address into one that others can dial. For a
+// listener on all interfaces, that is the first routable IPv4 address.
+func reachable(addr net.Addr) string {
+	tcp, ok := addr.(*net.TCPAddr)
+	if !ok || !tcp.IP.IsUnspecified() {
+		return addr.String()
+	}
+	host := "127.0.0.1"
+	own, _ := net.InterfaceAddrs() // Without them, loopback is all there is.
+	for _, a := range own {
+		if n, ok := a.(*net.IPNet); ok && n.IP.IsGlobalUnicast() && n.IP.To4() != nil {
+			host = n.IP.String()
+			break
+		}
+	}
+	return net.JoinHostPort(host, strconv.Itoa(tcp.Port))
+}
+
+// warnOfIgnored logs the founding options that the cluster contradicts.
+func (c *Cluster) warnOfIgnored() {
+	if o, s := c.opts, c.settings; o.Nests != 0 && o.Nests != s.Nests {
+		c.log.Warn("ignoring the nests option: the number was fixed when the cluster was made", "given", o.Nests, "actual", s.Nests)
+	}
+	if o, s := c.opts, c.settings; o.Lease != 0 && o.Lease != s.Lease {
+		c.log.Warn("ignoring the lease option: its length was fixed when the cluster was made", "given", o.Lease, "actual", s.Lease)
+	}
+	if actual := c.roster.Load().Floor; c.opts.Floor != 0 && c.opts.Floor != actual {
+		c.log.Warn("ignoring the floor option: use `kv floor` to change the floor of an existing cluster", "given", c.opts.Floor, "actual", actual)
+	}
+}

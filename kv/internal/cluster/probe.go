@@ -1,0 +1,150 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/pogokv/pogokv/kv/internal/fault"
+	"github.com/pogokv/pogokv/kv/internal/ident"
+	"github.com/pogokv/pogokv/wire"
+)
+
+const (
+	// probeTimeout bounds one dial of an address on the join list.
+	probeTimeout = 3 * time.Second
+	// listCheckTimeout is how long a member's start waits for its join list to
+	// object. Silence is no objection.
+	listCheckTimeout = time.Second
+	// searchEvery is how often a node that misses a member tries its join list.
+	searchEvery = time.Second
+)
+
+// dialProbe opens a connection that neither end adds to its mesh.
+func (c *Cluster) dialProbe(ctx context.Context, addr string) (*wire.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	return wire.Dial(ctx, addr, c.wireOptions(true, func(wire.Hello) error { return nil }))
+}
+
+func hangUp(conn *wire.Conn) {
+	if conn != nil {
+		_ = conn.Close()
+		conn.Wait()
+	}
+}
+
+// probeLoop reports on one address until ctx ends.
+func (c *Cluster) probeLoop(ctx context.Context, addr string, sightings chan<- sighting) {
+	var conn *wire.Conn
+	defer func() { hangUp(conn) }()
+	for wait := firstProbePause; ; wait = min(wait+wait/8, lastProbePause) {
+		s := sighting{addr: addr}
+		if conn == nil {
+			if conn, s.err = c.dialProbe(ctx, addr); s.err == nil {
+				wait = firstProbePause
+			}
+		}
+		if s.err == nil {
+			s.conn = conn
+			if s.standing, s.err = call[standing](ctx, conn, kindProbe, nil); s.err != nil {
+				hangUp(conn)
+				conn = nil
+			}
+		}
+		if ctx.Err() != nil {
+			return
+		}
+		select {
+		case sightings <- s:
+		case <-ctx.Done():
+		}
+		if !pause(ctx, wait, nil) {
+			return
+		}
+	}
+}
+
+// hopeless returns an error if a failed dial of addr will fail however often
+// it is repeated.
+func (c *Cluster) hopeless(addr string, err error) error {
+	if verdict := c.verdict(err); verdict != nil {
+		return verdict
+	}
+	if errors.Is(err, wire.ErrDenied) {
+		return fmt.Errorf("%w: joining %s: %w", fault.ErrDenied, addr, err)
+	}
+	if isForeign(err) {
+		return fmt.Errorf("%w: joining %s: %w; correct the join list, or use an empty directory to join that cluster", fault.ErrInvalid, addr, err)
+	}
+	return nil
+}
+
+// isForeign reports whether err came from another cluster or protocol version.
+func isForeign(err error) bool {
+	code := refusalCode(err)
+	return code == wire.CodeCluster || code == wire.CodeVersion
+}
+
+// visit dials addr only to exchange greetings, which tell each end where the
+// other now is. It returns the member that answered, or zero for an empty node.
+func (c *Cluster) visit(ctx context.Context, addr string) (ident.Node, error) {
+	conn, err := c.dialProbe(ctx, addr)
+	if err != nil {
+		if verdict := c.verdict(err); verdict != nil {
+			c.fail(verdict)
+		}
+		return 0, err
+	}
+	defer hangUp(conn)
+	h := conn.Peer()
+	g, ok := readGreeting(h)
+	if !ok || !isFellow(h) {
+		return 0, nil
+	}
+	return ident.Node(h.Node), c.recognize(ident.Node(h.Node), g, true)
+}
+
+// checkList fails a member's start if its join list leads only to nodes that
+// will never accept it. One that does accept it shows the fault to be theirs.
+func (c *Cluster) checkList(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, listCheckTimeout)
+	defer cancel()
+	objections := make([]error, len(c.opts.Join))
+	var visits sync.WaitGroup
+	for i, addr := range c.opts.Join {
+		visits.Go(func() {
+			id, err := c.visit(ctx, addr)
+			if objections[i] = c.hopeless(addr, err); err == nil && id != 0 && id != c.self {
+				cancel()
+			}
+		})
+	}
+	visits.Wait()
+	if err := c.Err(); err != nil || errors.Is(ctx.Err(), context.Canceled) {
+		return err
+	}
+	return errors.Join(objections...)
+}
+
+// searchLoop looks on the join list for members that are not where they were.
+func (c *Cluster) searchLoop() {
+	answered := make([]ident.Node, len(c.opts.Join))
+	for pause(c.ctx, searchEvery, nil) {
+		missing := false
+		for _, m := range c.roster.Load().Members {
+			missing = missing || !c.reaches(m.ID)
+		}
+		var visits sync.WaitGroup
+		for i, addr := range c.opts.Join {
+			if missing && !c.reaches(answered[i]) {
+				visits.Go(func() { answered[i], _ = c.visit(c.ctx, addr) })
+			}
+		}
+		visits.Wait()
+	}
+}
+
+func (c *Cluster) reaches(n ident.Node) bool { return n == c.self || c.Conn(n) != nil }

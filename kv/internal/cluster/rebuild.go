@@ -1,0 +1,212 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/pogokv/pogokv/kv/internal/ident"
+	"github.com/pogokv/pogokv/kv/internal/registry"
+	"github.com/pogokv/pogokv/kv/internal/replica"
+	"github.com/pogokv/pogokv/kv/internal/store"
+)
+
+// A remnant is one survivor's replica of a nest.
+type remnant struct {
+	owner *survivor
+	state replica.GroupState
+	// final is its configuration once its whole log is applied.
+	final replica.Config
+}
+
+// rebuild makes each survivor's new store, in which it is the only voter of the
+// nests whose best replica it has.
+func rebuild(survivors []*survivor, newMachine func(*replica.Group) replica.Machine, mend func([]*store.Table) error) (*Recovery, error) {
+	old := survivors[0].rec.Roster
+	later := func(r *registry.Roster) {
+		if r.Version > old.Version {
+			old = r
+		}
+	}
+	remnants := map[ident.Nest][]remnant{}
+	for _, s := range survivors {
+		later(s.rec.Roster)
+		if err := s.replay(withRegistry(newMachine, later), remnants); err != nil {
+			return nil, fmt.Errorf("%s: %w", s.dir, err)
+		}
+	}
+	settings := survivors[0].rec.Settings
+	settings.Cluster = newClusterID()
+	roster, outcome := reducedRoster(old, survivors)
+	outcome.Cluster = settings.Cluster
+
+	shares := map[*survivor][]ident.Nest{}
+	for i := range settings.Nests {
+		report, owner := judge(ident.Nest(i), remnants[ident.Nest(i)])
+		if owner != nil {
+			m, _ := roster.Member(owner.rec.ID)
+			report.Source = m.Name
+		}
+		owner = cmp.Or(owner, survivors[i%len(survivors)])
+		shares[owner] = append(shares[owner], report.Nest)
+		outcome.Nests = append(outcome.Nests, report)
+	}
+	tables := make([]*store.Table, settings.Nests)
+	for i, s := range survivors {
+		if err := s.build(shares[s], roster, i == 0); err != nil {
+			return nil, fmt.Errorf("%s: %w", s.dir, err)
+		}
+		for _, t := range s.scratch.Tables() {
+			if t.Nest() != ident.Registry {
+				tables[t.Nest()] = t
+			}
+		}
+	}
+	if err := mend(tables); err != nil {
+		return nil, err
+	}
+	for _, s := range survivors {
+		if err := s.seal(settings, roster); err != nil {
+			return nil, fmt.Errorf("%s: %w", s.dir, err)
+		}
+	}
+	return outcome, nil
+}
+
+// replay applies all of the survivor's log, since an entry that it does not
+// know to be committed may have been, and adds its replicas to remnants.
+func (s *survivor) replay(newMachine func(*replica.Group) replica.Machine, remnants map[ident.Nest][]remnant) error {
+	before, err := replica.Inspect(s.dir, s.store)
+	if err != nil {
+		return err
+	}
+	if err := replica.Replay(s.dir, s.store, newMachine, true); err != nil {
+		return err
+	}
+	after, err := replica.Inspect(s.dir, s.store)
+	if err != nil {
+		return err
+	}
+	for _, state := range before {
+		if i := slices.IndexFunc(after, func(a replica.GroupState) bool { return a.Nest == state.Nest }); i >= 0 {
+			remnants[state.Nest] = append(remnants[state.Nest], remnant{s, state, after[i].Config})
+		}
+	}
+	return nil
+}
+
+// judge picks the most advanced remnant, by Raft's own rule. If a majority
+// survived, it would have won an election, and so has every committed entry.
+func judge(nest ident.Nest, remnants []remnant) (NestRecovery, *survivor) {
+	if len(remnants) == 0 {
+		return NestRecovery{Nest: nest, Fate: Lost}, nil
+	}
+	best := slices.MaxFunc(remnants, func(a, b remnant) int {
+		return cmp.Or(cmp.Compare(a.state.LastTerm, b.state.LastTerm), cmp.Compare(a.state.LastIndex, b.state.LastIndex))
+	})
+	surviving := func(voters []replica.ID) (n int) {
+		for _, r := range remnants {
+			if !r.owner.rec.OldCopy && slices.Contains(nodesOf(voters), r.owner.rec.ID) {
+				n++
+			}
+		}
+		return n
+	}
+	report := NestRecovery{Nest: nest, Survivors: surviving(best.final.Voters), Voters: len(best.final.Voters)}
+	for _, voters := range [][]replica.ID{best.final.Voters, best.final.Outgoing, best.state.Config.Voters, best.state.Config.Outgoing} {
+		if len(voters) > 0 && 2*surviving(voters) <= len(voters) {
+			report.Fate = MayHaveLost
+		}
+	}
+	return report, best.owner
+}
+
+// reducedRoster keeps only the survivors, none of them leaving.
+func reducedRoster(old *registry.Roster, survivors []*survivor) (*registry.Roster, *Recovery) {
+	roster, outcome := &registry.Roster{Version: 1, Floor: old.Floor}, &Recovery{Floor: old.Floor}
+	for _, s := range survivors {
+		m, listed := old.Member(s.rec.ID)
+		if !listed {
+			m = registry.Member{ID: s.rec.ID, Name: "node-" + s.rec.ID.String()}
+		}
+		for _, other := range survivors {
+			if k := other.rec.Contacts[m.ID]; k.Boot > m.Boot && k.Boot <= s.rec.Boot {
+				m.Boot, m.Addr = k.Boot, k.Addr
+			}
+		}
+		m.Boot, m.Leaving = min(m.Boot, s.rec.Boot), false
+		roster.Members = append(roster.Members, m)
+		outcome.Survivors = append(outcome.Survivors, m.Name)
+	}
+	for _, m := range old.Members {
+		if !roster.Has(m.ID) {
+			outcome.Forgotten = append(outcome.Forgotten, m.Name)
+		}
+	}
+	return roster, outcome
+}
+
+// build opens a new scratch store and copies nests into it.
+func (s *survivor) build(nests []ident.Nest, roster *registry.Roster, keepsRegistry bool) (err error) {
+	dir := filepath.Join(s.dir, scratchFolder)
+	if err := os.RemoveAll(dir); err != nil {
+		return err
+	}
+	if s.scratch, err = openOffline(dir); err != nil {
+		return err
+	}
+	voters := []ident.Node{s.rec.ID}
+	var groups []replica.Founding
+	for _, nest := range nests {
+		staged, err := s.scratch.Stage(nest)
+		if err != nil {
+			return err
+		}
+		if err := copyTable(s.store, nest, staged); err != nil {
+			return fmt.Errorf("nest %d: %w", nest, err)
+		}
+		groups = append(groups, replica.Founding{Nest: nest, Voters: voters, Staged: staged})
+	}
+	if keepsRegistry {
+		f, err := stageRegistry(s.scratch, roster, voters)
+		if err != nil {
+			return err
+		}
+		groups = append(groups, f)
+	}
+	return replica.Found(s.scratch, s.rec.ID, groups)
+}
+
+// copyTable copies nothing if from lacks the nest.
+func copyTable(from *store.Store, nest ident.Nest, to *store.Staging) error {
+	tables := from.Tables()
+	i := slices.IndexFunc(tables, func(t *store.Table) bool { return t.Nest() == nest })
+	if i < 0 {
+		return nil
+	}
+	view, err := tables[i].View()
+	if err != nil {
+		return err
+	}
+	defer view.Close()
+	return view.Each(func(space store.Space, key string, value []byte) error {
+		return to.Put(space, key, slices.Clone(value))
+	})
+}
+
+// seal makes the scratch store complete and durable, and closes it.
+func (s *survivor) seal(settings Settings, roster *registry.Roster) error {
+	if err := s.scratch.Flush(context.Background()); err != nil {
+		return err
+	}
+	rec := record{ID: s.rec.ID, Boot: s.rec.Boot, Nonces: s.rec.Nonces, Settings: settings, Roster: roster}
+	if err := rec.write(s.scratch); err != nil {
+		return err
+	}
+	scratch := s.scratch
+	s.scratch = nil
+	return cmp.Or(scratch.Close(), syncDir(s.dir))
+}

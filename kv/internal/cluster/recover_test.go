@@ -1,0 +1,110 @@
+package cluster
+
+import (
+	"errors"
+	"slices"
+	"testing"
+
+	"github.com/pogokv/pogokv/kv/internal/fault"
+	"github.com/pogokv/pogokv/kv/internal/store"
+)
+
+func markMended(tables []*store.Table) error {
+	for _, t := range tables {
+		t.Set(testSpace, "mended", []byte{1})
+		t.Commit(t.Mark())
+	}
+	return nil
+}
+
+func TestRecoverMakesAClusterOfTheSurvivors(t *testing.T) {
+	w := newWorld(t)
+	a, b, c := w.trio()
+	w.write("x")
+	w.wantFloor(3, "x")
+	old := a.Settings().Cluster
+	_, err := Recover([]string{a.opts.Dir}, newSetMachine, markMended)
+	w.wantError(err, fault.ErrInUse, a.opts.Dir)
+	for _, n := range []*node{b, c, a} {
+		n.kill()
+	}
+	r, err := Recover([]string{a.opts.Dir}, newSetMachine, markMended)
+	w.must(err)
+	if r.Cluster == old || len(r.Forgotten) != 2 || slices.ContainsFunc(r.Nests, func(n NestRecovery) bool { return n.Fate != MayHaveLost || n.Source != "a" }) {
+		t.Fatalf("reported %+v", r)
+	}
+	w.start(a)
+	w.wantFloor(1, "x", "mended")
+
+	if err := b.open(w.ctx); err == nil {
+		w.stop(b) // On a busy machine the list may not object in time.
+	} else {
+		w.wantError(err, fault.ErrInvalid, "another cluster")
+	}
+	w.wantMembers("a")
+	b.wipe()
+	c.wipe()
+	w.start(b, c)
+	w.wantFloor(3, "x", "mended")
+}
+
+func TestRecoverTakesTheMostAdvancedReplicaHoweverItIsInterrupted(t *testing.T) {
+	w := newWorld(t)
+	a, b, c := w.trio()
+	w.stop(a)
+	w.write("x") // Only b and c have it.
+	b.kill()
+	c.kill()
+	interrupted := errors.New("interrupted")
+	for steps := 1; steps <= 5; steps++ {
+		dirs, left := []string{a.copyDir(), b.copyDir()}, steps
+		_, err := recoverWith(dirs, newSetMachine, markMended, func(string) error {
+			if left--; left == 0 {
+				return interrupted
+			}
+			return nil
+		})
+		w.wantError(err, interrupted, "")
+		first, second := w.add("a", "a", "b", "c"), w.add("b", "a", "b", "c")
+		first.opts.Dir, second.opts.Dir = dirs[0], dirs[1]
+		if steps > 1 {
+			w.wantError(second.open(w.ctx), fault.ErrInvalid, "kv recover")
+		}
+		slices.Reverse(dirs)
+		r, err := Recover(dirs, newSetMachine, markMended)
+		w.must(err)
+		if slices.ContainsFunc(r.Nests, func(n NestRecovery) bool { return n.Fate != Intact || n.Source != "b" }) {
+			t.Fatalf("after %d steps: reported %+v", steps, r)
+		}
+		w.start(first, second)
+		w.wantFloor(2, "x", "mended")
+		first.kill()
+		second.kill()
+	}
+}
+
+func TestRecoverReportsNestsThatAreLost(t *testing.T) {
+	w := newWorld(t)
+	nodes := w.list("a", "b")
+	nodes[0].opts.Floor, nodes[1].opts.Floor = 1, 1
+	w.start(nodes...)
+	w.write("x")
+	w.stop(nodes...)
+	a := nodes[0]
+	r, err := Recover([]string{a.opts.Dir}, newSetMachine, markMended)
+	w.must(err)
+	w.start(a)
+	w.wantFloor(1, "mended")
+	lost := 0
+	for _, n := range r.Nests {
+		if n.Fate == Lost {
+			lost++
+		}
+		if a.has(n.Nest, "x") != (n.Fate == Intact) {
+			t.Errorf("reported %+v", n)
+		}
+	}
+	if lost != testNests/2 {
+		t.Errorf("%d nests lost, want half", lost)
+	}
+}
