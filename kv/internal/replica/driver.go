@@ -14,6 +14,9 @@ const (
 	electionTicks = 10
 	// hungTicks is how long a sync may take before the node gives up its nests.
 	hungTicks = 20
+	// stuckTicks is the same for a store that is full and finishes no flush. A
+	// leader then writes nothing to the log, and would never notice there.
+	stuckTicks = 100
 )
 
 // driver is the part of a Host that belongs to the driver's goroutine, apart
@@ -27,6 +30,7 @@ type driver struct {
 	hungry     []*Group
 	visiting   []*Group
 	writeTicks int   // Spent on the batch being written.
+	fullTicks  int   // Since a full store last flushed.
 	backlog    int64 // Bytes of unapplied entries, in all groups.
 
 	changed, failed atomic.Bool
@@ -41,7 +45,7 @@ type batch struct {
 }
 
 func (d *driver) writing() bool { return d.idle == nil }
-func (d *driver) hung() bool    { return d.writeTicks >= hungTicks }
+func (d *driver) hung() bool    { return d.writeTicks >= hungTicks || d.fullTicks >= stuckTicks }
 
 // schedule has the driver visit g.
 func (h *Host) schedule(g *Group) {
@@ -87,7 +91,7 @@ func (h *Host) loop() error {
 		case <-ticker.C:
 			tick, all = true, true
 		case <-h.o.Store.Flushed():
-			all = true
+			all, h.fullTicks = true, 0
 		case <-h.ctx.Done():
 			return nil
 		}
@@ -101,10 +105,8 @@ func (h *Host) loop() error {
 // pass visits the groups that have work, and sends off what they produce.
 func (h *Host) pass(tick, all bool) error {
 	groups, carry := h.collect(all)
-	if tick && h.writing() {
-		if h.writeTicks++; h.writeTicks == hungTicks {
-			h.o.Logger.Warn("the disk does not answer; giving up the nests that others can keep")
-		}
+	if tick {
+		h.watchDisk()
 	}
 	for _, g := range groups {
 		if err := g.visit(tick); err != nil {
@@ -135,6 +137,19 @@ func (h *Host) pass(tick, all bool) error {
 		h.o.Changed()
 	}
 	return nil
+}
+
+func (h *Host) watchDisk() {
+	wasHung := h.hung()
+	if h.writing() {
+		h.writeTicks++
+	}
+	if h.fullTicks++; !h.o.Store.Full() {
+		h.fullTicks = 0
+	}
+	if h.hung() && !wasHung {
+		h.o.Logger.Warn("the disk does not answer; giving up the nests that others can keep")
+	}
 }
 
 // collect takes over what other goroutines have left for the driver.

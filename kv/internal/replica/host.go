@@ -24,6 +24,8 @@ const (
 	logFolder       = "log"
 	spoolFolder     = "spool"
 	maxSegmentBytes = 8 << 20
+	// The log has about six segments, and should take a fifth of the store's reserve.
+	segmentsPerReserve = 32
 )
 
 // A Host runs the replicas of one node. It is safe for concurrent use.
@@ -106,7 +108,7 @@ func Open(o Options) (*Host, error) {
 
 // segmentBytes keeps the log to a small share of a small disk.
 func (h *Host) segmentBytes() int {
-	return cmp.Or(h.o.Knobs.SegmentBytes, maxSegmentBytes)
+	return cmp.Or(h.o.Knobs.SegmentBytes, int(min(h.o.Store.Reserve()/segmentsPerReserve, maxSegmentBytes)))
 }
 
 func (h *Host) start(states wal.States) error {

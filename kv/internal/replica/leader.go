@@ -68,7 +68,8 @@ func (g *Group) peer(id ID) *peer {
 	return nil
 }
 
-func (g *Group) isUp(p *peer) bool { return !p.gone && g.ticks-p.heard <= recentTicks }
+func (g *Group) silent(p *peer) bool { return g.ticks-p.heard > recentTicks }
+func (g *Group) isUp(p *peer) bool   { return !p.gone && !g.silent(p) }
 
 // fit reports whether the machine could serve.
 func (g *Group) fit() bool {

@@ -63,7 +63,7 @@ func (h *Host) answerStrays(from ident.Node, heartbeats []*received) {
 			continue
 		}
 		if m.commit > 0 {
-			h.stop(staleError(m.nest, m.commit, 0))
+			_ = h.stop(staleError(m.nest, m.commit, 0))
 			return
 		}
 		writeMessage(&w, m.nest, &pb.Message{Type: msgAbsent.Enum(), From: m.To, To: m.From, Term: m.Term})

@@ -70,11 +70,11 @@ func (g *Group) reviewPeers() (pinned bool) {
 	}
 	keep := g.commit
 	for _, p := range g.peers {
-		if p.pin != 0 && p.sending == nil && (g.caughtUp(p) || !g.isUp(p)) {
+		if p.pin != 0 && p.sending == nil && (g.caughtUp(p) || g.silent(p)) {
 			p.pin = 0
 		}
 		has := max(p.match, p.pin)
-		if has == 0 && g.ticks-p.heard <= recentTicks {
+		if has == 0 && !g.silent(p) {
 			has = g.tail.base // It has yet to say.
 		} else if has == 0 {
 			has = g.keepAfter // As the last leader saw it.

@@ -47,6 +47,10 @@ func (s *Store) LowOnSpace() bool {
 	return s.room.Load() < 2*s.buffered.Load()
 }
 
+// Reserve returns how much of the disk is kept back for the log, for flushing
+// and for deletes.
+func (s *Store) Reserve() int64 { return s.reserve.Load() }
+
 // measureFile follows each commit, under writeMu.
 func (s *Store) measureFile() {
 	f := s.file.Load()

@@ -1,0 +1,284 @@
+package replica
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+
+	pb "go.etcd.io/raft/v3/raftpb"
+
+	"github.com/pogokv/pogokv/kv/internal/fault"
+	"github.com/pogokv/pogokv/kv/internal/ident"
+	"github.com/pogokv/pogokv/kv/internal/knobs"
+)
+
+var small = knobs.Knobs{SegmentBytes: 4 << 10, RetainBytes: 8 << 10}
+
+func TestAcknowledgedWritesSurvivePowerLossOfEveryNode(t *testing.T) {
+	c := newCluster(t, 3, 3, 3, small)
+	for round := range 4 {
+		c.write(8, 900)
+		for i := range 9 {
+			nest := ident.Nest(i % 3)
+			c.leader(nest).propose(nest, fmt.Sprint("unacknowledged", round, i, "=", strings.Repeat("u", 2000)))
+		}
+		for _, n := range c.nodes {
+			n.crash()
+		}
+		for _, n := range c.nodes {
+			n.start()
+		}
+	}
+	c.wantAll(c.nodes...)
+}
+
+func TestLoneNodeSurvivesACrashAtEachStepOfTheLog(t *testing.T) {
+	for _, point := range []string{"log/before-write", "log/before-sync", "log/after-sync", "log/before-rotate", "log/before-cut"} {
+		t.Run(point, func(t *testing.T) {
+			c := newCluster(t, 1, 1, 2, small)
+			n := c.nodes[0]
+			c.write(3, 700)
+			n.at(point, func() error { return errCrash })
+			for i := 0; <-n.propose(0, fmt.Sprint(i, "=", strings.Repeat("v", 700))); i++ {
+				c.acked[0][fmt.Sprint(i)] = strings.Repeat("v", 700)
+			}
+			_ = n.wantStop("crash")
+			n.crash()
+			n.start()
+			c.write(1, 1)
+			c.wantAll(n)
+		})
+	}
+}
+
+func TestCutsCarryAnIdleGroupsVoteAndKeepTheLogSmall(t *testing.T) {
+	c := newCluster(t, 1, 1, 2, small)
+	n := c.nodes[0]
+	c.write(1, 1)
+	for i := range 100 {
+		c.put(0, "busy", fmt.Sprint(i, strings.Repeat("v", 1000)))
+	}
+	eventually(t, "the log is cut", func() bool {
+		c.put(0, "busy", "v")
+		_, err := os.Stat(filepath.Join(n.dir, logFolder, "0000000000000001.log"))
+		return err != nil && n.host.Load().LogBytes() < 60<<10
+	})
+	n.crash()
+	s := n.openStore()
+	groups, err := offlineGroups(n.dir, s)
+	s.Abort()
+	if must(t, err); groups[1].term != 2 || ID(groups[1].vote) != groups[1].id {
+		t.Fatalf("the idle group has term %d and vote %d", groups[1].term, groups[1].vote)
+	}
+}
+
+func TestCloseLeavesNothingToApply(t *testing.T) {
+	c := newCluster(t, 1, 1, 2, small)
+	n := c.nodes[0]
+	c.write(10, 700)
+	n.close()
+	s := n.openStore()
+	states, err := Inspect(n.dir, s)
+	must(t, errors.Join(err, s.Close()))
+	if len(states) != 2 || states[0].Applied != states[0].LastIndex || states[0].Applied != 12 {
+		t.Fatalf("closed at %+v", states)
+	}
+	n.start()
+	c.write(1, 1)
+	c.wantAll(n)
+}
+
+func TestStoreAheadOfTheLoggedCommitStarts(t *testing.T) {
+	c := newCluster(t, 1, 1, 1, knobs.Knobs{})
+	n := c.nodes[0]
+	c.write(2, 10)
+	must(t, n.store.Flush(c.ctx))
+	n.crash()
+	n.start()
+	c.write(1, 10)
+	c.wantAll(n)
+}
+
+func TestNothingIsAppliedBeforeItIsSyncedHere(t *testing.T) {
+	c := newCluster(t, 3, 3, 1, knobs.Knobs{})
+	leader, others := c.settled()
+	before := leader.status().Applied
+	defer leader.disk.Hang()()
+	done := leader.propose(0, "k=v")
+	// The leader sends before its own sync, so the others commit without it.
+	eventually(t, "the others apply", func() bool { return others[0].status().Applied > before })
+	if s := leader.status(); s.Applied != before {
+		t.Fatalf("applied an entry that is not synced: %+v, acknowledged %d", s, len(done))
+	}
+}
+
+func TestNothingIsCommittedBeforeAMajorityHasSynced(t *testing.T) {
+	c := newCluster(t, 3, 3, 1, knobs.Knobs{})
+	leader, others := c.settled()
+	release := others[0].disk.Hang()
+	defer release()
+	defer others[1].disk.Hang()()
+	before := leader.status().Commit
+	done := leader.propose(0, "k=v")
+	if leader.wait(3); leader.status().Commit != before {
+		t.Fatal("committed with one synced copy")
+	}
+	if release(); !<-done {
+		t.Fatal("the write failed")
+	}
+}
+
+func TestNoVoteIsAskedForBeforeTheTermIsSynced(t *testing.T) {
+	c := newCluster(t, 3, 3, 1, knobs.Knobs{})
+	leader, others := c.settled()
+	term, heir := leader.status().Term, others[0]
+	var leaked atomic.Bool
+	c.pass(func(m *received) bool {
+		leaked.CompareAndSwap(false, ID(m.from).Node() == heir.id && m.term > term)
+		return true
+	})
+	defer heir.disk.Hang()()
+	go func() { _ = leader.group(0).HandOver(c.ctx, heir.id) }()
+	eventually(t, "the heir is a candidate", func() bool { return heir.status().Term > term })
+	if heir.wait(2); leaked.Load() {
+		t.Fatal("a message spoke for a term that is not on disk")
+	}
+}
+
+func TestNodeWithAHungDiskGivesUpItsNests(t *testing.T) {
+	c := newCluster(t, 3, 3, 1, knobs.Knobs{})
+	leader, _ := c.settled()
+	release := leader.disk.Hang()
+	defer release()
+	if <-leader.propose(0, "hung=v") {
+		t.Fatal("a write was acknowledged with no sync")
+	}
+	if c.write(2, 10); leader.leads(0) {
+		t.Fatal("it leads again")
+	}
+	release()
+	c.wantAll(c.nodes...)
+}
+
+func TestFullDiskIsFatalAndLosesNothing(t *testing.T) {
+	c := newCluster(t, 1, 1, 1, knobs.Knobs{})
+	n := c.nodes[0]
+	c.write(2, 10)
+	n.disk.Fail(syscall.ENOSPC)
+	if <-n.propose(0, "k=v") || !errors.Is(n.wantStop("disk is full"), fault.ErrNoSpace) {
+		t.Fatal("the failure went unnoticed")
+	}
+	n.crash()
+	n.start()
+	c.wantAll(n)
+}
+
+func TestPanicStopsTheHostOnly(t *testing.T) {
+	n := newCluster(t, 1, 1, 1, knobs.Knobs{}).leader(0)
+	if <-n.propose(0, "panic=now") {
+		t.Fatal("the write was acknowledged")
+	}
+	_ = n.wantStop("boom")
+}
+
+func TestOldCopyOfADirectoryIsFoundOut(t *testing.T) {
+	for _, founder := range []bool{true, false} {
+		t.Run(fmt.Sprint("had the replica: ", founder), func(t *testing.T) {
+			c := newCluster(t, 4, 3, 1, knobs.Knobs{})
+			_, others := c.settled()
+			n, old := others[0], t.TempDir()
+			if !founder {
+				n = c.nodes[3]
+			}
+			n.close()
+			must(t, os.CopyFS(old, os.DirFS(n.dir)))
+			n.start()
+			c.addLearner(c.nodes[3])
+			c.write(3, 10)
+			c.wantAll(c.nodes...)
+			n.crash()
+			n.dir = old
+			n.start()
+			_ = n.wantStop("stale: ")
+		})
+	}
+}
+
+func TestCellsWithoutTheirLogAreRefused(t *testing.T) {
+	c := newCluster(t, 1, 1, 1, knobs.Knobs{})
+	n := c.nodes[0]
+	c.write(1, 1)
+	n.close()
+	must(t, os.RemoveAll(filepath.Join(n.dir, logFolder)))
+	if err := n.tryStart(); !errors.Is(err, fault.ErrCorrupt) {
+		t.Fatalf("got %v", err)
+	}
+}
+
+func TestReplayAppliesUncommittedEntriesOnlyIfAsked(t *testing.T) {
+	c := newCluster(t, 3, 3, 1, knobs.Knobs{})
+	n, _ := c.settled()
+	c.write(2, 10)
+	c.pass(func(m *received) bool { return m.kind != pb.MsgApp })
+	synced := make(chan struct{}, 1)
+	n.at("log/after-sync", func() error { signal(synced); return nil })
+	n.propose(0, "doubtful=v")
+	<-synced
+	for _, n := range c.nodes {
+		n.crash()
+	}
+	s := n.openStore()
+	defer s.Abort()
+	for extra, uncommitted := range []bool{false, true} {
+		must(t, Replay(n.dir, s, n.newMachine, uncommitted))
+		table := s.Tables()[0]
+		if got := readCells(table); len(got) != 2+extra || table.Durable().Index != table.Mark().Index {
+			t.Fatalf("with uncommitted %v: %v", uncommitted, got)
+		}
+	}
+}
+
+func TestFullStorePausesApplyingUntilItIsFlushed(t *testing.T) {
+	c := newCluster(t, 1, 1, 1, knobs.Knobs{FlushBytes: 4 << 10})
+	n := c.leader(0)
+	flush := make(chan struct{})
+	n.at("flush/before-commit", func() error { <-flush; return nil })
+	for !n.store.Full() {
+		c.write(1, 2000)
+	}
+	done := n.propose(0, "k=v")
+	n.wait(2)
+	n.with(0, func(m *machine) { m.check(len(m.queue) == 1, "drained into a full store") })
+	if close(flush); !<-done {
+		t.Fatal("the write failed")
+	}
+}
+
+func TestLeaderWhoseStoreIsStuckGivesUpItsNests(t *testing.T) {
+	c := newCluster(t, 3, 3, 1, knobs.Knobs{FlushBytes: 4 << 10})
+	n, _ := c.settled()
+	flush := make(chan struct{})
+	defer close(flush)
+	n.at("flush/before-commit", func() error { <-flush; return nil })
+	for !n.store.Full() {
+		c.write(1, 2000)
+	}
+	eventually(t, "it gives up", func() bool {
+		g := n.group(0)
+		must(t, g.once(func() error { g.h.watchDisk(); return nil })) // Hastens the wait.
+		return !n.leads(0)
+	})
+	c.write(1, 1)
+}
+
+func TestLogIsSmallOnASmallDisk(t *testing.T) {
+	c := newCluster(t, 1, 1, 1, knobs.Knobs{FreeSpace: func() uint64 { return 16 << 20 }})
+	if got := c.nodes[0].host.Load().segmentBytes(); got > 256<<10 {
+		t.Fatalf("segments of %d bytes", got)
+	}
+}
