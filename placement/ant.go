@@ -8,7 +8,7 @@ import (
 
 // maxHeat caps an access counter, so that a cell that was once very hot does
 // not outstay the demand for it.
-const maxHeat = 8
+const maxHeat = 4
 
 // An accessCounter is a node's recent use of one cell. Its value is the cell's
 // heat there, and the cell's hunger is 1/heat.

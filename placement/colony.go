@@ -63,7 +63,7 @@ func NewColony(p Params) *Colony {
 // Clock returns the node's time. Only [Colony.Learn] advances it.
 func (c *Colony) Clock() Clock { return c.clock }
 
-// Heat returns the node's access counter for a cell, from 0 to 8.
+// Heat returns the node's access counter for a cell, from 0 to 4.
 func (c *Colony) Heat(key string) float64 {
 	if s := c.slots[key]; s != nil {
 		return float64(s.counter.heat(c.now))

@@ -9,13 +9,19 @@ import (
 
 const (
 	// eventsPerSlot × MaxCells events make one half-life.
-	eventsPerSlot = 4
+	eventsPerSlot = 3
+	// optimalShare × MaxCells is the paper's optn, the size at which a cell needs
+	// heat 1. The rest is room for the cells that arrive between two rounds.
+	optimalShare = 0.95
 	// maxSplits bounds the cells that one round examines, and so the time for
 	// which it keeps the colony from its callers.
 	maxSplits = 1 << 14
 	// remindAfter is the number of rounds until a cell that is bound for home,
 	// and still here, is named again.
 	remindAfter = 8
+	// maxHaste bounds what events add to the clock in a round. Without it a busy
+	// node with few slots would forget everything between two rounds.
+	maxHaste = 0.25
 	// maxLeap bounds a round's advance of the clock. Nothing outlives it anyway.
 	maxLeap = 64
 )
@@ -29,7 +35,7 @@ type Plan struct {
 // Learn runs one round: it advances the clock, feeds the ants, and splits those
 // that stay hungry. It is meant to be called about four times a second.
 func (c *Colony) Learn(elapsed time.Duration) Plan {
-	byEvents := float64(c.events) / (eventsPerSlot * float64(c.params.MaxCells))
+	byEvents := min(float64(c.events)/(eventsPerSlot*float64(c.params.MaxCells)), maxHaste)
 	byTime := float64(elapsed) / float64(c.params.HalfLife)
 	c.clock += Clock(min(max(byEvents, byTime), maxLeap))
 	c.margin.fade(decay(c.clock.tick() - c.now))
@@ -54,7 +60,7 @@ func (c *Colony) food(n float64) float64 {
 	if n >= maxn {
 		return 0
 	}
-	optn := 0.8 * maxn
+	optn := optimalShare * maxn
 	return max(0, math.Exp2((optn-n)/(optn/4))-(maxn-optn)/16/(maxn-n))
 }
 

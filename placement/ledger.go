@@ -1,5 +1,7 @@
 package placement
 
+import "math"
+
 // MaxLedgerCells is the most cells that a ledger counts, whatever its limit. A
 // cell that one node uses takes 72 bytes, and 24 more for each further node.
 const MaxLedgerCells = 1 << 14
@@ -7,14 +9,24 @@ const MaxLedgerCells = 1 << 14
 const (
 	// maxTallies bounds the nodes counted for one cell.
 	maxTallies = 128
+	// maxReads caps a node's reads. It outweighs any number of writes, yet fades
+	// soon after the node stops reading.
+	maxReads = 32
 	// writeFade is what each write leaves of a cell's counters, so that they
 	// describe about its last 16 writes however slowly the clock runs.
 	writeFade = 15.0 / 16
+	// takeoverFade × loyalty is what a new writer's write takes from the other
+	// nodes' counters besides. Where cells have one writer each, a new one means
+	// that demand has shifted, and the old counts would only delay the move.
+	takeoverFade = 2.0 / 3
 	// moveFade is what each write leaves of a cell's recent moves: use pays them off.
 	moveFade = 63.0 / 64
 	// quietMargin caps the margin for a cell with no remembered write, which is
 	// then copied on its second read at the latest.
 	quietMargin = 1.5
+	// sureStreak reads with no other node's write between them earn a copy whatever
+	// came before: the cell's writers have probably stopped.
+	sureStreak = 7
 )
 
 // A tally is one node's recent use of one cell.
@@ -23,7 +35,8 @@ type tally struct {
 	reads  float32
 	writes float32 // Its own.
 	pull   float32 // The writes that would be local if it were the keeper: its own and its visitors'.
-	burst  float32 // Its pull since the last swarm, not faded.
+	burst  uint16  // Its pull since the last swarm, not faded.
+	streak uint16  // Its reads since another node wrote, up to sureStreak.
 }
 
 // An account is the keeper's counters for one cell.
@@ -61,15 +74,15 @@ func NewLedger(limit int) *Ledger {
 func (l *Ledger) Read(now Clock, key string, reader Node, copies int, bid Bid) (grant bool) {
 	a := l.open(now.tick(), key)
 	t := a.tally(reader)
-	t.reads++
+	t.reads = min(t.reads+1, maxReads)
+	t.streak = min(t.streak+1, sureStreak)
 	if !bid.Accept {
 		return false
 	}
-	others := a.writes - t.writes
-	if others < forgotten {
+	if a.writes == 0 {
 		return t.reads >= min(bid.Margin, quietMargin)
 	}
-	return t.reads >= price(copies+1)*others+bid.Margin
+	return t.streak == sureStreak || t.reads >= price(copies+1)*(a.writes-t.writes)+bid.Margin
 }
 
 // Write counts a write. The member is the writer itself or, for a visitor, the
@@ -77,6 +90,16 @@ func (l *Ledger) Read(now Clock, key string, reader Node, copies int, bid Bid) (
 func (l *Ledger) Write(now Clock, key string, writer, member, keeper Node) {
 	a := l.open(now.tick(), key)
 	l.judge(a, member, keeper)
+	othersLeft := float32(1)
+	if l.loyalty >= minLoyalty && writer != keeper && writer == member && a.changingHands(writer) {
+		othersLeft -= takeoverFade * l.loyalty
+	}
+	for i := range a.tallies {
+		if t := &a.tallies[i]; t.node != writer {
+			t.streak = 0
+			t.reads, t.writes, t.pull = t.reads*othersLeft, t.writes*othersLeft, t.pull*othersLeft
+		}
+	}
 	a.fade(writeFade)
 	a.moves *= moveFade
 	a.writes++
@@ -92,7 +115,7 @@ func (l *Ledger) Write(now Clock, key string, writer, member, keeper Node) {
 	if member != keeper {
 		l.stir(a, key)
 	}
-	if a.restless {
+	if a.restless && t.burst < math.MaxUint16 {
 		t.burst++
 	}
 }
@@ -135,7 +158,7 @@ func (l *Ledger) Arrive(now Clock, key string, d Demand) {
 			continue
 		}
 		writes := within(c.Writes, 1/(1-writeFade))
-		a.tallies = append(a.tallies, tally{node: c.Node, reads: within(c.Reads, 1<<24), writes: writes, pull: writes})
+		a.tallies = append(a.tallies, tally{node: c.Node, reads: within(c.Reads, maxReads), writes: writes, pull: writes})
 		a.writes += writes
 	}
 }
@@ -192,7 +215,7 @@ func (a *account) fade(left float32) {
 	n := 0
 	for _, t := range a.tallies {
 		t.reads, t.writes, t.pull = faded(t.reads, left), faded(t.writes, left), faded(t.pull, left)
-		if t.reads+t.writes+t.pull > 0 {
+		if t.reads+t.writes+t.pull > 0 || t.burst > 0 {
 			a.writes += t.writes
 			a.tallies[n] = t
 			n++

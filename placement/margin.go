@@ -27,6 +27,8 @@ func (m *margin) fade(left float32) {
 	m.lost *= left
 }
 
+// value climbs steeply once copies lose more than they win.
 func (m *margin) value() float32 {
-	return min(max(m.lost/(m.won+1.0/16), minMargin), maxMargin)
+	odds := m.lost / (m.won + 1.0/16)
+	return min(max(odds*odds*odds, minMargin), maxMargin)
 }

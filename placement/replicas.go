@@ -143,8 +143,6 @@ func (p *planner) spread(n Nest) Step {
 // add, which may be zero.
 func (p *planner) surplus(n Nest, add Node) Node {
 	all := n.after(Step{Add: add}).Voters
-	// If add brings a zone, a voter that is alone in its own can go at no loss,
-	// but one that shares its zone is still the better choice.
 	return least(n.Voters, func(v Node) rank {
 		m := p.members[v]
 		return rank{first(m.gone()), first(m.Leaving), first(p.inZone(all, v) > 1), -p.replicas[v], first(v != n.Keeper)}

@@ -14,10 +14,10 @@ const (
 	minGain = 2
 	// minShare is the least share of a cell's writes that a move must save.
 	minShare = 0.4
-	// minLoyalty is the loyalty below which a lead is taken for chance, unless it
-	// is at least sureLead × √writes.
+	// minLoyalty is the loyalty below which a writer's lead over the keeper is
+	// taken for chance, unless it passes a sign test: sureLead × √(their writes).
 	minLoyalty = 0.25
-	sureLead   = 2.5
+	sureLead   = 2.7
 )
 
 // An Ant is the cells that swarm to one destination, and travel together.
@@ -54,7 +54,8 @@ func (l *Ledger) judge(a *account, member, keeper Node) {
 			leader = *t
 		}
 	}
-	if leader.node == 0 || leader.pull-kept < minShare*a.writes {
+	// A hot cell has few votes a round, lest one burst of writes speak for the nest.
+	if leader.node == 0 || leader.burst > 1 || leader.pull-kept < minShare*a.writes {
 		return
 	}
 	var saved float32
@@ -98,17 +99,15 @@ func (l *Ledger) Swarm(now Clock, keeper Node, holders func(key string) []Node) 
 // destination returns the node that gains most from keeping a cell, or zero if
 // none gains enough.
 func (l *Ledger) destination(a *account, keeper Node, key string, holders func(string) []Node) (to Node, gain float32) {
-	need := max(minGain*float32(math.Exp2(float64(a.moves))), minShare*a.writes)
-	if l.loyalty < minLoyalty {
-		need = max(need, sureLead*float32(math.Sqrt(float64(a.writes))))
-	}
-	k := a.peek(keeper)
-	if a.writes-k.pull < need {
-		return 0, 0
-	}
-	var burst float32
+	var writes, burst float32
 	for _, t := range a.tallies {
-		burst += t.burst
+		writes += t.pull
+		burst += float32(t.burst)
+	}
+	need := max(minGain*float32(math.Exp2(float64(a.moves))), minShare*writes)
+	k := a.peek(keeper)
+	if writes-k.pull < need {
+		return 0, 0
 	}
 	held := holders(key)
 	for _, t := range a.tallies {
@@ -117,21 +116,38 @@ func (l *Ledger) destination(a *account, keeper Node, key string, holders func(s
 		}
 		// The counters of a very hot cell span milliseconds, in which any node can
 		// lead by luck. It must have led for the whole round as well.
-		if burst > 1/(1-writeFade) && t.burst-k.burst < minShare*burst {
+		if burst > 1/(1-writeFade) && float32(t.burst)-float32(k.burst) < minShare*burst {
 			continue
 		}
 		g := t.pull - k.pull
+		if l.loyalty < minLoyalty && g < sureLead*float32(math.Sqrt(float64(t.pull+k.pull))) {
+			continue
+		}
 		// Beside its writes, a keeper saves either its reads or the cost of a copy
 		// to other writers. If others hold copies, that cost is paid anyway.
 		switch {
 		case len(held) == 0:
-			g += min(t.reads, a.writes-t.pull) - min(k.reads, a.writes-k.pull)
+			g += min(t.reads, writes-t.pull) - min(k.reads, writes-k.pull)
 		case len(held) == 1 && held[0] == t.node:
-			g += a.writes - t.pull - min(k.reads, a.writes-k.pull)
+			g += writes - t.pull - min(k.reads, writes-k.pull)
 		}
 		if g >= need && g > gain {
 			to, gain = t.node, g
 		}
 	}
 	return to, gain
+}
+
+// changingHands reports whether a writer is new to a cell that mostly one other node wrote.
+func (a *account) changingHands(writer Node) bool {
+	const newcomerWrites, ownerShare = 3, 0.75
+	var others, owner float32
+	for i := range a.tallies {
+		if t := &a.tallies[i]; t.node != writer {
+			others, owner = others+t.pull, max(owner, t.pull)
+		} else if t.pull >= newcomerWrites {
+			return false
+		}
+	}
+	return owner >= ownerShare*others
 }

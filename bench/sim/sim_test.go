@@ -1,0 +1,115 @@
+package sim
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"math"
+	"os"
+	"path/filepath"
+	"reflect"
+	"strings"
+	"testing"
+)
+
+func TestPlacementWinsWhereThereIsAPatternAndLosesLittleElsewhere(t *testing.T) {
+	t.Parallel()
+	report, err := Run(t.Context(), Options{Nodes: 5, Keys: 1000, MaxCells: 150, Ops: 15_000, Trials: 2000})
+	if err != nil || len(report.Rows) != len(Workloads()) {
+		t.Fatalf("%d rows, error %v", len(report.Rows), err)
+	}
+	// The contested keys need more slots than the others.
+	turns, err := Run(t.Context(), Options{Keys: contested, Ops: 15_000, Trials: 1, Workloads: []string{"turns"}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, row := range append(report.Rows[:len(report.Rows)-1], turns.Rows...) {
+		if strings.HasPrefix(row.Workload, "uniform") || row.Workload == "global-50/50" {
+			if row.Placement > 1.03*row.FixedHash || row.Moves > 2 {
+				t.Errorf("with nothing to learn: %+v", row)
+			}
+		} else if row.Placement > 0.9*row.FixedHash || !strings.HasPrefix(row.Workload, "sun") && row.Placement > row.LRU {
+			t.Errorf("with a pattern to learn: %+v", row)
+		}
+	}
+	for _, row := range report.Access {
+		if math.Abs(row.Simulated-row.Gain) > 0.15 {
+			t.Errorf("formula and trials disagree: %+v", row)
+		}
+	}
+	if got := report.Repair[2]; got.Emptiest != 27 || got.Partition != 3 || got.Random <= 3 || got.Random > 8 {
+		t.Errorf("repair: %+v", got)
+	}
+	var text strings.Builder
+	report.WriteText(&text)
+	if _, err := json.Marshal(report); err != nil || !strings.Contains(text.String(), "\nsun-95/5  ") {
+		t.Errorf("JSON error %v, text:\n%s", err, &text)
+	}
+}
+
+func TestEqualOptionsGiveEqualReports(t *testing.T) {
+	t.Parallel()
+	o := Options{Nodes: MaxNodes, Keys: 500, MaxCells: 20, Ops: 15_000, Trials: 1, Seed: 7, Workloads: []string{"sun-50/50"}}
+	first, err := Run(t.Context(), o)
+	if second, _ := Run(t.Context(), o); err != nil || !reflect.DeepEqual(first, second) {
+		t.Errorf("error %v\n%+v\n%+v", err, first, second)
+	}
+}
+
+func traceFile(t *testing.T, text string) string {
+	path := filepath.Join(t.TempDir(), "trace.csv")
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+func TestTraceIsReplayedAsOneMoreRow(t *testing.T) {
+	// One of the two nodes is the key's home, and the other misses once.
+	path := traceFile(t, "client,op,key\n"+strings.Repeat("0,get,k\n1,get,k\n", 5))
+	report, err := Run(t.Context(), Options{Nodes: 2, Ops: 1, Trials: 1, Workloads: []string{"turns"}, Trace: path})
+	want := Row{Workload: "trace", FixedHash: 0.5, LRU: 0.1, Placement: 0.1, LocalReads: 0.9, Copies: 100}
+	if err != nil || len(report.Rows) != 2 || report.Rows[1] != want {
+		t.Errorf("rows %+v, error %v", report.Rows, err)
+	}
+}
+
+func TestBadOptionsAreRefusedWithTheirCause(t *testing.T) {
+	for want, o := range map[string]Options{
+		"nodes is 101":            {Nodes: 101},
+		"keys is 3":               {Keys: 3},
+		"operations is -1":        {Ops: -1},
+		"half-life":               {HalfLife: -1},
+		`unknown workload "moon"`: {Workloads: []string{"moon"}},
+		"absent.csv":              {Trace: filepath.Join(t.TempDir(), "absent.csv")},
+		"must be client,op,key":   {Trace: traceFile(t, "")},
+		"no operations":           {Trace: traceFile(t, "client,op,key\n")},
+		`line 2: the op "del"`:    {Trace: traceFile(t, "client,op,key\n1,del,k\n")},
+		`line 2: the client "-1"`: {Trace: traceFile(t, "client,op,key\n-1,get,k\n")},
+	} {
+		if _, err := Run(t.Context(), o); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("error %v, want one with %q", err, want)
+		}
+	}
+}
+
+func TestRunEndsWithItsContext(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	if _, err := Run(ctx, Options{}); !errors.Is(err, context.Canceled) {
+		t.Errorf("error %v", err)
+	}
+}
+
+func FuzzParseTrace(f *testing.F) {
+	f.Add("client,op,key\n1,get,a\n12,put,\"b,c\"\n")
+	f.Add("client,op,key\n1,get\n")
+	f.Fuzz(func(t *testing.T, text string) {
+		ops, keys, _ := parseTrace(t.Context(), strings.NewReader(text), 3)
+		for _, o := range ops {
+			if o.node < 0 || o.node >= 3 || o.key >= keys {
+				t.Fatalf("%+v among %d keys", o, keys)
+			}
+		}
+	})
+}

@@ -1,0 +1,131 @@
+package sim
+
+import (
+	"slices"
+	"strconv"
+
+	"github.com/pogokv/pogokv/placement"
+)
+
+// cellBytes is small enough that slots run out before bytes do.
+const cellBytes = 100
+
+// A swarm is a cluster that does, at once and without fail, what placement asks.
+type swarm struct {
+	names    []string // By key, as are the next three.
+	homes    []int
+	keepers  []int
+	holders  [][]int
+	colonies []*placement.Colony // By node, as is the next.
+	ledgers  []*placement.Ledger
+
+	moves, grants int
+}
+
+func newSwarm(homes []int, nodes int, params placement.Params) *swarm {
+	s := &swarm{homes: homes, keepers: slices.Clone(homes), holders: make([][]int, len(homes))}
+	for key := range homes {
+		s.names = append(s.names, strconv.Itoa(key))
+	}
+	for range nodes {
+		s.colonies = append(s.colonies, placement.NewColony(params))
+		s.ledgers = append(s.ledgers, placement.NewLedger(placement.MaxLedgerCells))
+	}
+	return s
+}
+
+func idOf(node int) placement.Node { return placement.Node(node + 1) }
+
+func keyOf(name string) int {
+	key, _ := strconv.Atoi(name) // Placement returns only the names that it was given.
+	return key
+}
+
+func (s *swarm) do(o op) int {
+	trips := cost(o, s.keepers[o.key], s.holders[o.key])
+	if o.write {
+		s.write(o.node, o.key)
+	} else {
+		s.read(o.node, o.key)
+	}
+	return trips
+}
+
+func (s *swarm) read(node, key int) {
+	name, keeper, colony := s.names[key], s.keepers[key], s.colonies[node]
+	ledger, now, copies := s.ledgers[keeper], s.colonies[keeper].Clock(), len(s.holders[key])
+	switch {
+	case node == keeper:
+		colony.Use(name, 1)
+		ledger.Read(now, name, idOf(node), copies, placement.Bid{})
+	case slices.Contains(s.holders[key], node):
+		colony.Use(name, 1)
+	default:
+		s.colonies[keeper].Events(1)
+		if ledger.Read(now, name, idOf(node), copies, colony.Ask(name)) && colony.AddCopy(name, cellBytes) {
+			s.holders[key] = append(s.holders[key], node)
+			s.grants++
+		}
+	}
+}
+
+func (s *swarm) write(node, key int) {
+	name, keeper := s.names[key], s.keepers[key]
+	if node == keeper {
+		s.colonies[node].Use(name, 1)
+	} else {
+		s.colonies[node].Events(1)
+		s.colonies[keeper].Events(1)
+	}
+	s.ledgers[keeper].Write(s.colonies[keeper].Clock(), name, idOf(node), idOf(node), idOf(keeper))
+	others := len(s.holders[key])
+	if slices.Contains(s.holders[key], node) {
+		others--
+	}
+	s.holders[key] = slices.DeleteFunc(s.holders[key], func(holder int) bool {
+		return holder != node && !s.colonies[holder].Refresh(name, cellBytes, others)
+	})
+}
+
+func (s *swarm) round() {
+	for node, colony := range s.colonies {
+		plan := colony.Learn(roundEvery)
+		for _, name := range plan.Superfluous {
+			key := keyOf(name)
+			s.holders[key] = without(s.holders[key], node)
+		}
+		for _, name := range plan.Homeward {
+			key := keyOf(name)
+			s.move(key, s.homes[key])
+		}
+		for _, ant := range s.ledgers[node].Swarm(colony.Clock(), idOf(node), s.holderIDs) {
+			to := int(ant.To) - 1
+			for _, cell := range ant.Cells {
+				if key := keyOf(cell.Key); s.colonies[to].Offer(cell.Key, cell.Gain, s.homes[key] == to) {
+					s.move(key, to)
+				}
+			}
+		}
+	}
+}
+
+func (s *swarm) holderIDs(name string) (ids []placement.Node) {
+	for _, holder := range s.holders[keyOf(name)] {
+		ids = append(ids, idOf(holder))
+	}
+	return ids
+}
+
+// move carries a cell and its counters. As in a real cluster, its copies do not survive that.
+func (s *swarm) move(key, to int) {
+	name, from := s.names[key], s.keepers[key]
+	for _, holder := range s.holders[key] {
+		s.colonies[holder].DropCopy(name)
+	}
+	s.holders[key] = s.holders[key][:0]
+	s.ledgers[to].Arrive(s.colonies[to].Clock(), name, s.ledgers[from].Demand(s.colonies[from].Clock(), name))
+	s.ledgers[from].Forget(name)
+	s.colonies[from].Release(name)
+	s.keepers[key] = to
+	s.moves++
+}
