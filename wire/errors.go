@@ -39,6 +39,7 @@ const (
 	CodeCluster                      // Another cluster.
 	CodeBusy                         // Too many connections; try again later.
 	CodeWrongNode                    // A Mesh wanted another node at this address.
+	CodeStarting                     // For Admit to use when its owner is not ready yet; it is not logged.
 )
 
 // Error returns the reason.

@@ -131,7 +131,10 @@ func (s *server) serve(ctx context.Context, g *guest) {
 	}
 	if err != nil {
 		// A health check connects and hangs up, which is not worth a warning.
-		if probe := !h.socket.checked && errors.Is(err, io.EOF); !probe && ctx.Err() == nil {
+		probe := !h.socket.checked && errors.Is(err, io.EOF)
+		// Nor is a peer that came too early.
+		r, refused := errors.AsType[*Refusal](err)
+		if early := refused && r.Code == CodeStarting; !probe && !early && ctx.Err() == nil {
 			s.warn("connection turned away", g.conn.RemoteAddr(), err)
 		}
 		return

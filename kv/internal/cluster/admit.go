@@ -13,8 +13,7 @@ import (
 
 // Why a handshake was refused.
 const (
-	refusedStarting = 1 + iota
-	refusedMalformed
+	refusedMalformed = 1 + iota
 	refusedRemoved
 	refusedOldCopy
 )
@@ -82,7 +81,7 @@ func (c *Cluster) accepted(conn *wire.Conn) {
 
 // admit vets the peer of any connection but a probe of our own.
 func (c *Cluster) admit(h wire.Hello) error {
-	starting := &wire.Refusal{Code: refusedStarting, Reason: "the node is still starting"}
+	starting := &wire.Refusal{Code: wire.CodeStarting, Reason: "the node is still starting"}
 	if isThin(h) {
 		if !c.running.Load() {
 			return starting
@@ -122,6 +121,7 @@ func (c *Cluster) recognize(id ident.Node, g greeting, fellow bool) error {
 		return &wire.Refusal{Code: refusedRemoved, Reason: fmt.Sprintf("node %v was removed", id)}
 	}
 	if known := c.rec.Contacts[id]; known.contradicts(g.Boot, g.Nonces) {
+		c.log.Warn("refusing a member that runs on an old copy of its directory", "node", id, "addr", g.Addr)
 		return &wire.Refusal{Code: refusedOldCopy, Reason: fmt.Sprintf("node %v does not remember its start number %d", id, known.Boot)}
 	}
 	if fellow {

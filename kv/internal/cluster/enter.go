@@ -19,8 +19,9 @@ const (
 	// loneWait is how long an empty node with a port listens for a cluster
 	// that remembers its address. Members redial at least twice in that time.
 	loneWait = time.Second
-	// An empty node probes eagerly at first, then ever less often.
-	firstProbePause, lastProbePause = 10 * time.Millisecond, 250 * time.Millisecond
+	// An empty node probes eagerly at first, then ever less often. The first
+	// pause is for each address on its list, since all of them probe it too.
+	firstProbePause, lastProbePause = 4 * time.Millisecond, 250 * time.Millisecond
 	// remindEvery is how often a waiting node logs what it waits for.
 	remindEvery = 5 * time.Second
 )
@@ -68,8 +69,8 @@ func (c *Cluster) consider(ctx context.Context, r *roll, s sighting) (bool, erro
 	if err := c.hopeless(s.addr, s.err); err != nil {
 		return false, err
 	}
-	r.note(s.addr, s.standing, s.err)
-	if s.err != nil {
+	news := r.note(s.addr, s.standing, s.err)
+	if s.err != nil || !news {
 		return false, nil
 	}
 	if s.standing.Roster == nil {
@@ -94,9 +95,8 @@ func (c *Cluster) maybeFound(ctx context.Context, r *roll) (bool, error) {
 	if len(members) == 1 {
 		return true, c.foundAlone(ctx)
 	}
-	// Every node tries the layout, so that all of them report a clash of names.
-	g, err := newGenesis(members, c.opts.Floor, c.opts.Nests, c.opts.Lease)
-	if err != nil {
+	// Every node checks the names, so that all of them report a clash.
+	if _, err := firstRoster(members, c.opts.Floor); err != nil {
 		pause(ctx, 2*lastProbePause, nil) // Let the others see it too.
 		return false, err
 	}
@@ -107,7 +107,7 @@ func (c *Cluster) maybeFound(ctx context.Context, r *roll) (bool, error) {
 	if pledge[0] != c.self || !r.unanimous(pledge) {
 		return false, nil
 	}
-	return true, c.found(g)
+	return true, c.foundWith(members)
 }
 
 // pledge syncs the pledge, and only then shows it to probes.
@@ -139,7 +139,11 @@ func (c *Cluster) foundAlone(ctx context.Context) error {
 		return fmt.Errorf("%w: %s is empty, but the member at %s expects a node of its cluster at this address; start with --join %s to rejoin, or listen elsewhere to found a new cluster",
 			fault.ErrInvalid, c.opts.Dir, claimed, claimed)
 	}
-	g, err := newGenesis([]registry.Member{c.describe()}, c.opts.Floor, c.opts.Nests, c.opts.Lease)
+	return c.foundWith([]registry.Member{c.describe()})
+}
+
+func (c *Cluster) foundWith(members []registry.Member) error {
+	g, err := newGenesis(members, c.opts.Floor, c.opts.Nests, c.opts.Lease)
 	if err != nil {
 		return err
 	}

@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"log/slog"
 	"net"
@@ -24,7 +25,10 @@ import (
 	"github.com/pogokv/pogokv/wire"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "10") // These tests mostly wait.
+	goleak.VerifyTestMain(m)
+}
 
 const (
 	testNests             = 4

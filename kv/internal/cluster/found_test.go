@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"context"
 	"errors"
 	"strings"
 	"testing"
@@ -28,6 +29,9 @@ func TestListFoundsOneClusterAtItsFloorHoweverItIsSpelled(t *testing.T) {
 	}
 	w.write("x")
 	w.wantFloor(3, "x")
+	if strings.Contains(w.logged(), `err="the node is still starting"`) {
+		t.Error("waiting for a peer to start was logged as trouble")
+	}
 }
 
 func TestNothingIsFoundedUntilTheWholeListAgrees(t *testing.T) {
@@ -45,6 +49,15 @@ func TestNothingIsFoundedUntilTheWholeListAgrees(t *testing.T) {
 			w.wantError(errs, fault.ErrUnavailable, "same list")
 		})
 	}
+}
+
+func TestFoundersNeedDifferentNames(t *testing.T) {
+	w := newWorld(t)
+	nodes := w.list("a", "b")
+	nodes[1].opts.Name = "a"
+	ctx, cancel := context.WithCancel(w.ctx)
+	defer cancel()
+	w.wantError(together(nodes, func(n *node) error { defer cancel(); return n.open(ctx) }), fault.ErrInvalid, "another name")
 }
 
 func TestFoundingSurvivesACrashAtEachStep(t *testing.T) {

@@ -24,18 +24,28 @@ type genesis struct {
 
 func newClusterID() uint64 { return max(ident.Random(), 1) }
 
+func firstRoster(members []registry.Member, floor int) (r *registry.Roster, err error) {
+	r = &registry.Roster{Floor: cmp.Or(floor, DefaultFloor)}
+	for _, m := range members {
+		if r, err = r.Apply(registry.Command{Op: registry.OpJoin, Member: m}); err != nil {
+			return nil, err
+		}
+	}
+	return r, nil
+}
+
 // newGenesis lays out a new cluster. Zero stands for a setting's default.
 func newGenesis(members []registry.Member, floor, nests int, lease time.Duration) (*genesis, error) {
+	roster, err := firstRoster(members, floor)
+	if err != nil {
+		return nil, err
+	}
 	g := &genesis{
 		Settings: Settings{Cluster: newClusterID(), Nests: cmp.Or(nests, DefaultNests), Lease: cmp.Or(lease, DefaultLease)},
-		Roster:   &registry.Roster{Floor: cmp.Or(floor, DefaultFloor)},
+		Roster:   roster,
 	}
 	var places []placement.Member
 	for _, m := range members {
-		var err error
-		if g.Roster, err = g.Roster.Apply(registry.Command{Op: registry.OpJoin, Member: m}); err != nil {
-			return nil, err
-		}
 		places = append(places, placement.Member{Node: placement.Node(m.ID), Zone: m.Zone, Up: true})
 	}
 	for _, voters := range placement.Layout(g.Roster.Floor, g.Settings.Nests, places) {

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"errors"
 	"testing"
 	"time"
 
@@ -98,6 +99,41 @@ func TestOldCopyOfADirectoryStopsAndStaysStopped(t *testing.T) {
 	w.wantError(c.fate(), ErrOldCopy, "empty it")
 	w.stop(a, b)
 	w.wantError(c.open(w.ctx), ErrOldCopy, old)
+}
+
+func TestCopyTakenDuringTheLatestRunIsCaughtByItsKeeper(t *testing.T) {
+	w := newWorld(t)
+	_, _, c := w.trio()
+	w.stop(c)
+	old := c.copyDir()
+	w.start(c)
+	for _, word := range []string{"x", "y"} { // The second shows that the first was acknowledged.
+		w.write(word)
+		w.wantFloor(3, word)
+	}
+	c.kill()
+
+	// With the record of the latest start, only its short log gives it away.
+	s, err := openOffline(old)
+	w.must(err)
+	w.must(errors.Join(c.rec.write(s), s.Close()))
+	c.opts.Dir = old
+	w.wantError(c.fate(), ErrOldCopy, "empty it")
+}
+
+func TestJoinerThatCrashesOnceAdmittedKeepsItsPlace(t *testing.T) {
+	w := newWorld(t)
+	a, b := w.add("a"), w.add("b", "a")
+	crash := errors.New("crash")
+	b.point = func(string) error { return crash }
+	w.start(a)
+	w.wantError(b.open(w.ctx), crash, "")
+	b.point = nil
+	w.start(b)
+	w.wantFloor(2)
+	if r := a.roster.Load(); len(r.Members) != 2 || len(r.Retired) != 0 {
+		t.Fatalf("the roster is %+v", r)
+	}
 }
 
 func TestContactKnowsItsDescendants(t *testing.T) {

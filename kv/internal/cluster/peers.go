@@ -84,7 +84,7 @@ func (c *Cluster) dialFailed(node uint64, err error) {
 	}
 	// A node that is starting leads nothing, just like one that is not there.
 	code := refusalCode(err)
-	if host := c.Host(); host != nil && (wire.IsRefused(err) || code == refusedStarting || code == wire.CodeWrongNode) {
+	if host := c.Host(); host != nil && (wire.IsRefused(err) || code == wire.CodeStarting || code == wire.CodeWrongNode) {
 		host.PeerRefused(id)
 	}
 }

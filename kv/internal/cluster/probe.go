@@ -40,11 +40,12 @@ func hangUp(conn *wire.Conn) {
 func (c *Cluster) probeLoop(ctx context.Context, addr string, sightings chan<- sighting) {
 	var conn *wire.Conn
 	defer func() { hangUp(conn) }()
-	for wait := firstProbePause; ; wait = min(wait+wait/8, lastProbePause) {
+	eager := min(firstProbePause*time.Duration(len(c.opts.Join)), lastProbePause)
+	for wait := eager; ; wait = min(wait+wait/8, lastProbePause) {
 		s := sighting{addr: addr}
 		if conn == nil {
 			if conn, s.err = c.dialProbe(ctx, addr); s.err == nil {
-				wait = firstProbePause
+				wait = eager
 			}
 		}
 		if s.err == nil {

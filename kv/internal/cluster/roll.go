@@ -36,13 +36,16 @@ func newRoll(self ident.Node, list []string) *roll {
 	return &roll{self: self, list: list, empty: map[string]standing{}, trouble: map[string]error{}}
 }
 
-func (r *roll) note(addr string, s standing, err error) {
+// note reports false if an empty node has only repeated itself.
+func (r *roll) note(addr string, s standing, err error) bool {
 	r.trouble[addr] = err
-	if err == nil && s.Roster == nil {
-		r.empty[addr] = s
-	} else {
+	if err != nil || s.Roster != nil {
 		delete(r.empty, addr)
+		return true
 	}
+	old := r.empty[addr]
+	r.empty[addr] = s
+	return old.Member != s.Member || !slices.Equal(old.Pledge, s.Pledge)
 }
 
 // founders returns the listed nodes in order of id, if this node is among them
