@@ -15,7 +15,7 @@ const (
 	optimalShare = 0.95
 	// maxSplits bounds the cells that one round examines, and so the time for
 	// which it keeps the colony from its callers.
-	maxSplits = 1 << 14
+	maxSplits = 1 << 12
 	// remindAfter is the number of rounds until a cell that is bound for home,
 	// and still here, is named again.
 	remindAfter = 8
