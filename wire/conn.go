@@ -174,6 +174,7 @@ func (c *Conn) converse() error {
 	if err != nil {
 		return err
 	}
+	c.link.calls.Store(calls)
 	close(c.ready)
 	c.workers.Go(func() { c.writeFrames(calls) })
 	c.workers.Go(c.acceptStreams)

@@ -28,7 +28,7 @@ func violation(format string, args ...any) error {
 
 // A Refusal is one end's reason for turning the other away in the handshake.
 type Refusal struct {
-	Code   uint8 // Codes from 240 up are this package's; Admit may use the rest.
+	Code   uint8 // Codes from 240 up are this package's; Admit may use CodeStarting and the rest.
 	Reason string
 }
 

@@ -8,6 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/hashicorp/yamux"
 )
 
 // What a link needs to know of yamux's header, which its specification fixes:
@@ -48,6 +50,7 @@ type link struct {
 	born       time.Time
 	heard      atomic.Int64 // The link's age at the last byte.
 	maxStreams int
+	calls      atomic.Pointer[yamux.Stream] // The stream that is always being read.
 
 	// The reading goroutine's.
 	header muxHeader
@@ -80,7 +83,14 @@ func newLink(ctx context.Context, rw io.ReadWriter, socket io.Closer, maxStreams
 // age is the clock of a connection. It is never zero.
 func (l *link) age() time.Duration { return time.Since(l.born) + 1 }
 
-func (l *link) Close() error { return l.socket.Close() }
+// Close is called by yamux as the session shuts down. Until it has finished, a
+// reader with no deadline spins, and keeps the closing goroutine off the CPU.
+func (l *link) Close() error {
+	if calls := l.calls.Load(); calls != nil {
+		_ = calls.SetReadDeadline(l.born)
+	}
+	return l.socket.Close()
+}
 
 func (l *link) Read(p []byte) (int, error) {
 	n, err := l.r.Read(p)
