@@ -1,0 +1,62 @@
+package kv
+
+import (
+	"time"
+
+	"github.com/pogokv/pogokv/kv/internal/cell"
+)
+
+// A Version numbers the states of one key. It only grows: through moves,
+// restarts, deletion and re-creation. Versions of different keys say nothing
+// about each other, and zero means absent.
+type Version uint64
+
+// A Cell is a key with what it holds. The caller owns Value.
+type Cell struct {
+	Key     string
+	Value   []byte
+	Version Version
+	Expires time.Time // The zero time if it never does.
+}
+
+// newCell hands c to a user, with a value of its own.
+func newCell(key string, c cell.Cell) Cell {
+	out := Cell{Key: key, Version: Version(c.Version)}
+	if c.Version != 0 {
+		out.Value = cloneValue(c.Value)
+	}
+	if c.Expires != 0 {
+		out.Expires = time.Unix(0, c.Expires)
+	}
+	return out
+}
+
+// cloneValue copies a value. An empty one stays empty, and is never nil.
+func cloneValue(value []byte) []byte {
+	out := make([]byte, len(value))
+	copy(out, value)
+	return out
+}
+
+// A Range holds the keys from Start up to, but without, End, in byte order. An
+// empty End means that there is none, so the zero Range holds every key.
+type Range struct {
+	Start, End string
+}
+
+// Prefix returns the range of the keys that begin with p.
+func Prefix(p string) Range {
+	for i := len(p) - 1; i >= 0; i-- {
+		if p[i] != 0xff {
+			return Range{Start: p, End: p[:i] + string([]byte{p[i] + 1})}
+		}
+	}
+	return Range{Start: p}
+}
+
+// bounded cuts both ends to a length that a request can carry. No key is longer
+// than the limit, so the range holds the same keys as before.
+func (r Range) bounded() cell.Range {
+	cut := func(s string) string { return s[:min(len(s), cell.MaxKey+1)] }
+	return cell.Range{Start: cut(r.Start), End: cut(r.End)}
+}

@@ -1,0 +1,148 @@
+package kv
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"slices"
+	"time"
+
+	"github.com/pogokv/pogokv/kv/internal/ident"
+)
+
+// Config says what kind of node Open makes. Only Dir is needed.
+type Config struct {
+	// Dir holds the node's data, and is made if need be. A visitor has none.
+	Dir string
+	// Name tells the node from others in the cluster. Empty picks one.
+	Name string
+	// Listen is the TCP address for peers and clients. Empty means no port.
+	Listen string
+	// Advertise is the address at which peers reach this node, if it is not the
+	// one that it listens on.
+	Advertise string
+	// Join lists addresses of the cluster's members. An empty node joins them,
+	// or founds the cluster with them if all are empty and share this list.
+	Join []string
+	// Zone names what fails together, such as a rack. Replicas are spread over
+	// as many zones as there are.
+	Zone string
+	// Visitor makes a node with no directory, port or vote, which keeps copies
+	// of the cells that it reads often.
+	Visitor bool
+
+	// Floor is the least number of members that hold each cell; zero means 3.
+	// It counts only when a cluster is founded; see [DB.SetFloor].
+	Floor int
+	// Nests is the number of Raft groups; zero means 16. It is fixed when the
+	// cluster is founded, and should be at least the number of members to come.
+	Nests int
+	// Lease is how long a node may answer reads unasked; zero means one second.
+	// It is fixed when the cluster is founded, and should be well above the
+	// longest round trip. A failover takes a little longer than this.
+	Lease time.Duration
+	// ReplaceAfter is how long a member may be silent before its replicas are
+	// rebuilt on others; zero means 30 seconds.
+	ReplaceAfter time.Duration
+
+	// MaxCells bounds this node's slots: its demand copies, and the cells that
+	// it keeps away from their home. Zero means 250,000.
+	MaxCells int
+	// HalfLife is how soon demand is forgotten; zero means 30 minutes.
+	HalfLife time.Duration
+	// DisablePlacement stops this node from copying and moving cells.
+	DisablePlacement bool
+
+	// Secret, from [NewSecret], puts all traffic under mutually authenticated
+	// TLS. Every member and visitor needs the same one.
+	Secret string
+	// Insecure allows listening beyond loopback without a Secret.
+	Insecure bool
+
+	// Listener is used in place of Listen. The DB closes it, even if Open fails.
+	Listener net.Listener
+	// DialContext makes the connections to peers. Nil uses TCP.
+	DialContext func(ctx context.Context, network, addr string) (net.Conn, error)
+	// Logger is told what the node does. Nil discards it.
+	Logger *slog.Logger
+}
+
+const (
+	defaultMaxCells = 250_000
+	defaultHalfLife = 30 * time.Minute
+	// A lease is renewed on the heartbeat, so it must span several.
+	minLease = 300 * time.Millisecond
+	maxLease = time.Minute
+	maxFloor = 9
+)
+
+// withDefaults returns a copy of c with the blanks filled in, or every conflict
+// among its settings. The cluster layer has the defaults of those it stores.
+func (c Config) withDefaults() (Config, error) {
+	c.Join = slices.Clone(c.Join)
+	c.MaxCells = cmp.Or(c.MaxCells, defaultMaxCells)
+	c.HalfLife = cmp.Or(c.HalfLife, defaultHalfLife)
+	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
+
+	var errs []error
+	refuse := func(bad bool, why string) {
+		if bad {
+			errs = append(errs, fmt.Errorf("%w: %s", ErrInvalid, why))
+		}
+	}
+	hasPort := c.Listen != "" || c.Listener != nil
+	if c.Visitor {
+		refuse(c.Dir != "" || hasPort, "a visitor has no directory and no port")
+		refuse(len(c.Join) == 0, "a visitor needs members to join")
+	} else {
+		refuse(c.Dir == "", "no directory is given")
+		refuse(len(c.Join) > 0 && !hasPort, "a member that joins a cluster needs an address to listen on")
+	}
+	refuse(c.Listen != "" && c.Listener != nil, "both Listen and Listener are set")
+	refuse(c.Advertise != "" && !hasPort, "an address is advertised, but the node does not listen")
+	refuse(slices.Contains(c.Join, ""), "the join list has an empty address")
+	refuse(c.Floor < 0 || c.Floor > maxFloor, fmt.Sprintf("the floor is %d, and must be from 1 to %d", c.Floor, maxFloor))
+	refuse(c.Nests < 0 || c.Nests > ident.MaxNests, fmt.Sprintf("%d nests are asked for, and there can be 1 to %d", c.Nests, ident.MaxNests))
+	refuse(c.Lease != 0 && (c.Lease < minLease || c.Lease > maxLease), fmt.Sprintf("the lease is %v, and must be from %v to %v", c.Lease, minLease, maxLease))
+	refuse(c.ReplaceAfter < 0, fmt.Sprintf("replace-after is negative (%v)", c.ReplaceAfter))
+	refuse(c.MaxCells < 0, fmt.Sprintf("max-cells is negative (%d)", c.MaxCells))
+	refuse(c.HalfLife < 0, fmt.Sprintf("the half-life is negative (%v)", c.HalfLife))
+	return c, errors.Join(errs...)
+}
+
+// listen returns the node's listener, or nil if it has no port.
+func (c Config) listen(ctx context.Context) (net.Listener, error) {
+	l := c.Listener
+	if c.Listen != "" {
+		var err error
+		if l, err = new(net.ListenConfig).Listen(ctx, "tcp", c.Listen); err != nil {
+			return nil, fmt.Errorf("cannot listen on %s: %w", c.Listen, err)
+		}
+	}
+	if l == nil || c.Secret != "" || c.Insecure {
+		return l, nil
+	}
+	if addr, ok := l.Addr().(*net.TCPAddr); ok && !addr.IP.IsLoopback() {
+		_ = l.Close()
+		return nil, fmt.Errorf("%w: anyone who reaches %s could read and change everything; give the cluster a secret, or allow it as insecure", ErrInvalid, addr)
+	}
+	return l, nil
+}
+
+// DialConfig says which cluster Dial reaches, and with what rights.
+type DialConfig struct {
+	// Addrs lists members. They are tried in order, and the client moves on to
+	// the next when its node dies or cannot reach the others.
+	Addrs []string
+	// Token, from [NewToken], lets the client into a secured cluster.
+	Token string
+	// Secret does so too, and also allows changing the cluster.
+	Secret string
+	// DialContext makes the connections. Nil uses TCP.
+	DialContext func(ctx context.Context, network, addr string) (net.Conn, error)
+	// Logger is told of lost connections. Nil discards it.
+	Logger *slog.Logger
+}

@@ -1,0 +1,53 @@
+package kv
+
+import (
+	"github.com/pogokv/pogokv/kv/internal/cell"
+	"github.com/pogokv/pogokv/kv/internal/fault"
+)
+
+// Match these with errors.Is. They match across the network too.
+var (
+	// ErrNotFound means that the key is absent.
+	ErrNotFound = fault.ErrNotFound
+	// ErrConditionFailed means that a write's condition did not hold, so it
+	// changed nothing.
+	ErrConditionFailed = fault.ErrConditionFailed
+	// ErrConflict means that a transaction kept meeting others and gave up. It
+	// changed nothing.
+	ErrConflict = fault.ErrConflict
+	// ErrUnavailable means that the call was not applied and never will be, so
+	// it is safe to try again.
+	ErrUnavailable = fault.ErrUnavailable
+	// ErrUnknownOutcome means that a write was sent and no answer came. It may
+	// yet be applied, so repeat it only if applying it twice is harmless.
+	ErrUnknownOutcome = fault.ErrUnknownOutcome
+	// ErrTooLarge means that a key, a value or a transaction is past its limit.
+	ErrTooLarge = fault.ErrTooLarge
+	// ErrNoSpace means that the disk is full, or nearly. Reads and deletes go on
+	// for as long as they can.
+	ErrNoSpace = fault.ErrNoSpace
+	// ErrCorrupt means that stored data fails its checks.
+	ErrCorrupt = fault.ErrCorrupt
+	// ErrDenied means that the secret or token is missing, is wrong, or does not
+	// allow the call.
+	ErrDenied = fault.ErrDenied
+	// ErrClosed means that the DB was closed, or has stopped; see [DB.Err].
+	ErrClosed = fault.ErrClosed
+	// ErrInvalid means that an argument or a setting makes no sense.
+	ErrInvalid = fault.ErrInvalid
+	// ErrInUse means that another DB, in this process or another, has the
+	// directory open.
+	ErrInUse = fault.ErrInUse
+	// ErrNotInteger means that Add found a value that is not a counter.
+	ErrNotInteger = fault.ErrNotInteger
+	// ErrOverflow means that Add would have passed the range of an int64.
+	ErrOverflow = fault.ErrOverflow
+)
+
+// What is past these limits is refused at once with [ErrTooLarge].
+const (
+	MaxKeyBytes   = cell.MaxKey      // 4 KiB
+	MaxValueBytes = cell.MaxValue    // 8 MiB
+	MaxTxKeys     = cell.MaxTxnKeys  // 10,000 keys, read or written
+	MaxTxBytes    = cell.MaxTxnBytes // 16 MiB of keys and written values
+)

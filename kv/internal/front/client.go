@@ -1,0 +1,238 @@
+package front
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/pogokv/pogokv/kv/internal/cell"
+	"github.com/pogokv/pogokv/kv/internal/codec"
+	"github.com/pogokv/pogokv/kv/internal/fault"
+	"github.com/pogokv/pogokv/kv/internal/msg"
+	"github.com/pogokv/pogokv/kv/internal/retry"
+	"github.com/pogokv/pogokv/wire"
+)
+
+// A Client is the Service of a thin client.
+type Client struct {
+	links
+	buffers msg.Buffers
+}
+
+// Dial connects to the first of addrs that answers. Calls end with life. Of
+// options it sets Hello and Handler itself.
+func Dial(ctx, life context.Context, addrs []string, options wire.Options) (*Client, error) {
+	c := &Client{links: links{life: life, addrs: addrs, dialing: make(chan struct{}, 1), all: map[*wire.Conn]*link{}}}
+	options.Hello = func() wire.Hello { return wire.Hello{Role: wire.RoleWriter} }
+	options.Handler = &c.links
+	c.options = options
+	l, err := c.acquire(ctx)
+	if errors.Is(err, fault.ErrDenied) {
+		return nil, err
+	}
+	if err != nil {
+		return nil, fault.Unavailable(err)
+	}
+	l.release()
+	return c, nil
+}
+
+// Close closes the client's connections.
+func (c *Client) Close() { c.close() }
+
+// persist calls try with a link until it says that it is done. Otherwise try has
+// certainly changed nothing, and says why it failed.
+func (c *Client) persist(ctx context.Context, try func(*link) (done bool, err error)) error {
+	var backoff retry.Backoff
+	var cause error
+	ended := retry.Ended(ctx, c.life)
+	for ended == nil {
+		l, err := c.acquire(ctx)
+		done := errors.Is(err, fault.ErrDenied)
+		if err == nil {
+			done, err = try(l)
+			if errors.Is(err, fault.ErrUnavailable) && len(c.addrs) > 1 {
+				l.retire() // Perhaps it is only this node that is cut off.
+			}
+			l.release()
+		}
+		if done {
+			return err
+		}
+		cause, ended = err, backoff.Wait(ctx, c.life, nil)
+	}
+	if c.life.Err() != nil {
+		return context.Cause(c.life)
+	}
+	if cause != nil && !errors.Is(cause, ended) {
+		ended = fmt.Errorf("%w (%w)", cause, ended)
+	}
+	return fault.Unavailable(ended)
+}
+
+var (
+	errFull    = errors.New("the node has more calls than it can take")
+	errClosing = errors.New("the node is closing")
+)
+
+func (c *Client) call(ctx context.Context, q *request) (p response, err error) {
+	err = c.persist(ctx, func(l *link) (bool, error) {
+		q.timeout = nodeTime(ctx, l.conn)
+		w := c.buffers.Get()
+		q.write(w)
+		body, err := l.conn.Call(ctx, KindCall, w.B)
+		c.buffers.Put(w)
+		if err == nil {
+			r := codec.Reader{B: body}
+			p.read(&r, q)
+			err = r.Done()
+		}
+		switch {
+		case err != nil && q.changes() && !errors.Is(err, wire.ErrNotSent):
+			return true, fault.Unknown(errors.Join(err, context.Cause(c.life)))
+		case err != nil:
+			return false, err
+		case p.standing == full:
+			return false, errFull
+		case p.standing != taken:
+			l.retire()
+			return false, errClosing
+		case len(p.results) > 0 && errors.Is(p.results[0].Err, fault.ErrUnavailable) && len(c.addrs) > 1:
+			l.retire()
+		}
+		return true, p.err
+	})
+	return p, err
+}
+
+// nodeTime is how long the node may try: a little less than the caller waits, so
+// that it can still say that a write was not applied.
+func nodeTime(ctx context.Context, conn *wire.Conn) time.Duration {
+	deadline, ok := ctx.Deadline()
+	if !ok {
+		return 0
+	}
+	left := time.Until(deadline)
+	return max(left-min(left/10, 500*time.Millisecond)-conn.RTT(), left/2, 1)
+}
+
+// Peek implements Service. A thin client has nothing in memory.
+func (c *Client) Peek(string) (cell.Cell, bool) { return cell.Cell{}, false }
+
+// Read implements Service.
+func (c *Client) Read(ctx context.Context, keys []string, quorum bool) ([]cell.Cell, error) {
+	p, err := c.call(ctx, &request{verb: verbRead, keys: keys, quorum: quorum})
+	return p.cells, err
+}
+
+// Write implements Service.
+func (c *Client) Write(ctx context.Context, ops []cell.Op) []cell.Result {
+	p, err := c.call(ctx, &request{verb: verbWrite, ops: ops})
+	if err == nil {
+		return p.results
+	}
+	failed := cell.Result{Status: cell.Again, Err: err}
+	if errors.Is(err, fault.ErrUnknownOutcome) {
+		failed.Status = cell.Unknown
+	}
+	return slices.Repeat([]cell.Result{failed}, len(ops))
+}
+
+// Commit implements Service.
+func (c *Client) Commit(ctx context.Context, ops []cell.Op) ([]cell.Result, error) {
+	p, err := c.call(ctx, &request{verb: verbCommit, ops: ops})
+	return p.results, err
+}
+
+// Scan implements Service.
+func (c *Client) Scan(ctx context.Context, q cell.Query) (cell.Page, error) {
+	p, err := c.call(ctx, &request{verb: verbScan, query: q})
+	return p.page, err
+}
+
+var errStopped = errors.New("the consumer has stopped")
+
+// lostTime is how long a watch looks for another node before it gives up.
+const lostTime = 10 * time.Second
+
+// Watch implements Service. When its node dies or is cut off, it moves to the
+// next, and reports a reset.
+func (c *Client) Watch(ctx context.Context, keys cell.Range, yield func(cell.Event) bool) error {
+	var backoff retry.Backoff
+	told := false // The consumer has had an event.
+	for heard := time.Now(); ; {
+		l, err := c.acquire(ctx)
+		if err == nil {
+			first := true
+			err = watchOnce(ctx, l.conn, keys, func(e cell.Event) bool {
+				reset := first && told
+				first, told = false, true
+				return (!reset || yield(cell.Event{Kind: cell.EventReset})) && yield(e)
+			})
+			if !first {
+				heard, backoff = time.Now(), retry.Backoff{}
+			}
+			_, lost := errors.AsType[lostError](err)
+			cutOff := errors.Is(err, fault.ErrUnavailable)
+			if cutOff {
+				l.retire()
+			}
+			l.release()
+			if errors.Is(err, errStopped) {
+				return nil
+			}
+			if !lost && (!cutOff || len(c.addrs) == 1) && retry.Ended(ctx, c.life) == nil {
+				return err
+			}
+		}
+		if ended := retry.Ended(ctx, c.life); ended != nil {
+			return ended
+		}
+		if errors.Is(err, fault.ErrDenied) {
+			return err
+		}
+		if time.Since(heard) > lostTime || backoff.Wait(ctx, c.life, nil) != nil {
+			return cmp.Or(retry.Ended(ctx, c.life), fault.Unavailable(err))
+		}
+	}
+}
+
+func watchOnce(ctx context.Context, conn *wire.Conn, keys cell.Range, yield func(cell.Event) bool) error {
+	return converse(ctx, conn, kindWatch, func(w *codec.Writer) {
+		w.Text(keys.Start)
+		w.Text(keys.End)
+	}, func(frame *codec.Reader) error {
+		e := cell.Event{Kind: cell.EventKind(frame.Byte())}
+		if e.Read(frame); frame.Done() != nil || e.Kind < cell.EventPut || e.Kind > cell.EventReset {
+			return codec.ErrMalformed
+		}
+		if !yield(e) {
+			return errStopped
+		}
+		return nil
+	})
+}
+
+// Operate implements Service.
+func (c *Client) Operate(ctx context.Context, order Order, out io.Writer) error {
+	counted := &countingWriter{to: out}
+	return c.persist(ctx, func(l *link) (bool, error) {
+		err := Operate(ctx, l.conn, order, counted)
+		_, lost := errors.AsType[lostError](err)
+		return !lost || counted.written, err
+	})
+}
+
+type countingWriter struct {
+	to      io.Writer
+	written bool
+}
+
+func (w *countingWriter) Write(p []byte) (int, error) {
+	w.written = true
+	return w.to.Write(p)
+}

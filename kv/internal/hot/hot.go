@@ -1,0 +1,193 @@
+// Package hot holds the cells that a node may hand to a reader without asking
+// anyone: demand copies, and those of the nests that it keeps. A read takes one
+// of many locks, shared, and allocates nothing.
+//
+// It may import cell, clock and ident.
+package hot
+
+import (
+	"hash/maphash"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/pogokv/pogokv/kv/internal/cell"
+	"github.com/pogokv/pogokv/kv/internal/clock"
+	"github.com/pogokv/pogokv/kv/internal/ident"
+)
+
+// A Lease covers all the entries of one keeper's term, or one holder's epoch.
+// Its zero value has lapsed. One goroutine at a time may extend or end it.
+type Lease struct {
+	Nest       ident.Nest
+	mono, wall atomic.Int64
+}
+
+// Extend makes the lease last until end, if that is later.
+func (l *Lease) Extend(end clock.Instant) {
+	if int64(end.Mono) > l.mono.Load() {
+		l.wall.Store(end.Wall)
+		l.mono.Store(int64(end.Mono))
+	}
+}
+
+// End gives up the lease. It must not be extended afterwards.
+func (l *Lease) End() { l.mono.Store(0) }
+
+// Left returns how long the lease lasts from now. It is valid while positive.
+func (l *Lease) Left(now clock.Instant) time.Duration {
+	return now.Until(clock.Instant{Mono: time.Duration(l.mono.Load()), Wall: l.wall.Load()})
+}
+
+// An Entry is a cell under a lease. Only its count of reads ever changes.
+type Entry struct {
+	Key   string
+	Cell  cell.Cell
+	Lease *Lease
+	reads atomic.Int32
+}
+
+// maxReads is as high as an access counter goes. Past it, readers of a hot key
+// no longer write to its entry.
+const maxReads = 8
+
+// TakeReads returns how often the entry was read since the last call.
+func (e *Entry) TakeReads() int { return int(e.reads.Swap(0)) }
+
+func (e *Entry) size() int64 { return int64(len(e.Key) + len(e.Cell.Value) + 160) }
+
+const (
+	shardCount = 128
+	// maxTouched bounds a shard's list of entries read since the last Harvest.
+	// Reads of further entries are served and go uncounted.
+	maxTouched = 1024
+)
+
+type shard struct {
+	mu      sync.RWMutex
+	served  atomic.Uint64
+	entries map[string]*Entry
+	touched []*Entry
+	_       [64]byte // Keeps neighbours off this cache line.
+}
+
+// A Table is safe for concurrent use.
+type Table struct {
+	clock  *clock.Clock
+	seed   maphash.Seed
+	limit  int64
+	bytes  atomic.Int64
+	shards [shardCount]shard
+}
+
+// New returns a table that drops entries at random to stay near limit bytes.
+// With a limit of zero it drops none.
+func New(c *clock.Clock, limit int64) *Table {
+	return &Table{clock: c, seed: maphash.MakeSeed(), limit: limit}
+}
+
+func (t *Table) shard(key string) *shard {
+	return &t.shards[maphash.String(t.seed, key)%shardCount]
+}
+
+func (s *shard) find(key string) *Entry {
+	s.mu.RLock()
+	e := s.entries[key]
+	s.mu.RUnlock()
+	return e
+}
+
+// Find returns the entry at key, whatever the state of its lease, or nil.
+func (t *Table) Find(key string) *Entry { return t.shard(key).find(key) }
+
+// Read returns the cell at key if it may be served, and counts the read.
+func (t *Table) Read(key string) (cell.Cell, bool) {
+	s := t.shard(key)
+	e := s.find(key)
+	if e == nil {
+		return cell.Cell{}, false
+	}
+	// The value is taken first and the lease checked afterwards, so a pause
+	// between the two cannot let a stale value through.
+	if now := t.clock.Now(); e.Lease.Left(now) <= 0 || e.Cell.Overdue(now.Wall) {
+		return cell.Cell{}, false
+	}
+	s.served.Add(1)
+	if e.reads.Load() < maxReads && e.reads.Add(1) == 1 {
+		s.touch(e)
+	}
+	return e.Cell, true
+}
+
+func (s *shard) touch(e *Entry) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.touched) < maxTouched {
+		s.touched = append(s.touched, e)
+	} else {
+		e.reads.Store(0)
+	}
+}
+
+// Put adds e, in place of any entry at its key.
+func (t *Table) Put(e *Entry) {
+	s := t.shard(e.Key)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	t.removeLocked(s, e.Key)
+	if t.limit > 0 {
+		for key := range s.entries {
+			if t.bytes.Load()+e.size() <= t.limit {
+				break
+			}
+			t.removeLocked(s, key)
+		}
+		if t.bytes.Load()+e.size() > t.limit+t.limit/8 {
+			return
+		}
+	}
+	if s.entries == nil {
+		s.entries = map[string]*Entry{}
+	}
+	s.entries[e.Key] = e
+	t.bytes.Add(e.size())
+}
+
+// Remove drops the entry at key, and returns it or nil.
+func (t *Table) Remove(key string) *Entry {
+	s := t.shard(key)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return t.removeLocked(s, key)
+}
+
+func (t *Table) removeLocked(s *shard, key string) *Entry {
+	e := s.entries[key]
+	if e != nil {
+		delete(s.entries, key)
+		t.bytes.Add(-e.size())
+	}
+	return e
+}
+
+// Harvest calls fn, with no lock held, for the entries read since the last call.
+func (t *Table) Harvest(fn func([]*Entry)) {
+	for i := range t.shards {
+		s := &t.shards[i]
+		s.mu.Lock()
+		touched := s.touched
+		s.touched = nil
+		s.mu.Unlock()
+		if len(touched) > 0 {
+			fn(touched)
+		}
+	}
+}
+
+// Served counts the reads that the table has answered.
+func (t *Table) Served() (n uint64) {
+	for i := range t.shards {
+		n += t.shards[i].served.Load()
+	}
+	return n
+}

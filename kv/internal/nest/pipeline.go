@@ -1,0 +1,153 @@
+package nest
+
+import (
+	"github.com/pogokv/pogokv/kv/internal/codec"
+	"github.com/pogokv/pogokv/kv/internal/state"
+)
+
+// A pipeline carries a keeper's commands into the log:
+//
+//	gated    until every holder of its keys has confirmed, or been waited out
+//	queued   until the log is ready for more, when all are packed into an entry
+//	flight   until that entry is applied
+//
+// A command's keys are busy all the way, even if its caller has given up.
+type pipeline struct {
+	gated   map[string][]*proposal
+	queued  []*proposal
+	flight  [][]*proposal // By entry, oldest first.
+	pending int           // Proposals at any stage.
+	weight  int           // Their sizes, with what waits on a lock.
+}
+
+// maxEntry is where an entry stops taking further commands.
+const maxEntry = 1 << 20
+
+// A fate is what became of a proposal.
+type fate int
+
+const (
+	done    fate = iota // It was applied.
+	unsent              // It was never proposed.
+	inDoubt             // It was proposed, and the term ended.
+)
+
+type proposal struct {
+	data  []byte   // The command, encoded.
+	keys  []string // Those that it makes busy.
+	gates int      // How many of them still have holders.
+	done  func(state.Outcome, fate)
+	key   [1]string // Room for the usual single key.
+}
+
+// propose sends a command on its way, and calls done exactly once, later. It
+// keeps no memory of the command's.
+func (k *keeper) propose(c *state.Command, done func(state.Outcome, fate)) *proposal {
+	w := codec.Writer{B: make([]byte, 0, c.Size())}
+	c.Write(&w)
+	p := &proposal{data: w.B, done: done}
+	p.keys = p.key[:0]
+	k.pending++
+	k.weight += p.size()
+
+	now := k.now().Mono
+	for i := range c.Ops {
+		if op := &c.Ops[i]; op.Action.Changes() {
+			p.keys = append(p.keys, op.Key)
+			if !k.book.Begin(op.Key, now) {
+				k.gated[op.Key] = append(k.gated[op.Key], p)
+				p.gates++
+			}
+		}
+	}
+	if p.gates == 0 {
+		k.enqueue(p)
+	}
+	return p
+}
+
+func (p *proposal) size() int { return len(p.data) + 256 }
+
+// cleared lets through what waited for the holders of key.
+func (k *keeper) cleared(key string) {
+	for _, p := range k.gated[key] {
+		if p.gates--; p.gates == 0 {
+			k.enqueue(p)
+		}
+	}
+	delete(k.gated, key)
+}
+
+func (k *keeper) enqueue(p *proposal) {
+	if k.queued = append(k.queued, p); len(k.queued) == 1 {
+		k.group.Wake()
+	}
+}
+
+// drain packs what is queued into one entry.
+func (k *keeper) drain() []byte {
+	n, size := 0, 0
+	for n < len(k.queued) && (n == 0 || size+len(k.queued[n].data) <= maxEntry) {
+		size += len(k.queued[n].data)
+		n++
+	}
+	if n == 0 {
+		return nil
+	}
+	w := codec.Writer{B: make([]byte, 0, size+10)}
+	w.Int(k.now().Wall)
+	for _, p := range k.queued[:n] {
+		w.B = append(w.B, p.data...)
+	}
+	k.flight = append(k.flight, k.queued[:n:n])
+	if k.queued = k.queued[n:]; len(k.queued) == 0 {
+		k.queued = nil
+	}
+	return w.B
+}
+
+// finishEntry hands out the outcomes of the oldest entry in flight. Entries of
+// our own term are applied in the order in which they were drained.
+func (k *keeper) finishEntry(outcomes []state.Outcome) {
+	entry := k.flight[0]
+	k.flight[0] = nil
+	k.flight = k.flight[1:]
+	for i, p := range entry {
+		k.pending--
+		k.weight -= p.size()
+		// The refresh goes before the reply, so a writer's next read is local.
+		for _, key := range p.keys {
+			if k.book.End(key) {
+				k.settle(key)
+			}
+		}
+		p.done(outcomes[i], done)
+	}
+	if len(k.parked) > 0 {
+		for _, p := range entry {
+			for _, key := range p.keys {
+				k.unpark(key) // Reads wait for an overdue cell to go.
+			}
+		}
+	}
+}
+
+func (k *keeper) failProposals() {
+	p := k.pipeline
+	k.pipeline = pipeline{}
+	for _, entry := range p.flight {
+		for _, x := range entry {
+			x.done(state.Outcome{}, inDoubt)
+		}
+	}
+	for _, gated := range p.gated {
+		for _, x := range gated {
+			if x.gates--; x.gates == 0 {
+				p.queued = append(p.queued, x)
+			}
+		}
+	}
+	for _, x := range p.queued {
+		x.done(state.Outcome{}, unsent)
+	}
+}

@@ -1,0 +1,195 @@
+// Package node assembles a running node from its parts, connects them, and takes
+// them apart again in the right order. It has no logic of its own.
+//
+// It may import every other package under kv/internal, placement and wire.
+package node
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/pogokv/pogokv/kv/internal/ants"
+	"github.com/pogokv/pogokv/kv/internal/cell"
+	"github.com/pogokv/pogokv/kv/internal/clock"
+	"github.com/pogokv/pogokv/kv/internal/cluster"
+	"github.com/pogokv/pogokv/kv/internal/commit"
+	"github.com/pogokv/pogokv/kv/internal/fault"
+	"github.com/pogokv/pogokv/kv/internal/front"
+	"github.com/pogokv/pogokv/kv/internal/holder"
+	"github.com/pogokv/pogokv/kv/internal/hot"
+	"github.com/pogokv/pogokv/kv/internal/ident"
+	"github.com/pogokv/pogokv/kv/internal/msg"
+	"github.com/pogokv/pogokv/kv/internal/nest"
+	"github.com/pogokv/pogokv/kv/internal/replica"
+	"github.com/pogokv/pogokv/kv/internal/route"
+	"github.com/pogokv/pogokv/kv/internal/swarm"
+	"github.com/pogokv/pogokv/kv/internal/watch"
+	"github.com/pogokv/pogokv/placement"
+	"github.com/pogokv/pogokv/wire"
+)
+
+// keptBytes bounds the cache of the cells that a node keeps.
+const keptBytes = 48 << 20
+
+// Options describe a node.
+type Options struct {
+	// Cluster has all but Attach and Serving. Its Knobs are not nil.
+	Cluster      cluster.Options
+	Colony       placement.Params
+	PlacementOff bool
+	// Operate carries out an administrative order on this node.
+	Operate func(ctx context.Context, n *Node, order front.Order, out io.Writer) error
+}
+
+// A Node is a front.Service, most of which is its Router.
+type Node struct {
+	*route.Router
+	Options Options
+
+	watches     *watch.Hub
+	coordinator *commit.Coordinator
+	front       *front.Server
+	members     atomic.Pointer[map[ident.Node]nest.Member]
+
+	closing atomic.Bool
+	end     context.CancelCauseFunc
+	loops   sync.WaitGroup
+}
+
+// Start runs a node, and returns when it can serve.
+func Start(ctx context.Context, o Options) (*Node, error) {
+	n := &Node{Router: new(route.Router), Options: o}
+	n.Life, n.end = context.WithCancelCause(context.Background())
+	o.Cluster.Attach = n.attach
+	o.Cluster.Serving = func(g *replica.Group) bool { return g.Machine().(*nest.Nest).Serving() }
+	c, err := cluster.Start(ctx, o.Cluster)
+	if err != nil {
+		n.end(fault.ErrClosed)
+		n.wait()
+		return nil, err
+	}
+	s := &swarm.Swarm{Router: n.Router, Nest: n.Nest, Round: cmp.Or(o.Cluster.Knobs.Round, swarm.DefaultRound)}
+	n.loops.Go(func() { s.Run(n.Life) })
+	n.loops.Go(func() { s.Renew(n.Life) })
+	n.loops.Go(n.follow)
+	if err := c.WaitReady(ctx); err != nil {
+		return nil, errors.Join(err, n.Close())
+	}
+	return n, nil
+}
+
+// attach builds the parts, once the cluster's settings are known.
+func (n *Node) attach(c *cluster.Cluster) (wire.Handler, func(*replica.Group) replica.Machine) {
+	settings := c.Settings()
+	n.Cluster = c
+	n.Clock = cmp.Or(n.Options.Cluster.Knobs.Clock, clock.New(0))
+	n.Ants = ants.New(n.Options.Colony, n.Options.PlacementOff)
+	n.Holder = holder.New(n.Clock, n.Ants, settings.Nests)
+	n.Kept = hot.New(n.Clock, keptBytes)
+	n.Hints = route.NewHints(settings.Nests)
+	n.Buffers = new(msg.Buffers)
+	n.Local = func(q *msg.Request, reply func(msg.Reply)) { n.serve(self{n}, q, reply) }
+	n.watches = watch.NewHub(n.Router, func(s msg.Signal) { n.signal(self{n}, s) })
+	n.coordinator = commit.New(n.Router, n.Nest, c.Pass)
+	n.front = front.NewServer(n)
+	n.members.Store(new(map[ident.Node]nest.Member))
+
+	env := &nest.Env{
+		Self: c.Self(), Nests: settings.Nests, Lease: settings.Lease,
+		Clock: n.Clock, Ants: n.Ants, Hot: n.Kept,
+		LowOnSpace: func() bool { return c.Store().LowOnSpace() },
+		Member:     func(id ident.Node) nest.Member { return (*n.members.Load())[id] },
+		Arrived:    func(key string, in ident.Nest) { n.Hints.Learn(key, in) },
+		Inquire:    n.coordinator.Inquire,
+		Finish:     n.coordinator.Finish,
+	}
+	return handler{n}, func(g *replica.Group) replica.Machine { return nest.New(env, g) }
+}
+
+// follow keeps the keepers' picture of the members fresh, and ends the node's
+// life if the cluster layer stops by itself.
+func (n *Node) follow() {
+	ticker := time.NewTicker(500 * time.Millisecond)
+	defer ticker.Stop()
+	for {
+		changed := n.Cluster.Changed()
+		members := map[ident.Node]nest.Member{}
+		for _, m := range n.Cluster.View().Members {
+			members[m.ID] = nest.Member{Zone: m.Zone, LowOnSpace: m.LowOnSpace}
+		}
+		n.members.Store(&members)
+		select {
+		case <-changed:
+		case <-ticker.C:
+		case <-n.Life.Done():
+			return
+		case <-n.Cluster.Done():
+			n.end(fmt.Errorf("%w: %w", fault.ErrClosed, n.Cluster.Err()))
+			n.Holder.Close()
+			return
+		}
+	}
+}
+
+// Nest returns this node's replica of a nest, or nil.
+func (n *Node) Nest(id ident.Nest) *nest.Nest {
+	host := n.Cluster.Host()
+	if host == nil || int(id) >= n.Cluster.Settings().Nests {
+		return nil
+	}
+	g := host.Group(id)
+	if g == nil {
+		return nil
+	}
+	g.Lock()
+	defer g.Unlock()
+	machine, _ := g.Machine().(*nest.Nest)
+	return machine
+}
+
+// Watch implements front.Service.
+func (n *Node) Watch(ctx context.Context, keys cell.Range, yield func(cell.Event) bool) error {
+	return n.watches.Watch(ctx, keys, yield)
+}
+
+// Operate implements front.Service.
+func (n *Node) Operate(ctx context.Context, order front.Order, out io.Writer) error {
+	if n.Life.Err() != nil {
+		return context.Cause(n.Life)
+	}
+	ctx, cancel := n.within(ctx)
+	defer cancel()
+	err := n.Options.Operate(ctx, n, order, out)
+	if errors.Is(err, context.Canceled) && n.Life.Err() != nil {
+		return context.Cause(n.Life)
+	}
+	return err
+}
+
+// within returns a context that ends with ctx or with the node.
+func (n *Node) within(ctx context.Context) (context.Context, func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	stop := context.AfterFunc(n.Life, cancel)
+	return ctx, func() { stop(); cancel() }
+}
+
+// ServeClients serves thin clients on l, with full rights, until ctx or the node
+// ends.
+func (n *Node) ServeClients(ctx context.Context, l net.Listener) error {
+	ctx, cancel := n.within(ctx)
+	defer cancel()
+	return wire.Serve(ctx, l, wire.Options{
+		Hello: func() wire.Hello {
+			return wire.Hello{Role: wire.RoleMember, Cluster: n.Cluster.Settings().Cluster, Node: uint64(n.Cluster.Self())}
+		},
+		Handler: n.front,
+		Logger:  n.Options.Cluster.Logger,
+	}, func(*wire.Conn) {})
+}

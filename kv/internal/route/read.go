@@ -1,0 +1,212 @@
+package route
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/pogokv/pogokv/kv/internal/cell"
+	"github.com/pogokv/pogokv/kv/internal/ident"
+	"github.com/pogokv/pogokv/kv/internal/msg"
+)
+
+// readBytes is about how much one call reads, however many keys it names.
+const readBytes = cell.MaxValue
+
+// Peek returns the cell at key if this node may answer from memory.
+func (r *Router) Peek(key string) (cell.Cell, bool) {
+	if r.Holder.Len() > 0 {
+		if c, ok := r.Holder.Table.Read(key); ok {
+			return c, true
+		}
+	}
+	return r.Kept.Read(key)
+}
+
+// A lookup is the state of one call that reads keys.
+type lookup struct {
+	purpose msg.Purpose
+	quorum  bool
+	wants   []msg.Want
+	results []cell.Result // Nest says where each is asked for next.
+	remote  []bool        // Whether it has crossed the network.
+}
+
+func (r *Router) newLookup(keys []string, purpose msg.Purpose) lookup {
+	l := lookup{
+		purpose: purpose,
+		wants:   make([]msg.Want, len(keys)),
+		results: make([]cell.Result, len(keys)),
+		remote:  make([]bool, len(keys)),
+	}
+	for i, key := range keys {
+		l.wants[i].Key = key
+	}
+	return l
+}
+
+// Read reads keys for a user. It returns the cells of as many of the first ones
+// as make about 8 MiB, and at least one.
+func (r *Router) Read(ctx context.Context, keys []string, quorum bool) ([]cell.Cell, error) {
+	start := time.Now()
+	l := r.newLookup(keys, msg.ForUser)
+	l.quorum = quorum
+	pending := make([]int, 0, len(keys))
+	for i, key := range keys {
+		var ok bool
+		if !quorum && len(keys) > 1 { // A caller with one key has peeked.
+			l.results[i].Cell, ok = r.Peek(key)
+		}
+		if !ok {
+			l.results[i].Nest = r.Hints.Nest(key)
+			pending = append(pending, i)
+		}
+	}
+	cells, err := r.gather(ctx, &l, pending)
+	if err != nil {
+		r.Counters.Errors.Add(1)
+		return nil, err
+	}
+	local := 0
+	for _, i := range pending {
+		if !l.remote[i] && !quorum {
+			local++
+		}
+	}
+	r.Counters.Reads.Add(uint64(len(pending)))
+	r.Counters.LocalReads.Add(uint64(local))
+	r.Counters.ReadTime.Add(int64(time.Since(start)) * int64(len(pending)))
+	return cells, nil
+}
+
+// Inspect is Read for the node's own purposes, which are no demand.
+func (r *Router) Inspect(ctx context.Context, keys []string, quorum bool) ([]cell.Cell, error) {
+	l := r.newLookup(keys, msg.ForUpkeep)
+	l.quorum = quorum
+	for i, key := range keys {
+		l.results[i].Nest = r.Hints.Nest(key)
+	}
+	return r.gather(ctx, &l, count(len(keys)))
+}
+
+// gather completes a prefix of a lookup. Values that the first replies withheld
+// for their size are asked for again, as far as they fit.
+func (r *Router) gather(ctx context.Context, l *lookup, pending []int) ([]cell.Cell, error) {
+	if err := r.fetch(ctx, l, pending, readBytes, true); err != nil {
+		return nil, err
+	}
+	var withheld []int
+	n, size := 0, 0
+	for ; n < len(l.results); n++ {
+		res := &l.results[n]
+		if size += len(res.Value) + int(res.Number); n > 0 && size > readBytes {
+			break
+		}
+		if res.Status == cell.Withheld {
+			withheld = append(withheld, n)
+		}
+	}
+	if err := r.fetch(ctx, l, withheld, readBytes, false); err != nil {
+		return nil, err
+	}
+	cells := make([]cell.Cell, 0, n)
+	size = 0
+	for _, res := range l.results[:n] {
+		// Either has grown since its size was told. The first never is withheld.
+		if size += len(res.Value); res.Status == cell.Withheld || size > readBytes {
+			break
+		}
+		cells = append(cells, res.Cell)
+	}
+	return cells, nil
+}
+
+// fetch asks for the pending keys until each is found, absent or withheld. Each
+// nest may send budget bytes, or its share of them.
+func (r *Router) fetch(ctx context.Context, l *lookup, pending []int, budget int, share bool) error {
+	for t := r.begin(ctx); len(pending) > 0; {
+		if err := t.next(); err != nil {
+			return err
+		}
+		errands := split(pending, func(i int) ident.Nest { return l.results[i].Nest })
+		for _, e := range errands {
+			e.Verb, e.Purpose, e.Quorum, e.Budget = msg.Read, l.purpose, l.quorum, budget
+			if share {
+				e.Budget /= len(errands)
+			}
+			if e.at[0] == 0 {
+				e.Budget = budget
+			}
+			r.fillWants(l, e)
+		}
+		r.Exchange(ctx, errands, true)
+		pending = nil
+		for _, e := range errands {
+			if e.Answer.Verdict == msg.Rejected {
+				return e.Answer.Err
+			}
+			if e.Answer.Verdict != msg.Served {
+				pending = append(pending, e.at...)
+				t.stall(e)
+				continue
+			}
+			for j, i := range e.at {
+				switch res := e.Answer.Results[j]; res.Status {
+				case cell.Elsewhere:
+					l.results[i].Nest = r.Hints.Learn(l.wants[i].Key, res.Nest)
+				case cell.Again:
+					t.last = e // The keeper does the waiting.
+				default:
+					l.results[i], l.results[i].Nest = res, e.Nest
+					continue
+				}
+				pending = append(pending, i)
+			}
+		}
+		slices.Sort(pending)
+	}
+	return nil
+}
+
+// fillWants lists an errand's keys, each with this node's bid for a copy if it
+// is about to cross the network.
+func (r *Router) fillWants(l *lookup, e *Errand) {
+	remote := r.Cluster.Keeper(e.Nest) != r.Cluster.Self()
+	e.Wants = make([]msg.Want, len(e.at))
+	for j, i := range e.at {
+		if remote && !l.remote[i] {
+			l.remote[i] = true
+			if l.purpose == msg.ForUser && !l.quorum {
+				l.wants[i].Bid = r.Ants.Ask(l.wants[i].Key)
+			}
+		}
+		e.Wants[j] = l.wants[i]
+	}
+}
+
+// A Location is where a cell lives, and why.
+type Location struct {
+	Nest ident.Nest
+	msg.Description
+}
+
+// Locate finds a cell. It reports false if the key is absent.
+func (r *Router) Locate(ctx context.Context, key string) (Location, bool, error) {
+	nest := r.Hints.Nest(key)
+	for t := r.begin(ctx); ; {
+		if err := t.next(); err != nil {
+			return Location{}, false, err
+		}
+		q := msg.Request{Verb: msg.Describe, Nest: nest, Purpose: msg.ForUpkeep, Wants: []msg.Want{{Key: key}}}
+		answers, err := r.AskAll(ctx, []msg.Request{q})
+		if err != nil {
+			return Location{}, false, err
+		}
+		switch a := answers[0]; {
+		case a.Results[0].Status == cell.Elsewhere:
+			nest = r.Hints.Learn(key, a.Results[0].Nest)
+		case a.Description != nil:
+			return Location{nest, *a.Description}, a.Results[0].Status != cell.Absent, nil
+		}
+	}
+}

@@ -1,0 +1,272 @@
+// Package route takes a call to the keepers of its keys, and follows trails,
+// elections and back-pressure until it has an answer. It sends a write again only
+// after a reply that proves that it was not applied.
+//
+// It may import ants, cell, clock, cluster, codec, fault, holder, hot, ident,
+// msg, retry, state and wire.
+package route
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/pogokv/pogokv/kv/internal/ants"
+	"github.com/pogokv/pogokv/kv/internal/clock"
+	"github.com/pogokv/pogokv/kv/internal/cluster"
+	"github.com/pogokv/pogokv/kv/internal/codec"
+	"github.com/pogokv/pogokv/kv/internal/fault"
+	"github.com/pogokv/pogokv/kv/internal/holder"
+	"github.com/pogokv/pogokv/kv/internal/hot"
+	"github.com/pogokv/pogokv/kv/internal/ident"
+	"github.com/pogokv/pogokv/kv/internal/msg"
+	"github.com/pogokv/pogokv/kv/internal/retry"
+	"github.com/pogokv/pogokv/wire"
+)
+
+// A Router is safe for concurrent use once its fields are set.
+type Router struct {
+	Life    context.Context // Calls end with it.
+	Cluster *cluster.Cluster
+	Clock   *clock.Clock
+	Ants    *ants.Ants
+	Holder  *holder.Holder
+	Kept    *hot.Table
+	Hints   *Hints
+	Buffers *msg.Buffers
+	// Local serves a request for a nest that this node keeps.
+	Local func(q *msg.Request, reply func(msg.Reply))
+
+	Counters Counters
+}
+
+// An Answer is a reply, and the connection that brought it, if any did. A
+// request that could not be sent has the verdict NotKeeper, and one whose reply
+// did not come has InDoubt; Err then says why.
+type Answer struct {
+	msg.Reply
+	Conn *wire.Conn
+}
+
+var (
+	errNoKeeper = errors.New("has no keeper that can be reached; are most of its members up?")
+	errBusy     = errors.New("has more writes than it can take")
+	errLocked   = errors.New("has the key locked for a transaction or a move")
+	errDeposed  = errors.New("lost its keeper")
+)
+
+// why explains an answer that leaves its request undone.
+func (a *Answer) why(nest ident.Nest) error {
+	cause := errLocked
+	switch {
+	case a.Err != nil:
+		return fmt.Errorf("nest %d: %w", nest, a.Err)
+	case a.Verdict == msg.NotKeeper:
+		cause = errNoKeeper
+	case a.Verdict == msg.Busy:
+		cause = errBusy
+	case a.Verdict == msg.InDoubt:
+		cause = errDeposed
+	}
+	return fmt.Errorf("nest %d %w", nest, cause)
+}
+
+// Send sends q once, to keeper, and calls done once, maybe under a nest's lock
+// or on a connection's reader. Grants that ride on the reply are installed by
+// that reader, whether or not anyone still waits.
+func (r *Router) Send(keeper ident.Node, q *msg.Request, done func(Answer)) {
+	if keeper == r.Cluster.Self() {
+		r.Local(q, func(reply msg.Reply) { done(Answer{Reply: reply}) })
+		return
+	}
+	conn := r.Cluster.Conn(keeper)
+	if conn == nil {
+		done(Answer{Reply: msg.Reply{Verdict: msg.NotKeeper}})
+		return
+	}
+	var asked clock.Instant
+	switch {
+	case q.Verb == msg.Read || q.Verb == msg.Renew:
+		asked = r.Clock.Now()
+	case q.Verb == msg.Propose && q.Writer == r.Cluster.Self():
+		q.Yielded = r.Holder.Yield(q.Nest, q.Command.Ops)
+		r.Ants.Events(len(q.Command.Ops))
+	}
+	w := r.Buffers.Get()
+	q.Write(w)
+	err := conn.Go(msg.KindRequest, w.B, func(body []byte, err error) {
+		a := Answer{Conn: conn}
+		if err == nil {
+			reader := codec.Reader{B: body}
+			if a.Read(&reader); !a.Fits(q) {
+				reader.Fail()
+			}
+			if err = reader.Done(); err != nil {
+				_ = conn.Close() // It may have held a grant.
+			}
+		}
+		if err != nil {
+			a.Reply = msg.Reply{Verdict: msg.InDoubt, Err: err}
+		} else if q.Verb == msg.Read || q.Verb == msg.Renew {
+			r.Holder.Receive(msg.Remote{Conn: conn, Buffers: r.Buffers}, asked, q, &a.Reply)
+		}
+		done(a)
+	})
+	r.Buffers.Put(w)
+	if err != nil {
+		done(Answer{Reply: msg.Reply{Verdict: msg.NotKeeper, Err: err}})
+	}
+}
+
+// An Errand is one request on its way, and then its answer.
+type Errand struct {
+	msg.Request
+	Answer Answer
+
+	at       []int // The places in the call of the keys that it carries.
+	keeper   ident.Node
+	arriving Answer // Written by the sender's callback, until it signals.
+	waiting  bool
+}
+
+// Exchange sends each errand once, all in parallel, and waits for their answers.
+// If they are harmless to repeat, it stops waiting for a keeper that has been
+// replaced. An errand cannot be used again.
+func (r *Router) Exchange(ctx context.Context, errands []*Errand, repeatable bool) {
+	changed := r.Cluster.Changed()
+	arrived := make(chan *Errand, len(errands))
+	for _, e := range errands {
+		e.keeper, e.waiting = r.Cluster.Keeper(e.Nest), true
+		r.Send(e.keeper, &e.Request, func(a Answer) {
+			e.arriving = a
+			arrived <- e
+		})
+	}
+	if !repeatable {
+		changed = nil
+	}
+	left := len(errands)
+	abandon := func(err error, which func(*Errand) bool) {
+		for _, e := range errands {
+			if e.waiting && which(e) {
+				e.Answer.Verdict, e.Answer.Err, e.waiting = msg.InDoubt, err, false
+				left--
+			}
+		}
+	}
+	for left > 0 {
+		var e *Errand
+		select {
+		case e = <-arrived:
+		default:
+			select {
+			case e = <-arrived:
+			case <-changed:
+				changed = r.Cluster.Changed()
+				abandon(nil, func(e *Errand) bool { return r.Cluster.Keeper(e.Nest) != e.keeper })
+			case <-ctx.Done():
+				abandon(ctx.Err(), func(*Errand) bool { return true })
+			case <-r.Life.Done():
+				abandon(context.Cause(r.Life), func(*Errand) bool { return true })
+			}
+		}
+		if e != nil && e.waiting {
+			e.Answer, e.waiting = e.arriving, false
+			left--
+		}
+	}
+}
+
+// AskAll has every request served, trying each as often as it takes. They must
+// be harmless to repeat.
+func (r *Router) AskAll(ctx context.Context, requests []msg.Request) ([]Answer, error) {
+	answers := make([]Answer, len(requests))
+	pending := count(len(requests))
+	for t := r.begin(ctx); len(pending) > 0; {
+		if err := t.next(); err != nil {
+			return nil, err
+		}
+		errands := make([]*Errand, len(pending))
+		for j, i := range pending {
+			errands[j] = &Errand{Request: requests[i], at: pending[j : j+1]}
+		}
+		r.Exchange(ctx, errands, true)
+		pending = nil
+		for _, e := range errands {
+			switch e.Answer.Verdict {
+			case msg.Served:
+				answers[e.at[0]] = e.Answer
+			case msg.Rejected:
+				return nil, e.Answer.Err
+			default:
+				pending = append(pending, e.at[0])
+				t.stall(e)
+			}
+		}
+	}
+	return answers, nil
+}
+
+func count(n int) []int {
+	all := make([]int, n)
+	for i := range all {
+		all[i] = i
+	}
+	return all
+}
+
+// tries paces the waves of one call.
+type tries struct {
+	router  *Router
+	ctx     context.Context
+	backoff retry.Backoff
+	waves   int
+	stalled bool    // The last wave met something that takes time to pass.
+	last    *Errand // The latest errand that did.
+}
+
+// freeHops is how many waves follow trails with no wait between them.
+const freeHops = 6
+
+func (r *Router) begin(ctx context.Context) tries { return tries{router: r, ctx: ctx} }
+
+func (t *tries) stall(e *Errand) { t.stalled, t.last = true, e }
+
+// next returns when the next wave may go, or says why the call is unavailable.
+func (t *tries) next() error {
+	life := t.router.Life
+	err := retry.Ended(t.ctx, life)
+	if t.waves++; err == nil && (t.stalled || t.waves > freeHops) {
+		t.stalled = false
+		err = t.backoff.Wait(t.ctx, life, t.router.Cluster.Changed())
+	}
+	switch {
+	case err == nil:
+		return nil
+	case life.Err() != nil:
+		return context.Cause(life)
+	case t.last != nil && !errors.Is(t.last.Answer.Err, err):
+		err = fmt.Errorf("%w (%w)", t.last.Answer.why(t.last.Nest), err)
+	}
+	return fault.Unavailable(err)
+}
+
+// split sorts the pending places of a call into one errand for each nest.
+func split(pending []int, nestOf func(i int) ident.Nest) []*Errand {
+	errands := make([]*Errand, 0, min(len(pending), 16))
+	if len(pending) == 1 {
+		return append(errands, &Errand{Request: msg.Request{Nest: nestOf(pending[0])}, at: pending})
+	}
+	byNest := map[ident.Nest]*Errand{}
+	for _, i := range pending {
+		nest := nestOf(i)
+		e := byNest[nest]
+		if e == nil {
+			e = &Errand{Request: msg.Request{Nest: nest}}
+			byNest[nest] = e
+			errands = append(errands, e)
+		}
+		e.at = append(e.at, i)
+	}
+	return errands
+}

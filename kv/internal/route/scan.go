@@ -1,0 +1,94 @@
+package route
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/pogokv/pogokv/kv/internal/cell"
+	"github.com/pogokv/pogokv/kv/internal/ident"
+	"github.com/pogokv/pogokv/kv/internal/msg"
+)
+
+// Scan returns the next page of a range. Every nest lists the keys of which it
+// is home, so each is listed once wherever its cell goes meanwhile.
+func (r *Router) Scan(ctx context.Context, q cell.Query) (cell.Page, error) {
+	nests := r.Cluster.Settings().Nests
+	q.Limit = min(max(q.Limit, 1), cell.MaxPage)
+	share := q
+	share.Limit = min(q.Limit, q.Limit/nests*5/4+4)
+	requests := make([]msg.Request, nests)
+	for i := range requests {
+		requests[i] = msg.Request{Verb: msg.Scan, Nest: ident.Nest(i), Query: share, Budget: readBytes / 2 / nests}
+	}
+	answers, err := r.AskAll(ctx, requests)
+	if err != nil {
+		return cell.Page{}, err
+	}
+	page := merge(answers, q.Limit)
+	return page, r.complete(ctx, &page, q.KeysOnly)
+}
+
+// merge joins the nests' pages, as far as all of them have got.
+func merge(answers []Answer, limit int) (page cell.Page) {
+	for _, a := range answers {
+		if next := a.Page.Next; next != "" && (page.Next == "" || next < page.Next) {
+			page.Next = next
+		}
+	}
+	for _, a := range answers {
+		for _, item := range a.Page.Items {
+			if page.Next == "" || item.Key < page.Next {
+				page.Items = append(page.Items, item)
+			}
+		}
+	}
+	slices.SortFunc(page.Items, func(a, b cell.Item) int { return strings.Compare(a.Key, b.Key) })
+	if len(page.Items) > limit {
+		page.Items, page.Next = page.Items[:limit], page.Items[limit].Key
+	}
+	return page
+}
+
+// complete reads the items that their home could not give: those behind a trail
+// or a lock, and large ones. It ends the page early if they do not all fit.
+func (r *Router) complete(ctx context.Context, page *cell.Page, keysOnly bool) error {
+	var keys []string
+	var at []int
+	for i, item := range page.Items {
+		if item.Status != cell.OK {
+			keys, at = append(keys, item.Key), append(at, i)
+		}
+	}
+	if len(keys) == 0 {
+		return nil
+	}
+	l := r.newLookup(keys, msg.ForUpkeep)
+	for j, i := range at {
+		l.results[j].Nest = ident.Home(keys[j], r.Hints.nests)
+		if item := page.Items[i]; item.Status == cell.Elsewhere && int(item.Nest) < r.Hints.nests {
+			l.results[j].Nest = item.Nest
+		}
+	}
+	var cells []cell.Cell
+	var err error
+	if keysOnly {
+		err = r.fetch(ctx, &l, count(len(keys)), 0, false)
+		for _, res := range l.results {
+			cells = append(cells, cell.Cell{Version: res.Version, Expires: res.Expires})
+		}
+	} else {
+		cells, err = r.gather(ctx, &l, count(len(keys)))
+	}
+	if err != nil {
+		return err
+	}
+	for j, c := range cells {
+		page.Items[at[j]].Result = cell.Result{Cell: c}
+	}
+	if len(cells) < len(keys) {
+		page.Items, page.Next = page.Items[:at[len(cells)]], keys[len(cells)]
+	}
+	page.Items = slices.DeleteFunc(page.Items, func(item cell.Item) bool { return item.Version == 0 })
+	return nil
+}

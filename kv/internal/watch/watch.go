@@ -1,0 +1,198 @@
+package watch
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/pogokv/pogokv/kv/internal/cell"
+	"github.com/pogokv/pogokv/kv/internal/fault"
+	"github.com/pogokv/pogokv/kv/internal/ident"
+	"github.com/pogokv/pogokv/kv/internal/msg"
+	"github.com/pogokv/pogokv/kv/internal/retry"
+	"github.com/pogokv/pogokv/kv/internal/route"
+)
+
+// stepTime is how long a watch waits to subscribe, or for one read, before it
+// says that it is cut off. It spans an election and a new keeper's wait.
+const stepTime = 10 * time.Second
+
+var (
+	errBroken  = errors.New("changes may have been missed")
+	errStopped = errors.New("the consumer has stopped")
+)
+
+// Watch reports the state of keys and its changes, until yield returns false.
+func (h *Hub) Watch(ctx context.Context, keys cell.Range, yield func(cell.Event) bool) error {
+	for again := false; ; again = true {
+		w := watch{Hub: h, ctx: ctx, keys: keys, yield: yield, told: map[string]uint64{}}
+		err := w.run(again)
+		switch {
+		case errors.Is(err, errStopped):
+			return nil
+		case retry.Ended(ctx, h.router.Life) != nil:
+			return retry.Ended(ctx, h.router.Life)
+		case !errors.Is(err, errBroken):
+			return err
+		}
+	}
+}
+
+// A watch is one subscription, from its listing to its end.
+type watch struct {
+	*Hub
+	ctx   context.Context
+	keys  cell.Range
+	yield func(cell.Event) bool
+
+	// told has the version last delivered of each present key, unless they are
+	// too many. Then an unlisted key is delivered whether it differs or not.
+	told      map[string]uint64
+	toldBytes int
+	partial   bool
+}
+
+const maxTold = 16 << 20
+
+func (w *watch) run(reset bool) error {
+	id, in := w.open()
+	defer w.close(id)
+	end, err := w.subscribe(id, in)
+	defer end()
+	if err == nil && reset {
+		err = w.emit(cell.Event{Kind: cell.EventReset})
+	}
+	if err == nil {
+		err = w.list()
+	}
+	for err == nil {
+		select {
+		case <-in.wake:
+		case <-w.ctx.Done():
+			return w.ctx.Err()
+		case <-w.router.Life.Done():
+			return context.Cause(w.router.Life)
+		}
+		changed, broken := in.take()
+		if broken {
+			return errBroken
+		}
+		err = w.reread(changed)
+	}
+	return err
+}
+
+// step bounds one exchange with the cluster. Its deadline is not the caller's,
+// so the error does not claim to be.
+func (w *watch) step(fn func(ctx context.Context) error) error {
+	ctx, cancel := context.WithTimeout(w.ctx, stepTime+w.router.Cluster.Settings().Lease)
+	defer cancel()
+	err := fn(ctx)
+	if err != nil && ctx.Err() != nil {
+		return fault.Unavailable(errors.New("the watch is cut off from the cluster: " + err.Error()))
+	}
+	return err
+}
+
+// subscribe asks every nest for signals, since a cell may move to any. It
+// returns the function that ends the subscription.
+func (w *watch) subscribe(id uint64, in *inbox) (end func(), err error) {
+	requests := make([]msg.Request, w.router.Cluster.Settings().Nests)
+	for i := range requests {
+		requests[i] = msg.Request{Verb: msg.Subscribe, Nest: ident.Nest(i), Watch: id, Query: cell.Query{Range: w.keys}}
+	}
+	var answers []route.Answer
+	err = w.step(func(ctx context.Context) (err error) {
+		answers, err = w.router.AskAll(ctx, requests)
+		return err
+	})
+	var stops []func() bool
+	for _, a := range answers {
+		if a.Conn != nil {
+			stops = append(stops, context.AfterFunc(a.Conn.Context(), func() { in.add("") }))
+		}
+	}
+	return func() {
+		for _, stop := range stops {
+			stop()
+		}
+		// After a failure, other nodes learn it when they next signal.
+		for i := range requests {
+			s := msg.Signal{ToKeeper: true, Nest: ident.Nest(i), Watch: id}
+			if i < len(answers) && answers[i].Conn != nil {
+				msg.Remote{Conn: answers[i].Conn, Buffers: w.router.Buffers}.Signal(s)
+			} else {
+				w.unsubscribe(s)
+			}
+		}
+	}, err
+}
+
+// list delivers the present state.
+func (w *watch) list() error {
+	for q := (cell.Query{Range: w.keys, Limit: 1024}); ; {
+		var page cell.Page
+		err := w.step(func(ctx context.Context) (err error) {
+			page, err = w.router.Scan(ctx, q)
+			return err
+		})
+		for i := 0; err == nil && i < len(page.Items); i++ {
+			err = w.deliver(page.Items[i].Key, page.Items[i].Cell)
+		}
+		if err != nil {
+			return err
+		}
+		if q.Start = page.Next; q.Start == "" {
+			return w.emit(cell.Event{Kind: cell.EventSynced})
+		}
+	}
+}
+
+func (w *watch) reread(keys []string) error {
+	for len(keys) > 0 {
+		var cells []cell.Cell
+		err := w.step(func(ctx context.Context) (err error) {
+			cells, err = w.router.Inspect(ctx, keys[:min(len(keys), 512)], false)
+			return err
+		})
+		for i := 0; err == nil && i < len(cells); i++ {
+			err = w.deliver(keys[i], cells[i])
+		}
+		if err != nil {
+			return err
+		}
+		keys = keys[len(cells):]
+	}
+	return nil
+}
+
+// deliver reports the state of key, if it differs from what was last told.
+func (w *watch) deliver(key string, c cell.Cell) error {
+	last, listed := w.told[key]
+	if last == c.Version && (listed || !w.partial) {
+		return nil
+	}
+	e := cell.Event{Kind: cell.EventPut, Item: cell.Item{Key: key, Result: cell.Result{Cell: c}}}
+	switch size := len(key) + 48; {
+	case c.Version == 0:
+		e.Kind = cell.EventDelete
+		if delete(w.told, key); listed {
+			w.toldBytes -= size
+		}
+	case listed:
+		w.told[key] = c.Version
+	case w.toldBytes < maxTold:
+		w.told[key] = c.Version
+		w.toldBytes += size
+	default:
+		w.partial = true
+	}
+	return w.emit(e)
+}
+
+func (w *watch) emit(e cell.Event) error {
+	if !w.yield(e) {
+		return errStopped
+	}
+	return nil
+}

@@ -1,0 +1,107 @@
+package kv
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"slices"
+
+	"github.com/pogokv/pogokv/kv/internal/cluster"
+	"github.com/pogokv/pogokv/kv/internal/front"
+	"github.com/pogokv/pogokv/kv/internal/knobs"
+	"github.com/pogokv/pogokv/kv/internal/node"
+	"github.com/pogokv/pogokv/placement"
+	"github.com/pogokv/pogokv/wire"
+)
+
+// maxCopyBytes bounds the keys and values of a node's demand copies.
+const maxCopyBytes = 256 << 20
+
+// Open starts a node, and returns when it can serve: it has caught up, and
+// another member may now be stopped. A member waits for its cluster until ctx
+// ends. ctx bounds only the opening; the node runs until [DB.Close].
+func Open(ctx context.Context, cfg Config) (*DB, error) {
+	cfg, err := cfg.withDefaults()
+	var identity *wire.Identity
+	if err == nil {
+		identity, err = newIdentity(cfg.Secret, "")
+	}
+	if err != nil {
+		if cfg.Listener != nil {
+			_ = cfg.Listener.Close()
+		}
+		return nil, err
+	}
+	listener, err := cfg.listen(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if listener != nil {
+		cfg.Advertise = cmp.Or(cfg.Advertise, listener.Addr().String())
+	}
+	n, err := node.Start(ctx, node.Options{
+		Cluster: cluster.Options{
+			Dir: cfg.Dir, Visitor: cfg.Visitor, Name: cfg.Name, Zone: cfg.Zone,
+			Advertise: cfg.Advertise, Listener: listener, Join: cfg.Join,
+			Floor: cfg.Floor, Nests: cfg.Nests, Lease: cfg.Lease, ReplaceAfter: cfg.ReplaceAfter,
+			Identity: identity, DialContext: cfg.DialContext, Logger: cfg.Logger, Knobs: knobs.From(ctx),
+		},
+		Colony:       placement.Params{MaxCells: cfg.MaxCells, MaxCopyBytes: maxCopyBytes, HalfLife: cfg.HalfLife},
+		PlacementOff: cfg.DisablePlacement,
+		Operate:      operate,
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &DB{service: n, node: n, identity: identity, life: n.Life, release: n.Close}, nil
+}
+
+// Dial returns a thin client: the node that it reaches does the work, and is the
+// one whose demand counts. It fails with [ErrUnavailable] if no address answers.
+// Later it reconnects by itself.
+func Dial(ctx context.Context, cfg DialConfig) (*DB, error) {
+	if len(cfg.Addrs) == 0 || slices.Contains(cfg.Addrs, "") {
+		return nil, fmt.Errorf("%w: an address to dial is missing", ErrInvalid)
+	}
+	identity, err := newIdentity(cfg.Secret, cfg.Token)
+	if err != nil {
+		return nil, err
+	}
+	life, end := context.WithCancelCause(context.Background())
+	client, err := front.Dial(ctx, life, slices.Clone(cfg.Addrs), wire.Options{
+		Identity: identity, DialContext: cfg.DialContext,
+		Logger: cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)),
+	})
+	if err != nil {
+		end(ErrClosed)
+		return nil, err
+	}
+	return &DB{service: client, life: life, release: func() error {
+		end(ErrClosed)
+		client.Close()
+		return nil
+	}}, nil
+}
+
+// Addr returns the address at which others reach this node. It is empty for one
+// with no port, and for a thin client.
+func (db *DB) Addr() string {
+	if db.node == nil {
+		return ""
+	}
+	return db.node.Options.Cluster.Advertise
+}
+
+// ServeClients lets thin clients use this node through l, until ctx ends or the
+// DB does. It closes l. There is no TLS and no token: whoever can connect has
+// every right, so use it with something like a Unix socket that only the owner
+// can open.
+func (db *DB) ServeClients(ctx context.Context, l net.Listener) error {
+	if db.node == nil {
+		return errors.Join(fmt.Errorf("%w: a thin client serves no others", ErrInvalid), l.Close())
+	}
+	return db.node.ServeClients(ctx, l)
+}

@@ -1,0 +1,56 @@
+package kv
+
+import (
+	"context"
+	"iter"
+
+	"github.com/pogokv/pogokv/kv/internal/cell"
+)
+
+// An EventKind says what a watch has to tell.
+type EventKind string
+
+// The kinds of [Event].
+const (
+	// EventPut gives a key's present cell.
+	EventPut EventKind = "put"
+	// EventDelete says that a key was deleted or has expired. Only Cell.Key is set.
+	EventDelete EventKind = "delete"
+	// EventSynced ends the listing of the present state. Changes follow.
+	EventSynced EventKind = "synced"
+	// EventReset says that changes may have been missed. Forget what the watch
+	// has told so far: the present state and EventSynced follow again.
+	EventReset EventKind = "reset"
+)
+
+var eventKinds = [...]EventKind{
+	cell.EventPut: EventPut, cell.EventDelete: EventDelete,
+	cell.EventSynced: EventSynced, cell.EventReset: EventReset,
+}
+
+// An Event is one report of a watch.
+type Event struct {
+	Kind EventKind
+	Cell Cell
+}
+
+// Watch reports the present state of r as puts, then [EventSynced], and then
+// changes, until the loop stops or ctx ends. An error, that of ctx included, is
+// the last thing that it yields.
+//
+// A watch may skip a value that was soon replaced, but it never goes back and
+// never misses a key's latest state. There is no order between keys. It follows
+// its keys through moves and failovers, and a slow consumer holds up no writer:
+// where it cannot be sure to have seen everything, it reports [EventReset]. A
+// watch that is cut off from the cluster ends with [ErrUnavailable] within 20
+// seconds. In a range of more than about 200,000 keys, an event may be repeated.
+func (db *DB) Watch(ctx context.Context, r Range) iter.Seq2[Event, error] {
+	return func(yield func(Event, error) bool) {
+		err := db.service.Watch(ctx, r.bounded(), func(e cell.Event) bool {
+			return yield(Event{Kind: eventKinds[e.Kind], Cell: newCell(e.Key, e.Cell)}, nil)
+		})
+		if err != nil {
+			yield(Event{}, err)
+		}
+	}
+}
