@@ -1,0 +1,136 @@
+package redis
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/pogokv/pogokv/kv"
+	"github.com/pogokv/pogokv/kv/redis/internal/glob"
+)
+
+const (
+	serverName = "pogokv"
+	// redisVersion is the release whose commands we follow. Clients choose the
+	// options that they send by it.
+	redisVersion = "7.0.0"
+)
+
+// info asks no other node, so that a client's ready check passes at any time.
+func (c *conn) info(args [][]byte) error {
+	asked := map[string]bool{}
+	for _, name := range args[1:] {
+		asked[word(name)] = true
+	}
+	all := len(asked) == 0 || asked["all"] || asked["default"] || asked["everything"]
+	var sections []string
+	for _, s := range []struct{ title, fields string }{
+		{"Server", fmt.Sprintf("redis_version:%s server_name:%s redis_mode:standalone uptime_in_seconds:%d",
+			redisVersion, serverName, time.Since(c.started)/time.Second)},
+		{"Clients", fmt.Sprintf("connected_clients:%d maxclients:%d blocked_clients:0", c.clients(), c.limits.clients)},
+		{"Memory", "maxmemory:0 maxmemory_policy:noeviction"},
+		{"Persistence", "loading:0 aof_enabled:1"},
+		{"Replication", "role:master connected_slaves:0"},
+		{"Cluster", "cluster_enabled:0"},
+	} {
+		if all || asked[strings.ToLower(s.title)] {
+			sections = append(sections, "# "+s.title+"\r\n"+strings.ReplaceAll(s.fields, " ", "\r\n")+"\r\n")
+		}
+	}
+	c.out.Verbatim(strings.Join(sections, "\r\n"))
+	return nil
+}
+
+func (c *conn) time([][]byte) error {
+	now := time.Now()
+	c.out.Array(2)
+	c.texts(strconv.FormatInt(now.Unix(), 10), strconv.Itoa(now.Nanosecond()/1000))
+	return nil
+}
+
+// config describes PogoKV as the settings under which Redis is most like it.
+func (c *conn) config(args [][]byte) error {
+	if word(args[1]) != "get" {
+		return unknownSubcommand(args, "GET")
+	}
+	if len(args) < 3 {
+		return wrongArity("config|get")
+	}
+	var found []string
+	for _, s := range []struct{ name, value string }{
+		{"appendfsync", "always"}, {"appendonly", "yes"}, {"databases", "1"},
+		{"maxclients", strconv.Itoa(c.limits.clients)}, {"maxmemory", "0"}, {"maxmemory-policy", "noeviction"},
+		{"proto-max-bulk-len", strconv.Itoa(kv.MaxValueBytes)}, {"save", ""}, {"timeout", "0"},
+	} {
+		if slices.ContainsFunc(args[2:], func(pattern []byte) bool { return glob.Match(word(pattern), s.name) }) {
+			found = append(found, s.name, s.value)
+		}
+	}
+	c.out.Map(len(found) / 2)
+	c.texts(found...)
+	return nil
+}
+
+// command has no DOCS: an error makes redis-cli use the help that it carries.
+func (c *conn) command(args [][]byte) error {
+	sub := "info"
+	if len(args) > 1 {
+		sub = word(args[1])
+	}
+	names := slices.Sorted(maps.Keys(c.commands))
+	switch {
+	case sub == "count" && len(args) == 2:
+		c.out.Int(int64(len(names)))
+	case sub == "list" && len(args) == 2:
+		c.out.Array(len(names))
+		c.texts(names...)
+	case sub == "info":
+		if len(args) > 2 {
+			names = names[:0]
+			for _, name := range args[2:] {
+				names = append(names, word(name))
+			}
+		}
+		c.out.Array(len(names))
+		for _, name := range names {
+			c.describe(c.commands[name])
+		}
+	default:
+		return unknownSubcommand(args, "COUNT, INFO and LIST")
+	}
+	return nil
+}
+
+func (c *conn) describe(cmd *command) {
+	if cmd == nil {
+		c.out.Null()
+		return
+	}
+	c.out.Array(10)
+	c.out.Text(cmd.name)
+	c.out.Int(int64(cmd.arity))
+	switch {
+	case cmd.is(writes):
+		c.out.Array(1)
+		c.out.Status("write")
+	case cmd.apply != nil:
+		c.out.Array(1)
+		c.out.Status("readonly")
+	default:
+		c.out.Array(0)
+	}
+	first := min(cmd.keys.step, 1)
+	last := first
+	if cmd.keys.many {
+		last = -1
+	}
+	for _, n := range []int{first, last, cmd.keys.step} {
+		c.out.Int(int64(n))
+	}
+	for range 4 { // Categories, tips, key specifications and subcommands.
+		c.out.Array(0)
+	}
+}
