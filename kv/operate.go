@@ -1,15 +1,141 @@
 package kv
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
+	"strconv"
 
+	"github.com/pogokv/pogokv/kv/internal/fault"
 	"github.com/pogokv/pogokv/kv/internal/front"
+	"github.com/pogokv/pogokv/kv/internal/ident"
 	"github.com/pogokv/pogokv/kv/internal/node"
 )
 
+// The orders that a DB gives to its node, and that node to the members. Their
+// arguments are plain bytes, and their answers JSON.
+const (
+	verbStatus  = "status"
+	verbWhere   = "where"
+	verbCheck   = "check"
+	verbBackup  = "backup"
+	verbFloor   = "floor"
+	verbRemove  = "remove"
+	verbCompact = "compact"
+
+	verbOwnStatus  = "own-status"
+	verbOwnCompact = "own-compact"
+)
+
 // operate carries out an administrative order on this node.
-func operate(_ context.Context, _ *node.Node, order front.Order, _ io.Writer) error {
-	return fmt.Errorf("%w: this node does not know the operation %q", ErrInvalid, order.Verb)
+func operate(ctx context.Context, n *node.Node, order front.Order, out io.Writer) error {
+	// Whoever may read every cell learns nothing more from these.
+	switch order.Verb {
+	case verbStatus:
+		return json.NewEncoder(out).Encode(status(ctx, n))
+	case verbWhere:
+		l, err := where(ctx, n, string(order.Args))
+		if err != nil {
+			return err
+		}
+		return json.NewEncoder(out).Encode(l)
+	}
+	if order.Rights < front.MayManage {
+		return fmt.Errorf("%w: %.40q takes the cluster's secret, and a token is not enough", ErrDenied, order.Verb)
+	}
+	switch order.Verb {
+	case verbFloor:
+		floor, err := strconv.Atoi(string(order.Args))
+		if err != nil {
+			return fmt.Errorf("%w: the floor must be a number", ErrInvalid)
+		}
+		return n.Cluster.SetFloor(ctx, floor)
+	case verbRemove:
+		return n.Cluster.Remove(ctx, string(order.Args))
+	case verbCompact:
+		return compact(ctx, n)
+	}
+	if n.Cluster.Host() == nil {
+		return fault.Unavailable(errors.New("this node is a visitor, or is still starting"))
+	}
+	switch order.Verb {
+	case verbOwnStatus:
+		return json.NewEncoder(out).Encode(ownStatus(n))
+	case verbOwnCompact:
+		return n.Cluster.Store().Compact(ctx)
+	}
+	return fmt.Errorf("%w: this node does not know the operation %.40q", ErrInvalid, order.Verb)
+}
+
+// An operator is what takes orders: a DB's service, or a member.
+type operator func(context.Context, front.Order, io.Writer) error
+
+// member returns the operator that is the member id, as n reaches it.
+func member(n *node.Node, id ident.Node) operator {
+	return func(ctx context.Context, order front.Order, out io.Writer) error {
+		if id == n.Cluster.Self() {
+			return n.Operate(ctx, order, out)
+		}
+		conn := n.Cluster.Conn(id)
+		if conn == nil {
+			return fault.Unavailable(errors.New("it is down"))
+		}
+		return front.Operate(ctx, conn, order, out)
+	}
+}
+
+// newOrder returns an order from this process, whose rights only a server lowers.
+func newOrder(verb, args string) front.Order {
+	return front.Order{Verb: verb, Args: []byte(args), Rights: front.MayManage, Repeatable: verb != verbFloor && verb != verbRemove}
+}
+
+// ask gives an order whose answer is a T.
+func ask[T any](ctx context.Context, to operator, verb, args string) (answer T, err error) {
+	var out bytes.Buffer
+	if err = to(ctx, newOrder(verb, args), &out); err == nil {
+		err = json.Unmarshal(out.Bytes(), &answer)
+	}
+	return answer, err
+}
+
+// SetFloor changes how many members hold every cell. It returns when the change
+// is recorded; the cluster then follows by itself, as [DB.Status] shows. In a
+// secured cluster it takes the secret.
+func (db *DB) SetFloor(ctx context.Context, n int) error {
+	return db.service.Operate(ctx, newOrder(verbFloor, strconv.Itoa(n)), io.Discard)
+}
+
+// RemoveNode drains the member with this name, or forgets it if it is dead. It
+// returns when that is recorded. Once its replicas are rebuilt on the others, the
+// member stops and vanishes from [DB.Status]. It is refused if fewer members than
+// the floor would remain. In a secured cluster it takes the secret.
+func (db *DB) RemoveNode(ctx context.Context, name string) error {
+	if len(name) > MaxKeyBytes {
+		return fmt.Errorf("%w: no member has a name of %d bytes", ErrInvalid, len(name))
+	}
+	return db.service.Operate(ctx, newOrder(verbRemove, name), io.Discard)
+}
+
+// Compact gives unused disk space back, on one member after another, while the
+// cluster serves. Each needs room for a second copy of its live data. A member
+// that fails, or is down, is named in the error and does not hold up the rest.
+// In a secured cluster it takes the secret.
+func (db *DB) Compact(ctx context.Context) error {
+	return db.service.Operate(ctx, newOrder(verbCompact, ""), io.Discard)
+}
+
+func compact(ctx context.Context, n *node.Node) error {
+	var errs []error
+	for _, m := range n.Cluster.View().Members {
+		if err := member(n, m.ID)(ctx, newOrder(verbOwnCompact, ""), io.Discard); err != nil {
+			errs = append(errs, fmt.Errorf("compacting %s: %w", m.Name, err))
+		}
+		if len(errs) > 0 && ctx.Err() != nil {
+			break
+		}
+	}
+	return errors.Join(errs...)
 }

@@ -1,0 +1,51 @@
+package kv
+
+import (
+	"time"
+
+	"github.com/pogokv/pogokv/kv/internal/ants"
+	"github.com/pogokv/pogokv/kv/internal/node"
+)
+
+// Stats counts what one node has done since it was opened, its thin clients'
+// calls included.
+type Stats struct {
+	Reads        uint64 `json:"reads"`       // Keys read.
+	LocalReads   uint64 `json:"local_reads"` // Those that crossed no network.
+	Writes       uint64 `json:"writes"`      // Keys written.
+	Transactions uint64 `json:"transactions"`
+	Conflicts    uint64 `json:"conflicts"` // Runs of a transaction that met another.
+	Errors       uint64 `json:"errors"`
+
+	CopiesTaken   uint64 `json:"copies_taken"`
+	CopiesDropped uint64 `json:"copies_dropped"`
+	MovesIn       uint64 `json:"moves_in"` // Cells that came to a nest that this node keeps.
+	MovesOut      uint64 `json:"moves_out"`
+
+	// ReadTime and WriteTime are summed over keys. A read that is answered from
+	// memory counts as zero. In JSON they are nanoseconds.
+	ReadTime  time.Duration `json:"read_time"`
+	WriteTime time.Duration `json:"write_time"`
+}
+
+// Stats returns this node's counters. Those of a thin client are zero.
+func (db *DB) Stats() Stats {
+	if db.node == nil {
+		return Stats{}
+	}
+	return statsOf(db.node)
+}
+
+func statsOf(n *node.Node) Stats {
+	c, deeds := &n.Counters, n.Ants.Totals()
+	served := n.Kept.Served() + n.Holder.Table.Served()
+	local := c.LocalReads.Load() // Before Reads, which it must never exceed.
+	return Stats{
+		Reads: c.Reads.Load() + served, LocalReads: local + served,
+		Writes: c.Writes.Load(), Transactions: c.Transactions.Load(),
+		Conflicts: c.Conflicts.Load(), Errors: c.Errors.Load(),
+		CopiesTaken: deeds[ants.Copied], CopiesDropped: deeds[ants.Dropped],
+		MovesIn: deeds[ants.MovedIn], MovesOut: deeds[ants.MovedOut],
+		ReadTime: time.Duration(c.ReadTime.Load()), WriteTime: time.Duration(c.WriteTime.Load()),
+	}
+}
