@@ -95,6 +95,9 @@ func (r *jsonReader) readObject(line int) error {
 	r.text, r.cuts = append(r.text[:0], '{'), append(r.cuts[:0], 0)
 	var quoted, escaped bool
 	for depth := 1; depth > 0; {
+		if quoted && !escaped {
+			r.text = r.src.run(r.text, '\\')
+		}
 		b, err := r.src.next()
 		switch {
 		case errors.Is(err, io.EOF):

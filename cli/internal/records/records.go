@@ -124,6 +124,21 @@ func (s *source) next() (byte, error) {
 	return b, nil
 }
 
+// run appends to text the buffered bytes before the next quote, line break or
+// stop. It is next for long values, at a fraction of the cost.
+func (s *source) run(text []byte, stop byte) []byte {
+	window, _ := s.in.Peek(s.in.Buffered())
+	n := 0
+	for n < len(window) && window[n] != '"' && window[n] != '\n' && window[n] != '\r' && window[n] != stop {
+		n++
+	}
+	if n > 0 {
+		text, s.last = append(text, window[:n]...), window[n-1]
+		_, _ = s.in.Discard(n)
+	}
+	return text
+}
+
 // A role is what a column or a field is read as.
 type role int
 

@@ -53,6 +53,9 @@ func (s *splitter) row() ([][]byte, int, error) {
 func (s *splitter) split(line int) error {
 	s.text, s.ends = s.text[:0], s.ends[:0]
 	for state := atStart; ; {
+		if state == inPlain || state == inQuotes {
+			s.text = s.src.run(s.text, s.delimiter)
+		}
 		b, err := s.src.next()
 		ended := errors.Is(err, io.EOF)
 		switch {
