@@ -1,0 +1,93 @@
+package web
+
+import (
+	"fmt"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"strings"
+
+	"github.com/pogokv/pogokv/kv"
+)
+
+// admit decides whether a request may reach the data.
+func (h *handler) admit(w http.ResponseWriter, r *http.Request, writes bool) error {
+	if crossSite(r) {
+		return &refusal{http.StatusForbidden, "cross_site", "requests made by another site's page are refused"}
+	}
+	if h.db.Secured() {
+		return h.authorize(w, r, writes)
+	}
+	// Under TLS, a browser has already matched the name to our certificate.
+	if r.TLS == nil && !h.hosts.allows(r.Host) {
+		return &refusal{http.StatusForbidden, "bad_host", fmt.Sprintf(
+			"a port without a secret does not answer to the name %.100q, which another site could point at it; "+
+				"use its IP address or localhost, or give the cluster a secret", r.Host)}
+	}
+	return nil
+}
+
+// authorize checks the bearer token. Cookies and Basic credentials are not
+// taken, because a browser would attach them to other sites' requests.
+func (h *handler) authorize(w http.ResponseWriter, r *http.Request, writes bool) error {
+	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	if !strings.EqualFold(scheme, "Bearer") {
+		w.Header().Set("WWW-Authenticate", `Bearer realm="PogoKV"`)
+		return &refusal{http.StatusUnauthorized, "denied", "this cluster is secured; send a token in the header Authorization: Bearer TOKEN"}
+	}
+	access, err := h.db.Authorize(strings.TrimSpace(token))
+	if err != nil {
+		w.Header().Set("WWW-Authenticate", `Bearer realm="PogoKV", error="invalid_token"`)
+		return &refusal{http.StatusUnauthorized, "denied", "that is not a token of this cluster; make one from its secret with kv token"}
+	}
+	if writes && access != kv.ReadWrite {
+		return &refusal{http.StatusForbidden, "denied", "the token is read-only; a write needs a read-write one"}
+	}
+	return nil
+}
+
+// crossSite reports whether a browser made r for a page of another origin.
+// Unlike http.CrossOriginProtection it counts reads too.
+func crossSite(r *http.Request) bool {
+	if site := r.Header.Get("Sec-Fetch-Site"); site != "" {
+		return site != "same-origin" && site != "none"
+	}
+	// Browsers send that header only to HTTPS and loopback.
+	for _, name := range []string{"Origin", "Referer"} {
+		if from := r.Header.Get(name); from != "" {
+			if u, err := url.Parse(from); err != nil || !strings.EqualFold(u.Host, r.Host) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// A hostRule stops DNS rebinding, in which a site points its own name at our
+// port and so becomes its origin. The request then names that site as its Host,
+// so the rule allows only names that no stranger can register.
+type hostRule struct {
+	advertised string // The host by which peers know this node.
+	private    bool   // Names that only a private network resolves are allowed.
+}
+
+func newHostRule(advertised string, private bool) hostRule {
+	return hostRule{advertised: hostname(advertised), private: private}
+}
+
+func (rule hostRule) allows(host string) bool {
+	name := hostname(host)
+	if _, err := netip.ParseAddr(name); err == nil {
+		return true
+	}
+	under := func(domain string) bool { return strings.HasSuffix("."+name, "."+domain) }
+	if host == "" || under("localhost") || name != "" && name == rule.advertised {
+		return true
+	}
+	return rule.private && (!strings.Contains(name, ".") || under("internal") || under("local") || under("home.arpa"))
+}
+
+// hostname returns the name in host or host:port, in a form that compares.
+func hostname(host string) string {
+	return strings.ToLower(strings.TrimSuffix((&url.URL{Host: host}).Hostname(), "."))
+}

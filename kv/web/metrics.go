@@ -1,0 +1,133 @@
+package web
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/pogokv/pogokv/kv"
+)
+
+// statusTimeout is well inside Prometheus's default scrape timeout.
+const statusTimeout = 3 * time.Second
+
+// metrics holds what lasts from one scrape to the next. No label or value comes
+// from a key, a token or a request.
+type metrics struct {
+	db       *kv.DB
+	lasting  *prometheus.Registry
+	failures *prometheus.CounterVec
+}
+
+func newMetrics(db *kv.DB) *metrics {
+	m := &metrics{db: db, lasting: prometheus.NewRegistry()}
+	m.failures = prometheus.NewCounterVec(prometheus.CounterOpts{
+		Name: "pogokv_http_errors_total",
+		Help: "HTTP requests answered with an error, by its code.",
+	}, []string{"code"})
+	m.lasting.MustRegister(m.failures, collectors.NewGoCollector(),
+		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	return m
+}
+
+func (m *metrics) serve(w http.ResponseWriter, r *request) error {
+	ctx, cancel := context.WithTimeout(r.Context(), min(r.timeout, statusTimeout))
+	defer cancel()
+	var now samples
+	now.addStats(m.db.Stats())
+	// The counters are worth having even while the status is not to be had.
+	status, err := m.db.Status(ctx)
+	now.gauge("status_up", "1 if this scrape got the cluster's status, from which the other gauges come.", oneIf(err == nil))
+	if err == nil {
+		now.addStatus(status)
+	}
+	scrape := prometheus.NewRegistry()
+	if err := scrape.Register(now); err != nil {
+		return err
+	}
+	promhttp.HandlerFor(prometheus.Gatherers{m.lasting, scrape}, promhttp.HandlerOpts{}).ServeHTTP(w, r.Request)
+	return nil
+}
+
+// samples is a collector of the values of one moment.
+type samples []prometheus.Metric
+
+func (s samples) Describe(chan<- *prometheus.Desc) {}
+
+func (s samples) Collect(out chan<- prometheus.Metric) {
+	for _, m := range s {
+		out <- m
+	}
+}
+
+func (s *samples) add(kind prometheus.ValueType, name, help string, value float64, labels prometheus.Labels) {
+	desc := prometheus.NewDesc("pogokv_"+name, help, nil, labels)
+	m, err := prometheus.NewConstMetric(desc, kind, value)
+	if err != nil {
+		m = prometheus.NewInvalidMetric(desc, err)
+	}
+	*s = append(*s, m)
+}
+
+func (s *samples) counter(name, help string, value float64) {
+	s.add(prometheus.CounterValue, name+"_total", help, value, nil)
+}
+
+func (s *samples) gauge(name, help string, value float64) {
+	s.add(prometheus.GaugeValue, name, help, value, nil)
+}
+
+func (s *samples) addStats(st kv.Stats) {
+	s.counter("reads", "Keys read through this node.", float64(st.Reads))
+	s.counter("local_reads", "Reads answered without crossing the network.", float64(st.LocalReads))
+	s.counter("read_seconds", "Time spent on reads; those answered from memory count as zero.", st.ReadTime.Seconds())
+	s.counter("writes", "Keys written through this node.", float64(st.Writes))
+	s.counter("write_seconds", "Time spent on writes.", st.WriteTime.Seconds())
+	s.counter("transactions", "Transactions made through this node.", float64(st.Transactions))
+	s.counter("conflicts", "Runs of a transaction that met a conflict.", float64(st.Conflicts))
+	s.counter("errors", "Calls through this node that failed.", float64(st.Errors))
+	s.counter("copies_taken", "Demand copies that this node took.", float64(st.CopiesTaken))
+	s.counter("copies_dropped", "Demand copies that this node gave up.", float64(st.CopiesDropped))
+	s.counter("moves_in", "Cells that moved to this node.", float64(st.MovesIn))
+	s.counter("moves_out", "Cells that moved away from this node.", float64(st.MovesOut))
+}
+
+// addStatus adds the cluster as this node sees it, and the sizes of this node
+// alone, so that a sum over all nodes' ports counts nothing twice.
+func (s *samples) addStatus(status kv.Status) {
+	s.gauge("floor", "The least number of members that should hold each cell.", float64(status.Floor))
+	s.gauge("nests", "Nests in the cluster.", float64(status.Nests))
+	s.gauge("nests_below_floor", "Nests with fewer live replicas than the floor.", float64(status.BelowFloor))
+	s.gauge("problems", "Problems that the status lists.", float64(len(status.Problems)))
+	states := map[kv.NodeState]float64{kv.NodeUp: 0, kv.NodeDown: 0, kv.NodeLeaving: 0}
+	for _, n := range status.Nodes {
+		states[n.State]++
+		if n.Name != status.Self {
+			continue
+		}
+		s.gauge("cells", "Floor copies that this node holds.", float64(n.Cells))
+		s.gauge("copies", "Demand copies that this node holds.", float64(n.Copies))
+		s.gauge("slots", "Slots in use: demand copies, and cells kept away from home.", float64(n.Slots))
+		s.gauge("max_slots", "The most slots that this node may use.", float64(n.MaxSlots))
+		s.gauge("ants", "Ants in this node's colony.", float64(n.Ants))
+		s.gauge("food", "The greatest hunger that this node can feed.", n.Food)
+		s.gauge("nests_held", "Nests of which this node has a replica.", float64(n.Nests))
+		s.gauge("nests_kept", "Nests of which this node is the keeper.", float64(n.Keeps))
+		s.gauge("live_bytes", "Bytes of live data on this node.", float64(n.LiveBytes))
+		s.gauge("file_bytes", "Bytes that this node's files take.", float64(n.FileBytes))
+	}
+	for state, count := range states {
+		s.add(prometheus.GaugeValue, "members", "Members of the cluster, by state.", count, prometheus.Labels{"state": string(state)})
+	}
+}
+
+func oneIf(b bool) float64 {
+	if b {
+		return 1
+	}
+	return 0
+}

@@ -1,0 +1,29 @@
+// Requests to the port that served the page.
+
+const tokenItem = "pogokv-token";
+let token = "";
+
+// Storage throws where the browser blocks it. The token then lasts until a reload.
+try {
+  token = sessionStorage.getItem(tokenItem) ?? "";
+} catch {}
+
+export const hasToken = () => token !== "";
+
+export function setToken(text) {
+  token = text;
+  try {
+    sessionStorage.setItem(tokenItem, token);
+  } catch {}
+}
+
+// get returns the JSON at path, or throws an Error with the reply's status and code.
+export async function get(path) {
+  const response = await fetch(path, {
+    headers: token ? { Authorization: `Bearer ${token}` } : {},
+    signal: AbortSignal.timeout(12000),
+  });
+  if (response.ok) return response.json();
+  const body = await response.json().catch(() => ({}));
+  throw Object.assign(new Error(body.error ?? `HTTP status ${response.status}`), { status: response.status, code: body.code });
+}

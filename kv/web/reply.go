@@ -1,0 +1,95 @@
+package web
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"strconv"
+
+	"github.com/pogokv/pogokv/kv"
+)
+
+// A refusal is an error as the client gets it.
+type refusal struct {
+	status  int
+	Code    string `json:"code"`
+	Message string `json:"error"`
+}
+
+func (r *refusal) Error() string { return r.Message }
+
+func invalid(format string, args ...any) error {
+	return &refusal{http.StatusBadRequest, "invalid", fmt.Sprintf(format, args...)}
+}
+
+func unavailable(format string, args ...any) error {
+	return &refusal{http.StatusServiceUnavailable, "unavailable", fmt.Sprintf(format, args...)}
+}
+
+// refusalOf gives an error its status and code.
+func refusalOf(err error) *refusal {
+	if r, ok := errors.AsType[*refusal](err); ok {
+		return r
+	}
+	for _, kind := range []struct {
+		err    error
+		status int
+		code   string
+	}{
+		// First, because a write in doubt may match what cut it short as well, and
+		// those invite the client to send it again.
+		{kv.ErrUnknownOutcome, http.StatusGatewayTimeout, "unknown_outcome"},
+		{kv.ErrNotFound, http.StatusNotFound, "not_found"},
+		{kv.ErrConditionFailed, http.StatusPreconditionFailed, "condition_failed"},
+		{kv.ErrTooLarge, http.StatusRequestEntityTooLarge, "too_large"},
+		{kv.ErrInvalid, http.StatusBadRequest, "invalid"},
+		{kv.ErrDenied, http.StatusForbidden, "denied"},
+		{kv.ErrNoSpace, http.StatusInsufficientStorage, "no_space"},
+		{kv.ErrCorrupt, http.StatusInternalServerError, "corrupt"},
+		{kv.ErrUnavailable, http.StatusServiceUnavailable, "unavailable"},
+		{kv.ErrClosed, http.StatusServiceUnavailable, "unavailable"},
+		{context.DeadlineExceeded, http.StatusServiceUnavailable, "unavailable"},
+		{context.Canceled, http.StatusServiceUnavailable, "unavailable"},
+	} {
+		if errors.Is(err, kind.err) {
+			return &refusal{kind.status, kind.code, err.Error()}
+		}
+	}
+	return &refusal{http.StatusInternalServerError, "internal", err.Error()}
+}
+
+// fail answers a request with an error.
+func (h *handler) fail(w http.ResponseWriter, r *http.Request, err error) {
+	ref := refusalOf(err)
+	h.metrics.failures.WithLabelValues(ref.Code).Inc()
+	switch ref.status {
+	case http.StatusServiceUnavailable:
+		w.Header().Set("Retry-After", "1")
+	case http.StatusInternalServerError:
+		h.log.Error("HTTP request failed", "method", r.Method, "err", err)
+	}
+	if r.ContentLength != 0 {
+		// net/http would otherwise wait for the unread body before it answers.
+		w.Header().Set("Connection", "close")
+	}
+	_ = writeJSON(w, ref.status, ref) // Two strings always encode.
+}
+
+// writeJSON sends v. It fails only if v cannot be encoded, with nothing sent.
+func writeJSON[T any](w http.ResponseWriter, status int, v T) error {
+	body, err := json.Marshal(v)
+	if err != nil {
+		return fmt.Errorf("cannot encode the reply: %w", err)
+	}
+	writeBody(w, status, "application/json", append(body, '\n'))
+	return nil
+}
+
+func writeBody(w http.ResponseWriter, status int, contentType string, body []byte) {
+	w.Header().Set("Content-Type", contentType)
+	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
+	w.WriteHeader(status)
+	_, _ = w.Write(body) // A client that has gone cannot be told so.
+}

@@ -1,0 +1,129 @@
+// Package web serves a [kv.DB] over HTTP: its keys and values, its status,
+// Prometheus metrics, and a live page that shows the ants at work.
+//
+//	l, err := net.Listen("tcp", "127.0.0.1:7480")
+//	if err != nil {
+//		return err
+//	}
+//	return web.Serve(ctx, db, l, web.Options{})
+//
+// docs/http.md is the reference. The package uses only the public calls of kv,
+// and may import kv/internal/guard and the Prometheus client.
+package web
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/pogokv/pogokv/kv"
+	"github.com/pogokv/pogokv/kv/internal/guard"
+)
+
+// Options says how the port is protected. The zero value suits loopback.
+type Options struct {
+	// TLS holds the port's certificate. Nil serves plain HTTP.
+	TLS *tls.Config
+	// Insecure allows a port beyond loopback without a secret or a certificate,
+	// and lets clients reach it by the names of a private network.
+	Insecure bool
+	// Logger is told of failed connections and requests. Nil discards it.
+	Logger *slog.Logger
+}
+
+// Check reports whether [Serve] would agree to serve db at addr. Beyond
+// loopback that takes a secured db and TLS, or else Insecure.
+func (o Options) Check(db *kv.DB, addr net.Addr) error {
+	if t := o.TLS; t != nil && len(t.Certificates) == 0 && t.GetCertificate == nil && t.GetConfigForClient == nil {
+		return fmt.Errorf("%w: the TLS configuration of the HTTP port has no certificate", kv.ErrInvalid)
+	}
+	return guard.Check(addr, db.Secured(), o.TLS != nil, o.Insecure)
+}
+
+// limits bounds what clients can make the server hold.
+type limits struct {
+	connections int
+	header      time.Duration // To finish the TLS handshake, and to send a request's header.
+}
+
+const (
+	maxConnections = 1024
+	headerTimeout  = 10 * time.Second
+	// maxHeaderBytes has room for the longest prefix, escaped, and a cursor.
+	maxHeaderBytes = 32 << 10
+	// transferTimeout passes the largest value at about 1 Mbit/s.
+	transferTimeout = time.Minute
+	idleTimeout     = time.Minute
+	// shutdownGrace is how long requests in flight may go on once Serve is ended.
+	shutdownGrace = time.Second
+)
+
+// Serve answers HTTP requests on l until ctx ends, when it returns nil, or db
+// stops, when it returns [kv.DB.Err]. By then it has closed l and every
+// connection. It does not close db.
+//
+// Tokens are checked only if db is [kv.DB.Secured], which a thin client never
+// is: whoever reaches its port has its rights.
+func Serve(ctx context.Context, db *kv.DB, l net.Listener, o Options) error {
+	return serve(ctx, db, l, o, limits{connections: maxConnections, header: headerTimeout})
+}
+
+func serve(ctx context.Context, db *kv.DB, l net.Listener, o Options, lim limits) error {
+	if err := o.Check(db, l.Addr()); err != nil {
+		_ = l.Close()
+		return err
+	}
+	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
+	if o.TLS != nil {
+		// With HTTP/1.1 alone, the limit on connections is one on requests too.
+		config := o.TLS.Clone()
+		config.NextProtos = []string{"http/1.1"}
+		l = tls.NewListener(l, config)
+	}
+	requests, abandon := context.WithCancel(context.WithoutCancel(ctx))
+	defer abandon()
+	conns := &connections{limit: int64(lim.connections)}
+	srv := &http.Server{
+		Handler:                      newHandler(db, o),
+		DisableGeneralOptionsHandler: true,
+		Protocols:                    new(http.Protocols),
+		MaxHeaderBytes:               maxHeaderBytes,
+		ReadHeaderTimeout:            lim.header,
+		ReadTimeout:                  transferTimeout,
+		WriteTimeout:                 2*transferTimeout + maxCallTimeout,
+		IdleTimeout:                  idleTimeout,
+		BaseContext:                  func(net.Listener) context.Context { return requests },
+		ConnContext:                  conns.admit,
+		ConnState:                    conns.track,
+		ErrorLog:                     slog.NewLogLogger(o.Logger.Handler(), slog.LevelWarn),
+	}
+	srv.Protocols.SetHTTP1(true)
+
+	var err, acceptErr error
+	accepting := make(chan struct{})
+	go func() {
+		defer close(accepting)
+		acceptErr = srv.Serve(l)
+	}()
+	select {
+	case <-ctx.Done():
+	case <-db.Done():
+		err = db.Err()
+	case <-accepting:
+		err = fmt.Errorf("cannot accept HTTP connections on %s: %w", l.Addr(), acceptErr)
+	}
+
+	grace, cancel := context.WithTimeout(requests, shutdownGrace)
+	defer cancel()
+	_ = srv.Shutdown(grace) // Close ends whatever is left.
+	abandon()
+	_ = srv.Close()
+	<-accepting
+	conns.running.Wait()
+	return err
+}
