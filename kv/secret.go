@@ -35,9 +35,9 @@ func NewToken(secret string, access Access) (string, error) {
 // Secured reports whether this is a node with a secret.
 func (db *DB) Secured() bool { return db.identity != nil }
 
-// Authorize says what a token, or the secret itself, allows on this node, or
-// returns [ErrDenied]. It is for servers built over a DB. Without a secret, no
-// token is valid.
+// Authorize says what a token allows on this node, or returns [ErrDenied]. It is
+// for servers built over a DB. The secret itself is no token, and on a node
+// without one no token is valid.
 func (db *DB) Authorize(token string) (Access, error) {
 	if db.identity == nil {
 		return "", fmt.Errorf("%w: this node has no secret to check a token against", ErrDenied)
