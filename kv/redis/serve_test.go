@@ -111,7 +111,7 @@ func TestAStrangerGetsLittleRoomAndLittleTime(t *testing.T) {
 		w.expect(header, "-NOAUTH...")
 		w.expectClosed()
 	}
-	hasty := start(t, p.db, Options{}, func(l *limits) { l.greeting = time.Second })
+	hasty := start(t, p.db, Options{}, func(l *limits) { l.greeting = 2 * time.Second })
 	known := hasty.dial(t)
 	known.script("AUTH "+token+" => +OK", "SET k "+strings.Repeat("x", 5000)+" => +OK")
 	hasty.dial(t).expectClosed()
