@@ -5,6 +5,7 @@ import { fromReport, keyButton } from "./keys.js";
 import { locate } from "./search.js";
 
 const rows = 9;
+const rowsForMoves = 4; // Copies are far more frequent, and would crowd moves out.
 const feed = byId("feed");
 let latest = [];
 
@@ -21,7 +22,10 @@ const row = (activity) => html("li", {},
 );
 
 export function drawFeed({ news }) {
-  latest = [...latest, ...news].slice(-rows);
+  const all = [...latest, ...news];
+  const kept = new Set(all.filter((activity) => activity.kind === "move").slice(-rowsForMoves));
+  for (const activity of all.toReversed()) if (kept.size < rows) kept.add(activity);
+  latest = all.filter((activity) => kept.has(activity));
   // A row that slid away under the pointer or the keyboard could not be picked.
   const held = (matchMedia("(hover: hover)").matches && feed.matches(":hover")) || feed.querySelector(":focus-visible");
   byId("feed-note").textContent = held ? "held while you point at it" : latest.length ? "each row names one of its keys" : "no copies or moves yet";

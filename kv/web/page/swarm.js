@@ -42,7 +42,7 @@ function drawDisc(node, { x, y, radius }, rates) {
   if (rates.copies > 0) {
     const ripple = svg("circle", { class: "ripple", r: radius + 4 });
     const side = x < 250 ? -1 : 1;
-    group.append(ripple, svg("text", { class: "taken", x: side * (radius + 24), y: 4 }, `+${count(Math.ceil(rates.copies))}/s`));
+    group.append(ripple, svg("text", { class: "taken", x: side * (radius + 30), y: 4 }, `+${count(Math.ceil(rates.copies))}/s`));
     if (!still.matches) ripple.animate({ opacity: [0.8, 0], transform: ["scale(1)", "scale(1.3)"] }, 950);
   }
   return group;
