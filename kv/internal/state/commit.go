@@ -28,6 +28,9 @@ func (s *State) examine(ops []cell.Op) (Outcome, []Record, error) {
 			if rec.Kind != Live {
 				res.Status = cell.Absent
 			}
+			if op.Action == cell.Fetch {
+				res.Cell = rec.Visible() // Only a move needs a tombstone's version.
+			}
 			if handed > 0 && handed+len(rec.Value) > handBack {
 				res = cell.Result{Status: cell.Withheld}
 			}

@@ -15,9 +15,10 @@ import (
 func (s *State) Scan(q cell.Query, budget int, now int64) (cell.Page, error) {
 	var page cell.Page
 	var bad error
+	room := budget
 	visits := 4*q.Limit + 64 // Guests count too, so that one page's work is bounded.
 	err := s.table.Range(Records, q.Start, q.End, func(key string, b []byte) bool {
-		if visits--; visits < 0 || budget <= 0 || len(page.Items) >= q.Limit {
+		if visits--; visits < 0 || room <= 0 || len(page.Items) >= q.Limit {
 			page.Next = key
 			return false
 		}
@@ -36,39 +37,51 @@ func (s *State) Scan(q cell.Query, budget int, now int64) (cell.Page, error) {
 			item.Status = cell.Locked
 		case q.KeysOnly:
 			item.Version, item.Expires = rec.Version, rec.Expires
-		case len(rec.Value) > budget:
+		case len(rec.Value) > room:
 			item.Status = cell.Withheld
 		default:
 			item.Cell = rec.Cell
 			item.Value = bytes.Clone(rec.Value)
 		}
-		budget -= len(key) + len(item.Value)
+		room -= len(key) + len(item.Value)
 		page.Items = append(page.Items, item)
 		return true
 	})
 	if err = errors.Join(err, bad); err != nil {
 		return cell.Page{}, err
 	}
-	s.addLockedAbsent(&page, q.Range)
+	s.addLockedAbsent(&page, q, budget)
 	return page, nil
 }
 
 // addLockedAbsent lists the keys that a transaction may already have created
-// elsewhere than in this replica's table.
-func (s *State) addLockedAbsent(page *cell.Page, r cell.Range) {
+// elsewhere than in this replica's table. If they make the page too long, it
+// ends earlier.
+func (s *State) addLockedAbsent(page *cell.Page, q cell.Query, budget int) {
 	if page.Next != "" {
-		r.End = page.Next
+		q.End = page.Next
 	}
+	byKey := func(a, b cell.Item) int { return strings.Compare(a.Key, b.Key) }
+	listed := len(page.Items)
 	for key := range s.locks {
-		if !r.Contains(key) || !s.IsHome(key) {
+		if !q.Contains(key) || !s.IsHome(key) {
 			continue
 		}
-		at, found := slices.BinarySearchFunc(page.Items, key, func(it cell.Item, key string) int {
-			return strings.Compare(it.Key, key)
-		})
-		if !found {
-			page.Items = slices.Insert(page.Items, at, cell.Item{Key: key, Result: cell.Result{Status: cell.Locked}})
+		item := cell.Item{Key: key, Result: cell.Result{Status: cell.Locked}}
+		if _, found := slices.BinarySearchFunc(page.Items[:listed], item, byKey); !found {
+			page.Items = append(page.Items, item)
 		}
+	}
+	if len(page.Items) == listed {
+		return
+	}
+	slices.SortFunc(page.Items, byKey)
+	for i, item := range page.Items {
+		if i >= q.Limit || budget <= 0 {
+			page.Items, page.Next = page.Items[:i], item.Key
+			return
+		}
+		budget -= len(item.Key) + len(item.Value)
 	}
 }
 
