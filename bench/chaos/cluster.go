@@ -1,0 +1,239 @@
+package chaos
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/pogokv/pogokv/bench/chaos/internal/fleet"
+	"github.com/pogokv/pogokv/bench/chaos/internal/history"
+	"github.com/pogokv/pogokv/bench/chaos/internal/proxy"
+	"github.com/pogokv/pogokv/kv"
+)
+
+// These settings make placement and repair eager.
+const (
+	maxCells     = 24
+	halfLife     = time.Second
+	replaceAfter = 2 * time.Second
+	visitors     = 2
+)
+
+// A cluster is the system under test. One goroutine changes its members.
+type cluster struct {
+	journal *journal
+	network *proxy.Network
+	fleet   *fleet.Fleet
+	lease   time.Duration
+	pollers *crew
+
+	mu     sync.Mutex
+	doors  []*door
+	counts map[*os.Process]kv.Stats // The latest word from each.
+}
+
+// A door is a way into the cluster: a visitor, or a thin client of one member.
+// That client bypasses the proxy, and so goes on asking a member that is cut off.
+type door struct {
+	name string
+	db   *kv.DB
+	node *fleet.Node // Nil for a visitor.
+}
+
+func startCluster(ctx context.Context, o Options, dir string, j *journal) (_ *cluster, err error) {
+	c := &cluster{journal: j, network: proxy.New(), counts: map[*os.Process]kv.Stats{}}
+	// With the longest, an election can be over before the old keeper's lease is.
+	c.lease = []time.Duration{time.Second, 500 * time.Millisecond, 1500 * time.Millisecond}[o.Seed%3]
+	c.fleet, err = fleet.New(fleet.Options{Binary: o.Binary, Dir: dir, Fronted: true, Exited: c.exited, Flags: []string{
+		"--nests", fmt.Sprint(o.Nodes + 3), "--lease", c.lease.String(), "--replace-after", replaceAfter.String(),
+		"--max-cells", fmt.Sprint(maxCells), "--half-life", halfLife.String(),
+	}})
+	if err != nil {
+		return nil, err
+	}
+	c.pollers = newCrew(ctx)
+	defer func() {
+		if err != nil {
+			c.close()
+		}
+	}()
+	j.tell("starting %d nodes with a lease of %v", o.Nodes, c.lease)
+	nodes := make([]*fleet.Node, o.Nodes)
+	for i := range nodes {
+		if nodes[i], err = c.fleet.Add(); err != nil {
+			return nil, err
+		}
+	}
+	if err := c.admit(ctx, nodes, nodes); err != nil {
+		return nil, err
+	}
+	for i := range visitors {
+		if err := c.visit(ctx, fmt.Sprintf("v%d", i+1)); err != nil {
+			return nil, err
+		}
+	}
+	return c, nil
+}
+
+func (c *cluster) close() {
+	c.pollers.stop()
+	doors := c.allDoors()
+	for _, d := range doors {
+		d.db.Close()
+	}
+	c.fleet.Close()
+	c.network.Close()
+}
+
+func (c *cluster) exited(n *fleet.Node, expected bool, how error) {
+	c.network.Down(n.Name)
+	if !expected {
+		c.journal.tell("%s has exited by itself", n.Name)
+		c.journal.violate(history.Violation{Check: "node exited", Detail: fmt.Sprintf("%s (%v): %s", n.Name, how, n.LastWords())})
+	}
+}
+
+func (c *cluster) start(nodes, list []*fleet.Node) error {
+	for _, n := range nodes {
+		if err := errors.Join(c.network.Up(n.Name, n.Advertise, n.Listen), n.Start(list)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// restart starts members again, and does not wait for them.
+func (c *cluster) restart(nodes ...*fleet.Node) error { return c.start(nodes, c.members()) }
+
+// admit starts new nodes, and opens a door to each when it is ready.
+func (c *cluster) admit(ctx context.Context, nodes, list []*fleet.Node) error {
+	if err := c.start(nodes, list); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	for _, n := range nodes {
+		if err := n.Ready(ctx); err != nil {
+			return blame("join", err)
+		}
+		db, err := kv.Dial(ctx, kv.DialConfig{Addrs: []string{n.Listen}})
+		if err != nil {
+			return blame("join", err)
+		}
+		d := &door{n.Name, db, n}
+		c.open(d)
+		c.pollers.Go(func() {
+			for db.Err() == nil && sleep(c.pollers.ctx, time.Second) {
+				c.count(c.pollers.ctx, d)
+			}
+		})
+	}
+	return nil
+}
+
+func (c *cluster) visit(ctx context.Context, name string) error {
+	config := kv.Config{Visitor: true, MaxCells: maxCells, HalfLife: halfLife, DialContext: c.network.Dialer(name)}
+	for _, n := range c.members() {
+		config.Join = append(config.Join, n.Advertise)
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	db, err := kv.Open(ctx, config)
+	if err == nil {
+		c.open(&door{name: name, db: db})
+	}
+	return err
+}
+
+func (c *cluster) open(d *door) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.doors = append(slices.Clip(c.doors), d)
+}
+
+// forget closes the door of a node that is no longer a member.
+func (c *cluster) forget(n *fleet.Node) {
+	c.mu.Lock()
+	i := slices.IndexFunc(c.doors, func(d *door) bool { return d.node == n })
+	gone := c.doors[i]
+	c.doors = slices.Concat(c.doors[:i], c.doors[i+1:])
+	c.mu.Unlock()
+	gone.db.Close()
+}
+
+// allDoors returns a list that never changes.
+func (c *cluster) allDoors() []*door {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.doors
+}
+
+func (c *cluster) memberDoors() []*door {
+	return slices.DeleteFunc(slices.Clone(c.allDoors()), func(d *door) bool { return d.node == nil })
+}
+
+func (c *cluster) members() (nodes []*fleet.Node) {
+	for _, d := range c.memberDoors() {
+		nodes = append(nodes, d.node)
+	}
+	return nodes
+}
+
+// count notes a member's counters, which start from zero with each process.
+func (c *cluster) count(ctx context.Context, d *door) {
+	c.journal.measureSkew()
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	process := d.node.Process()
+	status, _ := d.db.Status(ctx) // A member that is down has nothing to add.
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, n := range status.Nodes {
+		if n.Name == d.name && process == d.node.Process() && n.Stats.MovesIn >= c.counts[process].MovesIn {
+			c.counts[process] = n.Stats
+		}
+	}
+}
+
+func (c *cluster) totals() (moves, copies uint64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, stats := range c.counts {
+		moves, copies = moves+stats.MovesIn, copies+stats.CopiesTaken
+	}
+	for _, d := range c.doors {
+		copies += d.db.Stats().CopiesTaken
+	}
+	return moves, copies
+}
+
+// awaitWhole returns when every member lists just the members that we have, and
+// finds no problem. Then every nest has its floor, and any one may be destroyed.
+func (c *cluster) awaitWhole(ctx context.Context) error {
+	var died error
+	err := eventually(ctx, "floor", func(ctx context.Context) error {
+		doors := c.memberDoors()
+		for _, d := range doors {
+			if !d.node.Running() {
+				died = fmt.Errorf("the cluster cannot heal without %s", d.name)
+				return nil
+			}
+			status, err := d.db.Status(ctx)
+			switch {
+			case err != nil:
+				return fmt.Errorf("%s gives no status: %w", d.name, err)
+			case len(status.Problems) > 0 || status.BelowFloor > 0:
+				return fmt.Errorf("%s says: %s", d.name, strings.Join(status.Problems, " "))
+			case len(status.Nodes) != len(doors):
+				return fmt.Errorf("%s lists %d members, not %d", d.name, len(status.Nodes), len(doors))
+			}
+		}
+		return nil
+	})
+	return errors.Join(err, blame("floor", died))
+}

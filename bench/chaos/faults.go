@@ -1,0 +1,64 @@
+package chaos
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+)
+
+// A fault does its harm, and returns when it has stopped doing it.
+type fault struct {
+	name string
+	do   func(*nemesis, context.Context) error
+}
+
+// A nemesis deals one deck of faults, one at a time.
+type nemesis struct {
+	*cluster
+	dice
+	nodes int // The number of members to keep near.
+	// fair is held by a network fault while it lasts, and by a fault that needs
+	// the network to be good for a moment.
+	fair *sync.Mutex
+}
+
+// inflict deals faults of processes and of the network side by side, until the
+// time is up and the last has ended. It returns how many there were of each kind.
+func inflict(ctx context.Context, o Options, c *cluster, j *journal) (map[string]int, error) {
+	dealers := newCrew(ctx)
+	defer dealers.cancel()
+	timed, cancel := context.WithTimeout(dealers.ctx, o.Duration)
+	defer cancel()
+	var (
+		fair, mu sync.Mutex
+		counts   = map[string]int{}
+		failure  error
+	)
+	for i, deck := range [][]fault{processFaults(), networkFaults()} {
+		n := &nemesis{cluster: c, dice: newDice(o.Seed, -1-i), nodes: o.Nodes, fair: &fair}
+		dealers.Go(func() {
+			for next := 0; sleep(timed, n.between(500*time.Millisecond, 4*time.Second)); next = (next + 1) % len(deck) {
+				if next == 0 {
+					n.Shuffle(len(deck), func(a, b int) { deck[a], deck[b] = deck[b], deck[a] })
+				}
+				err := deck[next].do(n, dealers.ctx)
+				mu.Lock()
+				counts[deck[next].name]++
+				if err != nil && failure == nil {
+					j.tell("%s: %v", deck[next].name, err)
+					failure = err
+					dealers.cancel()
+				}
+				mu.Unlock()
+			}
+		})
+	}
+	dealers.Wait()
+	return counts, errors.Join(failure, ctx.Err())
+}
+
+// pastLease is a time that outlasts a lease, and sometimes replaceAfter too.
+func (n *nemesis) pastLease() time.Duration {
+	return n.between(n.lease*5/4, n.lease+replaceAfter).Round(time.Millisecond)
+}
