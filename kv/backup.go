@@ -1,10 +1,45 @@
 package kv
 
-import "time"
+import (
+	"context"
+	"io"
+	"sync"
+	"time"
+
+	"github.com/pogokv/pogokv/kv/internal/backup"
+)
 
 // BackupInfo describes a backup.
 type BackupInfo struct {
 	Cells int       `json:"cells"`
 	Bytes int64     `json:"bytes"` // The size of the file.
 	Taken time.Time `json:"taken"`
+}
+
+// Backup writes the whole cluster, as it was at one moment, to w: a checksummed
+// zstd file with every cell, its version and its expiry. The cluster serves
+// meanwhile, but for a pause of writes that lasts a few round trips. Every nest
+// needs a quorum, and every member room for a compressed copy of what it keeps.
+//
+// The file is verified as it is written, and is not encrypted. After an error,
+// what was written is of no use.
+func (db *DB) Backup(ctx context.Context, w io.Writer) (BackupInfo, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	in, out := io.Pipe()
+	var order sync.WaitGroup
+	order.Go(func() { _ = out.CloseWithError(db.service.Operate(ctx, newOrder(verbBackup, ""), out)) })
+	info, err := backup.Verify(io.TeeReader(in, w))
+	cancel()
+	_ = in.Close()
+	order.Wait()
+	return BackupInfo(info), err
+}
+
+// Restore fills dir, which must be empty or absent, from a backup. It is then a
+// new cluster of one member, with the old one's floor, nests and lease, which
+// [Open] starts and others can join. A file that was cut or altered is refused with
+// [ErrCorrupt]. After any error, nothing of the backup is left in dir.
+func Restore(ctx context.Context, dir string, r io.Reader) (BackupInfo, error) {
+	info, err := backup.Restore(ctx, dir, r)
+	return BackupInfo(info), err
 }

@@ -51,7 +51,7 @@ func Open(ctx context.Context, cfg Config) (*DB, error) {
 		},
 		Colony:       placement.Params{MaxCells: cfg.MaxCells, MaxCopyBytes: maxCopyBytes, HalfLife: cfg.HalfLife},
 		PlacementOff: cfg.DisablePlacement,
-		Operate:      operate,
+		Operate:      new(operations).operate,
 	})
 	if err != nil {
 		return nil, err

@@ -9,14 +9,16 @@ import (
 	"io"
 	"strconv"
 
+	"github.com/pogokv/pogokv/kv/internal/audit"
+	"github.com/pogokv/pogokv/kv/internal/backup"
+	"github.com/pogokv/pogokv/kv/internal/cut"
 	"github.com/pogokv/pogokv/kv/internal/fault"
 	"github.com/pogokv/pogokv/kv/internal/front"
-	"github.com/pogokv/pogokv/kv/internal/ident"
 	"github.com/pogokv/pogokv/kv/internal/node"
 )
 
 // The orders that a DB gives to its node, and that node to the members. Their
-// arguments are plain bytes, and their answers JSON.
+// arguments are plain bytes, and their answers JSON, except for a backup.
 const (
 	verbStatus  = "status"
 	verbWhere   = "where"
@@ -30,8 +32,11 @@ const (
 	verbOwnCompact = "own-compact"
 )
 
+// operations is what one node remembers between orders.
+type operations struct{ cuts cut.Desk }
+
 // operate carries out an administrative order on this node.
-func operate(ctx context.Context, n *node.Node, order front.Order, out io.Writer) error {
+func (o *operations) operate(ctx context.Context, n *node.Node, order front.Order, out io.Writer) error {
 	// Whoever may read every cell learns nothing more from these.
 	switch order.Verb {
 	case verbStatus:
@@ -42,6 +47,14 @@ func operate(ctx context.Context, n *node.Node, order front.Order, out io.Writer
 			return err
 		}
 		return json.NewEncoder(out).Encode(l)
+	case verbCheck:
+		report, err := audit.Cluster(ctx, n, &o.cuts)
+		if err != nil {
+			return err
+		}
+		return json.NewEncoder(out).Encode(CheckReport(report))
+	case verbBackup:
+		return backup.Write(ctx, n, &o.cuts, out)
 	}
 	if order.Rights < front.MayManage {
 		return fmt.Errorf("%w: %.40q takes the cluster's secret, and a token is not enough", ErrDenied, order.Verb)
@@ -49,8 +62,8 @@ func operate(ctx context.Context, n *node.Node, order front.Order, out io.Writer
 	switch order.Verb {
 	case verbFloor:
 		floor, err := strconv.Atoi(string(order.Args))
-		if err != nil {
-			return fmt.Errorf("%w: the floor must be a number", ErrInvalid)
+		if err != nil || floor < 1 || floor > maxFloor {
+			return fmt.Errorf("%w: the floor must be from 1 to %d, not %.20s", ErrInvalid, maxFloor, order.Args)
 		}
 		return n.Cluster.SetFloor(ctx, floor)
 	case verbRemove:
@@ -66,25 +79,18 @@ func operate(ctx context.Context, n *node.Node, order front.Order, out io.Writer
 		return json.NewEncoder(out).Encode(ownStatus(n))
 	case verbOwnCompact:
 		return n.Cluster.Store().Compact(ctx)
+	case cut.VerbCue:
+		return o.cuts.Cue(order.Args)
+	case backup.VerbPart:
+		return o.cuts.Attend(ctx, n, order.Args, out, backup.WritePart)
+	case audit.VerbPart:
+		return o.cuts.Attend(ctx, n, order.Args, out, audit.WritePart)
+	case audit.VerbVerify:
+		return n.Cluster.Store().Verify(ctx)
+	case audit.VerbUnfinished:
+		return json.NewEncoder(out).Encode(audit.Unfinished(n))
 	}
 	return fmt.Errorf("%w: this node does not know the operation %.40q", ErrInvalid, order.Verb)
-}
-
-// An operator is what takes orders: a DB's service, or a member.
-type operator func(context.Context, front.Order, io.Writer) error
-
-// member returns the operator that is the member id, as n reaches it.
-func member(n *node.Node, id ident.Node) operator {
-	return func(ctx context.Context, order front.Order, out io.Writer) error {
-		if id == n.Cluster.Self() {
-			return n.Operate(ctx, order, out)
-		}
-		conn := n.Cluster.Conn(id)
-		if conn == nil {
-			return fault.Unavailable(errors.New("it is down"))
-		}
-		return front.Operate(ctx, conn, order, out)
-	}
 }
 
 // newOrder returns an order from this process, whose rights only a server lowers.
@@ -93,7 +99,7 @@ func newOrder(verb, args string) front.Order {
 }
 
 // ask gives an order whose answer is a T.
-func ask[T any](ctx context.Context, to operator, verb, args string) (answer T, err error) {
+func ask[T any](ctx context.Context, to cut.Operator, verb, args string) (answer T, err error) {
 	var out bytes.Buffer
 	if err = to(ctx, newOrder(verb, args), &out); err == nil {
 		err = json.Unmarshal(out.Bytes(), &answer)
@@ -130,7 +136,7 @@ func (db *DB) Compact(ctx context.Context) error {
 func compact(ctx context.Context, n *node.Node) error {
 	var errs []error
 	for _, m := range n.Cluster.View().Members {
-		if err := member(n, m.ID)(ctx, newOrder(verbOwnCompact, ""), io.Discard); err != nil {
+		if err := cut.Member(n, m.ID)(ctx, newOrder(verbOwnCompact, ""), io.Discard); err != nil {
 			errs = append(errs, fmt.Errorf("compacting %s: %w", m.Name, err))
 		}
 		if len(errs) > 0 && ctx.Err() != nil {

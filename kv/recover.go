@@ -1,5 +1,15 @@
 package kv
 
+import (
+	"context"
+	"fmt"
+
+	"github.com/pogokv/pogokv/kv/internal/cluster"
+	"github.com/pogokv/pogokv/kv/internal/mend"
+	"github.com/pogokv/pogokv/kv/internal/nest"
+	"github.com/pogokv/pogokv/kv/internal/store"
+)
+
 // A Recovery says what [Recover] could save, nest by nest.
 type Recovery struct {
 	// Intact lists the nests of which a majority survived.
@@ -11,4 +21,51 @@ type Recovery struct {
 	Lost []int `json:"lost"`
 	// Mended counts the locks that were settled and the records that were put right.
 	Mended int `json:"mended"`
+}
+
+// Recover makes a working cluster of the stopped members in dirs, for when a
+// majority is lost for good. It may lose acknowledged writes: in a nest that is not
+// Intact, recent writes and deletes may be undone, and so may that nest's part of a
+// transaction. Versions still only grow.
+//
+// Name all survivors in one call. They get a new cluster id, so a lost member that
+// turns up again is refused, and regain the floor once they and new members are
+// started. If Recover is interrupted, run it again; until then they cannot start.
+func Recover(ctx context.Context, dirs []string) (Recovery, error) {
+	if len(dirs) == 0 {
+		return Recovery{}, fmt.Errorf("%w: name the directory of each surviving member", ErrInvalid)
+	}
+	if err := ctx.Err(); err != nil {
+		return Recovery{}, err
+	}
+	nests, err := countNests(dirs[0])
+	if err != nil {
+		return Recovery{}, err
+	}
+	r := Recovery{Intact: []int{}, MayHaveLost: []int{}, Lost: []int{}}
+	outcome, err := cluster.Recover(dirs, nest.Offline(nests), func(tables []*store.Table) (err error) {
+		r.Mended, err = mend.Tables(ctx, tables)
+		return err
+	})
+	if err != nil {
+		return Recovery{}, err
+	}
+	lists := map[cluster.Fate]*[]int{cluster.Intact: &r.Intact, cluster.MayHaveLost: &r.MayHaveLost, cluster.Lost: &r.Lost}
+	for _, n := range outcome.Nests {
+		*lists[n.Fate] = append(*lists[n.Fate], int(n.Nest))
+	}
+	return r, nil
+}
+
+func countNests(dir string) (int, error) {
+	s, err := store.Open(store.Options{Dir: dir, ReadOnly: true})
+	if err != nil {
+		return 0, err
+	}
+	defer s.Abort()
+	settings, _, err := cluster.ReadSettings(s)
+	if err != nil {
+		return 0, fmt.Errorf("%s: %w", dir, err)
+	}
+	return settings.Nests, nil
 }

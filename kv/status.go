@@ -10,6 +10,7 @@ import (
 
 	"github.com/pogokv/pogokv/kv/internal/ants"
 	"github.com/pogokv/pogokv/kv/internal/cluster"
+	"github.com/pogokv/pogokv/kv/internal/cut"
 	"github.com/pogokv/pogokv/kv/internal/health"
 	"github.com/pogokv/pogokv/kv/internal/ident"
 	"github.com/pogokv/pogokv/kv/internal/node"
@@ -121,7 +122,7 @@ func askMembers(ctx context.Context, n *node.Node) map[ident.Node]*selfReport {
 	var asking sync.WaitGroup
 	for _, m := range n.Cluster.View().Members {
 		asking.Go(func() {
-			report, _ := ask[*selfReport](ctx, member(n, m.ID), verbOwnStatus, "")
+			report, _ := ask[*selfReport](ctx, cut.Member(n, m.ID), verbOwnStatus, "")
 			mu.Lock()
 			defer mu.Unlock()
 			reports[m.ID] = report

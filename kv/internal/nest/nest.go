@@ -57,6 +57,7 @@ type Nest struct {
 	group  *replica.Group
 	state  *state.State
 	keeper *keeper // Nil unless the replica leads.
+	traps  []*Trap
 }
 
 // New returns the machine for a group.
@@ -73,6 +74,9 @@ func (n *Nest) Load() error {
 
 // Apply implements replica.Machine.
 func (n *Nest) Apply(_, term uint64, data []byte) error {
+	if len(n.traps) > 0 {
+		n.springTraps()
+	}
 	config := n.group.Config()
 	effects, err := n.state.Apply(data, config.Size(), n.alone(config))
 	if k := n.keeper; err == nil && k != nil && term == k.term {
@@ -184,4 +188,10 @@ func (n *Nest) Meta() state.Meta {
 		return state.Meta{}
 	}
 	return n.state.Meta()
+}
+
+// Offline returns a maker of machines that only apply a stopped member's log.
+func Offline(nests int) func(*replica.Group) replica.Machine {
+	env := &Env{Nests: nests}
+	return func(g *replica.Group) replica.Machine { return New(env, g) }
 }

@@ -151,9 +151,10 @@ func Inspect(dir string, s *store.Store) ([]GroupState, error) {
 	return states, err
 }
 
-// Replay applies the log of a stopped node to its tables, and flushes them. If
-// uncommitted is set it also applies entries that may never have committed,
-// after which the directory must not rejoin its cluster.
+// Replay applies the log of a stopped node to its tables, and flushes them
+// unless the store is read-only. If uncommitted is set it also applies entries
+// that may never have committed, and a directory that has flushed those must not
+// rejoin its cluster.
 func Replay(dir string, s *store.Store, newMachine func(*Group) Machine, uncommitted bool) error {
 	groups, err := offlineGroups(dir, s)
 	if err != nil {
@@ -166,6 +167,9 @@ func Replay(dir string, s *store.Store, newMachine func(*Group) Machine, uncommi
 		if err := guard(func() error { return g.replay(newMachine(g)) }); err != nil {
 			return fmt.Errorf("nest %d: %w", g.nest, err)
 		}
+	}
+	if s.ReadOnly() {
+		return nil
 	}
 	return s.Flush(context.Background())
 }
@@ -181,7 +185,7 @@ func (g *Group) replay(m Machine) error {
 		if err := g.applyEntry(e); err != nil {
 			return err
 		}
-		if s := g.h.o.Store; s.Full() {
+		if s := g.h.o.Store; s.Full() && !s.ReadOnly() {
 			if err := s.Flush(context.Background()); err != nil {
 				return err
 			}

@@ -40,6 +40,9 @@ func (s *Store) Flush(ctx context.Context) error {
 	}
 }
 
+// ReadOnly reports whether writes stay in memory, so that there is no flushing.
+func (s *Store) ReadOnly() bool { return s.opts.ReadOnly }
+
 // Full reports that the buffer is past its bound, or can no longer be flushed.
 // The caller should stop writing until Flushed. It takes no lock.
 func (s *Store) Full() bool {

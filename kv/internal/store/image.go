@@ -75,7 +75,17 @@ func (m *image) stored(space Space, key string) (value []byte, ok bool, err erro
 	return value, ok, err
 }
 
-func damagedValue(key string) error { return corruptf("key %q fails its checksum", key) }
+// A valueError is damage that leaves the records after key within reach.
+type valueError struct {
+	error
+	key string
+}
+
+func (e valueError) Unwrap() error { return e.error }
+
+func damagedValue(key string) error {
+	return valueError{corruptf("key %q fails its checksum", key), key}
+}
 
 func damagedKey(near string) error { return corruptf("a key at or next to %q is damaged", near) }
 

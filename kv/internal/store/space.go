@@ -51,6 +51,13 @@ func (s *Store) LowOnSpace() bool {
 // and for deletes.
 func (s *Store) Reserve() int64 { return s.reserve.Load() }
 
+// Spare measures how much other files may take of the disk before the reserve.
+// It can be negative.
+func (s *Store) Spare() int64 {
+	s.measureDisk()
+	return s.diskFree.Load() - s.reserve.Load()
+}
+
 // measureFile follows each commit, under writeMu.
 func (s *Store) measureFile() {
 	f := s.file.Load()

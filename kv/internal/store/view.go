@@ -1,6 +1,7 @@
 package store
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -64,6 +65,12 @@ func (v *View) Mark() Mark { return v.mark }
 // Each calls fn for every record, ordered by space and key, and stops at the
 // first error. The value must not be changed, and may be kept.
 func (v *View) Each(fn func(space Space, key string, value []byte) error) error {
+	return v.EachIntact(fn, func(err error) error { return err })
+}
+
+// EachIntact is Each, but passes over a damaged value if damaged, which is given
+// the error that names its key, returns nil.
+func (v *View) EachIntact(fn func(space Space, key string, value []byte) error, damaged func(error) error) error {
 	var batch []entry
 	for i := range math.MaxUint8 + 1 {
 		for space, start, more := Space(i), "", true; more; {
@@ -74,11 +81,13 @@ func (v *View) Each(fn func(space Space, key string, value []byte) error) error 
 					return err
 				}
 			}
+			if bad, ok := errors.AsType[valueError](err); ok {
+				start, more, err = bad.key+"\x00", true, damaged(err)
+			} else if more {
+				start = batch[len(batch)-1].key + "\x00"
+			}
 			if err != nil {
 				return err
-			}
-			if more {
-				start = batch[len(batch)-1].key + "\x00"
 			}
 		}
 	}
