@@ -1,0 +1,73 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/pogokv/pogokv/kv"
+)
+
+// The exit codes. Scripts depend on them.
+const (
+	exitDone       = 0
+	exitNotFound   = 1
+	exitUsage      = 2
+	exitCondition  = 3
+	exitNotApplied = 4
+	exitUnknown    = 5
+	exitFailed     = 6
+)
+
+// A verdict is an error whose exit code, and advice if any, are settled.
+type verdict struct {
+	error
+	code   int
+	advice string
+}
+
+func (v *verdict) Unwrap() error { return v.error }
+
+// usage is the error for flags, arguments or input that make no sense.
+func usage(text string) error { return badInput(errors.New(text)) }
+
+func badInput(err error) error { return &verdict{error: err, code: exitUsage} }
+
+// misuse is a usage error that points to the help of the command at path.
+func misuse(path string, err error) error {
+	return &verdict{err, exitUsage, fmt.Sprintf("Run %q for help.", path+" --help")}
+}
+
+// classify returns err's exit code, and what to do next where the error itself
+// may not say. The order counts: an unknown outcome can also be a timeout.
+func classify(err error) (code int, advice string) {
+	if v, ok := errors.AsType[*verdict](err); ok {
+		return v.code, v.advice
+	}
+	for _, kind := range []struct {
+		err    error
+		code   int
+		advice string
+	}{
+		{kv.ErrUnknownOutcome, exitUnknown, "Look at the data before repeating a write that must not happen twice."},
+		{kv.ErrNotFound, exitNotFound, ""},
+		{kv.ErrConditionFailed, exitCondition, ""},
+		{kv.ErrInvalid, exitUsage, ""},
+		{kv.ErrTooLarge, exitUsage, ""},
+		{kv.ErrNotInteger, exitUsage, ""},
+		{kv.ErrOverflow, exitUsage, ""},
+		{kv.ErrDenied, exitFailed, "Check --token-file or --secret-file. Changing the cluster needs the secret."},
+		{kv.ErrNoSpace, exitFailed, "Free some space or delete keys; \"kv status\" shows what each node holds."},
+		{kv.ErrCorrupt, exitFailed, "\"kv check\" shows how far the damage goes."},
+		{kv.ErrInUse, exitFailed, ""},
+		{kv.ErrConflict, exitNotApplied, "Nothing was changed. Try again."},
+		{context.Canceled, exitNotApplied, ""},
+		{context.DeadlineExceeded, exitNotApplied, "Try again, perhaps with a longer --timeout; \"kv status\" shows what is down."},
+		{kv.ErrUnavailable, exitNotApplied, "Check that the node is running, and try again."},
+	} {
+		if errors.Is(err, kind.err) {
+			return kind.code, kind.advice
+		}
+	}
+	return exitFailed, ""
+}

@@ -1,0 +1,247 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"strings"
+	"sync"
+
+	urfave "github.com/urfave/cli/v2"
+
+	"github.com/pogokv/pogokv/cli/internal/screen"
+	"github.com/pogokv/pogokv/cli/internal/share"
+	"github.com/pogokv/pogokv/kv"
+	"github.com/pogokv/pogokv/kv/redis"
+	"github.com/pogokv/pogokv/kv/web"
+)
+
+const defaultListen = "127.0.0.1:7400"
+
+func serveCommand() command {
+	variable := func(name string) []string {
+		return []string{"KV_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_"))}
+	}
+	text := func(name, usage, otherwise string) urfave.Flag {
+		return &urfave.StringFlag{Name: name, Usage: usage, DefaultText: otherwise, EnvVars: variable(name)}
+	}
+	number := func(name, usage, otherwise string) urfave.Flag {
+		return &urfave.IntFlag{Name: name, Base: 10, Usage: usage, DefaultText: otherwise, EnvVars: variable(name)}
+	}
+	duration := func(name, usage, otherwise string) urfave.Flag {
+		return &urfave.DurationFlag{Name: name, Usage: usage, DefaultText: otherwise, EnvVars: variable(name)}
+	}
+	insecure := boolFlag("insecure", "listen beyond loopback with no secret or certificate")
+	insecure.EnvVars = variable("insecure")
+	return command{
+		name: "serve", group: groupCluster,
+		summary: "run a node",
+		about: "A line that begins with \"ready\" is printed once the node serves and another may be\n" +
+			"stopped. It gives the addresses, so port 0 can be used. SIGINT or SIGTERM hands the\n" +
+			"node's work over and stops it. All nodes of a cluster can share one --join list.\n" +
+			"--floor, --nests and --lease count only when a cluster is founded.",
+		examples: []string{
+			"kv serve --dir data --redis 127.0.0.1:6379 --http 127.0.0.1:8080",
+			"kv serve --dir b --name b --listen 127.0.0.1:7401 --join 127.0.0.1:7400",
+			"kv serve --listen db1:7400 --join db1:7400,db2:7400,db3:7400 --secret-file cluster.secret",
+		},
+		flags: []urfave.Flag{
+			dirFlag(),
+			text("name", "call this node `NAME`", ""),
+			text("listen", "listen for peers and clients at `HOST:PORT`", defaultListen),
+			text("advertise", "tell peers to reach this node at `HOST:PORT`", ""),
+			text("join", "join or found the cluster at `HOST:PORT,...`", ""),
+			text("zone", "spread replicas away from nodes of the same `ZONE`", ""),
+			number("floor", "keep each cell on at least `N` members", "3"),
+			number("nests", "run `N` Raft groups", "16"),
+			duration("lease", "let a node answer reads unasked for `DURATION`", "1s"),
+			duration("replace-after", "rebuild a member's replicas once it is silent for `DURATION`", "30s"),
+			number("max-cells", "hold at most `N` cells on demand", "250000"),
+			duration("half-life", "forget half of all demand each `DURATION`", "30m"),
+			text("placement", "copy and move cells by demand: `on|off`", "on"),
+			text("redis", "serve the Redis protocol at `HOST:PORT`", ""),
+			text("http", "serve HTTP, metrics and the live page at `HOST:PORT`", ""),
+			secretFlag(),
+			text("tls-cert", "serve Redis and HTTP with the certificate in `FILE`", ""),
+			text("tls-key", "the certificate's key is in `FILE`", ""),
+			insecure,
+			text("log-level", "log from `LEVEL` up: debug, info, warn or error", "info"),
+			jsonFlag(),
+			limitFlag("give up if not ready after `DURATION`"),
+		},
+		run: (*call).serve,
+	}
+}
+
+func (c *call) nodeConfig() (kv.Config, error) {
+	f := c.flags
+	config := kv.Config{
+		Name: f.String("name"), Zone: f.String("zone"),
+		Listen: cmp.Or(f.String("listen"), defaultListen), Advertise: f.String("advertise"),
+		Floor: f.Int("floor"), Nests: f.Int("nests"), MaxCells: f.Int("max-cells"),
+		Lease: f.Duration("lease"), ReplaceAfter: f.Duration("replace-after"), HalfLife: f.Duration("half-life"),
+		Insecure: f.Bool("insecure"),
+	}
+	// To the library, zero means the default, which is not what was asked for.
+	for _, name := range []string{"floor", "nests", "max-cells", "lease", "replace-after", "half-life"} {
+		if value := f.String(name); f.IsSet(name) && (value == "0" || value == "0s") {
+			return config, usage("--" + name + " must be more than zero")
+		}
+	}
+	switch placement := f.String("placement"); placement {
+	case "", "on", "off":
+		config.DisablePlacement = placement == "off"
+	default:
+		return config, usage(fmt.Sprintf("--placement is on or off, not %q", placement))
+	}
+	var level slog.Level
+	if err := level.UnmarshalText([]byte(cmp.Or(f.String("log-level"), "info"))); err != nil {
+		return config, usage(fmt.Sprintf("--log-level is debug, info, warn or error, not %q", f.String("log-level")))
+	}
+	config.Logger = slog.New(slog.NewTextHandler(c.stderr, &slog.HandlerOptions{Level: level}))
+	for _, name := range []string{"listen", "advertise", "redis", "http"} {
+		if addr := f.String(name); addr != "" && checkAddr(addr) != nil {
+			return config, fmt.Errorf("--%s: %w", name, checkAddr(addr))
+		}
+	}
+	t, err := c.directory()
+	if config.Dir = t.dir; err != nil {
+		return config, err
+	}
+	if config.Join, err = splitAddrs(f.String("join")); err != nil {
+		return config, fmt.Errorf("--join: %w", err)
+	}
+	config.Secret, err = c.secret()
+	return config, err
+}
+
+// A frontEnd speaks another protocol for the node.
+type frontEnd struct {
+	name     string // Of its flag.
+	check    func(*kv.DB, net.Addr) error
+	serve    func(context.Context, *kv.DB, net.Listener) error
+	listener net.Listener
+}
+
+// frontEnds returns those that were asked for, not yet listening.
+func (c *call) frontEnds(config kv.Config) ([]*frontEnd, error) {
+	var secure *tls.Config
+	if cert, key := c.flags.String("tls-cert"), c.flags.String("tls-key"); (cert == "") != (key == "") {
+		return nil, usage("--tls-cert and --tls-key go together")
+	} else if cert != "" {
+		pair, err := tls.LoadX509KeyPair(cert, key)
+		if err != nil {
+			return nil, badInput(fmt.Errorf("--tls-cert and --tls-key: %w", err))
+		}
+		secure = &tls.Config{Certificates: []tls.Certificate{pair}}
+	}
+	var ends []*frontEnd
+	if c.flags.String("redis") != "" {
+		o := redis.Options{TLS: secure, Insecure: config.Insecure, Logger: config.Logger}
+		ends = append(ends, &frontEnd{name: "redis", check: o.Check, serve: func(ctx context.Context, db *kv.DB, l net.Listener) error {
+			return redis.Serve(ctx, db, l, o)
+		}})
+	}
+	if c.flags.String("http") != "" {
+		o := web.Options{TLS: secure, Insecure: config.Insecure, Logger: config.Logger}
+		ends = append(ends, &frontEnd{name: "http", check: o.Check, serve: func(ctx context.Context, db *kv.DB, l net.Listener) error {
+			return web.Serve(ctx, db, l, o)
+		}})
+	}
+	if secure != nil && len(ends) == 0 {
+		return nil, usage("a certificate is for --redis and --http; the cluster's own port is secured by --secret-file")
+	}
+	return ends, nil
+}
+
+func (c *call) serve() error {
+	config, err := c.nodeConfig()
+	if err != nil {
+		return err
+	}
+	ends, err := c.frontEnds(config)
+	if err != nil {
+		return err
+	}
+	// A port in use should be found before the node has joined a cluster.
+	for _, end := range ends {
+		if end.listener, err = new(net.ListenConfig).Listen(c.ctx, "tcp", c.flags.String(end.name)); err != nil {
+			return fmt.Errorf("--%s: %w", end.name, err)
+		}
+		defer end.listener.Close()
+	}
+	starting, cancel := c.timed()
+	defer cancel()
+	owner, err := share.Serve(starting, config)
+	switch {
+	case err == nil:
+		err = c.runNode(owner.DB, ends)
+		return cmp.Or(err, owner.Close())
+	case c.ctx.Err() != nil:
+		return nil
+	case errors.Is(err, kv.ErrInvalid) && strings.Contains(err.Error(), "insecure"):
+		return &verdict{err, exitUsage, "Give --secret-file (\"kv secret\" makes one), or --insecure."}
+	}
+	return err
+}
+
+// runNode serves until a signal comes or a part stops, and returns why it did.
+func (c *call) runNode(db *kv.DB, ends []*frontEnd) error {
+	for _, end := range ends {
+		if err := end.check(db, end.listener.Addr()); err != nil {
+			return &verdict{fmt.Errorf("--%s: %w", end.name, err), exitUsage, "Give --secret-file, --tls-cert and --tls-key, or else --insecure."}
+		}
+	}
+	var running sync.WaitGroup
+	defer running.Wait()
+	ctx, stop := context.WithCancelCause(c.ctx)
+	defer stop(nil)
+	for _, end := range ends {
+		running.Go(func() {
+			stop(fmt.Errorf("--%s: %w", end.name, cmp.Or(end.serve(ctx, db, end.listener), net.ErrClosed)))
+		})
+	}
+	if err := c.printReady(ctx, db, ends); err != nil {
+		stop(err)
+	}
+	select {
+	case <-ctx.Done():
+	case <-db.Done():
+	}
+	if err := db.Err(); err != nil {
+		return &verdict{error: fmt.Errorf("the node has stopped: %w", err), code: exitFailed}
+	}
+	if c.ctx.Err() != nil {
+		return nil
+	}
+	return context.Cause(ctx)
+}
+
+func (c *call) printReady(ctx context.Context, db *kv.DB, ends []*frontEnd) error {
+	name := c.flags.String("name")
+	if name == "" {
+		status, err := db.Status(ctx)
+		if err != nil {
+			return err
+		}
+		name = status.Self
+	}
+	fields := map[string]string{"event": "ready", "name": name, "addr": db.Addr()}
+	line := fmt.Sprintf("ready name=%s addr=%s", screen.Quote(name), db.Addr())
+	for _, end := range ends {
+		fields[end.name] = end.listener.Addr().String()
+		line += fmt.Sprintf(" %s=%s", end.name, fields[end.name])
+	}
+	if c.wantsJSON() {
+		_ = c.printJSON(fields)
+	} else {
+		c.printf("%s\n", line)
+	}
+	// A node serves on if nobody reads its output.
+	_ = c.out.Flush()
+	return nil
+}

@@ -1,0 +1,126 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/pogokv/pogokv/cli/internal/screen"
+	"github.com/pogokv/pogokv/kv"
+)
+
+func statusCommand() command {
+	return command{
+		name: "status", group: groupCluster,
+		summary: "show the nodes, and what is wrong",
+		about: "It answers without a quorum. CELLS are a node's floor copies and COPIES its demand\n" +
+			"copies. It votes in NESTS nests and leads KEEPS of them. LIVE is the size of its data,\n" +
+			"and FILES what that takes on disk.",
+		examples: []string{"kv status --addr 127.0.0.1:7400", "kv status --json | jq .below_floor"},
+		flags:    clientFlags(),
+		run: func(c *call) error {
+			status, err := c.status()
+			if err != nil {
+				return err
+			}
+			if c.wantsJSON() {
+				return c.printJSON(status)
+			}
+			return c.printStatus(status)
+		},
+	}
+}
+
+func (c *call) status() (status kv.Status, err error) {
+	err = c.use(refuse, func(ctx context.Context, db *kv.DB) (err error) {
+		status, err = db.Status(ctx)
+		return err
+	})
+	return status, err
+}
+
+func (c *call) newTable() *tabwriter.Writer { return tabwriter.NewWriter(c.out, 0, 0, 2, ' ', 0) }
+
+func (c *call) printStatus(s kv.Status) error {
+	c.printf("Cluster %s: %s, floor %d, %s, as seen by %s.\n\n",
+		screen.Quote(s.Cluster), screen.Count(len(s.Nodes), "node"), s.Floor, screen.Count(s.Nests, "nest"), screen.Quote(s.Self))
+	table := c.newTable()
+	fmt.Fprintln(table, "NAME\tADDRESS\tZONE\tSTATE\tCELLS\tCOPIES\tSLOTS\tANTS\tNESTS\tKEEPS\tLIVE\tFILES")
+	for _, n := range s.Nodes {
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t", screen.Quote(n.Name), screen.Quote(cmp.Or(n.Addr, "-")), screen.Quote(cmp.Or(n.Zone, "-")), screen.Quote(string(n.State)))
+		if n.State == kv.NodeDown {
+			fmt.Fprintf(table, "-\t-\t-\t-\t%d\t%d\t-\t-\n", n.Nests, n.Keeps)
+			continue
+		}
+		fmt.Fprintf(table, "%d\t%d\t%d\t%d\t%d\t%d\t%s\t%s\n",
+			n.Cells, n.Copies, n.Slots, n.Ants, n.Nests, n.Keeps, screen.Bytes(n.LiveBytes), screen.Bytes(n.FileBytes))
+	}
+	if err := table.Flush(); err != nil {
+		return err
+	}
+	c.printf("\n")
+	c.printProblems(s.Problems)
+	return nil
+}
+
+func (c *call) printProblems(problems []string) {
+	if len(problems) == 0 {
+		c.printf("No problems.\n")
+		return
+	}
+	c.printf("%s:\n", screen.Count(len(problems), "problem"))
+	for _, p := range problems {
+		c.printf("  - %s\n", screen.Clean(p))
+	}
+}
+
+func whereCommand() command {
+	return command{
+		name: "where", group: groupCluster, args: "KEY",
+		summary: "show which nodes hold a key, and why",
+		about: "The keeper serves the key, the floor holds it on disk, and copies are in the memory of\n" +
+			"nodes that read it. Reads earn a node a copy, and writes draw the key to it.",
+		examples: []string{"kv where user/7 --addr 127.0.0.1:7400"},
+		flags:    clientFlags(),
+		run:      (*call).where,
+	}
+}
+
+func (c *call) where() error {
+	key := c.arg(0)
+	if err := checkKey(key); err != nil {
+		return err
+	}
+	var l kv.Location
+	err := c.use(refuse, func(ctx context.Context, db *kv.DB) (err error) {
+		l, err = db.Where(ctx, key)
+		return err
+	})
+	switch {
+	case errors.Is(err, kv.ErrNotFound):
+		return notFound(key)
+	case err != nil:
+		return err
+	case c.wantsJSON():
+		return c.printJSON(l)
+	}
+	list := func(names []string) string { return screen.Quote(cmp.Or(strings.Join(names, ", "), "none")) }
+	place := "its home"
+	if l.Nest != l.Home {
+		place = fmt.Sprintf("moved from its home, nest %d", l.Home)
+	}
+	c.printf("key     %s\nkeeper  %s\nfloor   %s\ncopies  %s\nnest    %d (%s)\nmoves   %.1f lately\n",
+		screen.Quote(key), screen.Quote(l.Keeper), list(l.Floor), list(l.Copies), l.Nest, place, l.Moves)
+	if len(l.Demand) == 0 {
+		return nil
+	}
+	table := c.newTable()
+	fmt.Fprintln(table, "\nDEMAND FROM\tREADS\tWRITES")
+	for _, d := range l.Demand {
+		fmt.Fprintf(table, "%s\t%.1f\t%.1f\n", screen.Quote(d.Node), d.Reads, d.Writes)
+	}
+	return table.Flush()
+}
