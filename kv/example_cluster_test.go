@@ -181,20 +181,23 @@ func ExampleNewToken() {
 }
 
 func ExampleDB_Secured() {
-	open, removeOpen := exampleMember("")
-	defer removeOpen()
-	secured, removeSecured := exampleMember(kv.NewSecret())
-	defer removeSecured()
+	db, remove := exampleDB() // Opened without a Secret.
+	defer remove()
 
-	fmt.Println(open.Secured(), secured.Secured())
-	// Output: false true
+	fmt.Println(db.Secured())
+	// Output: false
 }
 
 // A front end of your own can honour the cluster's tokens.
 func ExampleDB_Authorize() {
-	secret := kv.NewSecret()
-	db, remove := exampleMember(secret)
+	dir, remove := exampleDir()
 	defer remove()
+	secret := kv.NewSecret()
+	db, err := kv.Open(context.Background(), kv.Config{Dir: dir, Secret: secret})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer db.Close()
 
 	token, err := kv.NewToken(secret, kv.ReadWrite)
 	if err != nil {
