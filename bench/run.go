@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/pogokv/pogokv/bench/load"
+	"github.com/pogokv/pogokv/bench/trace"
 	"github.com/pogokv/pogokv/kv"
 	"github.com/pogokv/pogokv/kv/kvtest"
 )
@@ -77,6 +78,18 @@ func (j Job) RunOn(ctx context.Context, clients []*kv.DB) (load.Result, error) {
 	if failed := deleteAll(context.WithoutCancel(ctx), db, kv.Prefix(j.Load.Prefix)); failed != nil {
 		err = errors.Join(err, fmt.Errorf("%w, which \"kv del --prefix %s\" removes: %w", ErrKeysLeft, j.Load.Prefix, failed))
 	}
+	return result, err
+}
+
+// Replay replays a trace on a temporary cluster. Clients call the nodes directly,
+// as an application that embeds them does.
+func Replay(ctx context.Context, c Cluster, t trace.Trace, o load.Options) (result load.Result, err error) {
+	err = c.use(ctx, func(nodes *kvtest.Cluster) error {
+		var stores []load.Store
+		stores, o.Counters = Embedded(nodes)
+		result, err = load.Replay(ctx, stores, t, o)
+		return err
+	})
 	return result, err
 }
 

@@ -8,7 +8,7 @@
 // third node holds a copy. Each node keeps one nest. Moves are counted, but cost
 // nothing.
 //
-// It imports placement and nothing else of PogoKV.
+// It imports placement and bench/trace, and nothing else of PogoKV.
 package sim
 
 import (
@@ -55,7 +55,7 @@ func Run(ctx context.Context, o Options) (Report, error) {
 		}
 	}
 	if o.Trace != "" {
-		s, err := loadTrace(ctx, o)
+		s, err := loadTrace(o)
 		if err != nil {
 			return Report{}, err
 		}

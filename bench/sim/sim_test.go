@@ -100,16 +100,3 @@ func TestRunEndsWithItsContext(t *testing.T) {
 		t.Errorf("error %v", err)
 	}
 }
-
-func FuzzParseTrace(f *testing.F) {
-	f.Add("client,op,key\n1,get,a\n12,put,\"b,c\"\n")
-	f.Add("client,op,key\n1,get\n")
-	f.Fuzz(func(t *testing.T, text string) {
-		ops, keys, _ := parseTrace(t.Context(), strings.NewReader(text), 3)
-		for _, o := range ops {
-			if o.node < 0 || o.node >= 3 || o.key >= keys {
-				t.Fatalf("%+v among %d keys", o, keys)
-			}
-		}
-	})
-}
