@@ -128,9 +128,14 @@ func ExampleDB_ServeClients() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	served := make(chan error)
-	go func() { served <- db.ServeClients(ctx, l) }()
-	defer func() { stop(); <-served }()
+	var serving sync.WaitGroup
+	serving.Go(func() {
+		if err := db.ServeClients(ctx, l); err != nil && ctx.Err() == nil {
+			log.Print(err)
+		}
+	})
+	defer serving.Wait()
+	defer stop()
 
 	client, err := kv.Dial(ctx, kv.DialConfig{
 		Addrs: []string{l.Addr().String()},
