@@ -89,6 +89,11 @@ func (k *keeper) applied(effects *state.Effects, proposed bool) {
 		k.startRound()
 		k.serving()
 	}
+	// The cache is read without the lock, and changes a key at a time. Readers
+	// who miss it wait for the lock, and so for the whole entry.
+	for _, key := range effects.Together {
+		k.env.Hot.Remove(key)
+	}
 	for _, change := range effects.Changes {
 		k.changed(change)
 	}

@@ -34,6 +34,9 @@ func (k *keeper) accept(c call) {
 	default:
 		k.propose(cmd, func(_ state.Outcome, f fate) { c.reply(msg.Reply{Verdict: f.verdict()}) })
 	}
+	for _, n := range c.Yielded {
+		k.settle(n.Key) // A command that was refused has not made it busy.
+	}
 }
 
 func (f fate) verdict() msg.Verdict {

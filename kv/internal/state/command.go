@@ -122,6 +122,9 @@ type Effects struct {
 	Changes  []Change
 	Locked   []string
 	Unlocked []string
+	// Together has the keys that a Commit changed along with others. Nobody may
+	// see some of those changes without the rest.
+	Together []string
 	// Fresh says that before this entry no other keeper could hold a lease.
 	Fresh bool
 }

@@ -114,8 +114,14 @@ func (s *State) commit(c *Command) (Outcome, error) {
 	if err != nil || out.Refused {
 		return out, err
 	}
+	before := len(s.effects.Changes)
 	for i := range c.Ops {
 		s.perform(&c.Ops[i], records[i])
+	}
+	if changes := s.effects.Changes[before:]; len(changes) > 1 {
+		for i := range changes {
+			s.effects.Together = append(s.effects.Together, changes[i].Key)
+		}
 	}
 	if len(c.Others) > 0 {
 		s.commits[c.Attempt] = c.Others
