@@ -1,0 +1,145 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"testing"
+
+	"github.com/pogokv/pogokv/kv/internal/cell"
+	"github.com/pogokv/pogokv/kv/internal/fault"
+	"github.com/pogokv/pogokv/kv/internal/front"
+	"github.com/pogokv/pogokv/kv/internal/ident"
+	"github.com/pogokv/pogokv/kv/internal/msg"
+	"github.com/pogokv/pogokv/kv/internal/route"
+	"github.com/pogokv/pogokv/placement"
+	"github.com/pogokv/pogokv/wire"
+)
+
+func TestWriteWhoseReplyIsLostIsNotSentAgain(t *testing.T) {
+	t.Parallel()
+	r, c := newListeningMember(t), new(cable)
+	client, err := front.Dial(r.ctx, r.ctx, r.addrs(), wire.Options{DialContext: c.dial})
+	must(t, err)
+	defer client.Close()
+	for key, service := range map[string]front.Service{"from a visitor": r.visit(c), "from a client": client} {
+		// A read waits for a connection, and so leaves one for the write.
+		_, err := service.Read(r.ctx, []string{key}, true)
+		must(t, err)
+		c.deafen()
+		written := make(chan []cell.Result, 1)
+		go func() { written <- service.Write(r.ctx, []cell.Op{{Action: cell.Add, Key: key, Delta: 1}}) }()
+		eventually(t, "the write is applied", func() bool {
+			cells, err := r.Inspect(r.ctx, []string{key}, false)
+			return err == nil && cells[0].Version != 0
+		})
+		c.cut()
+		if res := (<-written)[0]; !errors.Is(res.Err, fault.ErrUnknownOutcome) {
+			t.Errorf("a write %s gave %+v", key, res)
+		}
+		r.wantValue(key, "1")
+	}
+}
+
+func TestWrongHintCostsNoWrongAnswer(t *testing.T) {
+	t.Parallel()
+	r := newMember(t, nil)
+	r.write(put(first, "moved"))
+	r.move(first, 1)
+	for hint := range ident.Nest(nestCount) {
+		r.Hints.Learn(first, hint)
+		r.write(put(first, "written"))
+		r.Hints.Learn(first, hint)
+		r.wantValue(first, "written")
+		r.Hints.Learn(first, hint)
+		must(t, r.commit(transfer()))
+		r.wantValue(first, "v")
+	}
+	if cells := r.Nest(0).Meta().Cells + r.Nest(1).Meta().Cells + r.Nest(2).Meta().Cells; cells != 2 {
+		t.Errorf("two keys have %d cells", cells)
+	}
+}
+
+// take has a visitor ask for a copy, each time without waiting for the reply,
+// until it has one.
+func (r *rig) take(key string) {
+	gone, cancel := context.WithCancel(r.ctx)
+	cancel()
+	eventually(r.t, "the visitor has a copy", func() bool {
+		want := msg.Want{Key: key, Bid: placement.Bid{Accept: true}}
+		q := msg.Request{Verb: msg.Read, Nest: ident.Home(key, nestCount), Wants: []msg.Want{want}, Budget: 100}
+		r.Exchange(gone, []*route.Errand{{Request: q}}, true)
+		_, ok := r.Peek(key)
+		return ok
+	})
+}
+
+func TestGrantIsTakenThoughItsCallerHasGoneAndOutlivesItsConnection(t *testing.T) {
+	t.Parallel()
+	r, c := newListeningMember(t), new(cable)
+	visitor := r.visit(c)
+	r.write(put(first, "old"))
+	visitor.take(first)
+
+	c.unplugged.Store(true)
+	c.cut()
+	eventually(t, "the keeper knows of the break", func() bool {
+		conn := r.Cluster.Conn(visitor.Cluster.Self())
+		return conn == nil || conn.Context().Err() != nil
+	})
+	r.write(put(first, "new"))
+	if stale, ok := visitor.Peek(first); ok {
+		t.Errorf("the visitor still serves %q", stale.Value)
+	}
+}
+
+func TestScanFollowsTrailsSkipsTombstonesAndWaitsForLocks(t *testing.T) {
+	t.Parallel()
+	r := newMember(t, nil)
+	moved, deleted, created, anchored := keyIn(0, "a"), keyIn(0, "b"), keyIn(1, "c"), keyIn(2, "d")
+	for _, key := range []string{moved, deleted} {
+		r.write(put(key, "v"))
+		r.move(key, 1)
+	}
+	r.write(cell.Op{Action: cell.Delete, Key: deleted})
+	a, _ := r.prepare(2, 1, put(created, "v"))
+	r.decide(a, 1, put(anchored, "v"))
+
+	var got string
+	for q := (cell.Query{Limit: 2}); ; {
+		page, err := r.Scan(r.ctx, q)
+		must(t, err)
+		for _, item := range page.Items {
+			got += item.Key + string(item.Value)
+		}
+		if q.Start = page.Next; q.Start == "" {
+			break
+		}
+	}
+	if want := moved + "v" + created + "v" + anchored + "v"; got != want {
+		t.Errorf("the scan gave %s, want %s", got, want)
+	}
+}
+
+func TestWatchFollowsACellThroughAMoveWithoutRepeatingIt(t *testing.T) {
+	t.Parallel()
+	r := newMember(t, nil)
+	steps := []struct {
+		kind  cell.EventKind
+		value string
+		then  func()
+	}{
+		{cell.EventSynced, "", func() { r.write(put(first, "home")) }},
+		{cell.EventPut, "home", func() { r.move(first, 1); r.write(put(second, "marker")) }},
+		{cell.EventPut, "marker", func() { r.write(put(first, "away")) }},
+		{cell.EventPut, "away", func() { r.write(cell.Op{Action: cell.Delete, Key: first}) }},
+		{cell.EventDelete, "", func() {}},
+	}
+	must(t, r.Watch(r.ctx, cell.Range{}, func(e cell.Event) bool {
+		if e.Kind != steps[0].kind || string(e.Value) != steps[0].value {
+			t.Fatalf("got %+v, want kind %d with %q", e, steps[0].kind, steps[0].value)
+		}
+		steps[0].then()
+		steps = steps[1:]
+		return len(steps) > 0
+	}))
+}
