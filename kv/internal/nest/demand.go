@@ -10,9 +10,11 @@ import (
 	"github.com/pogokv/pogokv/placement"
 )
 
-// learning reports whether demand is worth counting. In a nest that nobody
-// shares there is nowhere else for a cell to be.
-func (k *keeper) learning() bool { return !k.env.Ants.Off && k.state.Meta().Shared }
+// learning reports whether demand is worth counting. With one member and no
+// holder, there is nowhere else for a cell to be.
+func (k *keeper) learning() bool {
+	return !k.env.Ants.Off && (k.state.Meta().Shared || k.env.Members() > 1)
+}
 
 // countWrites tells placement of the writes that a user's call has made.
 func (k *keeper) countWrites(c call, results []cell.Result) {
@@ -126,6 +128,7 @@ func (n *Nest) Passengers(keys []string, onlyTombstones bool) (passengers []msg.
 				if rec, err := k.record(key); err != nil || rec.Kind != state.Tombstone {
 					continue
 				}
+				k.env.Ants.Bury(key) // In case this move fails.
 			}
 			passengers = append(passengers, msg.Passenger{Key: key, Demand: k.ledger.Demand(k.env.Ants.Clock(), key)})
 		}

@@ -90,7 +90,8 @@ func newCluster(t *testing.T, n int, lease time.Duration) *member {
 	for i := range n {
 		m := &member{cluster: c, dir: t.TempDir()}
 		m.env = &Env{
-			Self: ident.Node(i + 1), Nests: 1, Lease: lease, Clock: clock.New(0), Ants: ants.New(placement.Params{}, false),
+			Members: func() int { return 3 },
+			Self:    ident.Node(i + 1), Nests: 1, Lease: lease, Clock: clock.New(0), Ants: ants.New(placement.Params{}, false),
 			LowOnSpace: func() bool { return false },
 			Member:     func(ident.Node) Member { return Member{} },
 			Inquire:    func(_ ident.Nest, a state.Attempt) { m.chased.Store(a, true) },

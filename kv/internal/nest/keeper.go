@@ -123,9 +123,7 @@ func (k *keeper) changed(c state.Change) {
 	if c.Record.IsHere() || c.Record.Kind == state.Nothing && k.state.IsHome(c.Key) {
 		k.signal(c.Key)
 	}
-	if k.state.Meta().Shared {
-		k.track(c)
-	}
+	k.track(c)
 }
 
 func (k *keeper) cache(key string, c cell.Cell) {

@@ -33,6 +33,8 @@ type Env struct {
 
 	// LowOnSpace reports whether this node's disk is nearly full.
 	LowOnSpace func() bool
+	// Members counts the cluster's members.
+	Members func() int
 	// Member says what is known of a member.
 	Member func(ident.Node) Member
 	// Arrived says that key now lives in a nest that this node keeps.

@@ -142,13 +142,10 @@ func (k *keeper) count(c call, want *msg.Want, value cell.Cell) (grant bool) {
 	if e := k.env.Hot.Find(want.Key); e == nil || e.Lease != k.lease {
 		k.cache(want.Key, value)
 	}
-	if k.env.Ants.Off {
-		return false
+	if !shared && want.Bid.Accept && !k.env.Ants.Off {
+		k.share()
 	}
-	if !shared {
-		if want.Bid.Accept {
-			k.share()
-		}
+	if !k.learning() {
 		return false
 	}
 	copies, busy := k.book.Copies(want.Key)
@@ -162,7 +159,7 @@ func (k *keeper) count(c call, want *msg.Want, value cell.Cell) (grant bool) {
 		}
 		grant = k.ledger.Read(k.env.Ants.Clock(), want.Key, placement.Node(reader), copies, want.Bid)
 	}
-	return grant && !local && !busy && len(value.Value) <= maxCopy
+	return grant && shared && !local && !busy && len(value.Value) <= maxCopy
 }
 
 // share marks the nest as one whose next keeper has leases to wait out. That

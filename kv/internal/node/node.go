@@ -105,6 +105,7 @@ func (n *Node) attach(c *cluster.Cluster) (wire.Handler, func(*replica.Group) re
 		Self: c.Self(), Nests: settings.Nests, Lease: settings.Lease,
 		Clock: n.Clock, Ants: n.Ants, Hot: n.Kept,
 		LowOnSpace: func() bool { return c.Store().LowOnSpace() },
+		Members:    func() int { return len(*n.members.Load()) },
 		Member:     func(id ident.Node) nest.Member { return (*n.members.Load())[id] },
 		Arrived:    func(key string, in ident.Nest) { n.Hints.Learn(key, in) },
 		Inquire:    n.coordinator.Inquire,
