@@ -1,6 +1,9 @@
 package cli_test
 
 import (
+	"fmt"
+	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -51,4 +54,24 @@ func TestImportStopsAtARecordPastALimit(t *testing.T) {
 	table := "key\tvalue\na\t1\n" + strings.Repeat("k", kv.MaxKeyBytes+1) + "\t2\nb\t3\n"
 	u.piping(table).fails(2, "standard input: line 3: too large", "import", "-")
 	u.prints("a\t1\n", "scan")
+}
+
+func TestExportsOfEveryReleaseImport(t *testing.T) {
+	u := newUser(t)
+	exports, err := filepath.Glob("../kv/testdata/v*/export.jsonl")
+	if err != nil || len(exports) == 0 {
+		t.Fatal("no release is pinned", err)
+	}
+	versions := regexp.MustCompile(`,"version":\d+`) // An import gives new ones.
+	for i, path := range exports {
+		export, err := os.ReadFile(path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		u := u.with(fmt.Sprint("KV_DIR=release", i))
+		u.ok("import", u.write("export.jsonl", string(export)))
+		if got, want := versions.ReplaceAllString(u.ok("export"), ""), versions.ReplaceAllString(string(export), ""); got != want {
+			t.Errorf("%s comes back as\n%s", path, got)
+		}
+	}
 }
