@@ -36,7 +36,7 @@ func commands() []command {
 		serveCommand(), statusCommand(), whereCommand(), floorCommand(), nodeCommand(),
 		secretCommand(), tokenCommand(),
 		backupCommand(), restoreCommand(), checkCommand(), compactCommand(), recoverCommand(),
-		versionCommand(), completionCommand(),
+		demoCommand(), benchCommand(), versionCommand(), completionCommand(),
 	}
 }
 
