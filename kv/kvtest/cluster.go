@@ -276,7 +276,11 @@ func (c *Cluster) Kill(i int) {
 // Isolate holds up everything between node i and the others, until Heal.
 func (c *Cluster) Isolate(i int) { c.network.isolate(i) }
 
-// Heal ends all isolation.
+// Throttle slows each connection between node i and another to bytesPerSecond
+// each way, until Heal. One node is slow at a time.
+func (c *Cluster) Throttle(i, bytesPerSecond int) { c.network.slow.Store(&throttle{i, bytesPerSecond}) }
+
+// Heal ends all isolation and throttling.
 func (c *Cluster) Heal() { c.network.heal() }
 
 // Close stops every node and visitor.

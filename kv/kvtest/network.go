@@ -21,6 +21,7 @@ type network struct {
 	rtt     time.Duration
 	workers sync.WaitGroup
 	cut     atomic.Pointer[partition] // Nil while nobody is isolated.
+	slow    atomic.Pointer[throttle]  // Nil while no link is slow.
 
 	mu    sync.Mutex
 	ports map[string]*port
@@ -30,6 +31,8 @@ type partition struct {
 	isolated map[int]bool
 	healed   chan struct{}
 }
+
+type throttle struct{ node, bytesPerSecond int }
 
 func newNetwork(rtt time.Duration) *network { return &network{rtt: rtt, ports: map[string]*port{}} }
 
@@ -72,6 +75,7 @@ func (n *network) isolate(node int) {
 func (n *network) heal() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
+	n.slow.Store(nil)
 	if old := n.cut.Swap(nil); old != nil {
 		close(old.healed)
 	}
@@ -111,7 +115,7 @@ func (n *network) dialer(from int) func(ctx context.Context, network, addr strin
 		if err != nil {
 			return nil, err
 		}
-		var conn net.Conn = socket
+		conn := socket
 		if n.rtt > 0 && from != p.node {
 			conn = n.delay(socket)
 		}
@@ -129,18 +133,49 @@ type cuttable struct {
 }
 
 func (c *cuttable) Read(p []byte) (int, error) {
-	n, err := c.Conn.Read(p)
-	if !c.network.pass(c.from, c.to, c.closed) {
+	n, err := c.Conn.Read(p[:c.portion(len(p))])
+	if !c.carry(n) {
 		return 0, net.ErrClosed
 	}
 	return n, err
 }
 
-func (c *cuttable) Write(p []byte) (int, error) {
-	if !c.network.pass(c.from, c.to, c.closed) {
-		return 0, net.ErrClosed
+func (c *cuttable) Write(p []byte) (written int, err error) {
+	for written < len(p) && err == nil {
+		rest := p[written:]
+		rest = rest[:c.portion(len(rest))]
+		if !c.carry(len(rest)) {
+			return written, net.ErrClosed
+		}
+		var n int
+		n, err = c.Conn.Write(rest)
+		written += n
 	}
-	return c.Conn.Write(p)
+	return written, err
+}
+
+// rate returns the bytes that the connection carries in a second, or 0 for any number.
+func (c *cuttable) rate() int {
+	if t := c.network.slow.Load(); t != nil && c.from != c.to && (t.node == c.from || t.node == c.to) {
+		return t.bytesPerSecond
+	}
+	return 0
+}
+
+// portion returns how many of n bytes travel together. A slow link trickles.
+func (c *cuttable) portion(n int) int {
+	if rate := c.rate(); rate > 0 {
+		return min(n, rate/50+1)
+	}
+	return n
+}
+
+// carry waits while n bytes travel, and reports whether the connection is still open.
+func (c *cuttable) carry(n int) bool {
+	if rate := c.rate(); rate > 0 {
+		time.Sleep(time.Duration(n) * time.Second / time.Duration(rate))
+	}
+	return c.network.pass(c.from, c.to, c.closed)
 }
 
 func (c *cuttable) Close() error {
