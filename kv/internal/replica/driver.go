@@ -14,6 +14,9 @@ const (
 	electionTicks = 10
 	// hungTicks is how long a sync may take before the node gives up its nests.
 	hungTicks = 20
+	// slowBytesPerTick gives a large batch more time. Overload makes batches large
+	// on every node at once, and no election would help with that.
+	slowBytesPerTick = 256 << 10
 	// stuckTicks is the same for a store that is full and finishes no flush. A
 	// leader then writes nothing to the log, and would never notice there.
 	stuckTicks = 100
@@ -29,7 +32,7 @@ type driver struct {
 	// hungry groups have proposals that wait for the batch being written.
 	hungry     []*Group
 	visiting   []*Group
-	writeTicks int   // Spent on the batch being written.
+	writeTicks int   // Spent on the batch being written, beyond what its size excuses.
 	fullTicks  int   // Since a full store last flushed.
 	backlog    int64 // Bytes of unapplied entries, in all groups.
 
@@ -42,6 +45,15 @@ type batch struct {
 	records []wal.Record
 	groups  []*Group // Those with records in it.
 	cut     bool     // It has a whole record of every group.
+}
+
+func (b *batch) bytes() (n int) {
+	for i := range b.records {
+		for _, e := range b.records[i].Entries {
+			n += len(e.GetData())
+		}
+	}
+	return n
 }
 
 func (d *driver) writing() bool { return d.idle == nil }
@@ -67,15 +79,16 @@ func (h *Host) scheduleLocked(groups ...*Group) {
 // drive is the driver's goroutine.
 func (h *Host) drive() {
 	_ = h.stop(guard(h.loop))
-	for _, g := range h.Groups() {
-		_ = guard(func() error { g.locked(g.end); return nil }) // The first error is the one to report.
-	}
+	// The cause is reported first, so that the calls that now fail can give it.
 	switch err := context.Cause(h.ctx); {
 	case errors.Is(err, errHalted):
 	case errors.Is(err, errStale) && h.o.Stale != nil:
 		h.o.Stale(err)
 	case h.o.Fatal != nil:
 		h.o.Fatal(err)
+	}
+	for _, g := range h.Groups() {
+		_ = guard(func() error { g.locked(g.end); return nil }) // The first error is the one to report.
 	}
 }
 
@@ -123,7 +136,7 @@ func (h *Host) pass(tick, all bool) error {
 	if !h.writing() && (len(h.next.records) > 0 || h.next.cut) {
 		b := h.next
 		h.next, h.idle = h.idle, nil
-		h.next.number = b.number + 1
+		h.next.number, h.writeTicks = b.number+1, -b.bytes()/slowBytesPerTick
 		h.mu.Lock()
 		h.lazy = true
 		h.mu.Unlock()
