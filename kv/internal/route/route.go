@@ -21,6 +21,7 @@ import (
 	"github.com/pogokv/pogokv/kv/internal/ident"
 	"github.com/pogokv/pogokv/kv/internal/msg"
 	"github.com/pogokv/pogokv/kv/internal/retry"
+	"github.com/pogokv/pogokv/kv/internal/state"
 	"github.com/pogokv/pogokv/wire"
 )
 
@@ -38,6 +39,8 @@ type Router struct {
 	Local func(q *msg.Request, reply func(msg.Reply))
 
 	Counters Counters
+
+	resends pacer
 }
 
 // An Answer is a reply, and the connection that brought it, if any did. A
@@ -82,6 +85,11 @@ func (r *Router) Send(keeper ident.Node, q *msg.Request, done func(Answer)) {
 	conn := r.Cluster.Conn(keeper)
 	if conn == nil {
 		done(Answer{Reply: msg.Reply{Verdict: msg.NotKeeper}})
+		return
+	}
+	if q.Verb == msg.Propose && q.Command.Step == state.Write && conn.Congested() && q.Command.Size() >= largeWrite {
+		// It waits with its caller, where it takes no memory and is in no doubt.
+		done(Answer{Reply: msg.Reply{Verdict: msg.Busy}})
 		return
 	}
 	var asked clock.Instant
@@ -223,6 +231,7 @@ type tries struct {
 	waves   int
 	stalled bool    // The last wave met something that takes time to pass.
 	last    *Errand // The latest errand that did.
+	bounced int     // Bytes of the last wave that busy keepers sent back.
 }
 
 // freeHops is how many waves follow trails with no wait between them.
@@ -230,14 +239,20 @@ const freeHops = 6
 
 func (r *Router) begin(ctx context.Context) tries { return tries{router: r, ctx: ctx} }
 
-func (t *tries) stall(e *Errand) { t.stalled, t.last = true, e }
+func (t *tries) stall(e *Errand) {
+	t.stalled, t.last = true, e
+	if e.Answer.Verdict == msg.Busy && e.Answer.Conn != nil {
+		t.bounced += e.Command.Size()
+	}
+}
 
 // next returns when the next wave may go, or says why the call is unavailable.
 func (t *tries) next() error {
 	life := t.router.Life
 	err := retry.Ended(t.ctx, life)
 	if t.waves++; err == nil && (t.stalled || t.waves > freeHops) {
-		t.stalled = false
+		t.router.resends.wait(t.ctx, life, t.bounced)
+		t.stalled, t.bounced = false, 0
 		err = t.backoff.Wait(t.ctx, life, t.router.Cluster.Changed())
 	}
 	switch {

@@ -46,7 +46,7 @@ func (r *Router) Write(ctx context.Context, ops []cell.Op) []cell.Result {
 				fail(e.at, cell.Again, e.Answer.Err)
 				continue
 			case msg.InDoubt:
-				fail(e.at, cell.Unknown, fault.Unknown(e.Answer.why(e.Nest)))
+				fail(e.at, cell.Unknown, r.unknown(e.Answer.why(e.Nest)))
 				continue
 			default:
 				pending = append(pending, e.at...)
@@ -62,7 +62,7 @@ func (r *Router) Write(ctx context.Context, ops []cell.Op) []cell.Result {
 					pending = append(pending, i)
 					t.stall(e)
 				case cell.Unknown:
-					fail(e.at[j:j+1], cell.Unknown, fault.Unknown(fmt.Errorf("nest %d %w", e.Nest, errDeposed)))
+					fail(e.at[j:j+1], cell.Unknown, r.unknown(fmt.Errorf("nest %d %w", e.Nest, errDeposed)))
 				default:
 					results[i] = res
 				}
@@ -72,6 +72,15 @@ func (r *Router) Write(ctx context.Context, ops []cell.Op) []cell.Result {
 	r.Counters.Writes.Add(uint64(len(ops)))
 	r.Counters.WriteTime.Add(int64(time.Since(start)) * int64(len(ops)))
 	return results
+}
+
+// unknown says that a write is in doubt. If that is because this node has
+// stopped, as when its disk is full, the error gives that cause.
+func (r *Router) unknown(cause error) error {
+	if stopped := r.Cluster.Err(); stopped != nil && !errors.Is(stopped, fault.ErrClosed) {
+		cause = fmt.Errorf("%w: %w", fault.ErrClosed, stopped)
+	}
+	return fault.Unknown(cause)
 }
 
 // firstNests returns a result for each op, whose Nest says where to send it.
@@ -158,7 +167,7 @@ func (r *Router) commit(ctx context.Context, ops []cell.Op) ([]cell.Result, erro
 			return nil, e.Answer.Err
 		default:
 			if e.Answer.Verdict == msg.InDoubt && !readOnly {
-				return nil, fault.Unknown(e.Answer.why(e.Nest))
+				return nil, r.unknown(e.Answer.why(e.Nest))
 			}
 			t.stall(e)
 		}
