@@ -211,7 +211,26 @@ func (s *State) replace(key string, old, rec Record) {
 			s.table.Delete(Guests, key)
 		}
 	}
+	if old.Kind == Unreadable {
+		s.recount()
+	}
 	s.effects.Changes = append(s.effects.Changes, Change{Key: key, Record: rec, WasHere: old.IsHere()})
+}
+
+// recount takes the counts from the records, since a damaged one cannot say what
+// it added to them. While any other is still damaged, they stay as they are.
+func (s *State) recount() {
+	var fresh State
+	var bad error
+	err := s.table.Range(Records, "", "", func(key string, value []byte) bool {
+		var rec Record
+		rec, bad = DecodeRecord(key, value)
+		fresh.account(key, rec, +1)
+		return bad == nil
+	})
+	if err == nil && bad == nil {
+		s.meta.Cells, s.meta.Bytes, s.meta.Trails = fresh.meta.Cells, fresh.meta.Bytes, fresh.meta.Trails
+	}
 }
 
 // IsHere reports whether the record is a cell or its tombstone.
