@@ -1,0 +1,90 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"runtime"
+	"sync"
+	"time"
+
+	"github.com/pogokv/pogokv/bench"
+	"github.com/pogokv/pogokv/bench/load"
+	"github.com/pogokv/pogokv/kv/kvtest"
+)
+
+// probeRate is the gets a second that look for stalls while the writers run.
+const probeRate = 1000
+
+func planScale(l *lab) (plan, error) {
+	c := contest{name: "one node"}
+	for _, keys := range []int{l.manyKeys, l.manyKeys / 10} {
+		c.entrants = append(c.entrants, entrant{name: load.Thousands(float64(keys)) + " keys", measure: func(t *turn) ([]figure, error) { return scale(t, keys) }})
+	}
+	return plan{
+		title: fmt.Sprintf("Embedded, one node, values of %d bytes, %v of load after a warm-up of %v", l.load.ValueSize, l.load.Duration, l.load.WarmUp),
+		notes: []string{
+			fmt.Sprintf("%d writers put uniformly, which keeps flushes going, while %d gets a second are timed from when they were due.", l.load.Clients, probeRate),
+			"The heap is what a collection leaves. A restart lasts until the first get is answered, with the file still in the page cache.",
+		},
+		contests: []contest{c},
+	}, nil
+}
+
+func scale(t *turn, keys int) ([]figure, error) {
+	empty := liveHeap()
+	nodes, err := kvtest.Start(t.ctx, kvtest.Options{Nodes: 1, Dir: t.data})
+	if err != nil {
+		return nil, err
+	}
+	t.closeAtEnd(nodes)
+	writing := t.load
+	writing.Keys, writing.Workload, writing.Demand = keys, "W", load.Uniform
+	reading := writing
+	reading.Workload, reading.Clients, reading.Rate, reading.Seed = "C", 1, probeRate, 1
+
+	conns, _ := bench.Embedded(nodes)
+	start := time.Now()
+	if err := load.Fill(t.ctx, conns, writing); err != nil {
+		return nil, err
+	}
+	filling := time.Since(start)
+	var writes load.Result
+	var writeErr error
+	var wg sync.WaitGroup
+	wg.Go(func() { writes, writeErr = t.run(conns, writing) })
+	reads, err := t.run(conns, reading)
+	if wg.Wait(); err != nil || writeErr != nil {
+		return nil, errors.Join(err, writeErr)
+	}
+	heap := liveHeap() - empty
+
+	restart := func() (float64, error) {
+		start := time.Now()
+		err := nodes.Restart(t.ctx, 0)
+		if err == nil {
+			_, err = nodes.DB(0).Get(t.ctx, load.Key(writing.Prefix, keys-1))
+		}
+		return load.InMicros(time.Since(start)), err
+	}
+	nodes.Kill(0)
+	afterKill, err := restart()
+	if err = errors.Join(err, nodes.Stop(0)); err != nil {
+		return nil, err
+	}
+	afterClose, err := restart()
+	return []figure{
+		{"Go heap", mebibytes, heap}, {"restart after a kill", micros, afterKill}, {"restart after Close", micros, afterClose},
+		{"slowest get", micros, reads.Max}, {"p99 get", micros, reads.P99},
+		{"puts a second", perSecond, writes.OpsPerSecond}, {"keys stored a second", perSecond, float64(keys) / filling.Seconds()},
+		{failedCalls, number, float64(reads.Errors + writes.Errors)},
+	}, err
+}
+
+// liveHeap is in MiB.
+func liveHeap() float64 {
+	runtime.GC()
+	runtime.GC() // The second empties the pools.
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	return float64(stats.HeapAlloc) / (1 << 20)
+}

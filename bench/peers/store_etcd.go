@@ -1,0 +1,97 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.uber.org/zap"
+
+	"github.com/pogokv/pogokv/bench/load"
+)
+
+// etcdMaxTxn is etcd's default limit on the operations in one transaction.
+const etcdMaxTxn = 128
+
+var errMissing = errors.New("the key is missing")
+
+// etcd has its defaults, under which writes are synced and reads linearizable.
+// The connection to its leader comes first.
+func etcd() store {
+	return store{id: "etcd", name: versioned("etcd", "go.etcd.io/etcd/client/v3"), start: startEtcd}
+}
+
+func startEtcd(t *turn, nodes int, rtt time.Duration) ([]load.Store, error) {
+	program, err := t.build(module+"/bench/peers", module+"/bench/peers/etcd")
+	if err != nil {
+		return nil, err
+	}
+	sites, err := t.sites(nodes, rtt)
+	if err != nil {
+		return nil, err
+	}
+	members := list(sites, func(i int, s site) string { return fmt.Sprintf("n%d=http://%s", i+1, s.via) })
+	for i, s := range sites {
+		if _, err := t.spawn(program, "--name", fmt.Sprint("n", i+1), "--log-level", "error",
+			"--listen-client-urls", "http://"+s.client, "--advertise-client-urls", "http://"+s.client,
+			"--listen-peer-urls", "http://"+s.peer, "--initial-advertise-peer-urls", "http://"+s.via,
+			"--initial-cluster", members); err != nil {
+			return nil, err
+		}
+	}
+	var conns []load.Store
+	for i, s := range sites {
+		client, err := clientv3.New(clientv3.Config{Endpoints: []string{s.client}, Logger: zap.NewNop()})
+		if err != nil {
+			return nil, err
+		}
+		t.closeAtEnd(client)
+		conns = append(conns, etcdConn{client})
+		if err := t.await(func(ctx context.Context) error {
+			if _, err := client.Get(ctx, "ready"); err != nil {
+				return err
+			}
+			status, err := client.Status(ctx, s.client)
+			if err == nil && status.Leader == status.Header.MemberId {
+				conns[0], conns[i] = conns[i], conns[0]
+			}
+			return err
+		}); err != nil {
+			return nil, err
+		}
+	}
+	return conns, nil
+}
+
+type etcdConn struct{ client *clientv3.Client }
+
+func (c etcdConn) Get(ctx context.Context, key string) ([]byte, error) {
+	reply, err := c.client.Get(ctx, key)
+	if err != nil {
+		return nil, err
+	} else if len(reply.Kvs) == 0 {
+		return nil, errMissing
+	}
+	return reply.Kvs[0].Value, nil
+}
+
+func (c etcdConn) Put(ctx context.Context, key string, value []byte) error {
+	_, err := c.client.Put(ctx, key, string(value))
+	return err
+}
+
+func (c etcdConn) PutAll(ctx context.Context, keys []string, values [][]byte) error {
+	ops := make([]clientv3.Op, len(keys))
+	for i, key := range keys {
+		ops[i] = clientv3.OpPut(key, string(values[i]))
+	}
+	for part := range slices.Chunk(ops, etcdMaxTxn) {
+		if _, err := c.client.Txn(ctx).Then(part...).Commit(); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,78 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"time"
+
+	"github.com/pogokv/pogokv/bench"
+	"github.com/pogokv/pogokv/bench/load"
+	"github.com/pogokv/pogokv/kv"
+)
+
+// pogokv runs "kv serve" with its defaults, but for flags.
+func pogokv(name string, flags ...string) store {
+	return store{id: "pogokv", name: name, start: func(t *turn, nodes int, rtt time.Duration) ([]load.Store, error) {
+		sites, err := t.sites(nodes, rtt)
+		if err == nil {
+			err = serveKV(t, sites, flags...)
+		}
+		if err != nil {
+			return nil, err
+		}
+		var conns []load.Store
+		for _, s := range sites {
+			db, err := kv.Dial(t.ctx, kv.DialConfig{Addrs: []string{s.peer}})
+			if err != nil {
+				return nil, err
+			}
+			t.closeAtEnd(db)
+			conns = append(conns, bench.Store{DB: db})
+		}
+		return conns, nil
+	}}
+}
+
+func serveKV(t *turn, sites []site, flags ...string) error {
+	program, err := filepath.Abs(t.kv)
+	if t.kv == "" {
+		program, err = t.build(module, module+"/cli/kv")
+	}
+	if err != nil {
+		return err
+	}
+	join := list(sites, func(_ int, s site) string { return s.via })
+	outputs := make([]string, len(sites))
+	for i, s := range sites {
+		name := fmt.Sprint("n", i+1)
+		args := []string{"serve", "--dir", name, "--name", name, "--listen", s.peer, "--advertise", s.via, "--join", join, "--log-level", "warn"}
+		if outputs[i], err = t.spawn(program, append(args, flags...)...); err != nil {
+			return err
+		}
+	}
+	ready := regexp.MustCompile(`(?m)^ready `)
+	return t.await(func(context.Context) error {
+		for _, path := range outputs {
+			if text, err := os.ReadFile(path); !ready.Match(text) {
+				return errors.Join(err, fmt.Errorf("kv serve says %q", text))
+			}
+		}
+		return nil
+	})
+}
+
+// embedded is one node with no port, inside this process.
+func embedded() store {
+	return store{id: "pogokv", name: "PogoKV", start: func(t *turn, _ int, _ time.Duration) ([]load.Store, error) {
+		db, err := kv.Open(t.ctx, kv.Config{Dir: t.data})
+		if err != nil {
+			return nil, err
+		}
+		t.closeAtEnd(db)
+		return []load.Store{bench.Store{DB: db}}, nil
+	}}
+}
