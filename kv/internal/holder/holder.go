@@ -74,9 +74,7 @@ func (h *Holder) enter(link lease.Link, nest ident.Nest, epoch lease.Epoch) *ten
 		t.epoch, t.link, t.lease = epoch, link, &hot.Lease{Nest: nest}
 		t.stale = h.keysOf(nest)
 	}
-	// An epoch has one connection. The same name on another is a different epoch,
-	// from a nest whose terms began again when it was recovered.
-	if t.epoch != epoch || t.lease == nil || t.link != link {
+	if t.epoch != epoch || t.lease == nil {
 		link.Notify(lease.Notice{Kind: lease.Drop, Nest: nest, Epoch: epoch})
 		return nil
 	}

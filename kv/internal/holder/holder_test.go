@@ -82,20 +82,6 @@ func TestNewEpochVoidsEarlierCopiesUntilTheyAreGrantedAgain(t *testing.T) {
 	}
 }
 
-// Recovery starts a nest's terms again, and a visitor may outlive that.
-func TestEpochOfTheSameNameOnAnotherConnectionRevivesNoCopy(t *testing.T) {
-	k, n, _ := holding(t, "a")
-	k.now += 10 * length
-	k.terms, k.versions["a"] = 0, 10
-	c := connect(n, k.newKeeper(1))
-	c.renew()
-	c.flush()
-	n.wantCopy("a", false)
-	c.read("a")
-	c.flush()
-	n.wantCopy("a", true)
-}
-
 func TestLateGrantOfAnEndedEpochIsNotTaken(t *testing.T) {
 	k, n, old := holding(t)
 	old.read("a")

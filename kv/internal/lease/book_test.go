@@ -64,7 +64,8 @@ func TestWaitOutCoversClocksThatDifferByFivePercentEachWay(t *testing.T) {
 func TestWriteWaitsForEveryHolderOfItsKeyAndNoOther(t *testing.T) {
 	b := newLedger(t)
 	one, two, other := b.holder(1, "k"), b.holder(2, "k"), b.holder(3, "other")
-	if b.Begin("k", 0) || b.Begin("k", 0) || !b.Begin("free", 0) || len(other.heard) > 0 {
+	first, second := b.Begin("k", 0), b.Begin("k", 0)
+	if first || second || !b.Begin("free", 0) || len(other.heard) > 0 {
 		t.Fatal("the wrong writes wait")
 	}
 	b.confirm(one)
