@@ -138,7 +138,8 @@ func (a *attempt) prepare(parts ...msg.Part) (errands []*route.Errand, ok bool) 
 
 // commit proposes the anchor's entry, and waits to learn what became of it.
 func (a *attempt) commit(ops []cell.Op) msg.Reply {
-	if a.ctx.Err() != nil {
+	// Not ctx.Err: after a pause, its timer may have yet to fire.
+	if deadline, _ := a.ctx.Deadline(); !time.Now().Before(deadline) {
 		return msg.Reply{Verdict: msg.Busy}
 	}
 	e := a.errand(state.Commit, msg.Part{Nest: a.id.Anchor, Ops: ops})
