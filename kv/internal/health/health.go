@@ -100,10 +100,12 @@ func member(m cluster.MemberView, damaged []ident.Nest) (problems []string) {
 
 func floor(v cluster.View) []string {
 	all, up := Staying(v)
-	below := Below(v, v.Floor)
+	below, registry := Below(v, v.Floor), votersUp(v, v.Registry)
 	switch {
 	case all < v.Floor:
 		return []string{fmt.Sprintf(`There are fewer members (%d) than the floor (%d), so every nest is below it. Add members with "kv serve --join", or run "kv floor %d".`, all, v.Floor, max(all, 1))}
+	case len(below) == 0 && len(v.Registry.Voters) > 0 && registry < v.Floor:
+		return []string{fmt.Sprintf("The floor of %d is not met in the registry, which lists the members. With a quorum and a spare member it is restored by itself; stop no other member until then.", v.Floor)}
 	case len(below) == 0:
 		return nil
 	case up < v.Floor:
