@@ -54,12 +54,12 @@ type probe struct {
 func newMeter(o *Options) *meter {
 	m := &meter{options: o, probes: make([]probe, o.Clients)}
 	divide := func(from, length time.Duration) {
-		parts := time.Duration(1)
+		parts := int64(1)
 		if o.Timeline {
-			parts = min(max(length/minPeriod, 1), maxPoints)
+			parts = min(max(int64(length/minPeriod), 1), maxPoints)
 		}
 		for i := range parts {
-			m.periods = append(m.periods, period{end: from + length*(i+1)/parts})
+			m.periods = append(m.periods, period{end: from + time.Duration(int64(length)*(i+1)/parts)})
 		}
 	}
 	if o.WarmUp > 0 {
