@@ -82,12 +82,12 @@ func (k *keeper) inheritGuests() {
 // CountReads tells placement of reads that the cache answered.
 func (n *Nest) CountReads(entries []*hot.Entry) {
 	n.withKeeper(func(k *keeper) {
-		if !k.learning() {
-			return
-		}
-		now := k.env.Ants.Clock()
+		now, learning := k.env.Ants.Clock(), k.learning()
 		for _, e := range entries {
-			reads := e.TakeReads()
+			reads := e.TakeReads() // Or the entry would never be harvested again.
+			if !learning {
+				continue
+			}
 			k.env.Ants.Use(e.Key, reads)
 			copies, _ := k.book.Copies(e.Key)
 			for range reads {
