@@ -112,19 +112,30 @@ func (s *Server) serve(ctx context.Context, q *request) (p response) {
 		p.cells, p.err = s.service.Read(ctx, q.keys, q.quorum)
 	case verbWrite:
 		p.results = s.service.Write(ctx, q.ops)
+		untouched := len(p.results) > 0
 		for i := range p.results {
+			untouched = untouched && cameTooLate(p.results[i].Err)
 			p.results[i].Err = forClient(p.results[i].Err)
+		}
+		if untouched {
+			return response{standing: closing}
 		}
 	case verbCommit:
 		p.results, p.err = s.service.Commit(ctx, q.ops)
 	case verbScan:
 		p.page, p.err = s.service.Scan(ctx, q.query)
 	}
-	if errors.Is(p.err, fault.ErrClosed) && !errors.Is(p.err, fault.ErrUnknownOutcome) {
+	if cameTooLate(p.err) {
 		return response{standing: closing}
 	}
 	p.err = forClient(p.err)
 	return p
+}
+
+// cameTooLate reports whether the node stopped before it did anything, so that the
+// client can take its call to another.
+func cameTooLate(err error) bool {
+	return errors.Is(err, fault.ErrClosed) && !errors.Is(err, fault.ErrUnknownOutcome)
 }
 
 // forClient rewords the end of this node for a client, whose own DB is open.
