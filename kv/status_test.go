@@ -49,3 +49,16 @@ func TestStatusAndWhereAnswerThroughEveryKindOfDB(t *testing.T) {
 		}
 	}
 }
+
+func TestANodeHasItsNewNameOnceItIsOpen(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	for _, name := range []string{"first", "second", "third"} {
+		db, err := kv.Open(t.Context(), kv.Config{Dir: dir, Name: name})
+		must(t, err)
+		self := statusFrom(t, db).Self
+		if must(t, db.Close()); self != name {
+			t.Fatalf("%s calls itself %s", name, self)
+		}
+	}
+}

@@ -42,6 +42,7 @@ type Cluster struct {
 	started  time.Time
 
 	running   atomic.Bool // Until then only probes are let in.
+	renaming  atomic.Bool // A change of name, zone or address may be on its way.
 	clusterID atomic.Uint64
 	host      atomic.Pointer[replica.Host]
 	roster    atomic.Pointer[registry.Roster] // Written with mu held.
@@ -188,6 +189,7 @@ func (c *Cluster) run() error {
 	}
 	if !c.opts.Visitor {
 		c.tasks.Go(c.saveLoop)
+		c.renaming.Store(true)
 		c.tasks.Go(c.announce)
 		c.tasks.Go(c.tidyLoop)
 		c.tasks.Go(func() { c.enforcer.Run(c.ctx) })

@@ -199,6 +199,7 @@ func (c *Cluster) signsOfLife(ctx context.Context, m registry.Member) (answers, 
 
 // announce records this node's name, zone and address, if they have changed.
 func (c *Cluster) announce() {
+	defer c.renaming.Store(false)
 	now := c.describe()
 	old, _ := c.roster.Load().Member(c.self)
 	if now.Addr == "" {

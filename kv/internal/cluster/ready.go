@@ -71,6 +71,9 @@ func (c *Cluster) awaited() string {
 			return "this node to receive its copy of " + name
 		}
 	}
+	if patient && c.renaming.Load() {
+		return "this node's name and address to be recorded"
+	}
 	return ""
 }
 
