@@ -63,13 +63,25 @@ func TestBackupsDuringTransfersAndMovesRestoreWithTheRightTotal(t *testing.T) {
 }
 
 // A writer finishes each write before the next, in another nest. A backup that
-// has a write and lacks an earlier one shows a state that never was.
+// has a write and lacks an earlier one shows a state that never was. The writer is
+// near every keeper, and so much faster than the news between them.
 func TestABackupIsOneMomentAcrossNests(t *testing.T) {
 	t.Parallel()
-	c := kvtest.New(t, kvtest.Options{Nodes: 3, RTT: 2 * time.Millisecond})
+	c := kvtest.New(t, kvtest.Options{Nodes: 3, RTT: 30 * time.Millisecond, Config: func(_ int, c *kv.Config) {
+		c.Floor, c.Nests, c.DisablePlacement = 1, 3, true
+	}})
+	var near [3]*kv.DB // By nest.
+	for n := 0; slices.Contains(near[:], nil); n++ {
+		if key := strconv.Itoa(n); near[kvtest.Home(key, 3)] == nil {
+			put(t, c.DB(0), key, "")
+			near[kvtest.Home(key, 3)] = c.DB(c.Index(where(t, c.DB(0), key).Keeper))
+			must(t, c.DB(0).Delete(t.Context(), key))
+		}
+	}
 	var written atomic.Int64
 	stop := background(t, func(ctx context.Context, n int) error {
-		_, err := c.DB(0).Put(ctx, strconv.Itoa(n), nil)
+		key := strconv.Itoa(n)
+		_, err := near[kvtest.Home(key, 3)].Put(ctx, key, nil)
 		written.Store(int64(n + 1))
 		return err
 	})

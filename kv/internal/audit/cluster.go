@@ -47,10 +47,11 @@ type check struct {
 func Cluster(ctx context.Context, n *node.Node, desk *cut.Desk) (Report, error) {
 	c := &check{node: n, Report: Report{Problems: []string{}}}
 	members := c.verify(ctx)
-	request := cut.Request{Verb: VerbPart, Patience: patience}
+	request, age := cut.Request{Verb: VerbPart, Patience: patience}, oldAge+n.Cluster.Settings().Lease
 	if deadline, ok := ctx.Deadline(); ok {
-		request.Patience = min(patience, time.Until(deadline)/3)
+		request.Patience, age = min(patience, time.Until(deadline)/3), min(age, time.Until(deadline)*2/3)
 	}
+	unfinished, due := c.unfinished(ctx, members), time.Now().Add(age)
 	for _, m := range members {
 		request.Whole = append(request.Whole, m.ID)
 	}
@@ -67,7 +68,7 @@ func Cluster(ctx context.Context, n *node.Node, desk *cut.Desk) (Report, error) 
 		}
 	}
 	c.judge(c.findings)
-	c.awaitUnfinished(ctx, members)
+	c.awaitUnfinished(ctx, members, unfinished, due)
 	view := n.Cluster.View()
 	staying, _ := health.Staying(view)
 	if below := health.Below(view, min(view.Floor, staying)); len(below) > 0 {
@@ -175,20 +176,19 @@ func Unfinished(n *node.Node) (all []string) {
 	return all
 }
 
-// awaitUnfinished reports the attempts that are there now and do not go away.
-func (c *check) awaitUnfinished(ctx context.Context, members []cluster.MemberView) {
-	age := oldAge + c.node.Cluster.Settings().Lease
-	if deadline, ok := ctx.Deadline(); ok {
-		age = min(age, time.Until(deadline)/2)
-	}
-	old := c.unfinished(ctx, members)
-	for start := time.Now(); len(old) > 0 && time.Since(start) < age && ctx.Err() == nil; {
-		time.Sleep(20*time.Millisecond + time.Since(start)/20)
+// awaitUnfinished reports those of old that are still there when they are due.
+func (c *check) awaitUnfinished(ctx context.Context, members []cluster.MemberView, old []string, due time.Time) {
+	for len(old) > 0 && ctx.Err() == nil {
+		last := time.Now().After(due)
 		still := c.unfinished(ctx, members)
 		old = slices.DeleteFunc(old, func(s string) bool {
 			_, found := slices.BinarySearch(still, s)
 			return !found
 		})
+		if last || len(old) == 0 {
+			break
+		}
+		time.Sleep(50 * time.Millisecond)
 	}
 	for _, s := range old[:min(len(old), maxFaults)] {
 		c.problem("%s. It is settled once all its nests have a quorum.", s)

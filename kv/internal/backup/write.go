@@ -18,13 +18,14 @@ import (
 // VerbPart names the order whose work is WritePart.
 const VerbPart = "backup-part"
 
-// patience spans an election or two.
+// patience spans an election or two. A first try that meets damage may take longer,
+// and is worth a second.
 const patience = 15 * time.Second
 
 // Write writes a backup of n's cluster. It writes nothing until every keeper has
 // put its part aside.
 func Write(ctx context.Context, n *node.Node, desk *cut.Desk, out io.Writer) error {
-	c, err := desk.Take(ctx, n, cut.Request{Verb: VerbPart, Patience: patience})
+	c, err := desk.Take(ctx, n, cut.Request{Verb: VerbPart, Patience: patience, MinTries: 2})
 	if err != nil {
 		return err
 	}

@@ -43,8 +43,6 @@ const (
 	firstFreeze, lastFreeze = 400 * time.Millisecond, 3200 * time.Millisecond
 	// quietTime, and a lease, bound the wait for locks.
 	quietTime = 2 * time.Second
-	// minTries are made however long they take.
-	minTries = 3
 )
 
 // An Operator takes orders.
@@ -72,8 +70,9 @@ type Request struct {
 	// Whole lists the members whose work is on all their replicas, and not only
 	// on those that they keep.
 	Whole []ident.Node
-	// Patience is how long to go on trying.
+	// No try begins after Patience, once MinTries have been made.
 	Patience time.Duration
+	MinTries int
 }
 
 // A Cut is the members' work on one state of the cluster. Close it.
@@ -103,15 +102,16 @@ func (d *Desk) Take(ctx context.Context, n *node.Node, r Request) (*Cut, error) 
 	for tries := 1; ; tries++ {
 		began := time.Now()
 		c, frozen, err := d.try(ctx, n, r, freeze)
-		if !errors.Is(err, fault.ErrUnavailable) || ctx.Err() != nil || tries >= minTries && time.Since(start) > r.Patience {
+		// Users get about as long as we have held them up.
+		rest := min(time.Since(began), quietTime) + rand.N(200*time.Millisecond)
+		if !errors.Is(err, fault.ErrUnavailable) || ctx.Err() != nil || tries >= r.MinTries && time.Since(start)+rest > r.Patience {
 			return c, err
 		}
 		if frozen {
 			freeze = min(2*freeze, lastFreeze)
 		}
-		// Users get at least as long as we have held them up.
 		select {
-		case <-time.After(min(time.Since(began), quietTime) + rand.N(200*time.Millisecond)):
+		case <-time.After(rest):
 		case <-ctx.Done():
 			return nil, fmt.Errorf("%w (%w)", err, ctx.Err())
 		}
@@ -247,7 +247,7 @@ func (c *Cut) step(ctx context.Context, traps func(*Part) marks) error {
 func (c *Cut) collect() error { return c.each((*Part).read) }
 
 func (p *Part) read() (err error) {
-	if p.Result, err = p.Rest.ReadBytes('\n'); err == io.EOF {
+	if p.Result, err = p.Rest.ReadBytes('\n'); err == io.EOF { //nolint:errorlint // One that only wraps it is a lost connection.
 		err = fmt.Errorf("%s ended its answer early", p.Member.Name)
 	}
 	return err
