@@ -19,6 +19,7 @@ func benchCommand() command {
 		examples: []string{"kv bench run --workload B", "kv bench paper"},
 		sub: []command{
 			benchRunCommand(), benchTraceCommand(), benchPaperCommand(), benchSimCommand(),
+			benchChaosCommand(),
 		},
 	}
 }

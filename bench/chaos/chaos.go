@@ -40,6 +40,8 @@ type Options struct {
 	Duration time.Duration
 	// Nodes is the number of members at the start, from 3 to 9. Zero means 5.
 	Nodes int
+	// Keep leaves the evidence even if there is no violation.
+	Keep bool
 	// Narrate, if set, is told of each fault and step, one call at a time.
 	Narrate func(line string)
 }
@@ -64,7 +66,7 @@ type Report struct {
 
 	Violations int      `json:"violations"`
 	Details    []string `json:"details"` // One line for each violation.
-	// Evidence is a directory that is left only after a violation. It has the
+	// Evidence is a directory that is left after a violation. It has the
 	// history, pictures of the keys concerned, and the nodes' logs and data.
 	Evidence string `json:"evidence,omitempty"`
 }
@@ -103,7 +105,7 @@ func Run(ctx context.Context, o Options) (report Report, err error) {
 	for _, v := range violations {
 		report.Details = append(report.Details, v.String())
 	}
-	if len(violations) > 0 {
+	if len(violations) > 0 || o.Keep {
 		report.Evidence = dir
 		err = j.leaveEvidence(dir, violations)
 	}

@@ -57,6 +57,7 @@ func startCluster(ctx context.Context, o Options, dir string, j *journal) (_ *cl
 		return nil, err
 	}
 	c.pollers = newCrew(ctx)
+	c.pollers.Go(func() { j.pulse(c.pollers.ctx) })
 	defer func() {
 		if err != nil {
 			c.close()
@@ -186,7 +187,6 @@ func (c *cluster) members() (nodes []*fleet.Node) {
 
 // count notes a member's counters, which start from zero with each process.
 func (c *cluster) count(ctx context.Context, d *door) {
-	c.journal.measureSkew()
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
 	process := d.node.Process()

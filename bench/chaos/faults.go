@@ -38,7 +38,9 @@ func inflict(ctx context.Context, o Options, c *cluster, j *journal) (map[string
 	for i, deck := range [][]fault{processFaults(), networkFaults()} {
 		n := &nemesis{cluster: c, dice: newDice(o.Seed, -1-i), nodes: o.Nodes, fair: &fair}
 		dealers.Go(func() {
-			for next := 0; sleep(timed, n.between(500*time.Millisecond, 4*time.Second)); next = (next + 1) % len(deck) {
+			gap := n.between(500*time.Millisecond, 2*time.Second)
+			for next := 0; sleep(timed, gap); next = (next + 1) % len(deck) {
+				gap = n.between(500*time.Millisecond, 7*time.Second)
 				if next == 0 {
 					n.Shuffle(len(deck), func(a, b int) { deck[a], deck[b] = deck[b], deck[a] })
 				}

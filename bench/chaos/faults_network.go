@@ -15,6 +15,7 @@ func networkFaults() []fault {
 		{"broken-links", (*nemesis).breakLinks},
 		{"firewall", (*nemesis).firewall},
 		{"firewall", (*nemesis).firewall},
+		{"firewall", (*nemesis).firewall},
 		{"delay", (*nemesis).delay},
 		{"reset", (*nemesis).reset},
 	}

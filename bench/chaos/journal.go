@@ -2,6 +2,7 @@ package chaos
 
 import (
 	"bufio"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -52,9 +53,23 @@ func (j *journal) tell(format string, args ...any) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	line := fmt.Sprintf(format, args...)
-	j.story = append(j.story, fmt.Sprintf("%s %8.3fs %s\n", time.Now().Format("15:04:05.000"), j.now().Seconds(), line))
-	if j.narrate != nil {
+	if j.noteLocked(line); j.narrate != nil {
 		j.narrate(line)
+	}
+}
+
+func (j *journal) noteLocked(line string) {
+	j.story = append(j.story, fmt.Sprintf("%s %8.3fs %s\n", time.Now().Format("15:04:05.000"), j.now().Seconds(), line))
+}
+
+// pulse puts the counts of each second in the story, until ctx ends.
+func (j *journal) pulse(ctx context.Context) {
+	for answered, failed := 0, 0; sleep(ctx, time.Second); {
+		j.measureSkew()
+		j.mu.Lock()
+		j.noteLocked(fmt.Sprintf("    %d answered, %d not", j.answered-answered, j.unavailable+j.unknown-failed))
+		answered, failed = j.answered, j.unavailable+j.unknown
+		j.mu.Unlock()
 	}
 }
 

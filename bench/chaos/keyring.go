@@ -10,7 +10,7 @@ import (
 const (
 	registerPrefix = "register/"
 	// slots is how many registers are in use at once.
-	slots = 48
+	slots = 64
 	// The search for a linearization is quadratic in a key's operations, and
 	// exponential in its writes of unknown outcome. At these counts the key
 	// retires, and its slot gets a new one.

@@ -10,8 +10,9 @@ import (
 const (
 	writers  = 7
 	tellers  = 2
-	auditors = 1
-	scanners = 1
+	readers  = 2 // Besides one at each door.
+	auditors = 2
+	scanners = 2
 	watchers = 2
 )
 
@@ -32,8 +33,10 @@ type load struct {
 type client struct {
 	*load
 	dice
-	id   int
-	door *door
+	id      int
+	door    *door
+	usual   time.Duration // A running mean of the calls that did not time out.
+	patient bool          // Its calls wait out elections.
 }
 
 func startLoad(ctx context.Context, o Options, c *cluster, j *journal) (*load, error) {
@@ -43,6 +46,7 @@ func startLoad(ctx context.Context, o Options, c *cluster, j *journal) (*load, e
 	l := &load{cluster: c, journal: j, keys: newKeyring(), seed: o.Seed, workers: newCrew(ctx), watching: newCrew(ctx)}
 	l.spawn(writers, (*client).write)
 	l.spawn(tellers, (*client).tell)
+	l.spawn(readers, (*client).read)
 	l.spawn(auditors, (*client).audit)
 	l.spawn(scanners, (*client).scan)
 	// Each door has a reader that stays, however badly its node is doing.
@@ -70,10 +74,11 @@ func (l *load) newClient() *client {
 }
 
 // spawn starts n clients, each of which does one stint after another, at a door
-// that it picks anew each time.
+// that it picks anew each time. The second is patient.
 func (l *load) spawn(n int, stint func(*client, context.Context)) {
-	for range n {
+	for i := range n {
 		c := l.newClient()
+		c.patient = i == 1
 		l.workers.Go(func() {
 			for l.workers.ctx.Err() == nil {
 				c.door = pick(c.dice, l.cluster.allDoors())
@@ -91,16 +96,18 @@ func (l *load) close() {
 }
 
 // repeat calls step for a stint of about a second, with pauses of the given mean.
-// Most calls are impatient, so that a nest without a keeper does not hold up the
-// client's work on the others; a few wait out an election.
+// Most clients keep to the timeout, so that a nest without a keeper does not hold
+// up their work on the others. On a slow machine the timeout stretches.
 func (c *client) repeat(ctx context.Context, pause, timeout time.Duration, step func(context.Context)) {
+	if c.patient {
+		timeout = 5 * time.Second
+	}
 	for end := time.Now().Add(c.between(400*time.Millisecond, 1200*time.Millisecond)); time.Now().Before(end); {
-		limit := timeout
-		if c.IntN(25) == 0 {
-			limit = 3 * time.Second
+		began := time.Now()
+		call, cancel := context.WithTimeout(ctx, max(timeout, min(4*c.usual, time.Second)))
+		if step(call); call.Err() == nil {
+			c.usual += (time.Since(began) - c.usual) / 8
 		}
-		call, cancel := context.WithTimeout(ctx, limit)
-		step(call)
 		cancel()
 		if !sleep(ctx, c.between(0, 2*pause)) {
 			return

@@ -3,6 +3,7 @@ package chaos
 import (
 	"context"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/pogokv/pogokv/bench/chaos/internal/history"
@@ -11,20 +12,16 @@ import (
 
 // write is a stint on a few registers from one door, which draws them there.
 func (c *client) write(ctx context.Context) {
-	mine := c.Perm(slots)[:3]
+	mine := c.Perm(slots)[:4]
 	seen := map[string]kv.Version{} // For conditions, which then often hold.
-	c.repeat(ctx, 7*time.Millisecond, 150*time.Millisecond, func(ctx context.Context) {
-		c.Shuffle(len(mine), func(a, b int) { mine[a], mine[b] = mine[b], mine[a] })
-		keys := []string{c.keys.use(mine[0])}
-		if c.IntN(8) == 0 {
-			keys = append(keys, c.keys.use(mine[1]))
-		}
+	c.repeat(ctx, 15*time.Millisecond, 150*time.Millisecond, func(ctx context.Context) {
+		keys := c.some(mine, 1+c.IntN(len(mine)))
 		switch {
 		case c.IntN(3) == 0:
-			for _, cell := range c.get(ctx, keys) {
+			for _, cell := range c.get(ctx, keys, c.IntN(10) == 0) {
 				seen[cell.Key] = cell.Version
 			}
-		case len(keys) > 1 && c.IntN(2) == 0:
+		case c.IntN(10) == 0:
 			c.transact(ctx, keys)
 		default:
 			c.batch(ctx, keys, seen)
@@ -33,15 +30,39 @@ func (c *client) write(ctx context.Context) {
 }
 
 // read is a stint of reading a few registers, which earns the door copies.
-func (c *client) read(ctx context.Context) {
-	mine := c.Perm(slots)[:5]
-	c.repeat(ctx, 5*time.Millisecond, 30*time.Millisecond, func(ctx context.Context) {
-		keys := []string{c.keys.use(pick(c.dice, mine))}
-		if c.IntN(10) == 0 {
-			keys = append(keys, c.keys.use(c.IntN(slots)))
+func (c *client) read(stint context.Context) {
+	mine := c.Perm(slots)[:6]
+	var probed time.Time
+	c.repeat(stint, 10*time.Millisecond, readTimeout, func(ctx context.Context) {
+		keys, quorum := c.some(mine, 1+c.IntN(4)), c.IntN(10) == 0
+		if c.get(ctx, keys, quorum) == nil && time.Since(probed) > probeEvery {
+			c.probe(stint, c.some(c.Perm(slots), slots/4))
+			probed = time.Now()
 		}
-		c.get(ctx, keys)
 	})
+}
+
+const probeEvery, readTimeout = 150 * time.Millisecond, 50 * time.Millisecond
+
+// probe reads keys one by one and all at once. What a node that is in trouble
+// still answers is what is most likely to be stale.
+func (c *client) probe(ctx context.Context, keys []string) {
+	ctx, cancel := context.WithTimeout(ctx, max(readTimeout, 2*c.usual))
+	defer cancel()
+	var reads sync.WaitGroup
+	for _, key := range keys {
+		reads.Go(func() { c.get(ctx, []string{key}, false) })
+	}
+	reads.Wait()
+}
+
+// some returns the keys of n of the slots.
+func (c *client) some(slots []int, n int) (keys []string) {
+	c.Shuffle(len(slots), func(a, b int) { slots[a], slots[b] = slots[b], slots[a] })
+	for _, slot := range slots[:n] {
+		keys = append(keys, c.keys.use(slot))
+	}
+	return keys
 }
 
 func (c *client) begin(kind history.Kind) history.Op {
@@ -80,10 +101,10 @@ func (c *client) recordReads(op history.Op, keys []string, cells []kv.Cell) {
 	}
 }
 
-func (c *client) get(ctx context.Context, keys []string) []kv.Cell {
+func (c *client) get(ctx context.Context, keys []string, quorum bool) []kv.Cell {
 	op := c.begin(history.Get)
 	var opts []kv.ReadOption
-	if c.IntN(10) == 0 {
+	if quorum {
 		op.Kind, opts = history.QuorumGet, append(opts, kv.Quorum())
 	}
 	cells, err := c.door.db.GetMany(ctx, keys, opts...)
