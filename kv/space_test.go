@@ -4,6 +4,7 @@ import (
 	"context"
 	"io/fs"
 	"math/rand/v2"
+	"runtime/debug"
 	"slices"
 	"strconv"
 	"testing"
@@ -13,6 +14,9 @@ import (
 
 func TestDiskUseLevelsOffAndCanBeGivenBack(t *testing.T) {
 	t.Parallel()
+	if build, ok := debug.ReadBuildInfo(); ok && slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		t.Skip("a GiB of writes takes minutes under the race detector")
+	}
 	const mib, live, valueBytes = 1 << 20, 200 << 20, 64 << 10
 	ctx, dir := t.Context(), t.TempDir()
 	db := openDir(t, dir)
