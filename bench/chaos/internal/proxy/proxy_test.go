@@ -54,7 +54,9 @@ func TestARealMemberIsKnownByItsHello(t *testing.T) {
 		return false
 	})
 	cancel()
-	<-opened
+	if err := <-opened; err == nil {
+		t.Error("the member joined a cluster that is not there")
+	}
 	if len(routes) == 0 || routes[0] != (Route{"member", "server"}) {
 		t.Errorf("the routes are %v", routes)
 	}
