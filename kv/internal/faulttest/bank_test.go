@@ -79,7 +79,7 @@ func (b *bank) call(i int, write func(context.Context, *kv.DB) error) outcome {
 
 func (b *bank) serve(ctx context.Context, teller int) {
 	random := rand.New(rand.NewPCG(uint64(teller), 0))
-	for n := 0; sleep(ctx, 25*time.Millisecond); n++ {
+	for n := range turns(ctx, 25*time.Millisecond) {
 		// A teller favours a few accounts, and changes nodes, so accounts move too.
 		from := teller*accounts/3 + random.IntN(accounts/3)
 		to := (from + 1 + random.IntN(accounts/3)) % accounts
@@ -117,7 +117,7 @@ func transfer(tx *kv.Tx, receipt string, from, to, amount int) error {
 }
 
 func (b *bank) count(ctx context.Context) {
-	for n := 0; sleep(ctx, 10*time.Millisecond); n++ {
+	for n := range turns(ctx, 10*time.Millisecond) {
 		key := "bank/counter/" + strconv.Itoa(n/45)
 		result := b.call(n/15, func(ctx context.Context, db *kv.DB) error {
 			_, err := db.Add(ctx, key, 1)

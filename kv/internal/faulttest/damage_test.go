@@ -19,6 +19,7 @@ import (
 const (
 	cellsFile = "cells.db"
 	victimKey = "victim"
+	page      = 4096
 )
 
 var precious = []byte("a value that is easy to find in a file")
@@ -248,7 +249,6 @@ func (s *shelf) use(db *kv.DB) (noticed bool) {
 
 func TestBadPageOrCutFileGivesErrCorrupt(t *testing.T) {
 	t.Parallel()
-	const page = 4096
 	w := newWorld(t, kvtest.Options{Nodes: 1, Knobs: func(_ int, k *kvtest.Knobs) { k.SegmentBytes = 16 << 10 }})
 	s := &shelf{world: w, size: 300}
 	s.stock(0, 100)
@@ -294,4 +294,36 @@ func TestFileCutUnderARunningNodeDoesNotCrashItsHost(t *testing.T) {
 	w.must(os.Truncate(filepath.Join(w.Dir(0), cellsFile), 16<<10))
 	w.must(unless(s.use(w.DB(0)), "the cut went unnoticed"))
 	_ = w.Stop(0) // use has judged the error.
+}
+
+func TestMemberWithABadPageIsRebuilt(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, kvtest.Options{Nodes: 3, Config: func(_ int, c *kv.Config) { c.DisablePlacement = true }})
+	s := &shelf{world: w, size: 300}
+	s.stock(0, 400)
+	w.wantSound()
+	w.must(w.Stop(2))
+	path := filepath.Join(w.Dir(2), cellsFile)
+	data := w.readFile(path)
+	for n := 100; n < 300; n += 10 {
+		w.overwrite(path, bytes.Index(data, s.value(n))/page*page, make([]byte, page))
+	}
+	w.must(w.Restart(w.ctx(), 2))
+	w.awaitKeeper(2)
+	s.wantWhole()
+	(&shelf{world: w, size: s.size}).stock(0, s.to) // Applying this reads every page.
+	w.eventually(func() error {
+		return unless(w.points.count(2, "snapshot/after-install") > 0, "no replica was rebuilt")
+	})
+	w.must(w.DB(2).Err())
+	s.wantWhole()
+
+	// The bad pages are out of use but still in the file, so the check names a remedy.
+	report, err := w.DB(0).Check(w.ctx())
+	w.must(errors.Join(err, unless(strings.Contains(fmt.Sprint(report.Problems), "rejoin"), "the check found %q", report.Problems)))
+	w.must(w.Stop(2))
+	w.wipe(2)
+	w.must(w.Restart(w.ctx(), 2))
+	w.wantSound()
+	s.wantWhole()
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"math/rand/v2"
 	"slices"
 	"strconv"
 	"sync"
@@ -112,7 +111,7 @@ func (h *history) run(sources []func() *kv.DB, writePause time.Duration, writer 
 	for key := range h.calls {
 		for _, source := range sources {
 			loops = append(loops, func(ctx context.Context) {
-				for sleep(ctx, 10*time.Millisecond) {
+				for range turns(ctx, 10*time.Millisecond) {
 					h.read(ctx, source(), key)
 				}
 			})
@@ -146,13 +145,6 @@ func (h *history) awaitWrites(n int64) {
 	for key, goal := range goals {
 		h.eventually(func() error { return unless(h.writes[key].Load() >= goal, "%s takes no writes", registerKey(key)) })
 	}
-}
-
-// awaitRise waits until a figure of db has risen.
-func (w *world) awaitRise(db *kv.DB, what string, figure func(kv.Stats) uint64) {
-	w.t.Helper()
-	before := figure(db.Stats())
-	w.eventually(func() error { return unless(figure(db.Stats()) > before, "there are no more %s", what) })
 }
 
 func linearizable(calls []porcupine.Operation) error {
@@ -217,6 +209,7 @@ func isolateWithBadClocks(t *testing.T, lease time.Duration, drift float64) {
 	})
 	h := w.newHistory(4)
 	sources := h.sources()
+	visitor := sources[w.Len()]()
 	var isolated atomic.Bool
 	stop := h.run(sources, 120*time.Millisecond, func(key int) int {
 		if isolated.Load() {
@@ -226,7 +219,8 @@ func isolateWithBadClocks(t *testing.T, lease time.Duration, drift float64) {
 	})
 	for _, step := range []time.Duration{0, -time.Hour} {
 		w.eventually(func() error { return h.keepsAndHolds(0) })
-		w.awaitRise(sources[3](), "reads of the visitor's copies", func(s kv.Stats) uint64 { return s.LocalReads })
+		before := visitor.Stats().LocalReads
+		w.eventually(func() error { return unless(visitor.Stats().LocalReads > before, "the visitor reads no copy") })
 		w.Isolate(0)
 		isolated.Store(true)
 		inside.StepWall(step)
@@ -261,17 +255,23 @@ func TestHistoryIsLinearizableWhileCellsMoveAndKeepersDie(t *testing.T) {
 	h := w.newHistory(4)
 	var shift atomic.Int64
 	stop := h.run(h.sources(), 40*time.Millisecond, func(key int) int { return (key + int(shift.Load())) % w.Len() })
-	random := rand.New(rand.NewPCG(3, 4))
+	total := func() (moves, copies uint64) {
+		for _, db := range w.running() {
+			moves, copies = moves+db.Stats().MovesIn, copies+db.Stats().CopiesTaken
+		}
+		return moves, copies
+	}
 	for range 3 {
-		shift.Add(1)
-		db := w.DB(random.IntN(w.Len()))
-		w.awaitRise(db, "moves", func(s kv.Stats) uint64 {
-			return s.MovesIn + s.MovesOut
+		movesBefore, copiesBefore := total()
+		w.eventually(func() error {
+			shift.Add(1)
+			h.awaitWrites(10)
+			moves, copies := total()
+			return unless(moves > movesBefore && copies > copiesBefore, "cells are not both moved and copied")
 		})
-		w.eventually(func() error { return unless(db.Stats().CopiesTaken > 0, "no copy was taken") })
 
 		shift.Add(1)
-		at, err := db.Where(w.ctx(), registerKey(0))
+		at, err := w.DB(0).Where(w.ctx(), registerKey(0))
 		w.must(err)
 		keeper := w.Index(at.Keeper)
 		w.Kill(keeper)

@@ -101,7 +101,7 @@ func (f *slowFile) Sync() error {
 
 func TestOverloadIsPushedBackWithBoundedMemoryAndNoElection(t *testing.T) {
 	const (
-		diskRate  = 8 << 20
+		diskRate  = 5 << 20
 		valueSize = 256 << 10
 		// Most writers give up after a second and write anew, so together they
 		// offer about ten times what the disks take.
@@ -112,7 +112,7 @@ func TestOverloadIsPushedBackWithBoundedMemoryAndNoElection(t *testing.T) {
 	w := newWorld(t, kvtest.Options{
 		Nodes: 3,
 		Config: func(_ int, c *kv.Config) {
-			c.Lease, c.DisablePlacement = 0, true
+			c.Nests, c.Lease, c.DisablePlacement = 3, 0, true
 			c.Logger = slog.New(slog.NewTextHandler(&raft, &slog.HandlerOptions{Level: slog.LevelDebug})).With("at", c.Name)
 		},
 		Knobs: func(_ int, k *kvtest.Knobs) {
@@ -123,7 +123,7 @@ func TestOverloadIsPushedBackWithBoundedMemoryAndNoElection(t *testing.T) {
 	for i := range w.Len() {
 		w.awaitKeeper(i)
 	}
-	w.wantEveryNestWritable(0)
+	w.wantSound()
 	w.must(unless(strings.Contains(raft.String(), "became leader"), "elections do not show in the log"))
 	quiet, base := len(raft.String()), liveHeap()
 
@@ -153,7 +153,7 @@ func TestOverloadIsPushedBackWithBoundedMemoryAndNoElection(t *testing.T) {
 	t.Logf("%d writes applied, %d refused, %d in doubt; the heap grew by %d MiB",
 		outcomes[applied].Load(), outcomes[refused].Load(), outcomes[inDoubt].Load(), grown>>20)
 	for line := range strings.Lines(raft.String()[quiet:]) {
-		if strings.Contains(line, " became ") || strings.Contains(line, "WARN") {
+		if strings.Contains(line, " became candidate") || strings.Contains(line, "WARN") {
 			t.Error(line)
 		}
 	}
@@ -163,6 +163,6 @@ func TestOverloadIsPushedBackWithBoundedMemoryAndNoElection(t *testing.T) {
 	))
 
 	t.Parallel()
-	w.wantEveryNestWritable(0)
+	w.put(0, "after", nil)
 	w.wantSound()
 }

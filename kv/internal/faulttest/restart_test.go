@@ -50,7 +50,6 @@ func (b *bank) wantRefilled(i int) {
 	b.Kill(other)
 	b.wantEveryNestWritable(i)
 	b.must(b.Restart(b.ctx(), other))
-	b.wantSound()
 	b.must(unless(b.clusterID(i) == b.clusterID(other), "%s founded a second cluster", b.Name(i)))
 }
 

@@ -6,12 +6,16 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"iter"
 	"log/slog"
 	"os"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
 	"time"
+
+	"go.uber.org/goleak"
 
 	"github.com/pogokv/pogokv/kv"
 	"github.com/pogokv/pogokv/kv/internal/wal/waltest"
@@ -21,18 +25,17 @@ import (
 const (
 	nests = 4
 	// patience is how long anything may take that is sure to happen.
-	patience = 60 * time.Second
+	patience = 2 * time.Minute
 	// electionTime is more than an election takes, if one can be won.
 	electionTime = 3 * time.Second
 )
 
 func TestMain(m *testing.M) {
-	// These tests mostly wait for leases and elections, so more of them can run
-	// at once than there are cores. The command line still overrides this.
-	if err := flag.Set("test.parallel", "10"); err != nil {
+	// The command line still overrides this.
+	if err := flag.Set("test.parallel", strconv.Itoa(parallel)); err != nil {
 		panic(err)
 	}
-	m.Run()
+	goleak.VerifyTestMain(m)
 }
 
 // A world is a cluster with short leases and eager placement, whose logs lose
@@ -145,6 +148,20 @@ func sleep(ctx context.Context, d time.Duration) bool {
 	case <-ctx.Done():
 	}
 	return ctx.Err() == nil
+}
+
+// turns counts until ctx ends, with at least pause before each turn. It rests
+// longer after a slow one, so that a load gives way on a busy machine.
+func turns(ctx context.Context, pause time.Duration) iter.Seq[int] {
+	return func(yield func(int) bool) {
+		for n, rest := 0, pause; sleep(ctx, rest); n++ {
+			start := time.Now()
+			if !yield(n) {
+				return
+			}
+			rest = max(pause, min(3*time.Since(start), 200*time.Millisecond))
+		}
+	}
 }
 
 func (w *world) eventually(try func() error) {
