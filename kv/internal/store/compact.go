@@ -134,6 +134,9 @@ func (c *compaction) step(from *file, skip map[string]bool) {
 				if skip[c.bucket] {
 					continue
 				}
+				if err := from.passable(c.bucket); err != nil {
+					return err
+				}
 				if err := c.copyBucket(src, dst, &budget); err != nil || c.key != nil {
 					return err
 				}

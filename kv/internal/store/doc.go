@@ -36,11 +36,11 @@
 //
 // # Damage
 //
-// Open checks the file's length, its free list and the list of tables, but reads
-// no table. Reads check the sums of what they return. Only Verify looks at
-// every page. A record with a damaged value is healed by overwriting it; a
-// damaged key or page needs a new table, and a flush that meets a damaged page
-// stops the store.
+// Open checks the file's length, its free list and the list of tables. Of a
+// table it reads little but the branch pages, to keep bbolt out of a loop.
+// Reads check the sums of what they return. Only Verify looks at every page. A
+// record with a damaged value is healed by overwriting it; a damaged key or page
+// needs a new table, and a flush that meets a damaged page stops the store.
 //
 // # Crash points
 //

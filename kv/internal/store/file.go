@@ -31,6 +31,7 @@ type file struct {
 	db     *bbolt.DB
 	handle *os.File // bbolt's own, for reading pages without the mapping.
 	mapped int64
+	looped map[string]bool // Buckets, as found by Open.
 	// roomy says that the next commit cannot outgrow the mapping, and so will
 	// not wait for readers.
 	roomy atomic.Bool
@@ -221,6 +222,9 @@ func (e edit) dense(b *bbolt.Bucket) bool {
 func (f *file) apply(edits []edit) error {
 	return f.update(func(tx *bbolt.Tx) error {
 		for _, e := range edits {
+			if err := f.passable(e.bucket); err != nil {
+				return err
+			}
 			if err := e.apply(tx); err != nil {
 				return err
 			}

@@ -20,6 +20,9 @@ type image struct {
 
 // open starts to read the named bucket as it is now.
 func (m *image) open(f *file, bucket string) error {
+	if err := f.passable(bucket); err != nil {
+		return err
+	}
 	tx, err := f.begin(false)
 	if err != nil {
 		return err

@@ -93,6 +93,9 @@ func (s *Store) load() (err error) {
 	if err != nil {
 		return err
 	}
+	if err := f.findLoops(); err != nil {
+		return errors.Join(err, f.leave())
+	}
 	s.file.Store(f)
 	leftovers, err := s.loadTables()
 	if err != nil {

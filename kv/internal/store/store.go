@@ -164,6 +164,9 @@ func (s *Store) removeBuckets(names []string) error {
 	for _, name := range names {
 		e, walked := edit{bucket: name, remove: true}, false
 		err := s.file.Load().update(func(tx *bbolt.Tx) error {
+			if err := s.file.Load().passable(name); err != nil {
+				return err
+			}
 			err := e.apply(tx)
 			walked = err == nil
 			return err
