@@ -31,6 +31,7 @@ type Recovery struct {
 // Name all survivors in one call. They get a new cluster id, so a lost member that
 // turns up again is refused, and regain the floor once they and new members are
 // started. If Recover is interrupted, run it again; until then they cannot start.
+// If a replica that it needs is damaged, it gives ErrCorrupt and changes nothing.
 func Recover(ctx context.Context, dirs []string) (Recovery, error) {
 	if len(dirs) == 0 {
 		return Recovery{}, fmt.Errorf("%w: name the directory of each surviving member", ErrInvalid)

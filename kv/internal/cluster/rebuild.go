@@ -22,6 +22,43 @@ type remnant struct {
 	final replica.Config
 }
 
+// soundness ranks a replica that can be read above one that cannot.
+func (r remnant) soundness() int {
+	if r.owner.damage[r.state.Nest] != nil {
+		return 0
+	}
+	return 1
+}
+
+// checkReadable notes which tables are damaged, and refuses if rebuild would
+// need one. Past this point a failure leaves directories that cannot start.
+func checkReadable(survivors []*survivor) error {
+	remnants := map[ident.Nest][]remnant{}
+	for _, s := range survivors {
+		states, err := replica.Inspect(s.dir, s.store)
+		if err != nil {
+			return fmt.Errorf("%s: %w", s.dir, err)
+		}
+		for _, state := range states {
+			remnants[state.Nest] = append(remnants[state.Nest], remnant{owner: s, state: state})
+		}
+		s.damage = map[ident.Nest]error{}
+		for _, t := range s.store.Tables() {
+			s.damage[t.Nest()] = eachRow(t, func(store.Space, string, []byte) error { return nil })
+		}
+	}
+	for nest, all := range remnants {
+		_, best := judge(nest, all)
+		for _, s := range survivors {
+			// Every survivor's registry is read, for the latest roster.
+			if err := s.damage[nest]; err != nil && (s == best || nest == ident.Registry) {
+				return fmt.Errorf("%s: nest %d: %w; nothing was changed: recover without this directory, or restore a backup", s.dir, nest, err)
+			}
+		}
+	}
+	return nil
+}
+
 // rebuild makes each survivor's new store, in which it is the only voter of the
 // nests whose best replica it has.
 func rebuild(survivors []*survivor, newMachine func(*replica.Group) replica.Machine, mend func([]*store.Table) error) (*Recovery, error) {
@@ -105,7 +142,8 @@ func judge(nest ident.Nest, remnants []remnant) (NestRecovery, *survivor) {
 		return NestRecovery{Nest: nest, Fate: Lost}, nil
 	}
 	best := slices.MaxFunc(remnants, func(a, b remnant) int {
-		return cmp.Or(cmp.Compare(a.state.LastTerm, b.state.LastTerm), cmp.Compare(a.state.LastIndex, b.state.LastIndex))
+		return cmp.Or(cmp.Compare(a.state.LastTerm, b.state.LastTerm), cmp.Compare(a.state.LastIndex, b.state.LastIndex),
+			cmp.Compare(a.soundness(), b.soundness()))
 	})
 	surviving := func(voters []replica.ID) (n int) {
 		for _, r := range remnants {
@@ -187,14 +225,18 @@ func copyTable(from *store.Store, nest ident.Nest, to *store.Staging) error {
 	if i < 0 {
 		return nil
 	}
-	view, err := tables[i].View()
+	return eachRow(tables[i], func(space store.Space, key string, value []byte) error {
+		return to.Put(space, key, slices.Clone(value))
+	})
+}
+
+func eachRow(t *store.Table, fn func(store.Space, string, []byte) error) error {
+	view, err := t.View()
 	if err != nil {
 		return err
 	}
 	defer view.Close()
-	return view.Each(func(space store.Space, key string, value []byte) error {
-		return to.Put(space, key, slices.Clone(value))
-	})
+	return view.Each(fn)
 }
 
 // seal makes the scratch store complete and durable, and closes it.

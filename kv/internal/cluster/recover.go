@@ -80,6 +80,7 @@ type survivor struct {
 	store   *store.Store
 	rec     record
 	scratch *store.Store
+	damage  map[ident.Nest]error // Why a table cannot be read.
 }
 
 func (s *survivor) mark(outcome *Recovery) error {
@@ -116,6 +117,9 @@ func recoverWith(dirs []string, newMachine func(*replica.Group) replica.Machine,
 	outcome := decided(survivors)
 	if outcome == nil {
 		if err := checkOneCluster(survivors); err != nil {
+			return Recovery{}, err
+		}
+		if err := checkReadable(survivors); err != nil {
 			return Recovery{}, err
 		}
 		if err := eachSurvivor(survivors, point, "recover/begun", func(s *survivor) error { return s.mark(nil) }); err != nil {

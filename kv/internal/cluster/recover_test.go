@@ -1,11 +1,16 @@
 package cluster
 
 import (
+	"bytes"
 	"errors"
+	"os"
+	"path/filepath"
 	"slices"
 	"testing"
 
 	"github.com/pogokv/pogokv/kv/internal/fault"
+	"github.com/pogokv/pogokv/kv/internal/ident"
+	"github.com/pogokv/pogokv/kv/internal/replica"
 	"github.com/pogokv/pogokv/kv/internal/store"
 )
 
@@ -106,5 +111,43 @@ func TestRecoverReportsNestsThatAreLost(t *testing.T) {
 	}
 	if lost != testNests/2 {
 		t.Errorf("%d nests lost, want half", lost)
+	}
+}
+
+// damage alters every stored value of key in a stopped node's directory.
+func (w *world) damage(dir, key string) {
+	path := filepath.Join(dir, storeFile)
+	file, err := os.ReadFile(path)
+	w.must(err)
+	const checksums = 8
+	for rest := file; bytes.Contains(rest, []byte(key)); {
+		_, rest, _ = bytes.Cut(rest, []byte(key))
+		rest[checksums] ^= 0xff
+	}
+	w.must(os.WriteFile(path, file, 0o600))
+}
+
+func TestRecoverThatDamageWouldStopLeavesTheDirectoryUsable(t *testing.T) {
+	w := newWorld(t)
+	a, b, c := w.trio()
+	w.write("precious")
+	w.wantFloor(3, "precious")
+	w.stop(a, b, c)
+	w.damage(a.opts.Dir, "precious")
+	_, err := Recover([]string{a.opts.Dir}, newSetMachine, markMended)
+	w.wantError(err, fault.ErrCorrupt, "precious")
+	w.start(a, b, c)
+}
+
+func TestJudgePrefersAnIntactReplicaOnlyAmongEquals(t *testing.T) {
+	sound, damaged := &survivor{}, &survivor{damage: map[ident.Nest]error{0: fault.ErrCorrupt}}
+	at := func(s *survivor, index uint64) remnant {
+		return remnant{owner: s, state: replica.GroupState{LastTerm: 2, LastIndex: index}}
+	}
+	if _, best := judge(0, []remnant{at(damaged, 5), at(sound, 5)}); best != sound {
+		t.Error("took the damaged one of two equals")
+	}
+	if _, best := judge(0, []remnant{at(sound, 4), at(damaged, 5)}); best != damaged {
+		t.Error("gave up an entry unasked")
 	}
 }
