@@ -1,7 +1,7 @@
 // Package bench measures PogoKV on real nodes, with real sockets and files.
 //
-// It uses package kv as any program would. Like its subpackages, it is there for
-// the kv command, and promises no compatibility.
+// It may import kv, kvtest, bench/load and bench/trace. Like its subpackages, it
+// is there for the kv command, and promises no compatibility.
 package bench
 
 import (

@@ -15,7 +15,7 @@ import (
 
 	"github.com/pogokv/pogokv/bench"
 	"github.com/pogokv/pogokv/bench/load"
-	"github.com/pogokv/pogokv/bench/report"
+	"github.com/pogokv/pogokv/cli/internal/report"
 	"github.com/pogokv/pogokv/kv"
 )
 

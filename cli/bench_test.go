@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"github.com/pogokv/pogokv/bench"
-	"github.com/pogokv/pogokv/bench/demo"
 	"github.com/pogokv/pogokv/bench/load"
 	"github.com/pogokv/pogokv/bench/sim"
+	"github.com/pogokv/pogokv/cli/internal/demo"
 	"github.com/pogokv/pogokv/kv"
 )
 

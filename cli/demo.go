@@ -9,7 +9,7 @@ import (
 	urfave "github.com/urfave/cli/v2"
 
 	"github.com/pogokv/pogokv/bench"
-	"github.com/pogokv/pogokv/bench/demo"
+	"github.com/pogokv/pogokv/cli/internal/demo"
 )
 
 func demoCommand() command {

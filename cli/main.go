@@ -1,5 +1,5 @@
 // Package cli is the kv command. It uses package kv as any program would, and
-// may also import kv's front ends and bench.
+// may also import kv's front ends, bench and its own internal packages.
 //
 // Each command is a [command] value, listed in [commands].
 package cli

@@ -5,7 +5,7 @@ import "time"
 // Defaults for the zero fields of [Params].
 const (
 	DefaultMaxCells     = 250_000
-	DefaultMaxCopyBytes = 256 << 20
+	defaultMaxCopyBytes = 256 << 20
 	DefaultHalfLife     = 30 * time.Minute
 )
 
@@ -47,7 +47,7 @@ func NewColony(p Params) *Colony {
 		p.MaxCells = DefaultMaxCells
 	}
 	if p.MaxCopyBytes <= 0 {
-		p.MaxCopyBytes = DefaultMaxCopyBytes
+		p.MaxCopyBytes = defaultMaxCopyBytes
 	}
 	if p.HalfLife <= 0 {
 		p.HalfLife = DefaultHalfLife
@@ -63,8 +63,8 @@ func NewColony(p Params) *Colony {
 // Clock returns the node's time. Only [Colony.Learn] advances it.
 func (c *Colony) Clock() Clock { return c.clock }
 
-// Heat returns the node's access counter for a cell, from 0 to 4.
-func (c *Colony) Heat(key string) float64 {
+// heat returns the node's access counter for a cell, from 0 to 4.
+func (c *Colony) heat(key string) float64 {
 	if s := c.slots[key]; s != nil {
 		return float64(s.counter.heat(c.now))
 	}
@@ -173,7 +173,7 @@ func (c *Colony) Offer(key string, gain float32, home bool) bool {
 			c.looseCounter(key).add(c.now, gain)
 			return true
 		}
-		if heat := min(float32(c.Heat(key))+gain, maxHeat); !(heat >= c.bar(c.load())) {
+		if heat := min(float32(c.heat(key))+gain, maxHeat); !(heat >= c.bar(c.load())) {
 			return false
 		}
 		s = c.occupy(key)

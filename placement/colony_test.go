@@ -20,18 +20,18 @@ func TestHeatIsCappedHalvesAndIsForgotten(t *testing.T) {
 	c := NewColony(Params{MaxCells: 100, HalfLife: time.Second})
 	c.Use("k", 1000)
 	c.Learn(time.Second)
-	if got := c.Heat("k"); got != maxHeat/2 {
+	if got := c.heat("k"); got != maxHeat/2 {
 		t.Errorf("after a half-life of time: heat %v", got)
 	}
 	for range 4 {
 		c.Events(1e6)
 		c.Learn(0)
 	}
-	if got := c.Heat("k"); got != maxHeat/4 {
+	if got := c.heat("k"); got != maxHeat/4 {
 		t.Errorf("after four very busy rounds: heat %v", got)
 	}
 	c.Learn(5 * time.Second)
-	if got := c.Heat("k"); got != 0 {
+	if got := c.heat("k"); got != 0 {
 		t.Errorf("long after: heat %v", got)
 	}
 }
@@ -219,8 +219,8 @@ func TestSlotsMatchAPlainModelAndKeepTheirBounds(t *testing.T) {
 func TestNonsenseFromAPeerPoisonsNoCounter(t *testing.T) {
 	nan := float32(math.NaN())
 	c, l := NewColony(Params{}), NewLedger(0)
-	if c.Offer("k", nan, false) || !c.Offer("k", nan, true) || c.Heat("k") != 0 {
-		t.Errorf("heat %v", c.Heat("k"))
+	if c.Offer("k", nan, false) || !c.Offer("k", nan, true) || c.heat("k") != 0 {
+		t.Errorf("heat %v", c.heat("k"))
 	}
 	l.Arrive(0, "k", Demand{Moves: nan, Nodes: []Counter{{Node: 1, Reads: -1, Writes: float32(math.Inf(1))}, {Node: 3, Writes: nan}}})
 	if got := writesUntilOffered(l, "k", 2); got > 30 {

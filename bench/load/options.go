@@ -55,8 +55,8 @@ const (
 	DefaultDuration  = 10 * time.Second
 
 	MaxKeys      = 100_000_000
-	MaxClients   = 4096
-	MaxValueSize = 8 << 20
+	maxClients   = 4096
+	maxValueSize = 8 << 20
 	maxRate      = 100_000_000
 	maxDuration  = 365 * 24 * time.Hour
 )
@@ -105,8 +105,8 @@ func (o *Options) Complete() error {
 	o.Shift = cmp.Or(o.Shift, max(o.Duration/3, time.Millisecond))
 	errs := []error{
 		Within("the number of keys", o.Keys, 1, MaxKeys),
-		Within("the number of clients", o.Clients, 1, MaxClients),
-		cmp.Or(Within("the value size", o.ValueSize, 1, MaxValueSize), Within("the largest value size", o.ValueSizeMax, o.ValueSize, MaxValueSize)),
+		Within("the number of clients", o.Clients, 1, maxClients),
+		cmp.Or(Within("the value size", o.ValueSize, 1, maxValueSize), Within("the largest value size", o.ValueSizeMax, o.ValueSize, maxValueSize)),
 		Within("the rate", o.Rate, 0, maxRate),
 		Within("the warm-up", o.WarmUp, 0, maxDuration),
 		Within("the duration", o.Duration, time.Millisecond, maxDuration),

@@ -8,7 +8,8 @@
 // third node holds a copy. Each node keeps one nest. Moves are counted, but cost
 // nothing.
 //
-// It imports placement and bench/trace, and nothing else of PogoKV.
+// Of PogoKV it imports only placement and bench/trace. It promises no
+// compatibility.
 package sim
 
 import (

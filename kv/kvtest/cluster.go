@@ -34,9 +34,6 @@ type Clock = clock.Clock
 // NewClock returns a clock that runs fast by the share drift, or slow.
 func NewClock(drift float64) *Clock { return clock.New(drift) }
 
-// WithKnobs returns a context that gives k to kv.Open.
-func WithKnobs(ctx context.Context, k *Knobs) context.Context { return knobs.With(ctx, k) }
-
 // Home returns the nest that key hashes to.
 func Home(key string, nests int) int { return int(ident.Home(key, nests)) }
 

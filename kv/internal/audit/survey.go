@@ -2,8 +2,8 @@
 // whole and consistent. Each replica is read once, in constant memory, into a small
 // survey; the surveys are then compared.
 //
-// It may import cluster, codec, cut, fault, front, health, ident, nest, node,
-// replica, state and store.
+// It may import cell, cluster, codec, cut, fault, front, health, ident, nest,
+// node, replica, state and store.
 package audit
 
 import (

@@ -1,8 +1,8 @@
 // Package cluster makes a node part of a cluster: its identity, founding and
 // joining, its connections, and gossip of the roster and of who keeps each
 // nest. It owns the store, the replica host and the port, and knows nothing of
-// cells. It may import floor, registry, replica, store, placement, wire and the
-// small shared packages.
+// cells. It may import codec, fault, floor, ident, knobs, registry, replica,
+// store, placement and wire.
 package cluster
 
 import (

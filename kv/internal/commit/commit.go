@@ -8,7 +8,7 @@
 // The anchor's keeper coordinates. If it dies, its successor resolves what has a
 // record, and tells those who ask that anything else was aborted.
 //
-// It may import ants, cell, crew, holder, ident, msg, nest, route and state.
+// It may import ants, cell, crew, ident, msg, nest, route and state.
 package commit
 
 import (

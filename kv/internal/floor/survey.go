@@ -1,6 +1,6 @@
 // Package floor is the floor enforcer. On each keeper it carries out, for the
 // nests kept there, the steps that placement plans: repair, drain and spread.
-// It may import replica, placement and the small shared packages.
+// It may import ident, replica and placement.
 package floor
 
 import (

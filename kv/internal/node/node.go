@@ -1,7 +1,8 @@
 // Package node assembles a running node from its parts, connects them, and takes
 // them apart again in the right order. It has no logic of its own.
 //
-// It may import every other package under kv/internal, placement and wire.
+// It may import placement, wire and the packages beside it, except those that
+// work on a whole node: audit, backup, cut, health and mend.
 package node
 
 import (

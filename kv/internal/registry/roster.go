@@ -1,6 +1,6 @@
 // Package registry keeps the roster: who the members are, where they are, and
 // the floor. It is the state of one Raft group, off the data path. It may
-// import replica, store and the small shared packages.
+// import fault, ident, replica and store.
 package registry
 
 import (

@@ -1,5 +1,5 @@
 // Package demo shows what PogoKV does, on a temporary cluster inside this process.
-// It imports bench, kv and kv/web.
+// It may import bench, bench/load, kv, kvtest and kv/web.
 package demo
 
 import (
