@@ -17,7 +17,9 @@ import (
 func TestMembersAndFloorChangeUnderLoadWithNoWriteLost(t *testing.T) {
 	t.Parallel()
 	ctx, c := t.Context(), eagerCluster(t, 1, func(c *kv.Config) { c.Nests = 6 })
-	wantMention(t, statusFrom(t, c.DB(0)).Problems, "fewer members (1) than the floor (3)")
+	if s := statusFrom(t, c.DB(0)); s.BelowFloor != 6 || len(s.Problems) > 0 {
+		t.Errorf("a lone node has %d nests below the floor, and the problems %q", s.BelowFloor, s.Problems)
+	}
 
 	// Each round writes a new key, and raises a counter that is drawn to the writer.
 	var acknowledged sync.Map

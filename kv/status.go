@@ -25,7 +25,8 @@ type Status struct {
 	Nests      int          `json:"nests"`
 	Self       string       `json:"self"`  // The node that answered.
 	Nodes      []NodeStatus `json:"nodes"` // The members, by name. Visitors are not listed.
-	// Problems say what is wrong and what to do, the gravest first.
+	// Problems say what is wrong and what to do, the gravest first. Being the
+	// only member is not among them, though it counts in BelowFloor.
 	Problems []string `json:"problems"`
 }
 

@@ -102,6 +102,8 @@ func floor(v cluster.View) []string {
 	all, up := Staying(v)
 	below, registry := Below(v, v.Floor), votersUp(v, v.Registry)
 	switch {
+	case len(v.Members) == 1:
+		return nil // A lone node is an ordinary way to run, whatever its floor.
 	case all < v.Floor:
 		return []string{fmt.Sprintf(`There are fewer members (%d) than the floor (%d), so every nest is below it. Add members with "kv serve --join", or run "kv floor %d".`, all, v.Floor, max(all, 1))}
 	case len(below) == 0 && len(v.Registry.Voters) > 0 && registry < v.Floor:

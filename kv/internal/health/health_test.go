@@ -32,6 +32,10 @@ func TestEachFaultIsToldWithItsRemedyAndTheGravestFirst(t *testing.T) {
 		{func(v *cluster.View) { v.Registry.Voters = []ident.Node{1, 2, 9} }, []string{"not met in the registry"}},
 		{func(v *cluster.View) { v.Members[2].Leaving = true }, []string{"c is leaving"}},
 		{func(v *cluster.View) { v.Members[1].LowOnSpace = true }, []string{"b's disk is full"}},
+		{func(v *cluster.View) {
+			alone := cluster.NestView{Keeper: 1, Voters: []ident.Node{1}}
+			v.Members, v.Nests[0], v.Registry = v.Members[:1], alone, alone
+		}, nil},
 		{func(v *cluster.View) { v.Floor = 5 }, []string{`"kv floor 4"`}},
 	} {
 		v := healthy()
