@@ -10,6 +10,7 @@ import (
 	"net"
 	"strings"
 	"sync"
+	"syscall"
 
 	urfave "github.com/urfave/cli/v2"
 
@@ -183,6 +184,8 @@ func (c *call) serve() error {
 		return cmp.Or(err, owner.Close())
 	case c.ctx.Err() != nil:
 		return nil
+	case errors.Is(err, syscall.EADDRINUSE):
+		return &verdict{err, exitFailed, "Stop the program that has this port, or give another with --listen."}
 	case errors.Is(err, kv.ErrInvalid) && strings.Contains(err.Error(), "insecure"):
 		return &verdict{err, exitUsage, "Give --secret-file (\"kv secret\" makes one), or --insecure."}
 	}
