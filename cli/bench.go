@@ -43,25 +43,15 @@ func placementFlag(otherwise string) urfave.Flag {
 
 // temporaryCluster returns the cluster that the flags ask for.
 func (c *call) temporaryCluster() (bench.Cluster, error) {
-	placement := c.flags.String("placement")
-	cluster := bench.Cluster{Nodes: c.flags.Int("nodes"), RTT: c.flags.Duration("rtt"), PlacementOff: placement == "off"}
-	if placement != "" && placement != "on" && placement != "off" {
-		return cluster, usage(fmt.Sprintf("--placement is on or off, not %.20q", placement))
+	off, err := c.placementOff()
+	if err != nil {
+		return bench.Cluster{}, err
 	}
+	cluster := bench.Cluster{Nodes: c.flags.Int("nodes"), RTT: c.flags.Duration("rtt"), PlacementOff: off}
 	if err := cluster.Check(); err != nil {
 		return cluster, badInput(err)
 	}
 	return cluster, nil
-}
-
-// refuseZero is for flags whose zero would be taken for the default.
-func (c *call) refuseZero(names ...string) error {
-	for _, name := range names {
-		if value := c.flags.String(name); c.flags.IsSet(name) && (value == "0" || value == "0s") {
-			return usage("--" + name + " must be more than zero")
-		}
-	}
-	return nil
 }
 
 // experiment runs fn under --timeout, and shows the progress that it reports.

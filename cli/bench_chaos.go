@@ -26,6 +26,8 @@ func benchChaosCommand() command {
 			&urfave.Uint64Flag{Name: "seed", Base: 10, Usage: "draw the faults from `N`", DefaultText: "random"},
 			&urfave.DurationFlag{Name: "duration", Usage: "start faults for `DURATION`, at most 1h", DefaultText: "1m"},
 			&urfave.IntFlag{Name: "nodes", Base: 10, Usage: "begin with `N` members, from 3 to 9", DefaultText: "5"},
+			&urfave.DurationFlag{Name: "rtt", Usage: "add at least `DURATION` to the round trip between nodes, at most 100ms"},
+			placementFlag("on"),
 			boolFlag("keep", "leave the history and the logs even without a violation"),
 			jsonFlag(),
 			limitFlag("give up after `DURATION`"),
@@ -36,9 +38,12 @@ func benchChaosCommand() command {
 
 func (c *call) benchChaos() error {
 	f := c.flags
-	o := chaos.Options{Seed: f.Uint64("seed"), Duration: f.Duration("duration"), Nodes: f.Int("nodes"), Keep: f.Bool("keep")}
+	o := chaos.Options{Seed: f.Uint64("seed"), Duration: f.Duration("duration"), Nodes: f.Int("nodes"), RTT: f.Duration("rtt"), Keep: f.Bool("keep")}
 	err := c.refuseZero("duration", "nodes")
 	if err != nil {
+		return err
+	}
+	if o.PlacementOff, err = c.placementOff(); err != nil {
 		return err
 	}
 	if !f.IsSet("seed") {

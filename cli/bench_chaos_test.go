@@ -35,11 +35,20 @@ func TestChaosFindsNoViolationAndLeavesNothing(t *testing.T) {
 	u.wantAbsent("data")
 }
 
+func TestChaosRunsOnSlowLinksWithPlacementOff(t *testing.T) {
+	u, _ := newUser(t).withOwnTemp()
+	report := decode[struct{ Operations, Moves, Copies int }](u, "bench", "chaos", "--seed", "1", "--duration", "1s", "--nodes", "3", "--rtt", "5ms", "--placement=off")
+	if report.Operations == 0 || report.Moves+report.Copies > 0 {
+		t.Errorf("the report is %+v", report)
+	}
+}
+
 func TestChaosRefusesWhatItCannotRun(t *testing.T) {
 	u := newUser(t)
 	u.fails(2, "from 3 to 9 nodes", "bench", "chaos", "--nodes", "2")
 	u.fails(2, "more than zero", "bench", "chaos", "--duration", "0s")
 	u.fails(2, "at most 1h", "bench", "chaos", "--duration", "2h")
+	u.fails(2, "at most 100ms", "bench", "chaos", "--rtt", "1s")
 	u.fails(2, "seed", "bench", "chaos", "--seed", "-1")
 }
 

@@ -112,21 +112,3 @@ func jsonFlag() urfave.Flag { return boolFlag("json", "print JSON") }
 func boolFlag(name, usage string, aliases ...string) *urfave.BoolFlag {
 	return &urfave.BoolFlag{Name: name, Aliases: aliases, Usage: usage, DisableDefaultText: true}
 }
-
-// explainValue says what a flag takes, where package flag says "parse error".
-func explainValue(flags []urfave.Flag, err error) error {
-	for _, f := range flags {
-		name := f.Names()[0]
-		start, found := strings.CutSuffix(err.Error(), " -"+name+": parse error")
-		if !found {
-			continue
-		}
-		switch f.(type) {
-		case *urfave.DurationFlag:
-			return fmt.Errorf("%s --%s: it takes a number with a unit, such as 500ms, 30s or 2h", start, name)
-		case *urfave.IntFlag, *urfave.Int64Flag, *urfave.Uint64Flag:
-			return fmt.Errorf("%s --%s: it takes a whole number", start, name)
-		}
-	}
-	return err
-}

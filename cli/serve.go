@@ -87,17 +87,12 @@ func (c *call) nodeConfig() (kv.Config, error) {
 		Lease: f.Duration("lease"), ReplaceAfter: f.Duration("replace-after"), HalfLife: f.Duration("half-life"),
 		Insecure: f.Bool("insecure"),
 	}
-	// To the library, zero means the default, which is not what was asked for.
-	for _, name := range []string{"floor", "nests", "max-cells", "lease", "replace-after", "half-life"} {
-		if value := f.String(name); f.IsSet(name) && (value == "0" || value == "0s") {
-			return config, usage("--" + name + " must be more than zero")
-		}
+	err := c.refuseZero("floor", "nests", "max-cells", "lease", "replace-after", "half-life")
+	if err != nil {
+		return config, err
 	}
-	switch placement := f.String("placement"); placement {
-	case "", "on", "off":
-		config.DisablePlacement = placement == "off"
-	default:
-		return config, usage(fmt.Sprintf("--placement is on or off, not %q", placement))
+	if config.DisablePlacement, err = c.placementOff(); err != nil {
+		return config, err
 	}
 	var level slog.Level
 	if err := level.UnmarshalText([]byte(cmp.Or(f.String("log-level"), "info"))); err != nil {

@@ -25,6 +25,8 @@ const (
 	minNodes, maxNodes = 3, 9
 	// maxDuration bounds the history, which is kept in memory.
 	maxDuration = time.Hour
+	// maxRTT stays well below the shortest lease that a seed can pick.
+	maxRTT = 100 * time.Millisecond
 	// patience is for all that must happen once nothing is in its way: a start,
 	// a repair, the search for one key's linearization.
 	patience = time.Minute
@@ -40,6 +42,10 @@ type Options struct {
 	Duration time.Duration
 	// Nodes is the number of members at the start, from 3 to 9. Zero means 5.
 	Nodes int
+	// RTT, up to 100 ms, is the least that a round trip between nodes takes.
+	RTT time.Duration
+	// PlacementOff stops the nodes from copying and moving cells.
+	PlacementOff bool
 	// Keep leaves the evidence even if there is no violation.
 	Keep bool
 	// Narrate, if set, is told of each fault and step, one call at a time.
@@ -79,6 +85,9 @@ func Run(ctx context.Context, o Options) (report Report, err error) {
 	}
 	if o.Duration < 0 || o.Duration > maxDuration {
 		return report, fmt.Errorf("%w: chaos runs for at most %v, not %v; for more, use several seeds", kv.ErrInvalid, maxDuration, o.Duration)
+	}
+	if o.RTT < 0 || o.RTT > maxRTT {
+		return report, fmt.Errorf("%w: chaos takes a round trip of at most %v, not %v", kv.ErrInvalid, maxRTT, o.RTT)
 	}
 	dir, err := os.MkdirTemp("", "kv-chaos-")
 	if err != nil {

@@ -32,6 +32,8 @@ type cluster struct {
 	lease   time.Duration
 	pollers *crew
 
+	placementOff bool
+
 	mu     sync.Mutex
 	doors  []*door
 	counts map[*os.Process]kv.Stats // The latest word from each.
@@ -46,12 +48,16 @@ type door struct {
 }
 
 func startCluster(ctx context.Context, o Options, dir string, j *journal) (_ *cluster, err error) {
-	c := &cluster{journal: j, network: proxy.New(), counts: map[*os.Process]kv.Stats{}}
+	c := &cluster{journal: j, network: proxy.New(o.RTT / 2), placementOff: o.PlacementOff, counts: map[*os.Process]kv.Stats{}}
 	// With the longest, an election can be over before the old keeper's lease is.
 	c.lease = []time.Duration{time.Second, 500 * time.Millisecond, 1500 * time.Millisecond}[o.Seed%3]
+	placement := "on"
+	if o.PlacementOff {
+		placement = "off"
+	}
 	c.fleet, err = fleet.New(fleet.Options{Binary: o.Binary, Dir: dir, Fronted: true, Exited: c.exited, Flags: []string{
 		"--nests", fmt.Sprint(o.Nodes + 3), "--lease", c.lease.String(), "--replace-after", replaceAfter.String(),
-		"--max-cells", fmt.Sprint(maxCells), "--half-life", halfLife.String(),
+		"--max-cells", fmt.Sprint(maxCells), "--half-life", halfLife.String(), "--placement", placement,
 	}})
 	if err != nil {
 		return nil, err
@@ -138,7 +144,10 @@ func (c *cluster) admit(ctx context.Context, nodes, list []*fleet.Node) error {
 }
 
 func (c *cluster) visit(ctx context.Context, name string) error {
-	config := kv.Config{Visitor: true, MaxCells: maxCells, HalfLife: halfLife, DialContext: c.network.Dialer(name)}
+	config := kv.Config{
+		Visitor: true, MaxCells: maxCells, HalfLife: halfLife, DisablePlacement: c.placementOff,
+		DialContext: c.network.Dialer(name),
+	}
 	for _, n := range c.members() {
 		config.Join = append(config.Join, n.Advertise)
 	}

@@ -26,6 +26,7 @@ type Weather struct {
 
 // A Network is safe for concurrent use.
 type Network struct {
+	latency time.Duration
 	workers sync.WaitGroup
 
 	mu      sync.Mutex
@@ -43,10 +44,11 @@ type front struct {
 	listener           net.Listener
 }
 
-// New returns a network with no members, in fair weather.
-func New() *Network {
+// New returns a network with no members, in fair weather. In any weather it holds
+// each chunk of bytes for latency.
+func New(latency time.Duration) *Network {
 	return &Network{
-		changed: make(chan struct{}), fronts: map[string]*front{},
+		latency: latency, changed: make(chan struct{}), fronts: map[string]*front{},
 		callers: map[string]string{}, relays: map[*relay]struct{}{},
 	}
 }

@@ -24,7 +24,7 @@ func must[T any](v T, err error) T {
 // newNetwork has one member, "server", whose real port it returns with its front.
 func newNetwork(t *testing.T) (n *Network, port net.Listener, front string) {
 	t.Parallel()
-	n, port = New(), must(net.Listen("tcp", "127.0.0.1:0"))
+	n, port = New(0), must(net.Listen("tcp", "127.0.0.1:0"))
 	t.Cleanup(n.Close)
 	t.Cleanup(func() { port.Close() })
 	if err := n.Up("server", "127.0.0.1:0", port.Addr().String()); err != nil {

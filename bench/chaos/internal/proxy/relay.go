@@ -113,7 +113,7 @@ func (n *Network) pump(r *relay, route Route, from io.Reader, to io.Writer) {
 func (n *Network) pass(ctx context.Context, route Route) bool {
 	for {
 		n.mu.Lock()
-		cut, delay, changed := n.weather.Cut[route], n.weather.Delay[route], n.changed
+		cut, delay, changed := n.weather.Cut[route], n.latency+n.weather.Delay[route], n.changed
 		n.mu.Unlock()
 		var elapsed <-chan time.Time
 		if !cut {

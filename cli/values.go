@@ -1,0 +1,45 @@
+package cli
+
+import (
+	"fmt"
+	"strings"
+
+	urfave "github.com/urfave/cli/v2"
+)
+
+// refuseZero is for flags whose zero would be taken for the default.
+func (c *call) refuseZero(names ...string) error {
+	for _, name := range names {
+		if value := c.flags.String(name); c.flags.IsSet(name) && (value == "0" || value == "0s") {
+			return usage("--" + name + " must be more than zero")
+		}
+	}
+	return nil
+}
+
+// placementOff reads --placement.
+func (c *call) placementOff() (bool, error) {
+	placement := c.flags.String("placement")
+	if placement != "" && placement != "on" && placement != "off" {
+		return false, usage(fmt.Sprintf("--placement is on or off, not %.20q", placement))
+	}
+	return placement == "off", nil
+}
+
+// explainValue says what a flag takes, where package flag says "parse error".
+func explainValue(flags []urfave.Flag, err error) error {
+	for _, f := range flags {
+		name := f.Names()[0]
+		start, found := strings.CutSuffix(err.Error(), " -"+name+": parse error")
+		if !found {
+			continue
+		}
+		switch f.(type) {
+		case *urfave.DurationFlag:
+			return fmt.Errorf("%s --%s: it takes a number with a unit, such as 500ms, 30s or 2h", start, name)
+		case *urfave.IntFlag, *urfave.Int64Flag, *urfave.Uint64Flag:
+			return fmt.Errorf("%s --%s: it takes a whole number", start, name)
+		}
+	}
+	return err
+}
