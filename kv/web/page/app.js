@@ -19,9 +19,12 @@ function drawTiles({ nodes, floor, nests, below_floor: below }, { total }) {
   const down = nodes.filter((node) => node.state === "down").length;
   const copies = nodes.reduce((sum, node) => sum + node.copies, 0);
   const idle = total.reads === null;
+  let floorNote = below ? `${below} of ${nests} nests lack it` : `met by ${plural(nests, "nest")}`;
+  const alone = nodes.length === 1 && floor > 1;
+  if (alone) floorNote = "a lone node holds the only copy";
   show(byId("tiles"),
     tile("Nodes up", `${nodes.length - down} of ${nodes.length}`, down ? `${down} down` : "all answer", down ? "bad" : ""),
-    tile("Floor", plural(floor, "replica"), below ? `${below} of ${nests} nests lack it` : `met by ${plural(nests, "nest")}`, below ? "bad" : ""),
+    tile("Floor", plural(floor, "replica"), floorNote, below && !alone ? "bad" : ""),
     tile("Local reads", percent(total.local), `${plural(copies, "copy")} in memory`),
     tile("Read latency", duration(total.readMs), idle ? "measuring" : `${count(total.reads)} reads a second`),
     tile("Write latency", duration(total.writeMs), idle ? "measuring" : `${count(total.writes)} writes a second`),
