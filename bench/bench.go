@@ -1,7 +1,6 @@
 // Package bench measures PogoKV on real nodes, with real sockets and files.
 //
-// It may import kv, kvtest, bench/load and bench/trace. Like its subpackages, it
-// is there for the kv command, and promises no compatibility.
+// It may import kv, kvtest, bench/load and bench/trace.
 package bench
 
 import (

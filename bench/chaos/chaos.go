@@ -3,7 +3,7 @@
 // thin clients and visitors, breaks processes and links in an order drawn from a
 // seed, and then judges all that the clients saw.
 //
-// It may import kv and its own internal packages, and promises no compatibility.
+// It may import kv and its own internal packages.
 package chaos
 
 import (

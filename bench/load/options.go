@@ -5,7 +5,7 @@
 // two calls: it reads the clock once, and neither allocates nor locks. That one
 // reading, some tens of nanoseconds, is part of every latency reported.
 //
-// Of PogoKV it imports only bench/trace. It promises no compatibility.
+// Of PogoKV it imports only bench/trace.
 package load
 
 import (

@@ -8,8 +8,7 @@
 // third node holds a copy. Each node keeps one nest. Moves are counted, but cost
 // nothing.
 //
-// Of PogoKV it imports only placement and bench/trace. It promises no
-// compatibility.
+// Of PogoKV it imports only placement and bench/trace.
 package sim
 
 import (
