@@ -40,7 +40,7 @@ func readNumbers(tx *kv.Tx, keys []string) ([]int64, error) {
 // tell is a stint of transfers, most of them out of one account.
 func (c *client) tell(ctx context.Context) {
 	from := c.IntN(accounts)
-	c.repeat(ctx, 40*time.Millisecond, 400*time.Millisecond, func(ctx context.Context) {
+	c.repeat(ctx, 60*time.Millisecond, 400*time.Millisecond, func(ctx context.Context) {
 		_ = c.transfer(ctx, c.id, from, (from+1+c.IntN(accounts-1))%accounts) // It is in the journal.
 	})
 }
@@ -74,7 +74,7 @@ func (c *client) transfer(ctx context.Context, teller, from, to int) error {
 }
 
 func (c *client) audit(ctx context.Context) {
-	c.repeat(ctx, 120*time.Millisecond, 400*time.Millisecond, func(ctx context.Context) {
+	c.repeat(ctx, 200*time.Millisecond, 400*time.Millisecond, func(ctx context.Context) {
 		_ = c.view(ctx) // It is in the journal.
 	})
 }

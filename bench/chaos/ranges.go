@@ -15,7 +15,7 @@ import (
 
 // scan is a stint of scans over the newer registers, which are those in use.
 func (c *client) scan(ctx context.Context) {
-	c.repeat(ctx, 120*time.Millisecond, 400*time.Millisecond, func(ctx context.Context) {
+	c.repeat(ctx, 200*time.Millisecond, 400*time.Millisecond, func(ctx context.Context) {
 		end := c.keys.count() - c.IntN(slots/2)
 		_, _ = c.scanRegisters(ctx, max(0, end-1-c.IntN(2*slots)), end) // It is in the journal.
 	})

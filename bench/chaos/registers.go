@@ -14,7 +14,7 @@ import (
 func (c *client) write(ctx context.Context) {
 	mine := c.Perm(slots)[:4]
 	seen := map[string]kv.Version{} // For conditions, which then often hold.
-	c.repeat(ctx, 15*time.Millisecond, 150*time.Millisecond, func(ctx context.Context) {
+	c.repeat(ctx, 28*time.Millisecond, 150*time.Millisecond, func(ctx context.Context) {
 		keys := c.some(mine, 1+c.IntN(len(mine)))
 		switch {
 		case c.IntN(3) == 0:
@@ -33,7 +33,11 @@ func (c *client) write(ctx context.Context) {
 func (c *client) read(stint context.Context) {
 	mine := c.Perm(slots)[:6]
 	var probed time.Time
-	c.repeat(stint, 10*time.Millisecond, readTimeout, func(ctx context.Context) {
+	pause := 24 * time.Millisecond
+	if c.door.node == nil {
+		pause /= 8 // A visitor's copies are in this process, and cost next to nothing.
+	}
+	c.repeat(stint, pause, readTimeout, func(ctx context.Context) {
 		keys, quorum := c.some(mine, 1+c.IntN(4)), c.IntN(10) == 0
 		if c.get(ctx, keys, quorum) == nil && time.Since(probed) > probeEvery {
 			c.probe(stint, c.some(c.Perm(slots), slots/4))
