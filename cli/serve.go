@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"os"
+	"runtime/debug"
 	"strings"
 	"sync"
 	"syscall"
@@ -155,6 +157,10 @@ func (c *call) frontEnds(config kv.Config) ([]*frontEnd, error) {
 }
 
 func (c *call) serve() error {
+	if os.Getenv("GOGC") == "" {
+		// A node's heap is small and bounded, and its requests make much garbage.
+		debug.SetGCPercent(200)
+	}
 	config, err := c.nodeConfig()
 	if err != nil {
 		return err

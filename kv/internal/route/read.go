@@ -32,15 +32,16 @@ type lookup struct {
 	remote  []bool        // Whether it has crossed the network.
 }
 
-func (r *Router) newLookup(keys []string, purpose msg.Purpose) lookup {
+func (r *Router) newLookup(keys []string, purpose msg.Purpose, quorum bool) lookup {
 	l := lookup{
 		purpose: purpose,
+		quorum:  quorum,
 		wants:   make([]msg.Want, len(keys)),
 		results: make([]cell.Result, len(keys)),
 		remote:  make([]bool, len(keys)),
 	}
 	for i, key := range keys {
-		l.wants[i].Key = key
+		l.wants[i].Key, l.results[i].Nest = key, r.Hints.Nest(key)
 	}
 	return l
 }
@@ -48,51 +49,70 @@ func (r *Router) newLookup(keys []string, purpose msg.Purpose) lookup {
 // Read reads keys for a user. It returns the cells of as many of the first ones
 // as make about 8 MiB, and at least one.
 func (r *Router) Read(ctx context.Context, keys []string, quorum bool) ([]cell.Cell, error) {
-	start := time.Now()
-	l := r.newLookup(keys, msg.ForUser)
-	l.quorum = quorum
-	pending := make([]int, 0, len(keys))
+	if quorum || len(keys) == 1 { // A caller with one key has peeked.
+		return r.ask(ctx, keys, quorum)
+	}
+	cells := make([]cell.Cell, len(keys))
+	var missed []string
 	for i, key := range keys {
 		var ok bool
-		if !quorum && len(keys) > 1 { // A caller with one key has peeked.
-			l.results[i].Cell, ok = r.Peek(key)
-		}
-		if !ok {
-			l.results[i].Nest = r.Hints.Nest(key)
-			pending = append(pending, i)
+		if cells[i], ok = r.Peek(key); !ok {
+			missed = append(missed, key)
 		}
 	}
-	cells, err := r.gather(ctx, &l, pending)
+	var asked []cell.Cell
+	if len(missed) > 0 {
+		var err error
+		if asked, err = r.ask(ctx, missed, false); err != nil {
+			return nil, err
+		}
+	}
+	size := 0
+	for i := range cells {
+		if cells[i].Version == 0 { // Peek finds only present keys.
+			if len(asked) == 0 {
+				return cells[:i], nil
+			}
+			cells[i], asked = asked[0], asked[1:]
+		}
+		if size += len(cells[i].Value); size > readBytes {
+			return cells[:i], nil
+		}
+	}
+	return cells, nil
+}
+
+// ask is Read for keys that only their keepers can answer for.
+func (r *Router) ask(ctx context.Context, keys []string, quorum bool) ([]cell.Cell, error) {
+	start := time.Now()
+	l := r.newLookup(keys, msg.ForUser, quorum)
+	cells, err := r.gather(ctx, &l)
 	if err != nil {
 		r.Counters.Errors.Add(1)
 		return nil, err
 	}
 	local := 0
-	for _, i := range pending {
-		if !l.remote[i] && !quorum {
+	for _, remote := range l.remote {
+		if !remote && !quorum {
 			local++
 		}
 	}
-	r.Counters.Reads.Add(uint64(len(pending)))
+	r.Counters.Reads.Add(uint64(len(keys)))
 	r.Counters.LocalReads.Add(uint64(local))
-	r.Counters.ReadTime.Add(int64(time.Since(start)) * int64(len(pending)))
+	r.Counters.ReadTime.Add(int64(time.Since(start)) * int64(len(keys)))
 	return cells, nil
 }
 
 // Inspect is Read for the node's own purposes, which are no demand.
 func (r *Router) Inspect(ctx context.Context, keys []string, quorum bool) ([]cell.Cell, error) {
-	l := r.newLookup(keys, msg.ForUpkeep)
-	l.quorum = quorum
-	for i, key := range keys {
-		l.results[i].Nest = r.Hints.Nest(key)
-	}
-	return r.gather(ctx, &l, count(len(keys)))
+	l := r.newLookup(keys, msg.ForUpkeep, quorum)
+	return r.gather(ctx, &l)
 }
 
 // gather completes a prefix of a lookup. Values that the first replies withheld
 // for their size are asked for again, as far as they fit.
-func (r *Router) gather(ctx context.Context, l *lookup, pending []int) ([]cell.Cell, error) {
-	if err := r.fetch(ctx, l, pending, readBytes, true); err != nil {
+func (r *Router) gather(ctx context.Context, l *lookup) ([]cell.Cell, error) {
+	if err := r.fetch(ctx, l, count(len(l.wants)), readBytes, true); err != nil {
 		return nil, err
 	}
 	var withheld []int

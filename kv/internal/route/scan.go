@@ -63,9 +63,8 @@ func (r *Router) complete(ctx context.Context, page *cell.Page, keysOnly bool) e
 	if len(keys) == 0 {
 		return nil
 	}
-	l := r.newLookup(keys, msg.ForUpkeep)
+	l := r.newLookup(keys, msg.ForUpkeep, false)
 	for j, i := range at {
-		l.results[j].Nest = ident.Home(keys[j], r.Hints.nests)
 		if item := page.Items[i]; item.Status == cell.Elsewhere && int(item.Nest) < r.Hints.nests {
 			l.results[j].Nest = item.Nest
 		}
@@ -78,7 +77,7 @@ func (r *Router) complete(ctx context.Context, page *cell.Page, keysOnly bool) e
 			cells = append(cells, cell.Cell{Version: res.Version, Expires: res.Expires})
 		}
 	} else {
-		cells, err = r.gather(ctx, &l, count(len(keys)))
+		cells, err = r.gather(ctx, &l)
 	}
 	if err != nil {
 		return err

@@ -10,10 +10,10 @@ import (
 const (
 	// defaultFlushBytes of buffered writes start a flush, and twice as many
 	// fill the buffer.
-	defaultFlushBytes = 16 << 20
-	// flushDelay bounds how long a write stays only in the buffer, and so how
-	// much a restart replays.
-	flushDelay = 1500 * time.Millisecond
+	defaultFlushBytes = 32 << 20
+	// flushDelay bounds how long a write stays only in the buffer and the log. The
+	// longer it is, the more writes of one key share a write to bbolt.
+	flushDelay = 5 * time.Second
 	// maxCommitWrites ends a commit at the next table. Each scattered write
 	// holds a page in memory until then, and needs a free one in the file.
 	maxCommitWrites = 8192
