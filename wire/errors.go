@@ -52,7 +52,7 @@ func refusef(code uint8, format string, args ...any) *Refusal {
 	return &Refusal{Code: code, Reason: fmt.Sprintf(format, args...)}
 }
 
-func denied(why string) *Refusal { return refusef(CodeDenied, "%v: %s", ErrDenied, why) }
+func denied(why string) *Refusal { return &Refusal{Code: CodeDenied, Reason: why} }
 
 // refusalFor is what the peer is told of err.
 func refusalFor(err error) *Refusal {

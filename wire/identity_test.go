@@ -65,7 +65,7 @@ func TestWrongCredentialsAreDeniedOnBothEnds(t *testing.T) {
 			if !errors.Is(err, ErrDenied) {
 				t.Fatalf("got %v, want ErrDenied", err)
 			}
-			s.wantLog(t, "access denied")
+			s.wantLog(t, "secret")
 		})
 	}
 }
