@@ -124,7 +124,7 @@ func (c *compaction) step(from *file, skip map[string]bool) {
 		return
 	}
 	c.err = from.view(func(src *bbolt.Tx) error {
-		return c.to.update(func(dst *bbolt.Tx) error {
+		return c.to.update(minGrowth, func(dst *bbolt.Tx) error {
 			budget := copyStepBytes
 			buckets := src.Cursor()
 			for name, _ := buckets.Seek([]byte(c.bucket)); name != nil; name, _ = buckets.Next() {

@@ -22,8 +22,7 @@ const (
 	pageBytes = 4096
 	// commitSlack exceeds what one commit adds beyond copies of existing pages.
 	commitSlack = 2 << 30
-	// The file grows by an eighth at a time, within these bounds.
-	minGrowth, maxGrowth = 128 << 10, 16 << 20
+	minGrowth   = 128 << 10
 )
 
 // A file is an open bbolt database that survives damage.
@@ -128,8 +127,9 @@ func (f *file) view(fn func(*bbolt.Tx) error) error {
 	return guard(func() error { return fn(tx) })
 }
 
-// update runs fn in a write transaction, and commits it if fn succeeds.
-func (f *file) update(fn func(*bbolt.Tx) error) error {
+// update runs fn in a write transaction, and commits it if fn succeeds. A file
+// that must grow takes an eighth more than it needs, up to maxGrowth.
+func (f *file) update(maxGrowth int64, fn func(*bbolt.Tx) error) error {
 	tx, err := f.begin(true)
 	if err != nil {
 		return err
@@ -220,7 +220,7 @@ func (e edit) dense(b *bbolt.Bucket) bool {
 }
 
 func (f *file) apply(edits []edit) error {
-	return f.update(func(tx *bbolt.Tx) error {
+	return f.update(minGrowth, func(tx *bbolt.Tx) error {
 		for _, e := range edits {
 			if err := f.passable(e.bucket); err != nil {
 				return err

@@ -166,7 +166,7 @@ func (s *Store) createTemp(mapBytes int64) (*file, error) {
 		return nil, errors.Join(err, s.removeTemp())
 	}
 	f.db.NoSync, f.db.NoGrowSync = true, true
-	err = f.update(func(tx *bbolt.Tx) error {
+	err = f.update(minGrowth, func(tx *bbolt.Tx) error {
 		b, err := tx.CreateBucket([]byte(formatBucket))
 		if err != nil {
 			return err

@@ -51,6 +51,10 @@ func (s *Store) LowOnSpace() bool {
 // and for deletes.
 func (s *Store) Reserve() int64 { return s.reserve.Load() }
 
+// maxGrowth keeps a step of the file's growth from taking the log's share of the
+// reserve, which deleting keys would not give back.
+func (s *Store) maxGrowth() int64 { return max(s.reserve.Load()/16, minGrowth) }
+
 // Spare measures how much other files may take of the disk before the reserve.
 // It can be negative.
 func (s *Store) Spare() int64 {

@@ -163,7 +163,7 @@ func (s *Store) releaseReaders() {
 func (s *Store) removeBuckets(names []string) error {
 	for _, name := range names {
 		e, walked := edit{bucket: name, remove: true}, false
-		err := s.file.Load().update(func(tx *bbolt.Tx) error {
+		err := s.file.Load().update(s.maxGrowth(), func(tx *bbolt.Tx) error {
 			if err := s.file.Load().passable(name); err != nil {
 				return err
 			}
