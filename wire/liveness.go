@@ -60,6 +60,9 @@ func (c *Conn) watch() {
 			return
 		case <-timer.C:
 		}
+		if c.holdingBack.Load() {
+			c.link.hear()
+		}
 		now := c.link.age()
 		sleep, err := dog.check(now, time.Duration(c.link.heard.Load()), time.Duration(c.writingSince.Load()))
 		if err != nil {
@@ -85,7 +88,7 @@ func (c *Conn) quiet() bool {
 	streams := c.session.NumStreams()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return len(c.pending) == 0 && c.unanswered.Load() <= 0 && c.queued.Load() == 0 && streams <= 1
+	return len(c.pending) == 0 && c.unanswered.Load() <= 0 && c.queued.Load() == 0 && streams == 0
 }
 
 func (c *Conn) hearBeat(b beat) {

@@ -1,14 +1,10 @@
 package wire
 
-import (
-	"io"
-
-	"github.com/hashicorp/yamux"
-)
+import "io"
 
 // readFrames delivers what the peer sends on the stream of calls, until it fails.
-func (c *Conn) readFrames(calls *yamux.Stream) error {
-	d := decoder{r: calls}
+func (c *Conn) readFrames() error {
+	d := decoder{r: c.link}
 	busy := false // Messages came since the last beat.
 	for {
 		typ, payload, err := d.next()
@@ -18,7 +14,6 @@ func (c *Conn) readFrames(calls *yamux.Stream) error {
 		if typ == frameBeat {
 			c.hearBeat(parseBeat(payload))
 			if !busy && d.total == 0 {
-				calls.Shrink()
 				d.block = nil
 			}
 			busy = false
@@ -62,7 +57,13 @@ func (c *Conn) deliver(batch []byte) error {
 // holdBack takes no more calls from a thin client until it has read its
 // replies. Only listeners wait, so two ends never wait for each other.
 func (c *Conn) holdBack() error {
-	for !c.dialled && c.peer.Role.thin() && c.Congested() {
+	if c.dialled || !c.peer.Role.thin() || !c.Congested() {
+		return nil
+	}
+	c.holdingBack.Store(true)
+	defer c.holdingBack.Store(false)
+	defer c.link.hear()
+	for c.Congested() {
 		select {
 		case <-c.relieved:
 		case <-c.session.CloseChan():

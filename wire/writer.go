@@ -2,7 +2,6 @@ package wire
 
 import (
 	"encoding/binary"
-	"io"
 	"net"
 	"runtime"
 	"time"
@@ -46,13 +45,13 @@ func (c *Conn) wakeWriterLocked() {
 	}
 }
 
-func (c *Conn) writeFrames(calls io.Writer) {
+func (c *Conn) writeFrames() {
 	w := writer{c: c, threshold: compressionThreshold(c.remote)}
 	var r round
 	for w.take(&r) {
 		sent := w.encode(&r)
 		c.writingSince.Store(int64(c.link.age()))
-		if _, err := calls.Write(w.out); err != nil {
+		if _, err := c.link.Write(w.out); err != nil {
 			// The reader delivers what has arrived, and then ends the connection.
 			c.session.Close()
 			return
