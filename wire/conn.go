@@ -42,7 +42,6 @@ type Conn struct {
 	queued       atomic.Int64 // Bytes of the normal lane not yet written.
 	unanswered   atomic.Int64 // The peer's calls that await our Reply.
 	writingSince atomic.Int64 // The link's age when the current write began, or 0.
-	holdingBack  atomic.Bool  // The reader waits for the writer, and so hears nothing.
 	retiredAt    atomic.Int64 // The link's age at retire, or 0.
 	rtt          atomic.Int64
 	leastRTT     atomic.Int64

@@ -45,10 +45,13 @@ const readBuffer = 16 << 10
 // library would hand each batch of calls from goroutine to goroutine three more
 // times, and waking goroutines is much of what a small call costs.
 type link struct {
-	socket  io.Closer // Closing TLS instead could block on its last alert.
-	born    time.Time
-	heard   atomic.Int64 // The link's age at the last byte.
-	tethers tethers
+	socket io.Closer // Closing TLS instead could block on its last alert.
+	born   time.Time
+	heard  atomic.Int64 // The link's age at the last byte.
+	// listening says that the reader waits for the peer, and is not busy with
+	// what it has read.
+	listening atomic.Bool
+	tethers   tethers
 
 	// The reading goroutine's.
 	r      *bufio.Reader
@@ -59,12 +62,13 @@ type link struct {
 	writeMu sync.Mutex
 	w       io.Writer
 	out     []byte
+	broken  chan struct{} // Closed when a write has failed. None follows it.
 
 	mux muxEnd
 }
 
 func newLink(ctx context.Context, rw io.ReadWriter, socket io.Closer, maxStreams int) *link {
-	l := &link{w: rw, socket: socket, born: time.Now(), tethers: newTethers(ctx, maxStreams)}
+	l := &link{w: rw, socket: socket, born: time.Now(), broken: make(chan struct{}), tethers: newTethers(ctx, maxStreams)}
 	l.r = bufio.NewReaderSize(ear{rw, l}, readBuffer)
 	l.mux.link = l
 	l.mux.PipeReader, l.toMux = io.Pipe()
@@ -74,7 +78,14 @@ func newLink(ctx context.Context, rw io.ReadWriter, socket io.Closer, maxStreams
 // age is the clock of a connection. It is never zero.
 func (l *link) age() time.Duration { return time.Since(l.born) + 1 }
 
-func (l *link) hear() { l.heard.Store(int64(l.age())) }
+// lastHeard is the age since which the peer has been silent. Time in which we did
+// not listen is not held against it, provided that this is asked every so often.
+func (l *link) lastHeard() time.Duration {
+	if !l.listening.Load() {
+		l.heard.Store(int64(l.age()))
+	}
+	return time.Duration(l.heard.Load())
+}
 
 // An ear tells its link whenever bytes arrive.
 type ear struct {
@@ -83,9 +94,11 @@ type ear struct {
 }
 
 func (e ear) Read(p []byte) (int, error) {
+	e.link.listening.Store(true)
 	n, err := e.r.Read(p)
+	e.link.listening.Store(false)
 	if n > 0 {
-		e.link.hear()
+		e.link.heard.Store(int64(e.link.age()))
 	}
 	return n, err
 }
@@ -135,21 +148,29 @@ func (l *link) pass() error {
 	return nil
 }
 
-// Write sends p on the stream of calls, in one write to the socket.
-func (l *link) Write(p []byte) (int, error) {
+// writeCalls sends p on the stream of calls.
+func (l *link) writeCalls(p []byte) (ok bool) {
 	var h muxHeader
 	binary.BigEndian.PutUint32(h[8:], uint32(len(p)))
 	return l.writeFrame(&h, p)
 }
 
-func (l *link) writeFrame(h *muxHeader, body []byte) (int, error) {
+// writeFrame makes one write to the socket. A failure leaves the socket open, so
+// that the reader delivers what has arrived before it meets the same end.
+func (l *link) writeFrame(h *muxHeader, body []byte) (ok bool) {
 	l.writeMu.Lock()
 	defer l.writeMu.Unlock()
-	l.out = append(append(l.out[:0], h[:]...), body...)
-	if _, err := l.w.Write(l.out); err != nil {
-		return 0, err
+	select {
+	case <-l.broken:
+		return false
+	default:
 	}
-	return len(body), nil
+	l.out = append(append(l.out[:0], h[:]...), body...)
+	_, err := l.w.Write(l.out)
+	if err != nil {
+		close(l.broken)
+	}
+	return err == nil
 }
 
 // A muxEnd is the connection that yamux sees.
@@ -161,18 +182,18 @@ type muxEnd struct {
 	bodyNext bool
 }
 
-// Write is given a header and then, if it has one, the body.
+// Write is given a header and then, if it has one, the body. It hides a failure,
+// on which yamux would close the socket.
 func (m *muxEnd) Write(p []byte) (int, error) {
 	if m.bodyNext {
 		m.bodyNext = false
-		return m.link.writeFrame(&m.header, p)
+		m.link.writeFrame(&m.header, p)
+		return len(p), nil
 	}
 	m.header = muxHeader(p)
 	m.link.tethers.sending(&m.header)
 	if m.bodyNext = m.header.bodySize() > 0; !m.bodyNext {
-		if _, err := m.link.writeFrame(&m.header, nil); err != nil {
-			return 0, err
-		}
+		m.link.writeFrame(&m.header, nil)
 	}
 	return len(p), nil
 }

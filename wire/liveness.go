@@ -60,11 +60,8 @@ func (c *Conn) watch() {
 			return
 		case <-timer.C:
 		}
-		if c.holdingBack.Load() {
-			c.link.hear()
-		}
 		now := c.link.age()
-		sleep, err := dog.check(now, time.Duration(c.link.heard.Load()), time.Duration(c.writingSince.Load()))
+		sleep, err := dog.check(now, c.link.lastHeard(), time.Duration(c.writingSince.Load()))
 		if err != nil {
 			c.fail(fmt.Errorf("connection to %s lost: %w", c.remote, err))
 			return

@@ -95,8 +95,9 @@ func TestClientThatIsHeldBackIsNotTakenForSilent(t *testing.T) {
 	for range cap(results) {
 		check(t, c.Go(kindBig, nil, func(_ []byte, err error) { results <- err }))
 	}
-	eventually(t, "the server holds back", receive(t, s.conns).holdingBack.Load)
-	time.Sleep(3 * strict.silence)
+	eventually(t, "the server is congested", receive(t, s.conns).Congested)
+	check(t, c.Go(kindEcho, nil, nil)) // The server's reader stops here, if it has not already.
+	time.Sleep(2 * strict.silence)
 	link.deaf.Store(false)
 	for range cap(results) {
 		check(t, receive(t, results))

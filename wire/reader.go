@@ -54,18 +54,14 @@ func (c *Conn) deliver(batch []byte) error {
 	return nil
 }
 
-// holdBack takes no more calls from a thin client until it has read its
-// replies. Only listeners wait, so two ends never wait for each other.
+// holdBack takes nothing more from a thin client, on any stream, until it has read
+// its replies. Only listeners wait, so two ends never wait for each other.
 func (c *Conn) holdBack() error {
-	if c.dialled || !c.peer.Role.thin() || !c.Congested() {
-		return nil
-	}
-	c.holdingBack.Store(true)
-	defer c.holdingBack.Store(false)
-	defer c.link.hear()
-	for c.Congested() {
+	for !c.dialled && c.peer.Role.thin() && c.Congested() {
 		select {
 		case <-c.relieved:
+		case <-c.link.broken:
+			return io.EOF
 		case <-c.session.CloseChan():
 			return io.EOF
 		}

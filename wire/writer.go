@@ -51,10 +51,8 @@ func (c *Conn) writeFrames() {
 	for w.take(&r) {
 		sent := w.encode(&r)
 		c.writingSince.Store(int64(c.link.age()))
-		if _, err := c.link.Write(w.out); err != nil {
-			// The reader delivers what has arrived, and then ends the connection.
-			c.session.Close()
-			return
+		if !c.link.writeCalls(w.out) {
+			return // The reader delivers what has arrived, and then ends the connection.
 		}
 		c.writingSince.Store(0)
 		soft := int64(c.opts.limits.softQueue)
