@@ -179,7 +179,7 @@ func (c *compaction) mirror(edits []edit) {
 	if c == nil || c.err != nil {
 		return
 	}
-	c.err = c.to.apply(slices.DeleteFunc(slices.Clone(edits), func(e edit) bool {
+	c.err = c.to.apply(minGrowth, slices.DeleteFunc(slices.Clone(edits), func(e edit) bool {
 		return !c.done && e.bucket > c.bucket
 	}))
 }

@@ -219,8 +219,8 @@ func (e edit) dense(b *bbolt.Bucket) bool {
 	return k == nil || string(k) > string(appendKey(nil, to.space, to.key))
 }
 
-func (f *file) apply(edits []edit) error {
-	return f.update(minGrowth, func(tx *bbolt.Tx) error {
+func (f *file) apply(maxGrowth int64, edits []edit) error {
+	return f.update(maxGrowth, func(tx *bbolt.Tx) error {
 		for _, e := range edits {
 			if err := f.passable(e.bucket); err != nil {
 				return err

@@ -131,7 +131,7 @@ func (s *Store) commitAt(area string, edits []edit) error {
 func (s *Store) commit(edits []edit) error {
 	// Even an up-to-date reader keeps the last commit's freed pages from reuse.
 	s.releaseReaders()
-	if err := s.file.Load().apply(edits); err != nil {
+	if err := s.file.Load().apply(s.maxGrowth(), edits); err != nil {
 		return err
 	}
 	s.copy.mirror(edits)
