@@ -162,12 +162,17 @@ func (n *nemesis) drain(ctx context.Context) error {
 // remove has a node taken off the cluster's list, and waits for that.
 func (n *nemesis) remove(ctx context.Context, victim *fleet.Node) error {
 	other := slices.DeleteFunc(n.memberDoors(), func(d *door) bool { return d.node == victim })[0]
+	known := false // A member that is cut off may not have heard of a new one yet.
 	return eventually(ctx, "drain", func(ctx context.Context) error {
 		status, err := other.db.Status(ctx)
 		for _, listed := range status.Nodes {
 			if listed.Name == victim.Name {
+				known = true
 				return errors.Join(errors.New(victim.Name+" is still listed"), other.db.RemoveNode(ctx, victim.Name))
 			}
+		}
+		if err == nil && !known {
+			return errors.New(other.node.Name + " has never listed " + victim.Name)
 		}
 		return err
 	})
