@@ -94,13 +94,15 @@ func (s *Store) measureDisk() {
 	}
 	diskFree, reserve := int64(min(free, plenty)), int64(min(max(total/4, minReserve), maxReserve))
 	room := diskFree + s.reusable - reserve
-	if diskFree < reserve/4 {
-		room = min(room, diskFree-reserve/4) // The log cannot use the file's free pages.
+	logRoom := diskFree - reserve/4 // The log cannot use the file's free pages.
+	if logRoom < 0 {
+		room = min(room, logRoom)
 	}
 	s.diskFree.Store(diskFree)
 	s.reserve.Store(reserve)
 	s.room.Store(room)
-	flushAt := min(int64(cmp.Or(s.opts.Knobs.FlushBytes, defaultFlushBytes)), max(room/8, minFlushBytes))
+	// Until the next flush measures again, the log grows as much as the buffer.
+	flushAt := min(int64(cmp.Or(s.opts.Knobs.FlushBytes, defaultFlushBytes)), max(min(room, logRoom)/8, minFlushBytes))
 	if s.flushAt.Swap(flushAt) != flushAt && s.buffered.Load() > 0 {
 		signal(s.wake) // Full may have changed either way; a flush tells the consumer.
 	}

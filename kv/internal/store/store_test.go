@@ -310,6 +310,9 @@ func TestDeletingEndsLowOnSpace(t *testing.T) {
 	if s.LowOnSpace() {
 		t.Errorf("still low on space with %+v", s.Usage())
 	}
+	if buffer := 2 * s.flushAt.Load(); buffer > max(s.diskFree.Load()/4, 2*minFlushBytes) {
+		t.Errorf("the log may grow by %d bytes unmeasured, with %d free", buffer, s.diskFree.Load())
+	}
 	others.Store(disk)
 	eventually(t, "it notices that others have filled the disk", s.LowOnSpace)
 }
