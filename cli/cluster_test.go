@@ -147,9 +147,14 @@ func TestSlotsAreBoundedAndEmptyWhenDemandEnds(t *testing.T) {
 		} else {
 			_, err = db.GetMany(t.Context(), reads)
 		}
-		node := f.status().Nodes[slices.IndexFunc(f.status().Nodes, func(n kv.NodeStatus) bool { return n.Name == "e" })]
-		if err != nil || node.Slots > maxCells {
-			t.Fatalf("%v; the node is %+v", err, node)
+		// Starting a command for this would leave the demand time to fade.
+		status, statusErr := db.Status(t.Context())
+		if err != nil || statusErr != nil {
+			t.Fatal(err, statusErr)
+		}
+		node := status.Nodes[slices.IndexFunc(status.Nodes, func(n kv.NodeStatus) bool { return n.Name == "e" })]
+		if node.Slots > maxCells {
+			t.Fatalf("the node is %+v", node)
 		}
 		kept = kept || node.Slots-node.Copies > maxCells/2
 		copied = node.Copies > maxCells/2
