@@ -30,7 +30,7 @@ type Conn struct {
 	cancel  context.CancelCauseFunc
 	closed  atomic.Bool    // Set under mu.
 	workers sync.WaitGroup // Every goroutine but run's own.
-	ready   chan struct{}  // Closed once session is set.
+	ready   chan struct{}  // Closed once session carries the stream of calls.
 	done    chan struct{}  // Closed when run returns.
 	session *yamux.Session
 
@@ -73,7 +73,7 @@ func newConn(h *handshake) *Conn {
 	}
 	c.ctx, c.cancel = context.WithCancelCause(context.Background())
 	// The peer frees a stream's slot a moment before we do, hence the slack.
-	c.link = newLink(c.ctx, h.rw, h.socket, 2*h.opts.limits.streams)
+	c.link = newLink(c.ctx, h.rw, h.socket, 2*h.opts.limits.streams+1)
 	c.waiters.New = func() any { return make(chan result, 1) }
 	c.observeRTT(max(h.rtt, 1))
 	return c
@@ -130,6 +130,9 @@ func (c *Conn) spawn(f func()) bool {
 func (c *Conn) run() {
 	defer close(c.done)
 	err := c.converse()
+	if !errors.Is(err, errProtocol) {
+		err = c.link.explain(err)
+	}
 	if errors.Is(err, errProtocol) {
 		c.opts.Logger.Warn("closing a connection", "addr", c.remote, "err", err)
 	}
@@ -146,12 +149,12 @@ func (c *Conn) run() {
 
 // converse starts the session and reads it until that fails.
 func (c *Conn) converse() error {
-	start := yamux.Server
+	start, first := yamux.Server, (*yamux.Session).AcceptStream
 	if c.dialled {
-		start = yamux.Client
+		start, first = yamux.Client, (*yamux.Session).OpenStream
 	}
-	session, err := start(&c.link.mux, &yamux.Config{
-		AcceptBacklog:       c.link.tethers.maxIncoming,
+	session, err := start(c.link, &yamux.Config{
+		AcceptBacklog:       c.link.maxStreams,
 		MaxStreamWindowSize: streamWindow,
 		LogOutput:           io.Discard,
 		// Our watchdog judges the peer, so yamux's timers are off or out of reach.
@@ -159,7 +162,7 @@ func (c *Conn) converse() error {
 		ConnectionWriteTimeout: 365 * 24 * time.Hour,
 	})
 	if err != nil {
-		c.link.mux.Close()
+		c.link.Close()
 		return err
 	}
 	c.session = session
@@ -167,10 +170,15 @@ func (c *Conn) converse() error {
 		c.watch()
 		session.Close()
 	})
+	calls, err := first(session)
+	if err != nil {
+		return err
+	}
+	c.link.calls.Store(calls)
 	close(c.ready)
-	c.workers.Go(c.writeFrames)
+	c.workers.Go(func() { c.writeFrames(calls) })
 	c.workers.Go(c.acceptStreams)
-	return c.readFrames()
+	return c.readFrames(calls)
 }
 
 func signal(ch chan<- struct{}) {

@@ -28,10 +28,9 @@
 //
 // # Calls
 //
-// The rest is a yamux session. Calls travel as data on stream 0, which yamux
-// leaves unused: it is never opened or closed, and has no window but TCP's own.
-// It carries frames of at most 64 KiB. The top bit of the type says that the
-// payload is an s2 block.
+// The rest is a yamux session. The dialler's first stream lives as long as the
+// session and carries frames of at most 64 KiB. The top bit of the type says
+// that the payload is an s2 block.
 //
 //	+--------+----------+---------+
 //	| type 1 | length 3 | payload |

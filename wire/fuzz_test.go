@@ -2,7 +2,6 @@ package wire
 
 import (
 	"bytes"
-	"fmt"
 	"io"
 	"testing"
 	"testing/iotest"
@@ -72,26 +71,15 @@ func FuzzPieces(f *testing.F) {
 
 func FuzzLink(f *testing.F) {
 	f.Add([]byte{0, muxWindow, 0, muxSYN, 0, 0, 0, 1, 0, 0, 0, 0, 0, muxData, 0, muxFIN, 0, 0, 0, 1, 0, 0, 0, 1, 'x'})
-	f.Add([]byte{0, muxData, 0, 0, 0, 0, 0, 0, 0, 0, 0, 2, 'h', 'i', 0, muxData, 0, muxFIN, 0, 0, 0, 0, 0, 0, 0, 0})
 	f.Fuzz(func(t *testing.T, input []byte) {
-		type outcome struct {
-			calls, passed, err string
-			streams            int
+		whole, split := newLink(t.Context(), nil, nil, 3), newLink(t.Context(), nil, nil, 3)
+		wholeErr := whole.scan(input)
+		var splitErr error
+		for i := 0; i < len(input) && splitErr == nil; i++ {
+			splitErr = split.scan(input[i : i+1])
 		}
-		split := func(r io.Reader) (o outcome) {
-			l := newLink(t.Context(), struct {
-				io.Reader
-				io.Writer
-			}{r, nil}, nil, 3)
-			passed := make(chan []byte)
-			go func() { passed <- must(io.ReadAll(&l.mux)) }()
-			calls, err := io.ReadAll(l)
-			l.toMux.Close()
-			return outcome{string(calls), string(<-passed), fmt.Sprint(err), len(l.tethers.streams)}
-		}
-		whole, bytewise := split(bytes.NewReader(input)), split(iotest.OneByteReader(bytes.NewReader(input)))
-		if whole != bytewise || whole.streams > 3 || len(whole.calls)+len(whole.passed) > len(input) {
-			t.Fatalf("whole: %+v; byte by byte: %+v", whole, bytewise)
+		if (wholeErr == nil) != (splitErr == nil) || len(whole.streams) != len(split.streams) || len(whole.streams) > 3 {
+			t.Fatalf("whole: %d streams, %v; split: %d streams, %v", len(whole.streams), wholeErr, len(split.streams), splitErr)
 		}
 	})
 }

@@ -1,10 +1,14 @@
 package wire
 
-import "io"
+import (
+	"io"
+
+	"github.com/hashicorp/yamux"
+)
 
 // readFrames delivers what the peer sends on the stream of calls, until it fails.
-func (c *Conn) readFrames() error {
-	d := decoder{r: c.link}
+func (c *Conn) readFrames(calls *yamux.Stream) error {
+	d := decoder{r: calls}
 	busy := false // Messages came since the last beat.
 	for {
 		typ, payload, err := d.next()
@@ -14,6 +18,7 @@ func (c *Conn) readFrames() error {
 		if typ == frameBeat {
 			c.hearBeat(parseBeat(payload))
 			if !busy && d.total == 0 {
+				calls.Shrink()
 				d.block = nil
 			}
 			busy = false
@@ -54,14 +59,12 @@ func (c *Conn) deliver(batch []byte) error {
 	return nil
 }
 
-// holdBack takes nothing more from a thin client, on any stream, until it has read
-// its replies. Only listeners wait, so two ends never wait for each other.
+// holdBack takes no more calls from a thin client until it has read its
+// replies. Only listeners wait, so two ends never wait for each other.
 func (c *Conn) holdBack() error {
 	for !c.dialled && c.peer.Role.thin() && c.Congested() {
 		select {
 		case <-c.relieved:
-		case <-c.link.broken:
-			return io.EOF
 		case <-c.session.CloseChan():
 			return io.EOF
 		}

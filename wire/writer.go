@@ -2,6 +2,7 @@ package wire
 
 import (
 	"encoding/binary"
+	"io"
 	"net"
 	"runtime"
 	"time"
@@ -45,14 +46,16 @@ func (c *Conn) wakeWriterLocked() {
 	}
 }
 
-func (c *Conn) writeFrames() {
+func (c *Conn) writeFrames(calls io.Writer) {
 	w := writer{c: c, threshold: compressionThreshold(c.remote)}
 	var r round
 	for w.take(&r) {
 		sent := w.encode(&r)
 		c.writingSince.Store(int64(c.link.age()))
-		if !c.link.writeCalls(w.out) {
-			return // The reader delivers what has arrived, and then ends the connection.
+		if _, err := calls.Write(w.out); err != nil {
+			// The reader delivers what has arrived, and then ends the connection.
+			c.session.Close()
+			return
 		}
 		c.writingSince.Store(0)
 		soft := int64(c.opts.limits.softQueue)
