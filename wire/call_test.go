@@ -161,6 +161,32 @@ func TestLostConnectionEndsEachCallOnceBeforeClosed(t *testing.T) {
 	}
 }
 
+func TestWhatHasArrivedIsDeliveredAfterAWriteFails(t *testing.T) {
+	s, p := listen(t, Options{}), newPeer()
+	p.notes = make(chan []byte) // The reader waits for the test.
+	c, far := s.dial(t, Options{Handler: p}), receive(t, s.conns)
+	// More than the reader buffers, yet few enough for TCP to send unacknowledged.
+	const notes = 5
+	for range notes {
+		check(t, far.Send(kindNote, noise(readBuffer/2)))
+		eventually(t, "the note is written", func() bool { return far.queued.Load() == 0 })
+	}
+	s.stop()
+	eventually(t, "a write fails", func() bool {
+		check(t, c.Send(kindIgnore, nil))
+		select {
+		case <-c.link.broken:
+			return true
+		default:
+			return false
+		}
+	})
+	for range notes {
+		receive(t, p.notes)
+	}
+	c.Wait()
+}
+
 func TestCallIsNotSentOnlyIfItNeverLeft(t *testing.T) {
 	s := listen(t, Options{})
 	c := s.dial(t, Options{})

@@ -30,7 +30,7 @@ type Conn struct {
 	cancel  context.CancelCauseFunc
 	closed  atomic.Bool    // Set under mu.
 	workers sync.WaitGroup // Every goroutine but run's own.
-	ready   chan struct{}  // Closed once session carries the stream of calls.
+	ready   chan struct{}  // Closed once session is set.
 	done    chan struct{}  // Closed when run returns.
 	session *yamux.Session
 
@@ -52,6 +52,7 @@ type Conn struct {
 	urgentQueued int
 	added        int  // Messages queued since the writer last took any.
 	writerIdle   bool // The writer waits on wake.
+	window       window
 	beatDue      bool
 	peerClock    time.Duration // From the peer's last beat,
 	peerClockAt  time.Duration // and the link's age when that came.
@@ -70,10 +71,11 @@ func newConn(h *handshake) *Conn {
 		streamSlots: make(chan struct{}, h.opts.limits.streams),
 		pending:     map[uint64]pendingCall{},
 		beatDue:     true,
+		window:      window{off: h.self.Role.thin() || h.peer.Role.thin()},
 	}
 	c.ctx, c.cancel = context.WithCancelCause(context.Background())
 	// The peer frees a stream's slot a moment before we do, hence the slack.
-	c.link = newLink(c.ctx, h.rw, h.socket, 2*h.opts.limits.streams+1)
+	c.link = newLink(c.ctx, h.rw, h.socket, 2*h.opts.limits.streams)
 	c.waiters.New = func() any { return make(chan result, 1) }
 	c.observeRTT(max(h.rtt, 1))
 	return c
@@ -130,9 +132,6 @@ func (c *Conn) spawn(f func()) bool {
 func (c *Conn) run() {
 	defer close(c.done)
 	err := c.converse()
-	if !errors.Is(err, errProtocol) {
-		err = c.link.explain(err)
-	}
 	if errors.Is(err, errProtocol) {
 		c.opts.Logger.Warn("closing a connection", "addr", c.remote, "err", err)
 	}
@@ -149,12 +148,12 @@ func (c *Conn) run() {
 
 // converse starts the session and reads it until that fails.
 func (c *Conn) converse() error {
-	start, first := yamux.Server, (*yamux.Session).AcceptStream
+	start := yamux.Server
 	if c.dialled {
-		start, first = yamux.Client, (*yamux.Session).OpenStream
+		start = yamux.Client
 	}
-	session, err := start(c.link, &yamux.Config{
-		AcceptBacklog:       c.link.maxStreams,
+	session, err := start(&c.link.mux, &yamux.Config{
+		AcceptBacklog:       c.link.tethers.maxIncoming,
 		MaxStreamWindowSize: streamWindow,
 		LogOutput:           io.Discard,
 		// Our watchdog judges the peer, so yamux's timers are off or out of reach.
@@ -162,7 +161,7 @@ func (c *Conn) converse() error {
 		ConnectionWriteTimeout: 365 * 24 * time.Hour,
 	})
 	if err != nil {
-		c.link.Close()
+		c.link.mux.Close()
 		return err
 	}
 	c.session = session
@@ -170,15 +169,10 @@ func (c *Conn) converse() error {
 		c.watch()
 		session.Close()
 	})
-	calls, err := first(session)
-	if err != nil {
-		return err
-	}
-	c.link.calls.Store(calls)
 	close(c.ready)
-	c.workers.Go(func() { c.writeFrames(calls) })
+	c.workers.Go(c.writeFrames)
 	c.workers.Go(c.acceptStreams)
-	return c.readFrames(calls)
+	return c.readFrames()
 }
 
 func signal(ch chan<- struct{}) {

@@ -28,9 +28,10 @@
 //
 // # Calls
 //
-// The rest is a yamux session. The dialler's first stream lives as long as the
-// session and carries frames of at most 64 KiB. The top bit of the type says
-// that the payload is an s2 block.
+// The rest is a yamux session. Calls travel as data on stream 0, which yamux
+// leaves unused: it is never opened or closed, and has a window of its own. It
+// carries frames of at most 64 KiB. The top bit of the type says that the payload
+// is an s2 block.
 //
 //	+--------+----------+---------+
 //	| type 1 | length 3 | payload |
@@ -40,6 +41,7 @@
 //	2 begin   length 4 of one message too long for a batch
 //	3 piece   the next bytes of that message
 //	4 beat    sender's clock 8 | last clock heard 8 | nanoseconds since then 8
+//	5 credit  bytes 4 of frames that have been read since the last credit
 //
 //	          +--------+--------+------------+----------------+------+
 //	message   | verb 1 | kind 1 | id uvarint | length uvarint | body |
@@ -49,6 +51,9 @@
 // reply. Urgent messages wait in a lane of their own, whose batches go out ahead
 // of other batches and between pieces. Each end sends a beat every second; the
 // echoed clock gives the round-trip time without an answer of its own.
+//
+// Between nodes, batches and pieces that are not urgent wait while 1 MiB of frames
+// lacks credit. With a thin client there are no credits, and only TCP holds back.
 //
 // # Streams
 //

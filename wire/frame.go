@@ -14,6 +14,7 @@ const (
 	frameBegin
 	framePiece
 	frameBeat
+	frameCredit
 
 	frameCompressed = 0x80
 )
@@ -27,6 +28,7 @@ const (
 
 	maxMessageHeader = 2 + 2*binary.MaxVarintLen64
 	beatSize         = 24
+	creditSize       = 4
 )
 
 const (
@@ -102,24 +104,25 @@ func parseBeat(b []byte) beat {
 	return beat{field(0), field(1), field(2)}
 }
 
-// A decoder turns frames back into batches and beats.
+// A decoder turns frames back into batches, beats and credits.
 type decoder struct {
 	r      io.Reader
+	took   func(bytes int) // Told the size of each frame.
 	header [frameHeaderSize]byte
 	block  []byte // Reused for compressed payloads.
 	long   []byte // What has arrived of a long message.
 	total  int    // Its full length; zero between long messages.
 }
 
-// next returns a frameBatch or a frameBeat, in memory that the caller owns. A
-// long message comes back as a batch once it is whole.
+// next returns a frameBatch, frameBeat or frameCredit, in memory that the caller
+// owns. A long message comes back as a batch once it is whole.
 func (d *decoder) next() (typ byte, payload []byte, err error) {
 	for {
 		if typ, payload, err = d.frame(); err != nil {
 			return 0, nil, err
 		}
 		switch {
-		case typ == frameBatch, typ == frameBeat && len(payload) == beatSize:
+		case typ == frameBatch, typ == frameBeat && len(payload) == beatSize, typ == frameCredit && len(payload) == creditSize:
 			return typ, payload, nil
 		case typ == frameBegin && len(payload) == 4 && d.total == 0:
 			total := binary.BigEndian.Uint32(payload)
@@ -157,6 +160,7 @@ func (d *decoder) frame() (typ byte, payload []byte, err error) {
 	if size > maxFrame {
 		return 0, nil, violation("frame of %d bytes; the limit is %d", size, maxFrame)
 	}
+	d.took(frameHeaderSize + size)
 	if typ&frameCompressed == 0 {
 		payload = make([]byte, size)
 		_, err = io.ReadFull(d.r, payload)

@@ -2,6 +2,7 @@ package wire
 
 import (
 	"bytes"
+	"fmt"
 	"io"
 	"testing"
 	"testing/iotest"
@@ -15,11 +16,14 @@ func FuzzFrames(f *testing.F) {
 	f.Add(appendFrame(nil, frameBegin, []byte{255, 255, 255, 255}, false))
 	f.Add(appendFrame(nil, frameBatch|frameCompressed, []byte{255, 255, 255, 255, 7}, false))
 	f.Fuzz(func(t *testing.T, input []byte) {
-		d := decoder{r: bytes.NewReader(input)}
+		d := decoder{r: bytes.NewReader(input), took: func(int) {}}
 		for {
 			typ, payload, err := d.next()
 			if err != nil {
 				return
+			}
+			if typ == frameCredit {
+				continue
 			}
 			if typ == frameBeat {
 				if !bytes.HasSuffix(parseBeat(payload).appendTo(nil), payload) {
@@ -71,15 +75,26 @@ func FuzzPieces(f *testing.F) {
 
 func FuzzLink(f *testing.F) {
 	f.Add([]byte{0, muxWindow, 0, muxSYN, 0, 0, 0, 1, 0, 0, 0, 0, 0, muxData, 0, muxFIN, 0, 0, 0, 1, 0, 0, 0, 1, 'x'})
+	f.Add([]byte{0, muxData, 0, 0, 0, 0, 0, 0, 0, 0, 0, 2, 'h', 'i', 0, muxData, 0, muxFIN, 0, 0, 0, 0, 0, 0, 0, 0})
 	f.Fuzz(func(t *testing.T, input []byte) {
-		whole, split := newLink(t.Context(), nil, nil, 3), newLink(t.Context(), nil, nil, 3)
-		wholeErr := whole.scan(input)
-		var splitErr error
-		for i := 0; i < len(input) && splitErr == nil; i++ {
-			splitErr = split.scan(input[i : i+1])
+		type outcome struct {
+			calls, passed, err string
+			streams            int
 		}
-		if (wholeErr == nil) != (splitErr == nil) || len(whole.streams) != len(split.streams) || len(whole.streams) > 3 {
-			t.Fatalf("whole: %d streams, %v; split: %d streams, %v", len(whole.streams), wholeErr, len(split.streams), splitErr)
+		split := func(r io.Reader) (o outcome) {
+			l := newLink(t.Context(), struct {
+				io.Reader
+				io.Writer
+			}{r, nil}, nil, 3)
+			passed := make(chan []byte)
+			go func() { passed <- must(io.ReadAll(&l.mux)) }()
+			calls, err := io.ReadAll(l)
+			l.toMux.Close()
+			return outcome{string(calls), string(<-passed), fmt.Sprint(err), len(l.tethers.streams)}
+		}
+		whole, bytewise := split(bytes.NewReader(input)), split(iotest.OneByteReader(bytes.NewReader(input)))
+		if whole != bytewise || whole.streams > 3 || len(whole.calls)+len(whole.passed) > len(input) {
+			t.Fatalf("whole: %+v; byte by byte: %+v", whole, bytewise)
 		}
 	})
 }

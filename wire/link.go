@@ -8,8 +8,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/hashicorp/yamux"
 )
 
 // What a link needs to know of yamux's header, which its specification fixes:
@@ -30,189 +28,178 @@ type muxHeader [muxHeaderSize]byte
 func (h *muxHeader) flags() uint16  { return binary.BigEndian.Uint16(h[2:]) }
 func (h *muxHeader) stream() uint32 { return binary.BigEndian.Uint32(h[4:]) }
 
-func (h *muxHeader) bodySize() uint32 {
+// carriesCalls reports whether this is plain data on stream 0.
+func (h *muxHeader) carriesCalls() bool { return binary.BigEndian.Uint64(h[:]) == 0 }
+
+func (h *muxHeader) bodySize() int64 {
 	if h[1] != muxData {
 		return 0
 	}
-	return binary.BigEndian.Uint32(h[8:])
+	return int64(binary.BigEndian.Uint32(h[8:]))
 }
 
 const readBuffer = 16 << 10
 
-// A link lies between yamux and the socket and supplies what yamux lacks: one
-// write per frame, the time of the last byte heard, a limit on the peer's
-// streams, and word of a stream's FIN for an end that is only writing.
+// A link shares a socket between the stream of calls, which it reads and writes
+// itself, and the yamux library, which gets every other frame. Going through the
+// library would hand each batch of calls from goroutine to goroutine three more
+// times, and waking goroutines is much of what a small call costs.
 type link struct {
-	ctx        context.Context
-	r          io.Reader
-	w          io.Writer
-	socket     io.Closer // Closing TLS instead could block on its last alert.
-	born       time.Time
-	heard      atomic.Int64 // The link's age at the last byte.
-	maxStreams int
-	calls      atomic.Pointer[yamux.Stream] // The stream that is always being read.
+	socket io.Closer // Closing TLS instead could block on its last alert.
+	born   time.Time
+	heard  atomic.Int64 // The link's age at the last byte.
+	// listening says that the reader waits for the peer, and is not busy with
+	// what it has read.
+	listening atomic.Bool
+	tethers   tethers
 
 	// The reading goroutine's.
+	r      *bufio.Reader
 	header muxHeader
-	filled int    // Bytes of header seen.
-	body   uint32 // Bytes to pass before the next header.
+	calls  int64 // Bytes of calls before the next header.
+	toMux  *io.PipeWriter
 
-	// The writing goroutine's: a header that awaits its body, or nothing.
-	out []byte
+	writeMu sync.Mutex
+	w       io.Writer
+	out     []byte
+	broken  chan struct{} // Closed when a write has failed. None follows it.
 
-	mu       sync.Mutex
-	streams  map[uint32]*tether
-	incoming int
-	err      error // Why reading stopped.
-}
-
-// A tether's context ends when the peer closes the stream.
-type tether struct {
-	ctx      context.Context
-	cut      context.CancelFunc
-	incoming bool
+	mux muxEnd
 }
 
 func newLink(ctx context.Context, rw io.ReadWriter, socket io.Closer, maxStreams int) *link {
-	return &link{
-		ctx: ctx, r: bufio.NewReaderSize(rw, readBuffer), w: rw, socket: socket,
-		born: time.Now(), maxStreams: maxStreams, streams: map[uint32]*tether{},
-	}
+	l := &link{w: rw, socket: socket, born: time.Now(), broken: make(chan struct{}), tethers: newTethers(ctx, maxStreams)}
+	l.r = bufio.NewReaderSize(ear{rw, l}, readBuffer)
+	l.mux.link = l
+	l.mux.PipeReader, l.toMux = io.Pipe()
+	return l
 }
 
 // age is the clock of a connection. It is never zero.
 func (l *link) age() time.Duration { return time.Since(l.born) + 1 }
 
-// Close is called by yamux as the session shuts down. Until it has finished, a
-// reader with no deadline spins, and keeps the closing goroutine off the CPU.
-func (l *link) Close() error {
-	if calls := l.calls.Load(); calls != nil {
-		_ = calls.SetReadDeadline(l.born)
+// lastHeard is the age since which the peer has been silent. Time in which we did
+// not listen is not held against it, provided that this is asked every so often.
+func (l *link) lastHeard() time.Duration {
+	if !l.listening.Load() {
+		l.heard.Store(int64(l.age()))
 	}
-	return l.socket.Close()
+	return time.Duration(l.heard.Load())
 }
 
-func (l *link) Read(p []byte) (int, error) {
-	n, err := l.r.Read(p)
+// An ear tells its link whenever bytes arrive.
+type ear struct {
+	r    io.Reader
+	link *link
+}
+
+func (e ear) Read(p []byte) (int, error) {
+	e.link.listening.Store(true)
+	n, err := e.r.Read(p)
+	e.link.listening.Store(false)
 	if n > 0 {
-		l.heard.Store(int64(l.age()))
-		if bad := l.scan(p[:n]); bad != nil {
-			n, err = 0, bad
-		}
-	}
-	if err != nil {
-		l.mu.Lock()
-		if l.err == nil {
-			l.err = err
-		}
-		l.mu.Unlock()
+		e.link.heard.Store(int64(e.link.age()))
 	}
 	return n, err
 }
 
-// explain prefers the socket's own error to what yamux made of it.
-func (l *link) explain(err error) error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.err != nil {
-		return l.err
-	}
-	return err
-}
-
-// scan follows the frames in bytes that are on their way to yamux.
-func (l *link) scan(p []byte) error {
-	for len(p) > 0 {
-		if l.body > 0 {
-			n := min(l.body, uint32(len(p)))
-			l.body, p = l.body-n, p[n:]
-			continue
+// Read reads the stream of calls, and passes the frames in its way to yamux.
+func (l *link) Read(p []byte) (int, error) {
+	for l.calls == 0 {
+		if _, err := io.ReadFull(l.r, l.header[:]); err != nil {
+			return 0, err
 		}
-		n := copy(l.header[l.filled:], p)
-		l.filled, p = l.filled+n, p[n:]
-		if l.filled == muxHeaderSize {
-			l.filled, l.body = 0, l.header.bodySize()
-			if err := l.inspect(&l.header); err != nil {
-				return err
-			}
+		if l.header.carriesCalls() {
+			l.calls = l.header.bodySize()
+		} else if err := l.pass(); err != nil {
+			return 0, err
 		}
 	}
-	return nil
+	n, err := l.r.Read(p[:min(int64(len(p)), l.calls)])
+	l.calls -= int64(n)
+	return n, err
 }
 
-func (l *link) inspect(h *muxHeader) error {
+// pass gives yamux the frame whose header was just read. It always has room,
+// since no stream may be sent more than its window.
+func (l *link) pass() error {
+	h := &l.header
 	// We send no pings, and yamux would start a goroutine for each it got.
-	if h[1] > muxWindow {
-		return violation("yamux frame of type %d", h[1])
+	if h[0] != 0 || h[1] > muxWindow || h.stream() == 0 {
+		return violation("yamux frame of version %d and type %d on stream %d", h[0], h[1], h.stream())
 	}
-	if h.flags() == 0 {
-		return nil
+	if err := l.tethers.received(h); err != nil {
+		return err
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if h.flags()&muxSYN != 0 {
-		if l.incoming >= l.maxStreams {
-			return violation("more than %d streams", l.maxStreams)
+	if _, err := l.toMux.Write(h[:]); err != nil {
+		return err
+	}
+	for left := h.bodySize(); left > 0; {
+		if _, err := l.r.Peek(1); err != nil {
+			return err
 		}
-		if l.streams[h.stream()] != nil {
-			return violation("stream %d opened twice", h.stream())
+		arrived, _ := l.r.Peek(int(min(left, int64(l.r.Buffered()))))
+		if _, err := l.toMux.Write(arrived); err != nil {
+			return err
 		}
-		l.incoming++
-		l.tieLocked(h.stream(), true)
-	}
-	if t := l.streams[h.stream()]; t != nil && h.flags()&(muxFIN|muxRST) != 0 {
-		t.cut()
+		n, _ := l.r.Discard(len(arrived))
+		left -= int64(n)
 	}
 	return nil
 }
 
-func (l *link) tieLocked(stream uint32, incoming bool) {
-	ctx, cut := context.WithCancel(l.ctx)
-	l.streams[stream] = &tether{ctx, cut, incoming}
+// writeCalls sends p on the stream of calls.
+func (l *link) writeCalls(p []byte) (ok bool) {
+	var h muxHeader
+	binary.BigEndian.PutUint32(h[8:], uint32(len(p)))
+	return l.writeFrame(&h, p)
 }
 
-// peerClosed returns a context that ends when the peer closes the stream or the
-// connection ends.
-func (l *link) peerClosed(stream uint32) context.Context {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if t := l.streams[stream]; t != nil {
-		return t.ctx
+// writeFrame makes one write to the socket. A failure leaves the socket open, so
+// that the reader delivers what has arrived before it meets the same end.
+func (l *link) writeFrame(h *muxHeader, body []byte) (ok bool) {
+	l.writeMu.Lock()
+	defer l.writeMu.Unlock()
+	select {
+	case <-l.broken:
+		return false
+	default:
 	}
-	return l.ctx
-}
-
-func (l *link) forget(stream uint32) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if t := l.streams[stream]; t != nil {
-		if t.incoming {
-			l.incoming--
-		}
-		t.cut()
-		delete(l.streams, stream)
-	}
-}
-
-// Write is given a header and then, if it has one, the body.
-func (l *link) Write(p []byte) (int, error) {
-	isHeader := len(l.out) == 0 && len(p) == muxHeaderSize
-	l.out = append(l.out, p...)
-	if isHeader {
-		h := (*muxHeader)(p)
-		if h.flags()&muxSYN != 0 {
-			l.mu.Lock()
-			l.tieLocked(h.stream(), false)
-			l.mu.Unlock()
-		}
-		if h.bodySize() > 0 {
-			return len(p), nil
-		}
-	}
+	l.out = append(append(l.out[:0], h[:]...), body...)
 	_, err := l.w.Write(l.out)
-	l.out = l.out[:0]
 	if err != nil {
-		return 0, err
+		close(l.broken)
+	}
+	return err == nil
+}
+
+// A muxEnd is the connection that yamux sees.
+type muxEnd struct {
+	*io.PipeReader
+	link *link
+
+	header   muxHeader
+	bodyNext bool
+}
+
+// Write is given a header and then, if it has one, the body. It hides a failure,
+// on which yamux would close the socket.
+func (m *muxEnd) Write(p []byte) (int, error) {
+	if m.bodyNext {
+		m.bodyNext = false
+		m.link.writeFrame(&m.header, p)
+		return len(p), nil
+	}
+	m.header = muxHeader(p)
+	m.link.tethers.sending(&m.header)
+	if m.bodyNext = m.header.bodySize() > 0; !m.bodyNext {
+		m.link.writeFrame(&m.header, nil)
 	}
 	return len(p), nil
+}
+
+// Close is called by yamux as the session shuts down.
+func (m *muxEnd) Close() error {
+	_ = m.PipeReader.Close()
+	return m.link.socket.Close()
 }

@@ -61,7 +61,7 @@ func (c *Conn) watch() {
 		case <-timer.C:
 		}
 		now := c.link.age()
-		sleep, err := dog.check(now, time.Duration(c.link.heard.Load()), time.Duration(c.writingSince.Load()))
+		sleep, err := dog.check(now, c.link.lastHeard(), time.Duration(c.writingSince.Load()))
 		if err != nil {
 			c.fail(fmt.Errorf("connection to %s lost: %w", c.remote, err))
 			return
@@ -85,7 +85,7 @@ func (c *Conn) quiet() bool {
 	streams := c.session.NumStreams()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return len(c.pending) == 0 && c.unanswered.Load() <= 0 && c.queued.Load() == 0 && streams <= 1
+	return len(c.pending) == 0 && c.unanswered.Load() <= 0 && c.queued.Load() == 0 && streams == 0
 }
 
 func (c *Conn) hearBeat(b beat) {

@@ -76,7 +76,30 @@ func TestPeerThatTalksButNeverReadsIsDropped(t *testing.T) {
 	wantEcho(t, s.dial(t, Options{DialContext: link.dial}), nil)
 	link.deaf.Store(true)
 	c := receive(t, s.conns)
-	check(t, c.Send(kindIgnore, noise(4*streamWindow)))
+	check(t, c.Send(kindIgnore, noise(MaxMessage)))
 	receive(t, c.Context().Done())
 	wantText(t, context.Cause(c.Context()), "has not read")
+}
+
+func TestClientThatIsHeldBackIsNotTakenForSilent(t *testing.T) {
+	t.Parallel()
+	strict := brisk()
+	strict.softQueue = 1 << 20
+	s, link := listen(t, Options{limits: strict}), new(tap)
+	c := s.dial(t, Options{Hello: says(Hello{Role: RoleReader}), DialContext: link.dial, limits: limited(func(l *limits) {
+		l.beat, l.silence = strict.beat, time.Minute
+	})})
+	wantEcho(t, c, nil)
+	link.deaf.Store(true)
+	results := make(chan error, 100)
+	for range cap(results) {
+		check(t, c.Go(kindBig, nil, func(_ []byte, err error) { results <- err }))
+	}
+	eventually(t, "the server is congested", receive(t, s.conns).Congested)
+	check(t, c.Go(kindEcho, nil, nil)) // The server's reader stops here, if it has not already.
+	time.Sleep(2 * strict.silence)
+	link.deaf.Store(false)
+	for range cap(results) {
+		check(t, receive(t, results))
+	}
 }

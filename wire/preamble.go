@@ -71,7 +71,7 @@ type socket struct {
 }
 
 func newSocket(c net.Conn, secured bool) *socket {
-	return &socket{Conn: c, secured: secured, unsent: appendPreamble(nil, secured), budget: handshakeBudget}
+	return &socket{Conn: direct(c), secured: secured, unsent: appendPreamble(nil, secured), budget: handshakeBudget}
 }
 
 func (s *socket) checkPreamble() error {

@@ -1,24 +1,26 @@
 package wire
 
 import (
+	"encoding/binary"
 	"io"
-
-	"github.com/hashicorp/yamux"
 )
 
 // readFrames delivers what the peer sends on the stream of calls, until it fails.
-func (c *Conn) readFrames(calls *yamux.Stream) error {
-	d := decoder{r: calls}
+func (c *Conn) readFrames() error {
+	d := decoder{r: c.link, took: c.creditor()}
 	busy := false // Messages came since the last beat.
 	for {
 		typ, payload, err := d.next()
 		if err != nil {
 			return err
 		}
+		if typ == frameCredit {
+			c.hearCredit(int(binary.BigEndian.Uint32(payload)))
+			continue
+		}
 		if typ == frameBeat {
 			c.hearBeat(parseBeat(payload))
 			if !busy && d.total == 0 {
-				calls.Shrink()
 				d.block = nil
 			}
 			busy = false
@@ -59,12 +61,14 @@ func (c *Conn) deliver(batch []byte) error {
 	return nil
 }
 
-// holdBack takes no more calls from a thin client until it has read its
-// replies. Only listeners wait, so two ends never wait for each other.
+// holdBack takes nothing more from a thin client, on any stream, until it has read
+// its replies. Only listeners wait, so two ends never wait for each other.
 func (c *Conn) holdBack() error {
 	for !c.dialled && c.peer.Role.thin() && c.Congested() {
 		select {
 		case <-c.relieved:
+		case <-c.link.broken:
+			return io.EOF
 		case <-c.session.CloseChan():
 			return io.EOF
 		}

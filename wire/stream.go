@@ -110,7 +110,7 @@ func (c *Conn) acceptStreams() {
 }
 
 func (c *Conn) newStream(ctx context.Context, mux *yamux.Stream) *Stream {
-	s := &Stream{conn: c, mux: mux, peerClosed: c.link.peerClosed(mux.StreamID()), pieces: pieceReader{r: mux}}
+	s := &Stream{conn: c, mux: mux, peerClosed: c.link.tethers.peerClosed(mux.StreamID()), pieces: pieceReader{r: mux}}
 	s.ctx, s.cancel = context.WithCancelCause(ctx)
 	return s
 }
@@ -215,7 +215,7 @@ func (s *Stream) explain(otherwise error) error {
 // past is the only way to wake them in yamux, where setting one cannot fail.
 func (s *Stream) supervise() {
 	past := time.Unix(1, 0)
-	defer s.conn.link.forget(s.mux.StreamID())
+	defer s.conn.link.tethers.forget(s.mux.StreamID())
 	select {
 	case <-s.ctx.Done():
 	case <-s.peerClosed.Done():

@@ -128,6 +128,6 @@ func TestPeerPastTheStreamLimitIsDropped(t *testing.T) {
 	for range 10 {
 		_, _ = c.OpenStream(t.Context(), kindNote) // Fails once we are dropped.
 	}
-	s.wantLog(t, "more than 5 streams")
+	s.wantLog(t, "more than 4 streams")
 	wantEcho(t, s.dial(t, Options{}), nil)
 }

@@ -1,8 +1,8 @@
 package wire
 
 import (
+	"cmp"
 	"encoding/binary"
-	"io"
 	"net"
 	"runtime"
 	"time"
@@ -23,19 +23,23 @@ func compressionThreshold(remote net.Addr) time.Duration {
 }
 
 // A writer moves the lanes to the stream of calls. Each round is one write: a
-// beat if one is due, a batch of urgent messages, and a batch or piece of the rest.
+// beat and a credit if they are due, a batch of urgent messages, and if the window
+// is open a batch or piece of the rest.
 type writer struct {
 	c         *Conn
 	threshold time.Duration
 	out       []byte
-	long      []byte // What is left to send of a long message.
-	crowded   bool   // The last batch held more than one message.
-	busy      bool   // Messages were sent since the last beat.
+	long      []byte        // What is left to send of a long message.
+	crowded   bool          // The last batch held more than one message.
+	busy      bool          // Messages were sent since the last beat.
+	shutSince time.Duration // The link's age when a round first found the window shut, or 0.
 }
 
 // A round is what the writer takes under the lock.
 type round struct {
 	beat           beat // Zero if none is due.
+	credit         int
+	open           bool // The window has room.
 	urgent, normal []byte
 }
 
@@ -46,18 +50,16 @@ func (c *Conn) wakeWriterLocked() {
 	}
 }
 
-func (c *Conn) writeFrames(calls io.Writer) {
+func (c *Conn) writeFrames() {
 	w := writer{c: c, threshold: compressionThreshold(c.remote)}
 	var r round
 	for w.take(&r) {
 		sent := w.encode(&r)
-		c.writingSince.Store(int64(c.link.age()))
-		if _, err := calls.Write(w.out); err != nil {
-			// The reader delivers what has arrived, and then ends the connection.
-			c.session.Close()
-			return
+		c.writingSince.Store(int64(cmp.Or(w.shutSince, c.link.age())))
+		if !c.link.writeCalls(w.out) {
+			return // The reader delivers what has arrived, and then ends the connection.
 		}
-		c.writingSince.Store(0)
+		c.writingSince.Store(int64(w.shutSince)) // A window that stays shut is a stalled write.
 		soft := int64(c.opts.limits.softQueue)
 		if left := c.queued.Add(-sent); left <= soft && left+sent > soft {
 			signal(c.relieved)
@@ -74,7 +76,8 @@ func (w *writer) take(r *round) bool {
 	c.urgent.recycle(r.urgent)
 	c.normal.recycle(r.normal)
 	*r = round{}
-	for !c.closed.Load() && !c.beatDue && w.long == nil && len(c.urgent.chunks)+len(c.normal.chunks) == 0 {
+	c.window.unread += len(w.out)
+	for !c.closed.Load() && !w.hasWorkLocked() {
 		c.writerIdle = true
 		c.mu.Unlock()
 		select {
@@ -91,9 +94,14 @@ func (w *writer) take(r *round) bool {
 	if c.closed.Load() {
 		return false
 	}
-	r.urgent = c.urgent.take()
+	r.urgent, r.credit, c.window.owed = c.urgent.take(), c.window.owed, 0
 	c.urgentQueued -= len(r.urgent)
-	if w.long == nil {
+	if r.open = c.window.open(); r.open {
+		w.shutSince = 0
+	} else if w.shutSince == 0 {
+		w.shutSince = c.link.age()
+	}
+	if r.open && w.long == nil {
 		r.normal = c.normal.take()
 		w.crowded, c.added = c.added > 1, 0
 	}
@@ -107,6 +115,12 @@ func (w *writer) take(r *round) bool {
 		c.beatDue, w.busy = false, false
 	}
 	return true
+}
+
+func (w *writer) hasWorkLocked() bool {
+	c := w.c
+	return c.beatDue || c.window.owed > 0 || len(c.urgent.chunks) > 0 ||
+		c.window.open() && (w.long != nil || len(c.normal.chunks) > 0)
 }
 
 // expectsCompanyLocked reports whether to let runnable goroutines add to a small
@@ -128,8 +142,14 @@ func (w *writer) encode(r *round) int64 {
 	if r.beat.clock != 0 {
 		w.out = r.beat.appendTo(w.out)
 	}
+	if r.credit > 0 {
+		w.out = appendFrame(w.out, frameCredit, binary.BigEndian.AppendUint32(nil, uint32(r.credit)), false)
+	}
 	if r.urgent != nil {
 		w.out = appendFrame(w.out, frameBatch, r.urgent, compress)
+	}
+	if !r.open {
+		return 0
 	}
 	if len(r.normal) > maxFrame {
 		w.long, r.normal = r.normal, nil
