@@ -12,6 +12,10 @@ import (
 // dirty a page, from growing without bound.
 const entryOverhead = 192
 
+// overwriteOverhead takes its place for a key that is buffered already. Such a
+// write takes no more memory, but the caller's log grows by it.
+const overwriteOverhead = 24
+
 type state uint8
 
 const (

@@ -141,9 +141,12 @@ func (t *Table) put(space Space, e entry) {
 	if t.dead {
 		return
 	}
-	t.undos = append(t.undos, t.active.put(space, e))
-	// An overwrite is charged in full: the caller's log grows by it too.
+	u := t.active.put(space, e)
+	t.undos = append(t.undos, u)
 	t.openCost += e.cost()
+	if u.state != void {
+		t.openCost -= entryOverhead - overwriteOverhead
+	}
 	if e.state == present {
 		f := t.floor(space)
 		f.key = min(f.key, e.key)
