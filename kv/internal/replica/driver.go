@@ -115,24 +115,47 @@ func (h *Host) loop() error {
 	return nil
 }
 
-// pass visits the groups that have work, and sends off what they produce.
+// pass visits the groups that have work, and sends off what they produce. It
+// applies entries last, so that the disk and the peers are busy meanwhile.
 func (h *Host) pass(tick, all bool) error {
 	groups, carry := h.collect(all)
 	if tick {
 		h.watchDisk()
 	}
+	ripe := groups[:0]
 	for _, g := range groups {
 		if err := g.visit(tick); err != nil {
 			return err
 		}
+		if g.ripe {
+			ripe = append(ripe, g)
+		}
 	}
-	clear(groups)
 	if carry {
 		h.next.cut = true
 		for _, g := range h.groups.Load().list {
 			g.locked(g.logWhole)
 		}
 	}
+	h.dispatch()
+	for _, g := range ripe {
+		if err := g.reap(); err != nil {
+			return err
+		}
+	}
+	clear(groups)
+	h.dispatch()
+	if tick {
+		h.trimTails()
+	}
+	if h.changed.Load() && h.changed.Swap(false) && h.o.Changed != nil {
+		h.o.Changed()
+	}
+	return nil
+}
+
+// dispatch gives the writer its next batch if it is idle, and peers their messages.
+func (h *Host) dispatch() {
 	if !h.writing() && (len(h.next.records) > 0 || h.next.cut) {
 		b := h.next
 		h.next, h.idle = h.idle, nil
@@ -143,13 +166,6 @@ func (h *Host) pass(tick, all bool) error {
 		h.batches <- b
 	}
 	h.outbox.flush()
-	if tick {
-		h.trimTails()
-	}
-	if h.changed.Load() && h.changed.Swap(false) && h.o.Changed != nil {
-		h.o.Changed()
-	}
-	return nil
 }
 
 func (h *Host) watchDisk() {

@@ -43,6 +43,7 @@ type Group struct {
 	mail        []*received
 	unreachable []ident.Node
 	backlog     int64
+	ripe        bool // The last visit left work for reap.
 
 	raft    *raft.RawNode // Stepped only by the driver.
 	machine Machine

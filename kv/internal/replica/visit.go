@@ -15,13 +15,13 @@ const (
 	maxReadies = 4
 )
 
-// visit does all that g has to do. Raft is stepped and its Ready taken in one
-// hold of the lock, so nobody sees a role that Raft has given up.
+// visit does all that g has to do, or else marks it ripe. Raft is stepped and its
+// Ready taken in one hold of the lock, so nobody sees a role that Raft has given up.
 func (g *Group) visit(tick bool) error {
 	g.Lock()
 	defer g.Unlock()
 	defer clear(g.mail)
-	if g.ended {
+	if g.ripe = false; g.ended {
 		return nil
 	}
 	if tick && g.loaded && !g.installing {
@@ -37,6 +37,22 @@ func (g *Group) visit(tick bool) error {
 		if err := g.step(m); err != nil {
 			return err
 		}
+	}
+	g.takeReadies()
+	if g.calm() && g.drain() {
+		g.takeReadies()
+	}
+	g.account()
+	g.ripe = len(g.committed) > 0 || len(g.tasks) > 0 || !g.calm()
+	return nil
+}
+
+// reap applies what a visit has left, and does the work that is off the path of a write.
+func (g *Group) reap() error {
+	g.Lock()
+	defer g.Unlock()
+	if g.ended {
+		return nil
 	}
 	if err := g.advance(); err != nil {
 		return err
@@ -132,6 +148,17 @@ func (g *Group) advance() error {
 	}
 	g.h.schedule(g)
 	return nil
+}
+
+// takeReadies is advance, but applies nothing.
+func (g *Group) takeReadies() {
+	for range maxReadies {
+		if !g.raft.HasReady() {
+			return
+		}
+		g.takeReady()
+	}
+	g.h.schedule(g)
 }
 
 // takeReady notes Raft's state, and passes its records and messages on.
