@@ -148,8 +148,10 @@ func (db *DB) Batch(ctx context.Context, ops []Op) ([]Result, error) {
 		part := plain[done:]
 		part = part[:front.Fit(len(part), func(i int) int { return part[i].Size() })]
 		stalled := false
-		for i, res := range db.service.Write(ctx, part) {
-			results[done+i] = newResult(&part[i], &res)
+		written := db.service.Write(ctx, part)
+		for i := range written {
+			res := &written[i]
+			results[done+i] = newResult(&part[i], res)
 			stalled = stalled || res.Status == cell.Unknown || errors.Is(res.Err, ErrUnavailable)
 		}
 		done += len(part)

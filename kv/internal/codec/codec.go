@@ -144,16 +144,18 @@ func WriteList[T any](w *Writer, items []T, write func(*T, *Writer)) {
 }
 
 // ReadList reads what WriteList wrote. It allocates as items really arrive.
-func ReadList[T any](r *Reader, read func(*T, *Reader)) []T {
+func ReadList[T any](r *Reader, read func(*T, *Reader)) []T { return AppendList(nil, r, read) }
+
+// AppendList is ReadList, and appends to items.
+func AppendList[T any](items []T, r *Reader, read func(*T, *Reader)) []T {
 	n := r.Len()
-	if n == 0 {
-		return nil
+	if room := min(n, 1024); room > cap(items)-len(items) {
+		items = append(make([]T, 0, len(items)+room), items...)
 	}
-	items := make([]T, 0, min(n, 1024))
 	for i := 0; i < n && !r.bad; i++ {
 		var zero T
 		items = append(items, zero)
-		read(&items[i], r)
+		read(&items[len(items)-1], r)
 	}
 	return items
 }

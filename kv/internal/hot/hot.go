@@ -64,9 +64,11 @@ const (
 )
 
 type shard struct {
-	mu      sync.RWMutex
-	served  atomic.Uint64
-	entries map[string]*Entry
+	mu     sync.RWMutex
+	served atomic.Uint64
+	// entries is by the hash of the key, which is quicker to search than the key
+	// itself. Two keys with one hash would take turns, which is only a miss.
+	entries map[uint64]*Entry
 	touched []*Entry
 	_       [64]byte // Keeps neighbours off this cache line.
 }
@@ -86,24 +88,31 @@ func New(c *clock.Clock, limit int64) *Table {
 	return &Table{clock: c, seed: maphash.MakeSeed(), limit: limit}
 }
 
-func (t *Table) shard(key string) *shard {
-	return &t.shards[maphash.String(t.seed, key)%shardCount]
+func (t *Table) shard(key string) (_ *shard, hash uint64) {
+	hash = maphash.String(t.seed, key)
+	return &t.shards[hash%shardCount], hash
 }
 
-func (s *shard) find(key string) *Entry {
+func (s *shard) find(key string, hash uint64) *Entry {
 	s.mu.RLock()
-	e := s.entries[key]
+	e := s.entries[hash]
 	s.mu.RUnlock()
+	if e == nil || e.Key != key {
+		return nil
+	}
 	return e
 }
 
 // Find returns the entry at key, whatever the state of its lease, or nil.
-func (t *Table) Find(key string) *Entry { return t.shard(key).find(key) }
+func (t *Table) Find(key string) *Entry {
+	s, hash := t.shard(key)
+	return s.find(key, hash)
+}
 
 // Read returns the cell at key if it may be served, and counts the read.
 func (t *Table) Read(key string) (cell.Cell, bool) {
-	s := t.shard(key)
-	e := s.find(key)
+	s, hash := t.shard(key)
+	e := s.find(key, hash)
 	if e == nil {
 		return cell.Cell{}, false
 	}
@@ -131,40 +140,42 @@ func (s *shard) touch(e *Entry) {
 
 // Put adds e, in place of any entry at its key.
 func (t *Table) Put(e *Entry) {
-	s := t.shard(e.Key)
+	s, hash := t.shard(e.Key)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	t.removeLocked(s, e.Key)
-	if t.limit > 0 {
-		for key := range s.entries {
-			if t.bytes.Load()+e.size() <= t.limit {
+	t.removeLocked(s, hash)
+	if t.limit > 0 && t.bytes.Load()+e.size() > t.limit {
+		for other := range s.entries {
+			if t.removeLocked(s, other); t.bytes.Load()+e.size() <= t.limit {
 				break
 			}
-			t.removeLocked(s, key)
 		}
 		if t.bytes.Load()+e.size() > t.limit+t.limit/8 {
 			return
 		}
 	}
 	if s.entries == nil {
-		s.entries = map[string]*Entry{}
+		s.entries = map[uint64]*Entry{}
 	}
-	s.entries[e.Key] = e
+	s.entries[hash] = e
 	t.bytes.Add(e.size())
 }
 
 // Remove drops the entry at key, and returns it or nil.
 func (t *Table) Remove(key string) *Entry {
-	s := t.shard(key)
+	s, hash := t.shard(key)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return t.removeLocked(s, key)
+	if e := s.entries[hash]; e == nil || e.Key != key {
+		return nil
+	}
+	return t.removeLocked(s, hash)
 }
 
-func (t *Table) removeLocked(s *shard, key string) *Entry {
-	e := s.entries[key]
+func (t *Table) removeLocked(s *shard, hash uint64) *Entry {
+	e := s.entries[hash]
 	if e != nil {
-		delete(s.entries, key)
+		delete(s.entries, hash)
 		t.bytes.Add(-e.size())
 	}
 	return e

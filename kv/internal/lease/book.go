@@ -19,7 +19,11 @@ type Book struct {
 	serial  uint64
 	holders map[Link]*holder
 	keys    map[string]*page
+	blank   []*page // For use again: most pages last for one write.
 }
+
+// maxBlank bounds the pages kept for use again.
+const maxBlank = 256
 
 // A holder is the keeper's side of one epoch.
 type holder struct {
@@ -101,7 +105,11 @@ func (p *page) find(h *holder) int {
 func (b *Book) page(key string) *page {
 	p := b.keys[key]
 	if p == nil {
-		p = &page{}
+		if last := len(b.blank) - 1; last >= 0 {
+			p, b.blank = b.blank[last], b.blank[:last]
+		} else {
+			p = &page{}
+		}
 		b.keys[key] = p
 	}
 	return p
@@ -242,6 +250,9 @@ func (b *Book) release(key string, p *page, i int, owed bool) {
 func (b *Book) tidy(key string, p *page) {
 	if p.busy == 0 && len(p.holds) == 0 && len(p.former) == 0 {
 		delete(b.keys, key)
+		if *p = (page{}); len(b.blank) < maxBlank {
+			b.blank = append(b.blank, p)
+		}
 	}
 }
 

@@ -18,6 +18,7 @@ type pipeline struct {
 	flight  [][]*proposal // By entry, oldest first.
 	pending int           // Proposals at any stage.
 	weight  int           // Their sizes, with what waits on a lock.
+	encoder codec.Writer  // Here, since a local one would be allocated.
 }
 
 // maxEntry is where an entry stops taking further commands.
@@ -37,15 +38,20 @@ type proposal struct {
 	keys  []string // Those that it makes busy.
 	gates int      // How many of them still have holders.
 	done  func(state.Outcome, fate)
-	key   [1]string // Room for the usual single key.
+	key   [2]string // Room for the usual few keys.
 }
 
 // propose sends a command on its way, and calls done exactly once, later. It
 // keeps no memory of the command's.
-func (k *keeper) propose(c *state.Command, done func(state.Outcome, fate)) *proposal {
-	w := codec.Writer{B: make([]byte, 0, c.Size())}
-	c.Write(&w)
-	p := &proposal{data: w.B, done: done}
+func (k *keeper) propose(c *state.Command, done func(state.Outcome, fate)) {
+	k.proposeIn(new(proposal), c, done)
+}
+
+// proposeIn is propose, in the memory of p.
+func (k *keeper) proposeIn(p *proposal, c *state.Command, done func(state.Outcome, fate)) {
+	k.encoder.B = make([]byte, 0, c.Size())
+	c.Write(&k.encoder)
+	p.data, p.done, k.encoder.B = k.encoder.B, done, nil
 	p.keys = p.key[:0]
 	k.pending++
 	k.weight += p.size()
@@ -63,7 +69,6 @@ func (k *keeper) propose(c *state.Command, done func(state.Outcome, fate)) *prop
 	if p.gates == 0 {
 		k.enqueue(p)
 	}
-	return p
 }
 
 func (p *proposal) size() int { return len(p.data) + 256 }

@@ -28,7 +28,7 @@ func (k *keeper) accept(c call) {
 	switch cmd.Step {
 	case state.Write:
 		w := &write{keeper: k, call: c}
-		w.proposal = k.propose(cmd, w.applied)
+		k.proposeIn(&w.proposal, cmd, w.applied)
 	case state.Prepare, state.Commit:
 		k.acceptPart(c)
 	default:
@@ -83,8 +83,9 @@ func (k *keeper) room() msg.Reply {
 type write struct {
 	*keeper
 	call     call
-	proposal *proposal
+	proposal proposal
 	results  []cell.Result
+	result   [1]cell.Result // Room for the usual single one.
 	waits    int
 }
 
@@ -93,7 +94,7 @@ func (w *write) applied(out state.Outcome, f fate) {
 		w.call.reply(msg.Reply{Verdict: f.verdict()})
 		return
 	}
-	w.results = out.Results
+	w.results = append(w.result[:0], out.Results...)
 	w.waits = 1
 	if slices.ContainsFunc(w.results, func(res cell.Result) bool { return res.Status == cell.Locked }) {
 		// The caller's values may be gone by now, but the proposal has them.

@@ -148,7 +148,7 @@ func (r *Router) fetch(ctx context.Context, l *lookup, pending []int, budget int
 		if err := t.next(); err != nil {
 			return err
 		}
-		errands := split(pending, func(i int) ident.Nest { return l.results[i].Nest })
+		errands := r.split(make([]*Errand, 0, 16), pending, func(i int) ident.Nest { return l.results[i].Nest })
 		for _, e := range errands {
 			e.Verb, e.Purpose, e.Quorum, e.Budget = msg.Read, l.purpose, l.quorum, budget
 			if share {
@@ -183,6 +183,7 @@ func (r *Router) fetch(ctx context.Context, l *lookup, pending []int, budget int
 				pending = append(pending, i)
 			}
 		}
+		t.recycle(errands)
 		slices.Sort(pending)
 	}
 	return nil

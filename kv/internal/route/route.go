@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 
 	"github.com/pogokv/pogokv/kv/internal/ants"
 	"github.com/pogokv/pogokv/kv/internal/clock"
@@ -41,6 +42,7 @@ type Router struct {
 	Counters Counters
 
 	resends pacer
+	spare   sync.Pool // Of *Errand.
 }
 
 // An Answer is a reply, and the connection that brought it, if any did. A
@@ -126,65 +128,6 @@ func (r *Router) Send(keeper ident.Node, q *msg.Request, done func(Answer)) {
 	}
 }
 
-// An Errand is one request on its way, and then its answer.
-type Errand struct {
-	msg.Request
-	Answer Answer
-
-	at       []int // The places in the call of the keys that it carries.
-	keeper   ident.Node
-	arriving Answer // Written by the sender's callback, until it signals.
-	waiting  bool
-}
-
-// Exchange sends each errand once, all in parallel, and waits for their answers.
-// If they are harmless to repeat, it stops waiting for a keeper that has been
-// replaced. An errand cannot be used again.
-func (r *Router) Exchange(ctx context.Context, errands []*Errand, repeatable bool) {
-	changed := r.Cluster.Changed()
-	arrived := make(chan *Errand, len(errands))
-	for _, e := range errands {
-		e.keeper, e.waiting = r.Cluster.Keeper(e.Nest), true
-		r.Send(e.keeper, &e.Request, func(a Answer) {
-			e.arriving = a
-			arrived <- e
-		})
-	}
-	if !repeatable {
-		changed = nil
-	}
-	left := len(errands)
-	abandon := func(err error, which func(*Errand) bool) {
-		for _, e := range errands {
-			if e.waiting && which(e) {
-				e.Answer.Verdict, e.Answer.Err, e.waiting = msg.InDoubt, err, false
-				left--
-			}
-		}
-	}
-	for left > 0 {
-		var e *Errand
-		select {
-		case e = <-arrived:
-		default:
-			select {
-			case e = <-arrived:
-			case <-changed:
-				changed = r.Cluster.Changed()
-				abandon(nil, func(e *Errand) bool { return r.Cluster.Keeper(e.Nest) != e.keeper })
-			case <-ctx.Done():
-				abandon(ctx.Err(), func(*Errand) bool { return true })
-			case <-r.Life.Done():
-				abandon(context.Cause(r.Life), func(*Errand) bool { return true })
-			}
-		}
-		if e != nil && e.waiting {
-			e.Answer, e.waiting = e.arriving, false
-			left--
-		}
-	}
-}
-
 // AskAll has every request served, trying each as often as it takes. They must
 // be harmless to repeat.
 func (r *Router) AskAll(ctx context.Context, requests []msg.Request) ([]Answer, error) {
@@ -264,24 +207,4 @@ func (t *tries) next() error {
 		err = fmt.Errorf("%w (%w)", t.last.Answer.why(t.last.Nest), err)
 	}
 	return fault.Unavailable(err)
-}
-
-// split sorts the pending places of a call into one errand for each nest.
-func split(pending []int, nestOf func(i int) ident.Nest) []*Errand {
-	errands := make([]*Errand, 0, min(len(pending), 16))
-	if len(pending) == 1 {
-		return append(errands, &Errand{Request: msg.Request{Nest: nestOf(pending[0])}, at: pending})
-	}
-	byNest := map[ident.Nest]*Errand{}
-	for _, i := range pending {
-		nest := nestOf(i)
-		e := byNest[nest]
-		if e == nil {
-			e = &Errand{Request: msg.Request{Nest: nest}}
-			byNest[nest] = e
-			errands = append(errands, e)
-		}
-		e.at = append(e.at, i)
-	}
-	return errands
 }

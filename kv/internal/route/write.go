@@ -33,7 +33,7 @@ func (r *Router) Write(ctx context.Context, ops []cell.Op) []cell.Result {
 			fail(pending, cell.Again, err)
 			break
 		}
-		errands := split(pending, func(i int) ident.Nest { return results[i].Nest })
+		errands := r.split(make([]*Errand, 0, 16), pending, func(i int) ident.Nest { return results[i].Nest })
 		for _, e := range errands {
 			r.propose(e, state.Write, ops)
 		}
@@ -68,6 +68,7 @@ func (r *Router) Write(ctx context.Context, ops []cell.Op) []cell.Result {
 				}
 			}
 		}
+		t.recycle(errands)
 	}
 	r.Counters.Writes.Add(uint64(len(ops)))
 	r.Counters.WriteTime.Add(int64(time.Since(start)) * int64(len(ops)))
@@ -89,6 +90,12 @@ func (r *Router) firstNests(ops []cell.Op) []cell.Result {
 	results := make([]cell.Result, len(ops))
 	if len(ops) == 1 {
 		results[0].Nest = r.Hints.Nest(ops[0].Key)
+		return results
+	}
+	if r.Hints.Empty() {
+		for i := range ops {
+			results[i].Nest = r.Hints.Home(ops[i].Key)
+		}
 		return results
 	}
 	seen := make(map[string]ident.Nest, len(ops))
@@ -142,7 +149,7 @@ func (r *Router) commit(ctx context.Context, ops []cell.Op) ([]cell.Result, erro
 		if err := t.next(); err != nil {
 			return nil, err
 		}
-		e := r.transaction(ops, split(count(len(ops)), func(i int) ident.Nest { return results[i].Nest }), readOnly)
+		e := r.transaction(ops, r.split(nil, count(len(ops)), func(i int) ident.Nest { return results[i].Nest }), readOnly)
 		r.Exchange(ctx, []*Errand{e}, readOnly)
 		switch e.Answer.Verdict {
 		case msg.Served:

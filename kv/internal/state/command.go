@@ -74,10 +74,15 @@ func (c *Command) Write(w *codec.Writer) {
 }
 
 // Read reads a command. Its values share the reader's memory.
-func (c *Command) Read(r *codec.Reader) {
+func (c *Command) Read(r *codec.Reader) { c.read(r, nil) }
+
+// read puts the ops of a Write in room. Those of other steps may be kept.
+func (c *Command) read(r *codec.Reader, room []cell.Op) {
 	*c = Command{Step: Step(r.Byte())}
-	c.Ops = codec.ReadList(r, (*cell.Op).Read)
-	if c.Step != Write {
+	if c.Step == Write {
+		c.Ops = codec.AppendList(room, r, (*cell.Op).Read)
+	} else {
+		c.Ops = codec.ReadList(r, (*cell.Op).Read)
 		c.Attempt.Read(r)
 		c.Others = readNests(r)
 	}
@@ -105,8 +110,9 @@ func readNests(r *codec.Reader) []ident.Nest {
 
 // An Outcome is what a Command came to.
 type Outcome struct {
-	Results []cell.Result // One for each op.
-	Refused bool          // A Prepare or a Commit did nothing; Results say why.
+	// Results has one for each op. Those of a Write last only as long as the Effects.
+	Results []cell.Result
+	Refused bool // A Prepare or a Commit did nothing; Results say why.
 }
 
 // A Change is a record that an entry replaced.
@@ -127,10 +133,18 @@ type Effects struct {
 	Together []string
 	// Fresh says that before this entry no other keeper could hold a lease.
 	Fresh bool
+
+	results []cell.Result // Of all the Writes.
 }
+
+// maxScratch is the most results for which memory is kept between entries.
+const maxScratch = 256
 
 func (e *Effects) reset() {
 	clear(e.Outcomes)
 	clear(e.Changes)
-	*e = Effects{Outcomes: e.Outcomes[:0], Changes: e.Changes[:0]}
+	*e = Effects{Outcomes: e.Outcomes[:0], Changes: e.Changes[:0], results: e.results[:0]}
+	if cap(e.results) > maxScratch {
+		*e = Effects{}
+	}
 }

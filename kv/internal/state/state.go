@@ -33,6 +33,7 @@ type State struct {
 	now     int64 // The keeper's wall time, from the entry being applied.
 	alone   bool
 	effects Effects
+	ops     [16]cell.Op // Room for those of a Write.
 }
 
 // Load reads the state of one of a cluster's nests from its table.
@@ -134,10 +135,11 @@ func (s *State) Apply(data []byte, replicas int, alone bool) (*Effects, error) {
 	}
 	for r.More() {
 		var c Command
-		if c.Read(&r); r.Err() != nil {
+		if c.read(&r, s.ops[:0]); r.Err() != nil {
 			break
 		}
 		outcome, err := s.run(&c)
+		clear(s.ops[:min(len(c.Ops), len(s.ops))]) // They would keep the entry alive.
 		if err != nil {
 			return nil, err
 		}

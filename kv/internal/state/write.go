@@ -8,16 +8,16 @@ import (
 )
 
 func (s *State) write(ops []cell.Op) (Outcome, error) {
-	out := Outcome{Results: make([]cell.Result, len(ops))}
+	first := len(s.effects.results)
 	for i := range ops {
 		op := &ops[i]
 		rec, err := s.load(op.Key)
 		if err != nil {
-			return out, err
+			return Outcome{}, err
 		}
-		out.Results[i] = s.writeOne(op, rec)
+		s.effects.results = append(s.effects.results, s.writeOne(op, rec))
 	}
-	return out, nil
+	return Outcome{Results: s.effects.results[first:]}, nil
 }
 
 func (s *State) writeOne(op *cell.Op, rec Record) cell.Result {

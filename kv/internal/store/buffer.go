@@ -38,7 +38,7 @@ func (e *entry) cost() int64 { return int64(len(e.key) + len(e.value) + entryOve
 type run struct {
 	space   Space
 	entries []entry // In order of first write.
-	index   map[string]int32
+	index   index
 	chunks  [][]int32 // Positions of entries[:ordered] in key order. None is empty.
 	ordered int
 }
@@ -61,7 +61,7 @@ func (l layer) run(space Space) *run {
 // find returns the entry that decides key, or nil.
 func (l layer) find(space Space, key string) *entry {
 	if r := l.run(space); r != nil {
-		if i, ok := r.index[key]; ok && r.entries[i].state != void {
+		if i, _ := r.index.find(r.entries, key); i >= 0 && r.entries[i].state != void {
 			return &r.entries[i]
 		}
 	}
@@ -80,13 +80,13 @@ type undo struct {
 func (l *layer) put(space Space, e entry) undo {
 	r := l.run(space)
 	if r == nil {
-		r = &run{space: space, index: map[string]int32{}}
+		r = &run{space: space, index: newIndex()}
 		*l = append(*l, r)
 	}
-	i, ok := r.index[e.key]
-	if !ok {
+	i, hash := r.index.find(r.entries, e.key)
+	if i < 0 {
 		i = int32(len(r.entries))
-		r.index[e.key] = i
+		r.index.add(hash, i)
 		r.entries = append(r.entries, e)
 		return undo{space: space, at: i}
 	}
