@@ -17,7 +17,8 @@ import (
 var ErrNotLeader = fmt.Errorf("%w: this node does not lead the nest", fault.ErrUnavailable)
 
 // A Machine is the replicated state of one group. Every method is called with
-// the group's lock held, never from inside another, and must not block.
+// the group's lock held, never from inside another, and must not block. Those of
+// different groups may run at the same time.
 type Machine interface {
 	// Load reads all state from the group's table: before any other call, and
 	// again after a snapshot or a repair.

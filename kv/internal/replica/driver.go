@@ -138,10 +138,8 @@ func (h *Host) pass(tick, all bool) error {
 		}
 	}
 	h.dispatch()
-	for _, g := range ripe {
-		if err := g.reap(); err != nil {
-			return err
-		}
+	if err := reapAll(ripe); err != nil {
+		return err
 	}
 	clear(groups)
 	h.dispatch()

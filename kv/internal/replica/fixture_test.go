@@ -66,6 +66,7 @@ type machine struct {
 	loads       int
 	unreadable  string // Applying this key meets damage, until the next Load.
 	surrendered bool
+	applying    func() // Called before each entry is applied.
 }
 
 func (m *machine) check(ok bool, format string, args ...any) {
@@ -85,6 +86,9 @@ func (m *machine) Apply(index, term uint64, data []byte) error {
 	m.check(index == m.applied+1, "entry %d after %d", index, m.applied)
 	m.check(m.term == 0 || term <= m.term, "an entry of term %d while leading term %d", term, m.term)
 	key, value, _ := strings.Cut(string(data), "=")
+	if m.applying != nil {
+		m.applying()
+	}
 	if data != nil {
 		if key == "panic" {
 			panic("boom")

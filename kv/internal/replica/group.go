@@ -45,7 +45,7 @@ type Group struct {
 	backlog     int64
 	ripe        bool // The last visit left work for reap.
 
-	raft    *raft.RawNode // Stepped only by the driver.
+	raft    *raft.RawNode // Stepped only by the driver, or while it waits.
 	machine Machine
 	table   *store.Table
 	loaded  bool // The machine has read the table.
