@@ -24,7 +24,8 @@ func planScale(l *lab) (plan, error) {
 		title: fmt.Sprintf("Embedded, one node, values of %d bytes, %v of load after a warm-up of %v", l.load.ValueSize, l.load.Duration, l.load.WarmUp),
 		notes: []string{
 			fmt.Sprintf("%d writers put uniformly, which keeps flushes going, while %d gets a second are timed from when they were due.", l.load.Clients, probeRate),
-			"The heap is what a collection leaves. A restart lasts until the first get is answered, with the file still in the page cache.",
+			"The heap is what a collection leaves. The node rests for twice as long as the load, in which its write buffer drains.",
+			"A restart lasts until the first get is answered, with the file still in the page cache.",
 		},
 		contests: []contest{c},
 	}, nil
@@ -56,7 +57,13 @@ func scale(t *turn, keys int) ([]figure, error) {
 	if wg.Wait(); err != nil || writeErr != nil {
 		return nil, errors.Join(err, writeErr)
 	}
-	heap := liveHeap() - empty
+	busyHeap := liveHeap() - empty
+	time.Sleep(2 * writing.Duration)
+	restingHeap := liveHeap() - empty
+	// The restart after a kill is to have a log to apply again.
+	if _, err := t.run(conns, writing); err != nil {
+		return nil, err
+	}
 
 	restart := func() (float64, error) {
 		start := time.Now()
@@ -73,7 +80,8 @@ func scale(t *turn, keys int) ([]figure, error) {
 	}
 	afterClose, err := restart()
 	return []figure{
-		{"Go heap", mebibytes, heap}, {"restart after a kill", micros, afterKill}, {"restart after Close", micros, afterClose},
+		{"Go heap as the load ends", mebibytes, busyHeap}, {"Go heap at rest", mebibytes, restingHeap},
+		{"restart after a kill", micros, afterKill}, {"restart after Close", micros, afterClose},
 		{"slowest get", micros, reads.Max}, {"p99 get", micros, reads.P99},
 		{"puts a second", perSecond, writes.OpsPerSecond}, {"keys stored a second", perSecond, float64(keys) / filling.Seconds()},
 		{failedCalls, number, float64(reads.Errors + writes.Errors)},

@@ -81,6 +81,34 @@ func TestSlowFollowerCatchesUpAndHoldsNobodyBack(t *testing.T) {
 	s.wantWhole()
 }
 
+func TestNoReadWriteOrHeartbeatWaitsForAFlush(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, kvtest.Options{
+		Nodes: 3,
+		Knobs: func(_ int, k *kvtest.Knobs) { k.FlushBytes = 1 << 20 },
+	})
+	w.wantSound()
+	stuck, release := context.WithCancel(t.Context())
+	defer release()
+	for i := range w.Len() {
+		w.points.hold(stuck, i, "flush/before-commit")
+	}
+	s := &shelf{world: w, size: 8 << 10}
+	s.stock(0, 140) // Enough to start a flush, and not to fill the buffer.
+	for i := range w.Len() {
+		w.eventually(func() error {
+			return unless(w.points.count(i, "flush/before-commit") > w.points.count(i, "flush/after-commit"), "node %d is not flushing", i)
+		})
+	}
+	for i := range w.Len() {
+		s.stock(i, 4)
+		s.wantWhole()
+		// This takes a round of heartbeats.
+		_, err := w.DB(i).Get(w.ctx(), shelfKey(i), kv.Quorum())
+		w.must(err)
+	}
+}
+
 // A slowFile takes as long to sync as a slow disk would to write.
 type slowFile struct {
 	kvtest.File
