@@ -13,8 +13,12 @@ import (
 const entryOverhead = 192
 
 // overwriteOverhead takes its place for a key that is buffered already. Such a
-// write takes no more memory, but the caller's log grows by it.
+// write takes no more of the buffer, but the caller's log grows by it.
 const overwriteOverhead = 24
+
+// commitOverhead is charged for each commit, since the caller keeps an entry of its
+// log in memory until that is flushed.
+const commitOverhead = 160
 
 type state uint8
 

@@ -165,7 +165,7 @@ func (t *Table) Commit(m Mark) {
 	if !bytes.Equal(t.mark.Config, m.Config) {
 		t.mark.Config = bytes.Clone(m.Config)
 	}
-	cost := t.openCost
+	cost := t.openCost + commitOverhead
 	t.activeCost += cost
 	t.clearUndos()
 	s := t.store
