@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"fmt"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -53,5 +54,40 @@ func TestGroupsThatAreSlowToApplyDoSoTogether(t *testing.T) {
 	case <-met:
 	default:
 		t.Error("the groups applied one at a time")
+	}
+}
+
+func TestGroupThatSendsASnapshotGetsItsTurnAtABusyLog(t *testing.T) {
+	c := newCluster(t, 2, 1, 2, knobs.Knobs{})
+	c.put(0, "k", "old")
+	c.put(1, "k", "old")
+	n, held, resume := c.leader(0), make(chan struct{}), make(chan struct{})
+	defer close(resume)
+	hold := sync.OnceFunc(func() { close(held) })
+	const busySyncs = 100
+	var left atomic.Int32 // Syncs during which the other group gets more to write.
+	proposed := make(chan (<-chan bool), 1)
+	n.onPoint.Store(new(func(name string) error {
+		switch {
+		case name == "snapshot/before-send":
+			hold()
+			<-resume
+		case name == "log/before-sync" && left.Load() > 0:
+			n.propose(1, fmt.Sprint("k=", left.Load()))
+			if left.Add(-1) == busySyncs-1 {
+				proposed <- n.propose(0, "k=new")
+			}
+		}
+		return nil
+	}))
+	c.addLearner(c.nodes[1])
+	<-held
+
+	var waited atomic.Int32
+	n.with(0, func(m *machine) { m.applying = func() { waited.Store(busySyncs - left.Load()) } })
+	left.Store(busySyncs)
+	n.propose(1, "k=first")
+	if ok := <-<-proposed; !ok || waited.Load() > 4 {
+		t.Errorf("the write waited for %d syncs; applied: %v", waited.Load(), ok)
 	}
 }

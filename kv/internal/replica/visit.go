@@ -39,7 +39,7 @@ func (g *Group) visit(tick bool) error {
 		}
 	}
 	g.takeReadies()
-	if g.calm() && g.drain() {
+	if g.fit() && g.drain() {
 		g.takeReadies()
 	}
 	g.account()
