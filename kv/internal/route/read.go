@@ -3,6 +3,7 @@ package route
 import (
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/pogokv/pogokv/kv/internal/cell"
@@ -41,7 +42,8 @@ func (r *Router) newLookup(keys []string, purpose msg.Purpose, quorum bool) look
 		remote:  make([]bool, len(keys)),
 	}
 	for i, key := range keys {
-		l.wants[i].Key, l.results[i].Nest = key, r.Hints.Nest(key)
+		// A cache may keep the key, and must not keep the text that it was cut from.
+		l.wants[i].Key, l.results[i].Nest = strings.Clone(key), r.Hints.Nest(key)
 	}
 	return l
 }
