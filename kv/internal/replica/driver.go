@@ -3,6 +3,7 @@ package replica
 import (
 	"context"
 	"errors"
+	"runtime"
 	"sync/atomic"
 	"time"
 
@@ -154,6 +155,7 @@ func (h *Host) pass(tick, all bool) error {
 
 // dispatch gives the writer its next batch if it is idle, and peers their messages.
 func (h *Host) dispatch() {
+	h.outbox.flush()
 	if !h.writing() && (len(h.next.records) > 0 || h.next.cut) {
 		b := h.next
 		h.next, h.idle = h.idle, nil
@@ -162,8 +164,10 @@ func (h *Host) dispatch() {
 		h.lazy = true
 		h.mu.Unlock()
 		h.batches <- b
+		// Otherwise the writer waits for this goroutine's processor, or for another
+		// thread to wake up, which takes about as long as a sync.
+		runtime.Gosched()
 	}
-	h.outbox.flush()
 }
 
 func (h *Host) watchDisk() {

@@ -114,12 +114,14 @@ func (g *Group) send(m *pb.Message) {
 func (g *Group) afterSync(messages []*pb.Message) {
 	switch {
 	case len(messages) == 0:
-	case g.lastBatch > g.h.synced:
+	case g.lastBatch > g.h.synced || len(g.waiting) > 0:
 		g.waiting = append(g.waiting, waiter{g.lastBatch, messages})
 	default:
 		g.deliver(messages)
 	}
 }
+
+func (g *Group) releasable() bool { return len(g.waiting) > 0 && g.waiting[0].batch <= g.h.synced }
 
 // release delivers the messages whose batches are synced.
 func (g *Group) release() {

@@ -21,6 +21,9 @@ const (
 
 // reapAll finishes the visits of a pass.
 func reapAll(ripe []*Group) error {
+	for _, g := range ripe {
+		g.noteSynced()
+	}
 	start, helped := time.Now(), false
 	for i, g := range ripe {
 		if rest := ripe[i:]; !helped && len(rest) > 1 && time.Since(start) > soloTime {

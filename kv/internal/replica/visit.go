@@ -32,7 +32,11 @@ func (g *Group) visit(tick bool) error {
 	if tick {
 		g.tick()
 	}
-	g.release()
+	// A leader's sync frees only its own acknowledgements. Unless Raft is to be
+	// stepped anyway, they wait until the next batch is on its way.
+	if g.role != raft.StateLeader || len(g.mail) > 0 {
+		g.release()
+	}
 	for _, m := range g.mail {
 		if err := g.step(m); err != nil {
 			return err
@@ -43,8 +47,18 @@ func (g *Group) visit(tick bool) error {
 		g.takeReadies()
 	}
 	g.account()
-	g.ripe = len(g.committed) > 0 || len(g.tasks) > 0 || !g.calm()
+	g.ripe = g.releasable() || len(g.committed) > 0 || len(g.tasks) > 0 || !g.calm()
 	return nil
+}
+
+// noteSynced gives Raft what a visit has held back.
+func (g *Group) noteSynced() {
+	g.Lock()
+	defer g.Unlock()
+	if !g.ended && g.releasable() {
+		g.release()
+		g.takeReadies()
+	}
 }
 
 // reap applies what a visit has left, and does the work that is off the path of a write.
