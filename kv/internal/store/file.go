@@ -48,25 +48,10 @@ func openFile(path string, readOnly bool, mapBytes int64) (*file, error) {
 		mapBytes = min(max(mapBytes, 4*info.Size()), math.MaxInt)
 	}
 	f := &file{mapped: mapBytes}
-	f.users.Store(1)
-	err := guard(func() (err error) {
-		f.db, err = bbolt.Open(path, 0o600, &bbolt.Options{
-			ReadOnly:        readOnly,
-			Timeout:         time.Millisecond,
-			PageSize:        pageBytes,
-			InitialMmapSize: int(mapBytes),
-			FreelistType:    bbolt.FreelistMapType,
-			OpenFile: func(name string, flag int, mode fs.FileMode) (_ *os.File, err error) {
-				f.handle, err = os.OpenFile(name, flag, mode)
-				return f.handle, err
-			},
-		})
-		return err
-	})
+	err := f.start(path, readOnly, os.OpenFile)
 	var errno syscall.Errno
 	switch {
 	case err == nil:
-		f.db.AllocSize = minGrowth
 		return f, nil
 	case errors.Is(err, fault.ErrCorrupt):
 		unlockFile(f.handle)
@@ -79,6 +64,28 @@ func openFile(path string, readOnly bool, mapBytes int64) (*file, error) {
 		return nil, err
 	}
 	return nil, corruptf("its header is damaged, or it is not PogoKV's file (%v)", err)
+}
+
+// start runs bbolt on the handle that open gives it.
+func (f *file) start(path string, readOnly bool, open func(string, int, fs.FileMode) (*os.File, error)) error {
+	f.users.Store(1)
+	return guard(func() (err error) {
+		f.db, err = bbolt.Open(path, 0o600, &bbolt.Options{
+			ReadOnly:        readOnly,
+			Timeout:         time.Millisecond,
+			PageSize:        pageBytes,
+			InitialMmapSize: int(f.mapped),
+			FreelistType:    bbolt.FreelistMapType,
+			OpenFile: func(name string, flag int, mode fs.FileMode) (_ *os.File, err error) {
+				f.handle, err = open(name, flag, mode)
+				return f.handle, err
+			},
+		})
+		if err == nil {
+			f.db.AllocSize = minGrowth
+		}
+		return err
+	})
 }
 
 // leave ends one user's hold on the file.

@@ -123,7 +123,7 @@ func (s *Store) flushSome(tables []*Table) ([]*Table, error) {
 		t.thaw(mark)
 	}
 	signal(s.flushed)
-	return tables, nil
+	return tables, s.renew()
 }
 
 // listing is the write that names t as its nest's table, applied up to m.
