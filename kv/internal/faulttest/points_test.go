@@ -18,6 +18,7 @@ var (
 	transactionPoints = []string{"transaction/prepared", "transaction/decided", "commit/resolved"}
 	movePoints        = []string{"move/left", "move/prepared", "move/decided"}
 	compactPoints     = []string{"compact/copy", "compact/before-swap", "compact/after-swap"}
+	renewPoints       = []string{"renew/before-swap"}
 	snapshotPoints    = []string{
 		"snapshot/before-send", "install/stage", "snapshot/before-install",
 		"install/before-commit", "install/after-commit", "snapshot/after-install",
@@ -33,7 +34,7 @@ var (
 	dismissPoints  = []string{"floor/dismissed"}
 	foundingPoints = []string{"cluster/pledged", "cluster/installed"}
 
-	allPoints = slices.Concat(writePoints, transactionPoints, movePoints, compactPoints,
+	allPoints = slices.Concat(writePoints, transactionPoints, movePoints, compactPoints, renewPoints,
 		snapshotPoints, changePoints, joinAndDropPoints, dismissPoints, foundingPoints)
 )
 

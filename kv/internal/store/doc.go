@@ -49,4 +49,5 @@
 //	drop/before-commit     drop/after-commit
 //	meta/before-commit     meta/after-commit
 //	compact/copy           compact/before-swap   compact/after-swap
+//	renew/before-swap
 package store

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math/bits"
 	"os"
+	"runtime"
 
 	"golang.org/x/sys/unix"
 
@@ -45,6 +46,10 @@ func relockFile(f *os.File) error { return unix.Flock(int(f.Fd()), unix.LOCK_EX|
 
 // duplicate returns a second handle on f's file, which shares its lock.
 func duplicate(f *os.File) (*os.File, error) {
+	switch runtime.GOOS {
+	case "android", "illumos", "solaris":
+		return nil, errors.ErrUnsupported // There, closing either would end bbolt's lock.
+	}
 	fd, err := unix.FcntlInt(f.Fd(), unix.F_DUPFD_CLOEXEC, 0)
 	if err != nil {
 		return nil, err

@@ -54,9 +54,9 @@ func (s *Store) renew() error {
 		}
 		return nil
 	}
-	if !s.views.ifEmpty(func() { s.file.Store(fresh) }) {
+	if err := s.opts.Knobs.At("renew/before-swap"); err != nil || !s.views.ifEmpty(func() { s.file.Store(fresh) }) {
 		fresh.retire()
-		return nil
+		return err
 	}
 	s.settle()
 	old.retire()

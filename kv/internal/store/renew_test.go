@@ -4,6 +4,7 @@ import (
 	"errors"
 	"log/slog"
 	"maps"
+	"os"
 	"path/filepath"
 	"strings"
 	"sync/atomic"
@@ -110,36 +111,82 @@ func TestRenewalIsPutOffWhileAViewIsOpen(t *testing.T) {
 	}
 }
 
-func TestViewsThatRaceWithRenewalStayWhole(t *testing.T) {
-	t.Parallel()
+// duringRenewal returns a store that calls fn in its first renewal, while two
+// bbolts have the file open.
+func duringRenewal(t *testing.T, fn func(*Table) error) (*Store, *Table) {
 	s, table := openToRenew(t, Options{})
-	stop, done := make(chan struct{}), make(chan error, 1)
-	go func() {
-		for {
-			select {
-			case <-stop:
-				done <- nil
-				return
-			default:
-			}
-			v, err := s.node.View()
-			if err == nil {
-				_, err = readView(v)
-				v.Close()
-			}
-			if _, metaErr := s.Meta("absent"); err != nil || metaErr != nil {
-				done <- errors.Join(err, metaErr)
-				return
-			}
+	called := false
+	s.opts.Knobs.Point = func(name string) error {
+		if name != "renew/before-swap" || called {
+			return nil
 		}
-	}()
-	for round := range 30 {
-		wantContents(t, table, rewrite(t, s, table, round))
+		called = true
+		return fn(table)
 	}
-	close(stop)
-	check(t, <-done)
-	check(t, s.Verify(t.Context()))
+	return s, table
+}
+
+// handles counts this process's descriptors of the data file, where /proc tells.
+func handles(s *Store) (n int) {
+	links, _ := filepath.Glob("/proc/self/fd/*")
+	for _, link := range links {
+		if target, _ := os.Readlink(link); target == s.path(fileName) {
+			n++
+		}
+	}
+	return n
+}
+
+func TestAViewThatOpensDuringARenewalCallsItOff(t *testing.T) {
+	t.Parallel()
+	var v *View
+	s, table := duringRenewal(t, func(table *Table) (err error) {
+		v, err = table.View()
+		return err
+	})
+	old, before := s.file.Load(), handles(s)
+	want := rewrite(t, s, table, 0)
+	if v == nil || s.file.Load() != old {
+		t.Fatal("want a renewal that began, and was called off")
+	}
+	defer v.Close()
+	if after := handles(s); after != before {
+		t.Fatalf("%d handles on the file have become %d", before, after)
+	}
 	wantLocked(t, s)
+	for round := range 4 {
+		rewrite(t, s, table, 1+round)
+	}
+	if got, err := readView(v); err != nil || !maps.Equal(got, want) {
+		t.Fatalf("the view has changed (%v)", err)
+	}
+}
+
+func TestAReadDuringARenewalHoldsNothingUp(t *testing.T) {
+	t.Parallel()
+	var read []byte
+	s, table := duringRenewal(t, func(table *Table) (err error) {
+		read, _, err = table.Get('c', key(0))
+		return err
+	})
+	old := s.file.Load()
+	if want := rewrite(t, s, table, 0); s.file.Load() == old || string(read) != want["c"+key(0)] {
+		t.Fatalf("want a renewal, and the new value; read %.20q", read)
+	}
+	wantContents(t, table, rewrite(t, s, table, 1))
+}
+
+func TestACrashDuringARenewalLosesNothing(t *testing.T) {
+	t.Parallel()
+	crash := errors.New("crash")
+	s, table := duringRenewal(t, func(*Table) error { return crash })
+	want := numbered(1000, 501)
+	setAll(table, want)
+	wantError(t, s.Flush(t.Context()), crash)
+	s.Abort()
+	s = mustOpen(t, Options{Dir: s.opts.Dir})
+	check(t, s.Verify(t.Context()))
+	wantContents(t, s.Tables()[0], want)
 }
 
 func TestAFailedRenewalLeavesTheStoreWorkingAndLocked(t *testing.T) {
