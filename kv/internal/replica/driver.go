@@ -46,6 +46,7 @@ type batch struct {
 	records []wal.Record
 	groups  []*Group // Those with records in it.
 	cut     bool     // It has a whole record of every group.
+	shared  bool     // One of its groups has other voters.
 }
 
 func (b *batch) bytes() (n int) {
@@ -219,6 +220,7 @@ func (h *Host) writeBatches() error {
 		if h.ctx.Err() != nil {
 			return nil
 		}
+		h.log.Poll(b.shared)
 		write := h.log.Append
 		if b.cut {
 			write, asked = h.log.Cut, false

@@ -94,6 +94,7 @@ func (g *Group) log(rec wal.Record) {
 	if g.lastBatch != b.number {
 		g.lastBatch = b.number
 		b.groups = append(b.groups, g)
+		b.shared = b.shared || !g.config.soleVoter(g.id)
 	}
 	if rec.Commit > g.loggedCommit {
 		g.loggedCommit, g.commitBatch = rec.Commit, b.number

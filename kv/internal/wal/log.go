@@ -40,6 +40,9 @@ type Log struct {
 	buffer   []byte
 	err      error
 
+	polling, ringTried bool
+	ring               *ring // Nil until it is wanted, and where there is none.
+
 	sinceCut, carried int // Bytes written since the last cut, and by it.
 	bytes             atomic.Int64
 }
@@ -134,9 +137,7 @@ func (l *Log) Append(records []Record) error {
 	return l.fail(inOrder(
 		func() error { return l.makeRoom(len(frame)) },
 		l.point("log/before-write"),
-		func() error { return l.write(frame, body) },
-		l.point("log/before-sync"),
-		func() error { return l.file.Sync() },
+		func() error { return l.commit(frame, l.seal(frame, body)) },
 		l.point("log/after-sync"),
 	))
 }
@@ -179,7 +180,9 @@ func (l *Log) Close(records []Record) error {
 	small := min(firstSegmentBytes, l.segmentBytes)
 	if len(l.live) == 1 && l.current().size <= small {
 		// This batch need not be synced: if it is lost, nothing is.
-		return l.fail(l.write(l.encode(nil)))
+		frame, body := l.encode(nil)
+		_, err := l.file.WriteAt(frame, l.seal(frame, body))
+		return l.fail(err)
 	}
 	s, err := l.create(l.current().number+1, small)
 	if err == nil {
@@ -197,6 +200,10 @@ func (l *Log) Abort() {
 	if l.file != nil {
 		_ = l.file.Close() // All that was acknowledged is synced.
 		l.file = nil
+	}
+	if l.ring != nil {
+		l.ring.close()
+		l.ring = nil
 	}
 }
 
@@ -250,20 +257,18 @@ func (l *Log) makeRoom(n int) error {
 	}
 }
 
-func (l *Log) write(frame, body []byte) error {
-	s := l.current()
+// seal gives a batch its header and its place, and returns that.
+func (l *Log) seal(frame, body []byte) (offset int64) {
+	s, offset := l.current(), int64(l.offset)
 	l.sequence++
 	batch{l.sequence, l.oldest, body}.putHeader(frame, s.salt, l.offset)
-	if _, err := l.file.WriteAt(frame, int64(l.offset)); err != nil {
-		return err
-	}
 	l.offset += len(frame)
 	l.sinceCut += len(frame)
 	if l.offset > s.size {
 		l.bytes.Add(int64(l.offset - s.size))
 		s.size = l.offset
 	}
-	return nil
+	return offset
 }
 
 func (l *Log) point(name string) func() error {

@@ -1,0 +1,14 @@
+//go:build !linux
+
+package wal
+
+import "os"
+
+// Only Linux has a ring.
+type ring struct{}
+
+func openRing() *ring { return nil }
+
+func (*ring) close() {}
+
+func (*ring) writeSynced(*os.File, []byte, int64) error { return errNotTaken }
