@@ -88,6 +88,12 @@ func (f *file) start(path string, readOnly bool, open func(string, int, fs.FileM
 	})
 }
 
+// pagesWritten counts the pages of all commits since bbolt was started.
+func (f *file) pagesWritten() int64 {
+	stats := f.db.Stats()
+	return stats.TxStats.GetPageCount()
+}
+
 // leave ends one user's hold on the file.
 func (f *file) leave() error {
 	if f.users.Add(-1) > 0 {

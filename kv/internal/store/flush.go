@@ -9,12 +9,12 @@ import (
 
 const (
 	// defaultFlushBytes of buffered writes start a flush, and twice as many
-	// fill the buffer.
+	// fill the buffer. Scattered writes and a full disk make it less.
 	defaultFlushBytes = 32 << 20
 	// flushDelay bounds how long a write stays only in the buffer and the log. The
 	// longer it is, the more writes of one key share a write to bbolt.
 	flushDelay = 5 * time.Second
-	// maxCommitWrites ends a commit at the next table. Each scattered write
+	// maxCommitWrites bounds a commit of several tables. Each scattered write
 	// holds a page in memory until then, and needs a free one in the file.
 	maxCommitWrites = 8192
 )
@@ -104,8 +104,11 @@ func (s *Store) flushSome(tables []*Table) ([]*Table, error) {
 	var catalog []write
 	marks := map[*Table]Mark{}
 	limit := min(maxCommitWrites, int(s.reserve.Load()/(4*pageBytes)))
-	for writes := 0; len(tables) > 0 && writes < limit; tables = tables[1:] {
+	for writes := 0; len(tables) > 0; tables = tables[1:] {
 		t := tables[0]
+		if writes > 0 && writes+t.waiting() > limit {
+			break
+		}
 		if frozen, mark, dirty := t.freeze(); dirty {
 			edits = append(edits, edit{bucket: t.bucket, writes: frozen.sorted()})
 			catalog = append(catalog, t.listing(mark))
@@ -116,12 +119,15 @@ func (s *Store) flushSome(tables []*Table) ([]*Table, error) {
 	if len(marks) == 0 {
 		return nil, nil
 	}
+	pagesBefore := s.file.Load().pagesWritten()
 	if err := s.commitAt("flush", append(edits, edit{bucket: nodeBucket, writes: catalog})); err != nil {
 		return nil, err
 	}
+	var cost int64
 	for t, mark := range marks {
-		t.thaw(mark)
+		cost += t.thaw(mark)
 	}
+	s.measureScatter(cost, s.file.Load().pagesWritten()-pagesBefore)
 	signal(s.flushed)
 	return tables, s.renew()
 }

@@ -18,7 +18,7 @@ const (
 	bufferBytesPerPage = 512
 	// busyFactor raises that limit while writes keep coming. After a renewal each
 	// page is mapped again on first use, which slows them.
-	busyFactor = 16
+	busyFactor = 4
 )
 
 // worn reports that bbolt may remember too many pages.
@@ -27,8 +27,7 @@ func (s *Store) worn() bool {
 	if s.buffered.Load() > 0 {
 		limit *= busyFactor
 	}
-	stats := s.file.Load().db.Stats()
-	return min(stats.TxStats.GetPageCount(), int64(s.Usage().FileBytes/pageBytes)) >= limit
+	return min(s.file.Load().pagesWritten(), int64(s.Usage().FileBytes/pageBytes)) >= limit
 }
 
 // renew keeps the heap from growing with the file. bbolt remembers which commit

@@ -25,6 +25,7 @@ type Usage struct{ FileBytes, FreeBytes uint64 }
 type space struct {
 	spaceMu  sync.Mutex
 	usage    Usage
+	scatter  scatter
 	reusable int64 // Free pages. Unlike the file's unused tail, they own disk blocks.
 
 	diskFree atomic.Int64
@@ -81,6 +82,14 @@ func (s *Store) measureFile() {
 	s.measureDisk()
 }
 
+// measureScatter follows each flush of writes that cost so much.
+func (s *Store) measureScatter(cost, pages int64) {
+	s.spaceMu.Lock()
+	s.scatter.note(cost, pages)
+	s.spaceMu.Unlock()
+	s.measureDisk()
+}
+
 func (s *Store) measureDisk() {
 	s.spaceMu.Lock()
 	defer s.spaceMu.Unlock()
@@ -102,7 +111,8 @@ func (s *Store) measureDisk() {
 	s.reserve.Store(reserve)
 	s.room.Store(room)
 	// Until the next flush measures again, the log grows as much as the buffer.
-	flushAt := min(int64(cmp.Or(s.opts.Knobs.FlushBytes, defaultFlushBytes)), max(min(room, logRoom)/8, minFlushBytes))
+	flushAt := max(min(room, logRoom)/8, minFlushBytes)
+	flushAt = min(flushAt, cmp.Or(int64(s.opts.Knobs.FlushBytes), s.scatter.flushBytes(len(*s.tables.Load()))))
 	if s.flushAt.Swap(flushAt) != flushAt && s.buffered.Load() > 0 {
 		signal(s.wake) // Full may have changed either way; a flush tells the consumer.
 	}

@@ -160,14 +160,32 @@ func TestLargestRecordIsStoredAndALargerOneRefused(t *testing.T) {
 	check(t, s.Verify(t.Context()))
 }
 
+func commits(t *testing.T, s *Store) (id int) {
+	check(t, s.file.Load().view(func(tx *bbolt.Tx) error { id = tx.ID(); return nil }))
+	return id
+}
+
+func TestTablesShareACommitOnlyWithinItsBound(t *testing.T) {
+	t.Parallel()
+	for writes, want := range map[int]int{maxCommitWrites / 2: 1, maxCommitWrites/2 + 1: 2, maxCommitWrites + 1: 2} {
+		s := mustOpen(t, Options{Knobs: &knobs.Knobs{FreeSpace: func() uint64 { return 1 << 40 }}})
+		a, b, c := install(t, s, 0, nil), install(t, s, 1, nil), numbered(writes, 1)
+		before := commits(t, s)
+		s.writeMu.Lock() // No flush may see one table without the other.
+		setAll(a, c)
+		setAll(b, c)
+		s.writeMu.Unlock()
+		check(t, s.Flush(t.Context()))
+		if got := commits(t, s) - before; got != want || a.Durable().Index != 2 || b.Durable().Index != 2 {
+			t.Errorf("two tables of %d writes took %d commits, and are durable at %v and %v", writes, got, a.Durable(), b.Durable())
+		}
+	}
+}
+
 func TestManySmallTablesAreInstalledInOneCommit(t *testing.T) {
 	t.Parallel()
 	s := mustOpen(t, Options{})
-	commits := func() (id int) {
-		check(t, s.file.Load().view(func(tx *bbolt.Tx) error { id = tx.ID(); return nil }))
-		return id
-	}
-	before, marks := commits(), map[*Staging]Mark{}
+	before, marks := commits(t, s), map[*Staging]Mark{}
 	for nest := range ident.Nest(17) {
 		g, err := s.Stage(nest - 1)
 		check(t, err)
@@ -176,7 +194,7 @@ func TestManySmallTablesAreInstalledInOneCommit(t *testing.T) {
 	}
 	tables, err := s.Install(marks)
 	check(t, err)
-	if n := commits() - before; n != 1 || len(tables) != 17 || tables[16].Nest() != ident.Registry {
+	if n := commits(t, s) - before; n != 1 || len(tables) != 17 || tables[16].Nest() != ident.Registry {
 		t.Errorf("%d commits made %d tables", n, len(tables))
 	}
 	_, err = s.Install(marks)

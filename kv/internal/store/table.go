@@ -202,6 +202,13 @@ func (t *Table) Mark() Mark {
 // Durable returns the last mark that is synced to the file.
 func (t *Table) Durable() Mark { return *t.durable.Load() }
 
+// waiting counts the keys that freeze would set aside.
+func (t *Table) waiting() int {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.active.len()
+}
+
 // freeze sets the committed writes aside for the flusher, and carries any
 // uncommitted ones over to a new active layer.
 func (t *Table) freeze() (frozen layer, m Mark, dirty bool) {
@@ -221,13 +228,15 @@ func (t *Table) freeze() (frozen layer, m Mark, dirty bool) {
 	return t.frozen, t.mark, true
 }
 
-// thaw forgets the frozen writes, which the file now holds up to m.
-func (t *Table) thaw(m Mark) {
+// thaw forgets the frozen writes, which the file now holds up to m, and returns
+// their cost.
+func (t *Table) thaw(m Mark) (cost int64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.store.buffered.Add(-t.frozenCost)
-	t.frozen, t.frozenCost = nil, 0
+	cost, t.frozen, t.frozenCost = t.frozenCost, nil, 0
 	t.durable.Store(&m)
+	return cost
 }
 
 // kill drops the buffer and ends the table's use of the file.
