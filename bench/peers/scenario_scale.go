@@ -1,9 +1,12 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"runtime"
+	"runtime/metrics"
 	"sync"
 	"time"
 
@@ -24,7 +27,8 @@ func planScale(l *lab) (plan, error) {
 		title: fmt.Sprintf("Embedded, one node, values of %d bytes, %v of load after a warm-up of %v", l.load.ValueSize, l.load.Duration, l.load.WarmUp),
 		notes: []string{
 			fmt.Sprintf("%d writers put uniformly, which keeps flushes going, while %d gets a second are timed from when they were due.", l.load.Clients, probeRate),
-			"The heap is what a collection leaves. The node rests for twice as long as the load, in which its write buffer drains.",
+			"The heap is what a collection leaves; its peak is the most of any during the load, the clients' share included.",
+			"The node rests for twice as long as the load, in which its write buffer drains.",
 			"A restart lasts until the first get is answered, with the file still in the page cache.",
 		},
 		contests: []contest{c},
@@ -39,25 +43,28 @@ func scale(t *turn, keys int) ([]figure, error) {
 	}
 	t.closeAtEnd(nodes)
 	writing := t.load
-	writing.Keys, writing.Workload, writing.Demand = keys, "W", load.Uniform
-	reading := writing
-	reading.Workload, reading.Clients, reading.Rate, reading.Seed = "C", 1, probeRate, 1
-
+	writing.Keys, writing.Workload = keys, "W"
 	conns, _ := bench.Embedded(nodes)
 	start := time.Now()
 	if err := load.Fill(t.ctx, conns, writing); err != nil {
 		return nil, err
 	}
 	filling := time.Since(start)
+
+	conns, writing.Keys = []load.Store{anyKey{conns[0], writing.Prefix, keys}}, 1
+	reading := writing
+	reading.Workload, reading.Clients, reading.Rate = "C", 1, probeRate
+	stopWatching := watchHeap()
 	var writes load.Result
 	var writeErr error
 	var wg sync.WaitGroup
 	wg.Go(func() { writes, writeErr = t.run(conns, writing) })
 	reads, err := t.run(conns, reading)
-	if wg.Wait(); err != nil || writeErr != nil {
+	wg.Wait()
+	peakHeap := stopWatching() - empty
+	if err != nil || writeErr != nil {
 		return nil, errors.Join(err, writeErr)
 	}
-	busyHeap := liveHeap() - empty
 	time.Sleep(2 * writing.Duration)
 	restingHeap := liveHeap() - empty
 	// The restart after a kill is to have a log to apply again.
@@ -80,7 +87,7 @@ func scale(t *turn, keys int) ([]figure, error) {
 	}
 	afterClose, err := restart()
 	return []figure{
-		{"Go heap as the load ends", mebibytes, busyHeap}, {"Go heap at rest", mebibytes, restingHeap},
+		{"Go heap at its peak", mebibytes, peakHeap}, {"Go heap at rest", mebibytes, restingHeap},
 		{"restart after a kill", micros, afterKill}, {"restart after Close", micros, afterClose},
 		{"slowest get", micros, reads.Max}, {"p99 get", micros, reads.P99},
 		{"puts a second", perSecond, writes.OpsPerSecond}, {"keys stored a second", perSecond, float64(keys) / filling.Seconds()},
@@ -88,11 +95,54 @@ func scale(t *turn, keys int) ([]figure, error) {
 	}, err
 }
 
-// liveHeap is in MiB.
+// anyKey sends each call to a random one of so many keys. The generator would
+// keep all their names, on the heap that is being measured.
+type anyKey struct {
+	store  load.Store
+	prefix string
+	keys   int
+}
+
+func (a anyKey) key() string { return load.Key(a.prefix, rand.N(a.keys)) }
+
+func (a anyKey) Get(ctx context.Context, _ string) ([]byte, error) { return a.store.Get(ctx, a.key()) }
+
+func (a anyKey) Put(ctx context.Context, _ string, value []byte) error {
+	return a.store.Put(ctx, a.key(), value)
+}
+
+// markedHeap is what the latest collection left, in MiB.
+func markedHeap() float64 {
+	sample := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	metrics.Read(sample)
+	return float64(sample[0].Value.Uint64()) / (1 << 20)
+}
+
 func liveHeap() float64 {
 	runtime.GC()
 	runtime.GC() // The second empties the pools.
-	var stats runtime.MemStats
-	runtime.ReadMemStats(&stats)
-	return float64(stats.HeapAlloc) / (1 << 20)
+	return markedHeap()
+}
+
+// watchHeap finds the most that any collection leaves from now until stop.
+func watchHeap() (stop func() float64) {
+	runtime.GC()
+	done, result := make(chan struct{}), make(chan float64)
+	go func() {
+		var peak float64
+		for tick := time.Tick(20 * time.Millisecond); ; {
+			select {
+			case <-tick:
+				peak = max(peak, markedHeap())
+			case <-done:
+				runtime.GC()
+				result <- max(peak, markedHeap())
+				return
+			}
+		}
+	}()
+	return func() float64 {
+		close(done)
+		return <-result
+	}
 }
