@@ -19,7 +19,7 @@ func (l *Log) commit(frame []byte, offset int64) error {
 	// A crash point or a wrapped file stands between the write and the sync.
 	if file, plain := l.file.(dataFile); plain && l.polling && l.knobs.Point == nil && len(frame) <= maxPolled {
 		if !l.ringTried {
-			l.ring, l.ringTried = openRing(), true
+			l.ring, l.ringTried = openRing(l.dir), true
 		}
 		if l.ring != nil {
 			if err := l.ring.writeSynced(file.File, frame, offset); !errors.Is(err, errNotTaken) {

@@ -22,6 +22,9 @@ func polled(t *testing.T, dir string) *Log {
 	if errno != 0 || layout.features&featureThreads == 0 {
 		t.Skip("this process may not use io_uring, or Linux is older than 5.12")
 	}
+	if !honoursDsync(dir) {
+		t.Skip("the temporary directory is not on ext4, XFS or Btrfs")
+	}
 	l, _ := open(t, dir, &knobs.Knobs{})
 	l.Poll(true)
 	must(t, l.Append(one(1, 500)))
@@ -47,7 +50,10 @@ func TestPolledAndPlainBatchesMakeOneLog(t *testing.T) {
 	if got := l.ring.writes(); got != wanted {
 		t.Errorf("the ring made %d writes, not %d", got, wanted)
 	}
-	l.Abort()
+	file := l.ring.file
+	if l.Abort(); !errors.Is(file.Close(), os.ErrClosed) {
+		t.Error("the ring outlived its log")
+	}
 	if _, states := open(t, dir, &knobs.Knobs{}); last(states) != batches {
 		t.Errorf("replayed %d of %d batches", last(states), batches)
 	}
@@ -67,6 +73,19 @@ func TestPolledBatchLeavesNoPageUnwritten(t *testing.T) {
 		if n := unwritten(); n > 0 {
 			t.Fatalf("batch %d was acknowledged with %d pages not on the disk", i+2, n)
 		}
+	}
+}
+
+func TestUnlistedFileSystemGetsPlainSyncs(t *testing.T) {
+	dir, err := os.MkdirTemp("/dev/shm", "wal")
+	if err != nil {
+		t.Skip("there is no tmpfs to stand for one:", err)
+	}
+	t.Cleanup(func() { must(t, os.RemoveAll(dir)) })
+	l, _ := open(t, dir, &knobs.Knobs{})
+	l.Poll(true)
+	if must(t, l.Append(one(1, 500))); l.ring != nil {
+		t.Error("the log trusts a ring to sync on tmpfs")
 	}
 }
 

@@ -7,7 +7,7 @@ import "os"
 // Only Linux has a ring.
 type ring struct{}
 
-func openRing() *ring { return nil }
+func openRing(string) *ring { return nil }
 
 func (*ring) close() {}
 
