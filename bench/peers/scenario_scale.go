@@ -27,7 +27,8 @@ func planScale(l *lab) (plan, error) {
 		title: fmt.Sprintf("Embedded, one node, values of %d bytes, %v of load after a warm-up of %v", l.load.ValueSize, l.load.Duration, l.load.WarmUp),
 		notes: []string{
 			fmt.Sprintf("%d writers put uniformly, which keeps flushes going, while %d gets a second are timed from when they were due.", l.load.Clients, probeRate),
-			"The heap is what a collection leaves; its peak is the most of any during the load, the clients' share included.",
+			"The live heap is what a collection leaves. Its peak is the most of any from the end of the fill to the end of the load,",
+			"and includes the clients' values and counters.",
 			"The node rests for twice as long as the load, in which its write buffer drains.",
 			"A restart lasts until the first get is answered, with the file still in the page cache.",
 		},
@@ -87,7 +88,7 @@ func scale(t *turn, keys int) ([]figure, error) {
 	}
 	afterClose, err := restart()
 	return []figure{
-		{"Go heap at its peak", mebibytes, peakHeap}, {"Go heap at rest", mebibytes, restingHeap},
+		{"live Go heap at its peak", mebibytes, peakHeap}, {"live Go heap at rest", mebibytes, restingHeap},
 		{"restart after a kill", micros, afterKill}, {"restart after Close", micros, afterClose},
 		{"slowest get", micros, reads.Max}, {"p99 get", micros, reads.P99},
 		{"puts a second", perSecond, writes.OpsPerSecond}, {"keys stored a second", perSecond, float64(keys) / filling.Seconds()},

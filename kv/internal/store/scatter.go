@@ -1,7 +1,12 @@
 package store
 
-// minScatteredBytes is as far as scattered writes shrink the buffer.
-const minScatteredBytes = defaultFlushBytes / 8
+const (
+	// minScatteredBytes is as far as scattered writes shrink the buffer.
+	minScatteredBytes = defaultFlushBytes / 8
+	// overheadCost pays for the pages that any commit changes, so that a trickle
+	// of writes is not taken for scattered ones.
+	overheadCost = 256 << 10
+)
 
 // A scatter relates the buffered writes of recent commits to the pages that they
 // changed, all of which bbolt holds in memory until it commits. In a large file a
@@ -12,13 +17,13 @@ type scatter struct{ cost, pages int64 }
 func (s *scatter) note(cost, pages int64) { s.cost, s.pages = s.cost/2+cost, s.pages/2+pages }
 
 // flushBytes returns the buffered cost at which to start a flush, so that one of
-// so many tables changes about maxCommitWrites pages at most. A table cannot be
-// split between commits, and when its turn comes it holds twice the average of a
-// buffer that may be twice this size.
+// so many tables changes about maxCommitWrites pages, if keys hash evenly to them.
+// A table cannot be split between commits, and when its turn comes it holds twice
+// the average of a buffer that may be twice this size.
 func (s *scatter) flushBytes(tables int) int64 {
 	if s.pages == 0 {
 		return defaultFlushBytes
 	}
-	perTable := maxCommitWrites * s.cost / s.pages
+	perTable := maxCommitWrites * (s.cost + overheadCost) / s.pages
 	return min(max(perTable*int64(tables)/4, minScatteredBytes), defaultFlushBytes)
 }

@@ -9,13 +9,13 @@ import (
 
 func TestBufferShrinksOnlyWhileWritesHavePagesToThemselves(t *testing.T) {
 	t.Parallel()
-	const keys, writes, size = 20_000, 500, 256
+	const keys, size = 30_000, 256
 	s := mustOpen(t, Options{Knobs: &knobs.Knobs{FreeSpace: func() uint64 { return 1 << 40 }}})
 	table := install(t, s, 0, numbered(keys, size))
 	for nest := range ident.Nest(15) {
 		install(t, s, nest+1, nil)
 	}
-	after := func(stride int) int64 {
+	after := func(writes, stride int) int64 {
 		for range 5 {
 			for i := range writes {
 				table.Set('c', key(i*stride), make([]byte, size))
@@ -25,10 +25,13 @@ func TestBufferShrinksOnlyWhileWritesHavePagesToThemselves(t *testing.T) {
 		}
 		return s.flushAt.Load()
 	}
-	if got := after(keys / writes); got <= minScatteredBytes || got > defaultFlushBytes/2 {
-		t.Errorf("after scattered writes a flush starts at %d bytes", got)
+	if got := after(1, 1); got != defaultFlushBytes {
+		t.Errorf("after single writes a flush starts at %d bytes", got)
 	}
-	if got := after(1); got != defaultFlushBytes {
+	if got := after(1500, keys/1500); got <= minScatteredBytes || got > defaultFlushBytes*2/3 || s.spillAt.Load() != defaultFlushBytes {
+		t.Errorf("after scattered writes a flush starts at %d bytes, and a staging's at %d", got, s.spillAt.Load())
+	}
+	if got := after(1500, 1); got != defaultFlushBytes {
 		t.Errorf("after adjacent writes a flush starts at %d bytes", got)
 	}
 }

@@ -32,6 +32,7 @@ type space struct {
 	reserve  atomic.Int64
 	room     atomic.Int64 // What may be used before the reserve. It can be negative.
 	flushAt  atomic.Int64 // The buffered cost that starts a flush.
+	spillAt  atomic.Int64 // The same for stagings, whose writes are not scattered.
 }
 
 // Usage describes the file as of the last commit.
@@ -111,8 +112,9 @@ func (s *Store) measureDisk() {
 	s.reserve.Store(reserve)
 	s.room.Store(room)
 	// Until the next flush measures again, the log grows as much as the buffer.
-	flushAt := max(min(room, logRoom)/8, minFlushBytes)
-	flushAt = min(flushAt, cmp.Or(int64(s.opts.Knobs.FlushBytes), s.scatter.flushBytes(len(*s.tables.Load()))))
+	spillAt := min(int64(cmp.Or(s.opts.Knobs.FlushBytes, defaultFlushBytes)), max(min(room, logRoom)/8, minFlushBytes))
+	s.spillAt.Store(spillAt)
+	flushAt := min(spillAt, s.scatter.flushBytes(len(*s.tables.Load())))
 	if s.flushAt.Swap(flushAt) != flushAt && s.buffered.Load() > 0 {
 		signal(s.wake) // Full may have changed either way; a flush tells the consumer.
 	}

@@ -49,7 +49,7 @@ func (g *Staging) Put(space Space, key string, value []byte) error {
 	s, e := g.store, entry{key: key, value: bytes.Clone(value), state: present}
 	g.pending.put(space, e)
 	g.cost += e.cost()
-	all, limit := s.staged.Add(e.cost()), s.flushAt.Load()
+	all, limit := s.staged.Add(e.cost()), s.spillAt.Load()
 	if g.cost < minSpillBytes || g.cost < limit/4 && all < 2*limit {
 		return nil
 	}

@@ -202,7 +202,7 @@ func (t *Table) Mark() Mark {
 // Durable returns the last mark that is synced to the file.
 func (t *Table) Durable() Mark { return *t.durable.Load() }
 
-// waiting counts the keys that freeze would set aside.
+// waiting counts the keys written since the last freeze.
 func (t *Table) waiting() int {
 	t.mu.Lock()
 	defer t.mu.Unlock()
