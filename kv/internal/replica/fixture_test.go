@@ -166,6 +166,7 @@ type node struct {
 	dir      string
 	knobs    knobs.Knobs
 	disk     *waltest.Disk
+	bare     bool // The next start leaves the log unwrapped, and has no crash points.
 	store    *store.Store
 	host     atomic.Pointer[Host]
 	isolated atomic.Bool
@@ -229,6 +230,9 @@ func (n *node) tryStart() error {
 			return (*f)(name)
 		}
 		return nil
+	}
+	if n.bare {
+		n.knobs.WrapLog, n.knobs.Point = nil, nil
 	}
 	n.store = n.openStore()
 	h, err := Open(Options{
