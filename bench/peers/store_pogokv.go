@@ -65,10 +65,10 @@ func serveKV(t *turn, sites []site, flags ...string) error {
 	})
 }
 
-// embedded is one node with no port, inside this process.
-func embedded() store {
-	return store{id: "pogokv", name: "PogoKV", start: func(t *turn, _ int, _ time.Duration) ([]load.Store, error) {
-		db, err := kv.Open(t.ctx, kv.Config{Dir: t.data})
+// embedded is one node with no port, inside this process. Zero nests are the default.
+func embedded(name string, nests int) store {
+	return store{id: "pogokv", name: name, start: func(t *turn, _ int, _ time.Duration) ([]load.Store, error) {
+		db, err := kv.Open(t.ctx, kv.Config{Dir: t.data, Nests: nests})
 		if err != nil {
 			return nil, err
 		}
