@@ -13,14 +13,6 @@ import (
 const (
 	tickInterval  = 100 * time.Millisecond
 	electionTicks = 10
-	// hungTicks is how long a sync may take before the node gives up its nests.
-	hungTicks = 20
-	// slowBytesPerTick gives a large batch more time. Overload makes batches large
-	// on every node at once, and no election would help with that.
-	slowBytesPerTick = 256 << 10
-	// stuckTicks is the same for a store that is full and finishes no flush. A
-	// leader then writes nothing to the log, and would never notice there.
-	stuckTicks = 100
 )
 
 // driver is the part of a Host that belongs to the driver's goroutine, apart
@@ -31,11 +23,10 @@ type driver struct {
 	idle   *batch // Nil while the writer has it.
 	synced uint64 // The number of the last synced batch.
 	// hungry groups have proposals that wait for the batch being written.
-	hungry     []*Group
-	visiting   []*Group
-	writeTicks int   // Spent on the batch being written, beyond what its size excuses.
-	fullTicks  int   // Since a full store last flushed.
-	backlog    int64 // Bytes of unapplied entries, in all groups.
+	hungry   []*Group
+	visiting []*Group
+	stall    stall
+	backlog  int64 // Bytes of unapplied entries, in all groups.
 
 	changed, failed atomic.Bool
 }
@@ -59,7 +50,6 @@ func (b *batch) bytes() (n int) {
 }
 
 func (d *driver) writing() bool { return d.idle == nil }
-func (d *driver) hung() bool    { return d.writeTicks >= hungTicks || d.fullTicks >= stuckTicks }
 
 // schedule has the driver visit g.
 func (h *Host) schedule(g *Group) {
@@ -106,7 +96,7 @@ func (h *Host) loop() error {
 		case <-ticker.C:
 			tick, all = true, true
 		case <-h.o.Store.Flushed():
-			all, h.fullTicks = true, 0
+			all, h.stall.full = true, 0
 		case <-h.ctx.Done():
 			return nil
 		}
@@ -160,7 +150,7 @@ func (h *Host) dispatch() {
 	if !h.writing() && (len(h.next.records) > 0 || h.next.cut) {
 		b := h.next
 		h.next, h.idle = h.idle, nil
-		h.next.number, h.writeTicks = b.number+1, -b.bytes()/slowBytesPerTick
+		h.next.number, h.stall.excused = b.number+1, b.bytes()/slowBytesPerTick
 		h.mu.Lock()
 		h.lazy = true
 		h.mu.Unlock()
@@ -168,19 +158,6 @@ func (h *Host) dispatch() {
 		// Otherwise the writer waits for this goroutine's processor, or for another
 		// thread to wake up, which takes about as long as a sync.
 		runtime.Gosched()
-	}
-}
-
-func (h *Host) watchDisk() {
-	wasHung := h.hung()
-	if h.writing() {
-		h.writeTicks++
-	}
-	if h.fullTicks++; !h.o.Store.Full() {
-		h.fullTicks = 0
-	}
-	if h.hung() && !wasHung {
-		h.o.Logger.Warn("the disk does not answer; giving up the nests that others can keep")
 	}
 }
 
@@ -192,7 +169,7 @@ func (h *Host) collect(all bool) (groups []*Group, carry bool) {
 		h.scheduleLocked(b.groups...)
 		h.scheduleLocked(h.hungry...)
 		clear(b.records)
-		h.written, h.lazy, h.synced, h.writeTicks, h.hungry = nil, false, b.number, 0, h.hungry[:0]
+		h.written, h.lazy, h.synced, h.stall.write, h.hungry = nil, false, b.number, 0, h.hungry[:0]
 		*b = batch{records: b.records[:0], groups: b.groups[:0]}
 		h.idle = b
 	}

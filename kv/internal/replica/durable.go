@@ -106,7 +106,7 @@ func (g *Group) log(rec wal.Record) {
 func (g *Group) send(m *pb.Message) {
 	if g.voteFence <= g.h.synced {
 		g.h.outbox.add(g, m)
-	} else if !g.h.hung() {
+	} else if !g.h.stall.hung() {
 		g.afterSync([]*pb.Message{m})
 	}
 }

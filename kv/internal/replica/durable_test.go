@@ -150,21 +150,6 @@ func TestNoVoteIsAskedForBeforeTheTermIsSynced(t *testing.T) {
 	}
 }
 
-func TestNodeWithAHungDiskGivesUpItsNests(t *testing.T) {
-	c := newCluster(t, 3, 3, 1, knobs.Knobs{})
-	leader, _ := c.settled()
-	release := leader.disk.Hang()
-	defer release()
-	if <-leader.propose(0, "hung=v") {
-		t.Fatal("a write was acknowledged with no sync")
-	}
-	if c.write(2, 10); leader.leads(0) {
-		t.Fatal("it leads again")
-	}
-	release()
-	c.wantAll(c.nodes...)
-}
-
 func TestFullDiskIsFatalAndLosesNothing(t *testing.T) {
 	c := newCluster(t, 1, 1, 1, knobs.Knobs{})
 	n := c.nodes[0]
@@ -257,23 +242,6 @@ func TestFullStorePausesApplyingUntilItIsFlushed(t *testing.T) {
 	if close(flush); !<-done {
 		t.Fatal("the write failed")
 	}
-}
-
-func TestLeaderWhoseStoreIsStuckGivesUpItsNests(t *testing.T) {
-	c := newCluster(t, 3, 3, 1, knobs.Knobs{FlushBytes: 4 << 10})
-	n, _ := c.settled()
-	flush := make(chan struct{})
-	defer close(flush)
-	n.at("flush/before-commit", func() error { <-flush; return nil })
-	for !n.store.Full() {
-		c.write(1, 2000)
-	}
-	eventually(t, "it gives up", func() bool {
-		g := n.group(0)
-		must(t, g.once(func() error { g.h.watchDisk(); return nil })) // Hastens the wait.
-		return !n.leads(0)
-	})
-	c.write(1, 1)
 }
 
 func TestLogIsSmallOnASmallDisk(t *testing.T) {

@@ -39,6 +39,7 @@ type peer struct {
 	gone       bool // A message or a dial has failed since.
 	probed     bool // Raft's next append may be looking for lost entries.
 	toldCommit uint64
+	stalled    int // Its longest wait for its disk during the leader's present one.
 
 	needsSnapshot bool
 	sending       context.CancelFunc // Not nil while a snapshot is on its way.
@@ -72,9 +73,7 @@ func (g *Group) silent(p *peer) bool { return g.ticks-p.heard > recentTicks }
 func (g *Group) isUp(p *peer) bool   { return !p.gone && !g.silent(p) }
 
 // fit reports whether the machine could serve.
-func (g *Group) fit() bool {
-	return !g.damaged && !g.installing && (!g.h.hung() || g.config.soleVoter(g.id))
-}
+func (g *Group) fit() bool { return !g.damaged && !g.installing && !g.sidelined() }
 
 // setRole notes Raft's role, and tells the machine what follows from it.
 func (g *Group) setRole(role raft.StateType, leader ID) {

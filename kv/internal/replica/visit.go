@@ -119,14 +119,18 @@ func (g *Group) step(m *received) error {
 			g.progress.hear(m.term, m.logTerm)
 		}
 	case pb.MsgApp:
-		if g.h.hung() || len(m.Entries) > 0 && g.congested() {
+		if g.h.stall.hung() || len(m.Entries) > 0 && g.congested() {
 			return nil
 		}
 		if current {
 			g.progress.hear(m.term, m.commit)
 		}
+	case pb.MsgHeartbeatResp:
+		if p := g.peer(from); p != nil {
+			p.stalled = g.h.stall.overlap(p.stalled, m.index)
+		}
 	case pb.MsgPreVote:
-		if g.h.hung() {
+		if g.h.stall.hung() {
 			return nil
 		}
 		g.tellApplied(msgApplied, from)
@@ -211,13 +215,17 @@ func (g *Group) takeReady() {
 func (g *Group) worthSending(m *pb.Message, later []*pb.Message) bool {
 	switch m.GetType() {
 	case pb.MsgPreVote:
-		return !g.h.hung()
+		return !g.h.stall.hung()
 	case pb.MsgHeartbeat:
 		m.Index, m.LogTerm = &g.keepAfter, &g.commit
 		// A later heartbeat confirms all the rounds that this one would.
 		return g.role == raft.StateLeader && !slices.ContainsFunc(later, func(next *pb.Message) bool {
 			return next.GetType() == pb.MsgHeartbeat && next.GetTo() == m.GetTo()
 		})
+	case pb.MsgHeartbeatResp:
+		if ticks := g.h.stall.length(); ticks > 0 {
+			m.Index = new(uint64(ticks))
+		}
 	case pb.MsgApp:
 		p := g.peer(ID(m.GetTo()))
 		if p == nil {

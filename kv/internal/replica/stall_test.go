@@ -1,0 +1,140 @@
+package replica
+
+import (
+	"testing"
+
+	"github.com/pogokv/pogokv/kv/internal/knobs"
+)
+
+func TestNodeWithAHungDiskGivesUpItsNests(t *testing.T) {
+	c := newCluster(t, 3, 3, 1, knobs.Knobs{})
+	leader, _ := c.settled()
+	release := leader.disk.Hang()
+	defer release()
+	if <-leader.propose(0, "hung=v") {
+		t.Fatal("a write was acknowledged with no sync")
+	}
+	if c.write(2, 10); leader.leads(0) {
+		t.Fatal("it leads again")
+	}
+	release()
+	c.wantAll(c.nodes...)
+}
+
+func TestLeaderWhoseStoreIsStuckGivesUpItsNests(t *testing.T) {
+	c := newCluster(t, 3, 3, 1, knobs.Knobs{FlushBytes: 4 << 10})
+	n, _ := c.settled()
+	flush := make(chan struct{})
+	defer close(flush)
+	n.at("flush/before-commit", func() error { <-flush; return nil })
+	for !n.store.Full() {
+		c.write(1, 2000)
+	}
+	eventually(t, "it gives up", func() bool {
+		g := n.group(0)
+		must(t, g.once(func() error { g.h.watchDisk(); return nil })) // Hastens the wait.
+		return !n.leads(0)
+	})
+	c.write(1, 1)
+}
+
+// hang makes n's next sync wait, until release is called or the test ends.
+func (n *node) hang() (release func()) {
+	release = n.disk.Hang()
+	n.c.t.Cleanup(release)
+	return release
+}
+
+// awaitHung returns once n has acted on finding its disk hung.
+func (n *node) awaitHung() {
+	n.c.t.Helper()
+	g := n.group(0)
+	eventually(n.c.t, "the disk counts as hung", func() (hung bool) {
+		must(n.c.t, g.once(func() error { hung = g.h.stall.hung(); return nil }))
+		return hung
+	})
+	n.wait(2)
+}
+
+func TestLeaderWaitsOutAStallOfEveryDisk(t *testing.T) {
+	c := newCluster(t, 3, 3, 1, knobs.Knobs{})
+	leader, others := c.settled()
+	term := leader.status().Term
+	releaseLeader, releaseFirst, releaseSecond := leader.hang(), others[0].hang(), others[1].hang()
+	done := leader.propose(0, "k=v")
+	leader.awaitHung()
+	releaseFirst()
+	releaseSecond()
+	leader.wait(5) // Disks do not come back at the same moment.
+	if releaseLeader(); !<-done {
+		t.Fatal("the write was given up")
+	}
+	if !leader.leads(0) || leader.status().Term != term {
+		t.Fatal("there was an election")
+	}
+}
+
+func TestHungLeaderGivesUpOnceTheOthersHaveRecovered(t *testing.T) {
+	c := newCluster(t, 3, 3, 1, knobs.Knobs{})
+	leader, others := c.settled()
+	leader.hang()
+	release := others[0].hang()
+	done := leader.propose(0, "k=v")
+	if leader.awaitHung(); !leader.leads(0) {
+		t.Fatal("it gave up for one sound voter of three")
+	}
+	if release(); <-done {
+		t.Fatal("a write was acknowledged with no sync")
+	}
+	c.write(1, 1)
+}
+
+func TestHungLeaderStaysIfTheOthersAreNoMajority(t *testing.T) {
+	for name, voters := range map[string]int{"of two voters": 2, "with one of three down": 3} {
+		t.Run(name, func(t *testing.T) {
+			c := newCluster(t, voters, voters, 1, knobs.Knobs{})
+			leader, others := c.settled()
+			for _, n := range others[1:] {
+				n.kill()
+			}
+			release := leader.hang()
+			done := leader.propose(0, "k=v")
+			leader.awaitHung()
+			if release(); !<-done {
+				t.Fatal("the write was given up")
+			}
+		})
+	}
+}
+
+func TestStallOutlastsOnlyWhatAPeerSharedOfIt(t *testing.T) {
+	for _, c := range []struct {
+		name     string
+		reported func(tick int) uint64 // By the peer, in each tick of our stall.
+		want     int                   // The first tick at which ours is clearly worse.
+	}{
+		{"idle", func(int) uint64 { return 0 }, 20},
+		{"slow at every sync", func(tick int) uint64 { return uint64(tick % 7) }, 32},
+		{"stalled for 3 s", stalledUntil(30, 0), 80},
+		{"stalled for a minute", stalledUntil(600, 0), 700},
+		{"ending a long stall as ours begins", stalledUntil(2, 600), 24},
+	} {
+		s, overlap := stall{}, 0
+		for !s.outlasts(overlap) && s.write < 1000 {
+			s.write++
+			overlap = s.overlap(overlap, c.reported(s.write))
+		}
+		if s.write != c.want {
+			t.Errorf("beside a peer that is %s: tick %d, want %d", c.name, s.write, c.want)
+		}
+	}
+}
+
+func stalledUntil(end, before int) func(int) uint64 {
+	return func(tick int) uint64 {
+		if tick > end {
+			return 0
+		}
+		return uint64(before + tick)
+	}
+}
