@@ -1,5 +1,7 @@
 package replica
 
+import "slices"
+
 const (
 	// hungTicks is how long a sync may take before the disk counts as hung.
 	hungTicks = 20
@@ -19,10 +21,8 @@ type stall struct {
 	full    int // Since a full store last flushed.
 }
 
-func (s stall) hung() bool { return s.write-s.excused >= hungTicks || s.full >= stuckTicks }
-
-// length puts both kinds of wait on the scale of a sync.
-func (s stall) length() int { return max(s.write, s.full*hungTicks/stuckTicks) }
+func (s stall) hung() bool  { return s.write-s.excused >= hungTicks || s.full >= stuckTicks }
+func (s stall) length() int { return max(s.write, s.full) }
 
 // overlap returns the longest that a peer has waited during s, given what was
 // known and what it now reports.
@@ -49,28 +49,27 @@ func (h *Host) watchDisk() {
 	}
 }
 
-// sidelined reports whether a hung disk rules out this replica as a leader. To
-// give up leaves writes in doubt and stops reads, so one that leads stays unless
-// that would help. It does not when the disks share a load or a device, and
-// stall together.
+// sidelined reports whether a hung disk rules out this replica as a leader.
 func (g *Group) sidelined() bool {
-	if !g.h.stall.hung() {
-		return false
-	}
-	if g.peersTerm == 0 {
-		return !g.config.soleVoter(g.id)
-	}
-	return g.outrunByMostOf(g.config.Voters) && (!g.config.Joint() || g.outrunByMostOf(g.config.Outgoing))
+	return g.h.stall.hung() && !g.config.soleVoter(g.id) && !g.stallIsShared()
 }
 
-// outrunByMostOf reports whether a majority of voters is up, with disks that do
-// clearly better than this leader's.
-func (g *Group) outrunByMostOf(voters []ID) bool {
-	sound := 0
-	for _, id := range voters {
-		if p := g.peer(id); p != nil && g.isUp(p) && g.h.stall.outlasts(p.stalled) {
+// stallIsShared reports whether other voters have said that they stall with this
+// leader, as disks under one load do, and the rest are no majority. To give up
+// would then stop reads and leave writes in doubt, for nothing.
+//
+// A silent voter counts as sound, since the others may hear it. Outgoing voters do
+// not count: the others may have left a joint configuration that a hung leader cannot.
+func (g *Group) stallIsShared() bool {
+	sound, shared := 0, false
+	for _, p := range g.peers {
+		switch {
+		case !slices.Contains(g.config.Voters, p.id):
+		case g.h.stall.outlasts(p.stalled):
 			sound++
+		default:
+			shared = true
 		}
 	}
-	return sound > len(voters)/2
+	return shared && sound <= len(g.config.Voters)/2
 }

@@ -1,8 +1,13 @@
 package replica
 
 import (
+	"context"
+	"slices"
+	"sync"
 	"testing"
+	"time"
 
+	"github.com/pogokv/pogokv/kv/internal/ident"
 	"github.com/pogokv/pogokv/kv/internal/knobs"
 )
 
@@ -11,7 +16,7 @@ func TestNodeWithAHungDiskGivesUpItsNests(t *testing.T) {
 	leader, _ := c.settled()
 	release := leader.disk.Hang()
 	defer release()
-	if <-leader.propose(0, "hung=v") {
+	if c.outcome(leader.propose(0, "hung=v")) {
 		t.Fatal("a write was acknowledged with no sync")
 	}
 	if c.write(2, 10); leader.leads(0) {
@@ -45,6 +50,17 @@ func (n *node) hang() (release func()) {
 	return release
 }
 
+// outcome reports whether a proposal was acknowledged.
+func (c *cluster) outcome(done <-chan bool) (acknowledged bool) {
+	c.t.Helper()
+	select {
+	case acknowledged = <-done:
+	case <-time.After(patience):
+		c.t.Fatal("a write was neither acknowledged nor given up")
+	}
+	return acknowledged
+}
+
 // awaitHung returns once n has acted on finding its disk hung.
 func (n *node) awaitHung() {
 	n.c.t.Helper()
@@ -66,7 +82,7 @@ func TestLeaderWaitsOutAStallOfEveryDisk(t *testing.T) {
 	releaseFirst()
 	releaseSecond()
 	leader.wait(5) // Disks do not come back at the same moment.
-	if releaseLeader(); !<-done {
+	if releaseLeader(); !c.outcome(done) {
 		t.Fatal("the write was given up")
 	}
 	if !leader.leads(0) || leader.status().Term != term {
@@ -83,27 +99,69 @@ func TestHungLeaderGivesUpOnceTheOthersHaveRecovered(t *testing.T) {
 	if leader.awaitHung(); !leader.leads(0) {
 		t.Fatal("it gave up for one sound voter of three")
 	}
-	if release(); <-done {
+	if release(); c.outcome(done) {
 		t.Fatal("a write was acknowledged with no sync")
 	}
 	c.write(1, 1)
 }
 
-func TestHungLeaderStaysIfTheOthersAreNoMajority(t *testing.T) {
-	for name, voters := range map[string]int{"of two voters": 2, "with one of three down": 3} {
-		t.Run(name, func(t *testing.T) {
-			c := newCluster(t, voters, voters, 1, knobs.Knobs{})
-			leader, others := c.settled()
-			for _, n := range others[1:] {
-				n.kill()
-			}
-			release := leader.hang()
-			done := leader.propose(0, "k=v")
-			leader.awaitHung()
-			if release(); !<-done {
-				t.Fatal("the write was given up")
-			}
-		})
+func TestHungLeaderGivesUpForAVoterThatItCannotHear(t *testing.T) {
+	c := newCluster(t, 3, 3, 1, knobs.Knobs{})
+	leader, others := c.settled()
+	c.pass(func(m *received) bool {
+		ends := []ident.Node{ID(m.from).Node(), ID(m.to).Node()}
+		return !slices.Contains(ends, leader.id) || !slices.Contains(ends, others[1].id)
+	})
+	leader.hang()
+	if c.outcome(leader.propose(0, "k=v")) {
+		t.Fatal("a write was acknowledged with no sync")
+	}
+	c.write(1, 1)
+}
+
+func TestHungLeaderGivesUpInAJointConfigurationThatTheOthersHaveLeft(t *testing.T) {
+	c := newCluster(t, 4, 3, 1, knobs.Knobs{})
+	leader, others := c.settled()
+	fresh := c.addLearner(c.nodes[3])
+	c.write(1, 1)
+	c.wantAll(c.nodes...)
+	hung := make(chan func(), 1)
+	leader.at("config/applied", sync.OnceValue(func() error { hung <- leader.disk.Hang(); return nil }))
+	ctx, cancel := context.WithTimeout(c.ctx, patience)
+	defer cancel()
+	err := leader.group(0).Swap(ctx, fresh, makeID(others[0].id, 0))
+	if len(hung) == 0 {
+		t.Fatal("the swap did not begin:", err)
+	}
+	defer (<-hung)()
+	eventually(t, "it gives up", func() bool { return !leader.leads(0) })
+	c.write(1, 1)
+}
+
+func TestStallIsSharedOnlyIfSoundVotersAreNoMajority(t *testing.T) {
+	for _, c := range []struct {
+		name    string
+		config  Config
+		stalled []ID
+		want    bool
+	}{
+		{"alone of two", Config{Voters: []ID{1, 2}}, nil, false},
+		{"both of two", Config{Voters: []ID{1, 2}}, []ID{2}, true},
+		{"two of three", Config{Voters: []ID{1, 2, 3}}, []ID{3}, true},
+		{"two of five", Config{Voters: []ID{1, 2, 3, 4, 5}}, []ID{2}, false},
+		{"three of five", Config{Voters: []ID{1, 2, 3, 4, 5}}, []ID{2, 5}, true},
+		{"with a learner", Config{Voters: []ID{1, 2, 3}, Learners: []ID{4}}, []ID{4}, false},
+		{"with an outgoing voter", Config{Voters: []ID{1, 2, 4}, Outgoing: []ID{1, 2, 3}}, []ID{3}, false},
+	} {
+		g := &Group{id: 1, h: &Host{}, config: c.config}
+		g.h.stall.write = hungTicks
+		g.trackPeers(false)
+		for _, id := range c.stalled {
+			g.peer(id).stalled = hungTicks
+		}
+		if got := g.stallIsShared(); got != c.want {
+			t.Errorf("%s: %v, want %v", c.name, got, c.want)
+		}
 	}
 }
 
