@@ -3,6 +3,7 @@ package nest
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"testing"
 
 	"github.com/pogokv/pogokv/kv/internal/cell"
@@ -186,4 +187,26 @@ func ended() context.Context {
 	ctx, cancel := context.WithCancel(context.Background())
 	cancel()
 	return ctx
+}
+
+func TestRepeatedResolvesDoNotPileUpBehindAHungDisk(t *testing.T) {
+	m := newCluster(t, 1, longLease)
+	p := m.peer()
+	release := m.stall()
+	defer release()
+	p.write(put("k", "v"))
+	m.until("the write is at the log", func(k *keeper) bool { return len(k.flight) > 0 })
+	var served atomic.Int64
+	for range maxQueued {
+		q := msg.Request{Verb: msg.Propose, Command: state.Command{Step: state.Resolve, Attempt: foreign(1)}}
+		m.nest().Serve(p, &q, func(reply msg.Reply) {
+			if reply.Verdict == msg.Served {
+				served.Add(1)
+			}
+		})
+	}
+	p.propose(state.Resolve, foreign(1)).want(msg.Busy)
+	release()
+	eventually(t, "those that it took are served", func() bool { return served.Load() == maxQueued })
+	p.propose(state.Resolve, foreign(1)).want(msg.Served)
 }

@@ -71,7 +71,9 @@ func (k *keeper) proposeIn(p *proposal, c *state.Command, done func(state.Outcom
 	}
 }
 
-func (p *proposal) size() int { return len(p.data) + 256 }
+const proposalOverhead = 256
+
+func (p *proposal) size() int { return len(p.data) + proposalOverhead }
 
 // cleared lets through what waited for the holders of key.
 func (k *keeper) cleared(key string) {

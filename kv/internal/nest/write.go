@@ -15,6 +15,10 @@ import (
 // are told to come back.
 const maxWeight = 4 << 20
 
+// maxQueued bounds the steps that maxWeight lets pass, which are asked for again
+// and again while a disk hangs. Writes alone never queue so many.
+const maxQueued = 2 * maxWeight / proposalOverhead
+
 // accept takes on a command from a node, or says why not.
 func (k *keeper) accept(c call) {
 	cmd := &c.Command
@@ -47,6 +51,9 @@ func (f fate) verdict() msg.Verdict {
 func (k *keeper) screen(c *state.Command) msg.Reply {
 	switch c.Step {
 	case state.Resolve, state.Abort, state.Forget:
+		if len(k.queued) >= maxQueued {
+			return msg.Reply{Verdict: msg.Busy}
+		}
 		return msg.Reply{} // These free what others wait for.
 	case state.Share, state.Surrender:
 		return msg.Reply{Verdict: msg.Rejected, Err: fmt.Errorf("%w: only a keeper proposes that", fault.ErrInvalid)}
