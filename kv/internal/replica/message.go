@@ -17,7 +17,8 @@ import (
 // The connection says which nodes these are. Raft leaves two fields of a
 // heartbeat unused: in Index the leader says after which entry it keeps its log
 // for slow followers, and in LogTerm how far it has really committed. In the
-// Index of its answer, a follower gives the length of its stall.
+// same fields of its answer, a follower says how many ticks it has waited for its
+// log, and for its store.
 const messageVersion = 1
 
 // Messages of our own, which Raft never sees.

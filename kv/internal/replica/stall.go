@@ -25,9 +25,13 @@ func (s stall) hung() bool  { return s.write-s.excused >= hungTicks || s.full >=
 func (s stall) length() int { return max(s.write, s.full) }
 
 // overlap returns the longest that a peer has waited during s, given what was
-// known and what it now reports.
-func (s stall) overlap(known int, reported uint64) int {
-	return int(min(max(uint64(known), reported), uint64(s.length())))
+// known and the waits that it now reports. A peer whose store is full still syncs
+// its log, so that wait counts only beside a store that is full too.
+func (s stall) overlap(known int, write, full uint64) int {
+	if s.full <= s.write {
+		full = 0
+	}
+	return int(min(max(uint64(known), write, full), uint64(s.length())))
 }
 
 // outlasts reports whether s is clearly worse than a peer's overlap with it. The

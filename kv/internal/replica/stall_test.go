@@ -105,13 +105,36 @@ func TestHungLeaderGivesUpOnceTheOthersHaveRecovered(t *testing.T) {
 	c.write(1, 1)
 }
 
+// cutLink drops the messages between two nodes.
+func (c *cluster) cutLink(a, b *node) {
+	c.pass(func(m *received) bool {
+		ends := []ident.Node{ID(m.from).Node(), ID(m.to).Node()}
+		return !slices.Contains(ends, a.id) || !slices.Contains(ends, b.id)
+	})
+}
+
+func TestSilentVotersStallEndsWithTheLeaders(t *testing.T) {
+	c := newCluster(t, 3, 3, 1, knobs.Knobs{})
+	leader, others := c.settled()
+	g := leader.group(0)
+	stalled := func() (ticks int) {
+		must(t, g.once(func() error { ticks = g.peer(makeID(others[0].id, 0)).stalled; return nil }))
+		return ticks
+	}
+	release := leader.hang()
+	others[0].hang()
+	leader.propose(0, "k=v")
+	eventually(t, "the follower reports its stall", func() bool { return stalled() > 0 })
+	c.cutLink(leader, others[0])
+	leader.wait(2)
+	release()
+	eventually(t, "its stall is forgotten", func() bool { return stalled() == 0 })
+}
+
 func TestHungLeaderGivesUpForAVoterThatItCannotHear(t *testing.T) {
 	c := newCluster(t, 3, 3, 1, knobs.Knobs{})
 	leader, others := c.settled()
-	c.pass(func(m *received) bool {
-		ends := []ident.Node{ID(m.from).Node(), ID(m.to).Node()}
-		return !slices.Contains(ends, leader.id) || !slices.Contains(ends, others[1].id)
-	})
+	c.cutLink(leader, others[1])
 	leader.hang()
 	if c.outcome(leader.propose(0, "k=v")) {
 		t.Fatal("a write was acknowledged with no sync")
@@ -151,7 +174,9 @@ func TestStallIsSharedOnlyIfSoundVotersAreNoMajority(t *testing.T) {
 		{"two of five", Config{Voters: []ID{1, 2, 3, 4, 5}}, []ID{2}, false},
 		{"three of five", Config{Voters: []ID{1, 2, 3, 4, 5}}, []ID{2, 5}, true},
 		{"with a learner", Config{Voters: []ID{1, 2, 3}, Learners: []ID{4}}, []ID{4}, false},
+		{"beside a sound learner", Config{Voters: []ID{1, 2, 3}, Learners: []ID{4}}, []ID{2}, true},
 		{"with an outgoing voter", Config{Voters: []ID{1, 2, 4}, Outgoing: []ID{1, 2, 3}}, []ID{3}, false},
+		{"beside a sound outgoing voter", Config{Voters: []ID{1, 2, 4}, Outgoing: []ID{1, 2, 3}}, []ID{2}, true},
 	} {
 		g := &Group{id: 1, h: &Host{}, config: c.config}
 		g.h.stall.write = hungTicks
@@ -180,11 +205,20 @@ func TestStallOutlastsOnlyWhatAPeerSharedOfIt(t *testing.T) {
 		s, overlap := stall{}, 0
 		for !s.outlasts(overlap) && s.write < 1000 {
 			s.write++
-			overlap = s.overlap(overlap, c.reported(s.write))
+			overlap = s.overlap(overlap, c.reported(s.write), 0)
 		}
 		if s.write != c.want {
 			t.Errorf("beside a peer that is %s: tick %d, want %d", c.name, s.write, c.want)
 		}
+	}
+}
+
+func TestPeersFullStoreCountsOnlyBesideAFullStore(t *testing.T) {
+	if got := (stall{write: 50}).overlap(0, 3, 40); got != 3 {
+		t.Errorf("beside a hung log: %d ticks, want 3", got)
+	}
+	if got := (stall{full: 50}).overlap(0, 3, 40); got != 40 {
+		t.Errorf("beside a full store: %d ticks, want 40", got)
 	}
 }
 

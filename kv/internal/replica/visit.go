@@ -95,6 +95,9 @@ func (g *Group) account() {
 func (g *Group) tick() {
 	g.ticks++
 	g.progress.tick()
+	for _, p := range g.peers {
+		p.stalled = min(p.stalled, g.h.stall.length()) // It ends with ours, even if the peer is silent.
+	}
 	g.raft.Tick()
 }
 
@@ -127,7 +130,7 @@ func (g *Group) step(m *received) error {
 		}
 	case pb.MsgHeartbeatResp:
 		if p := g.peer(from); p != nil {
-			p.stalled = g.h.stall.overlap(p.stalled, m.index)
+			p.stalled = g.h.stall.overlap(p.stalled, m.index, m.logTerm)
 		}
 	case pb.MsgPreVote:
 		if g.h.stall.hung() {
@@ -223,8 +226,8 @@ func (g *Group) worthSending(m *pb.Message, later []*pb.Message) bool {
 			return next.GetType() == pb.MsgHeartbeat && next.GetTo() == m.GetTo()
 		})
 	case pb.MsgHeartbeatResp:
-		if ticks := g.h.stall.length(); ticks > 0 {
-			m.Index = new(uint64(ticks))
+		if s := g.h.stall; s.length() > 0 {
+			m.Index, m.LogTerm = new(uint64(s.write)), new(uint64(s.full))
 		}
 	case pb.MsgApp:
 		p := g.peer(ID(m.GetTo()))
