@@ -1,6 +1,6 @@
 // Package hot holds the cells that a node may hand to a reader without asking
-// anyone: demand copies, and those of the nests that it keeps. A read takes one
-// of many locks, shared, and allocates nothing.
+// anyone: demand copies, and those of the nests that it keeps. A read allocates
+// nothing, and one that is repeated takes no lock.
 //
 // It may import cell, clock and ident.
 package hot
@@ -58,20 +58,31 @@ func (e *Entry) size() int64 { return int64(len(e.Key) + len(e.Cell.Value) + 160
 
 const (
 	shardCount = 128
+	slotCount  = 256
 	// maxTouched bounds a shard's list of entries read since the last Harvest.
 	// Reads of further entries are served and go uncounted.
 	maxTouched = 1024
 )
 
 type shard struct {
-	mu     sync.RWMutex
-	served atomic.Uint64
+	mu sync.RWMutex
 	// entries is by the hash of the key, which is quicker to search than the key
 	// itself. Two keys with one hash would take turns, which is only a miss.
 	entries map[uint64]*Entry
 	touched []*Entry
-	_       [64]byte // Keeps neighbours off this cache line.
+	_       [64]byte // Keeps the slots off the lock's cache line.
+	slots   [slotCount]slot
 }
+
+// A slot remembers the last hit and the last miss among some hashes, so that the
+// readers of a hot key write to no memory that they share. It is filled under the
+// read lock and cleared under the write lock, and so never outlives a change.
+type slot struct {
+	hit  atomic.Pointer[Entry]
+	miss atomic.Uint64
+}
+
+func (s *shard) slot(hash uint64) *slot { return &s.slots[hash/shardCount%slotCount] }
 
 // A Table is safe for concurrent use.
 type Table struct {
@@ -79,6 +90,7 @@ type Table struct {
 	seed   maphash.Seed
 	limit  int64
 	bytes  atomic.Int64
+	served tally
 	shards [shardCount]shard
 }
 
@@ -93,26 +105,45 @@ func (t *Table) shard(key string) (_ *shard, hash uint64) {
 	return &t.shards[hash%shardCount], hash
 }
 
-func (s *shard) find(key string, hash uint64) *Entry {
-	s.mu.RLock()
-	e := s.entries[hash]
-	s.mu.RUnlock()
-	if e == nil || e.Key != key {
+// recall is Find for readers, by way of a slot.
+func (s *shard) recall(key string, hash uint64) *Entry {
+	slot := s.slot(hash)
+	if slot.miss.Load() == hash {
 		return nil
 	}
+	if e := slot.hit.Load(); e != nil && e.Key == key {
+		return e
+	}
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	e := s.findLocked(key, hash)
+	if e == nil {
+		slot.miss.Store(hash)
+	} else {
+		slot.hit.Store(e)
+	}
 	return e
+}
+
+func (s *shard) findLocked(key string, hash uint64) *Entry {
+	if e := s.entries[hash]; e != nil && e.Key == key {
+		return e
+	}
+	return nil
 }
 
 // Find returns the entry at key, whatever the state of its lease, or nil.
 func (t *Table) Find(key string) *Entry {
 	s, hash := t.shard(key)
-	return s.find(key, hash)
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.findLocked(key, hash)
 }
 
 // Read returns the cell at key if it may be served, and counts the read.
 func (t *Table) Read(key string) (cell.Cell, bool) {
 	s, hash := t.shard(key)
-	e := s.find(key, hash)
+	e := s.recall(key, hash)
 	if e == nil {
 		return cell.Cell{}, false
 	}
@@ -121,7 +152,7 @@ func (t *Table) Read(key string) (cell.Cell, bool) {
 	if now := t.clock.Now(); e.Lease.Left(now) <= 0 || e.Cell.Overdue(now.Wall) {
 		return cell.Cell{}, false
 	}
-	s.served.Add(1)
+	t.served.add()
 	if e.reads.Load() < maxReads && e.reads.Add(1) == 1 {
 		s.touch(e)
 	}
@@ -158,6 +189,7 @@ func (t *Table) Put(e *Entry) {
 		s.entries = map[uint64]*Entry{}
 	}
 	s.entries[hash] = e
+	s.slot(hash).miss.CompareAndSwap(hash, 0)
 	t.bytes.Add(e.size())
 }
 
@@ -166,7 +198,7 @@ func (t *Table) Remove(key string) *Entry {
 	s, hash := t.shard(key)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if e := s.entries[hash]; e == nil || e.Key != key {
+	if s.findLocked(key, hash) == nil {
 		return nil
 	}
 	return t.removeLocked(s, hash)
@@ -176,6 +208,7 @@ func (t *Table) removeLocked(s *shard, hash uint64) *Entry {
 	e := s.entries[hash]
 	if e != nil {
 		delete(s.entries, hash)
+		s.slot(hash).hit.CompareAndSwap(e, nil)
 		t.bytes.Add(-e.size())
 	}
 	return e
@@ -196,9 +229,4 @@ func (t *Table) Harvest(fn func([]*Entry)) {
 }
 
 // Served counts the reads that the table has answered.
-func (t *Table) Served() (n uint64) {
-	for i := range t.shards {
-		n += t.shards[i].served.Load()
-	}
-	return n
-}
+func (t *Table) Served() uint64 { return t.served.sum() }

@@ -1,7 +1,11 @@
 package hot
 
 import (
+	"math/rand/v2"
+	"runtime"
 	"strconv"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -62,5 +66,106 @@ func TestReadsAreHarvestedOnce(t *testing.T) {
 		if got != want {
 			t.Errorf("harvested %d reads, want %d", got, want)
 		}
+	}
+}
+
+// leased returns an empty table, and a lease that outlasts any test.
+func leased() (*Table, *Lease) {
+	c, lease := clock.New(0), new(Lease)
+	lease.Extend(c.Now().Add(time.Hour))
+	return New(c, 0), lease
+}
+
+func TestRepeatedReadTakesNoLock(t *testing.T) {
+	for _, present := range []bool{true, false} {
+		table, lease := leased()
+		if present {
+			table.Put(&Entry{Key: "k", Lease: lease})
+		}
+		table.Read("k")
+		s, _ := table.shard("k")
+		s.mu.Lock()
+		found := make(chan bool, 1)
+		go func() { _, ok := table.Read("k"); found <- ok }()
+		select {
+		case ok := <-found:
+			if ok != present {
+				t.Errorf("found: %v, want %v", ok, present)
+			}
+		case <-time.After(30 * time.Second):
+			t.Errorf("it waits for the lock (present: %v)", present)
+		}
+		s.mu.Unlock()
+	}
+}
+
+func TestReadsAgreeWithAMap(t *testing.T) {
+	table, lease := leased()
+	random, want := rand.New(rand.NewPCG(1, 2)), map[string]uint64{}
+	for version := range uint64(300_000) {
+		key := strconv.Itoa(random.IntN(1 + random.IntN(10_000))) // Enough to share slots.
+		switch random.IntN(6) {
+		case 0:
+			table.Put(&Entry{Key: key, Cell: cell.Cell{Version: version + 1}, Lease: lease})
+			want[key] = version + 1
+		case 1:
+			table.Remove(key)
+			delete(want, key)
+		default:
+			if c, _ := table.Read(key); c.Version != want[key] {
+				t.Fatalf("%s has version %d, want %d", key, c.Version, want[key])
+			}
+		}
+	}
+}
+
+func TestRacingReadersSeeNothingRemovedAndAreAllCounted(t *testing.T) {
+	table, lease := leased()
+	var removed, served atomic.Uint64
+	var readers sync.WaitGroup
+	const last = 20_000
+	for range 4 {
+		readers.Go(func() {
+			for gone := uint64(0); gone < last; gone = removed.Load() {
+				runtime.Gosched() // Or the writer would wait out a time slice for each turn.
+				if c, ok := table.Read("k"); ok {
+					if served.Add(1); c.Version <= gone {
+						t.Errorf("version %d was read after %d was removed", c.Version, gone)
+						return
+					}
+				}
+			}
+		})
+	}
+	for version := uint64(1); version <= last; version++ {
+		table.Put(&Entry{Key: "k", Cell: cell.Cell{Version: version}, Lease: lease})
+		if _, ok := table.Read("k"); !ok {
+			t.Errorf("version %d is missing", version)
+		}
+		table.Remove("k")
+		removed.Store(version)
+	}
+	readers.Wait()
+	if got, want := table.Served(), served.Load()+last; got != want {
+		t.Errorf("it counted %d reads, want %d", got, want)
+	}
+}
+
+func BenchmarkRead(b *testing.B) {
+	for _, n := range []int{1, 20_000} {
+		b.Run(strconv.Itoa(n)+" keys", func(b *testing.B) {
+			table, lease := leased()
+			keys := make([]string, n)
+			for i := range keys {
+				keys[i] = strconv.Itoa(i)
+				table.Put(&Entry{Key: keys[i], Lease: lease})
+			}
+			b.ResetTimer()
+			b.RunParallel(func(pb *testing.PB) {
+				for pb.Next() {
+					table.Read(keys[rand.IntN(n)])
+				}
+			})
+		})
 	}
 }
