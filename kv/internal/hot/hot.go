@@ -1,6 +1,7 @@
 // Package hot holds the cells that a node may hand to a reader without asking
-// anyone: demand copies, and those of the nests that it keeps. A read allocates
-// nothing, and one that is repeated takes no lock.
+// anyone: demand copies, and those of the nests that it keeps. A read makes no
+// garbage, and a hot key's seldom takes a lock: once for each change or harvest,
+// and when another key has had its slot.
 //
 // It may import cell, clock and ident.
 package hot

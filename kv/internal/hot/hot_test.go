@@ -119,11 +119,27 @@ func TestReadsAgreeWithAMap(t *testing.T) {
 	}
 }
 
+func TestEvictedEntryIsNotServed(t *testing.T) {
+	table, lease := leased()
+	table.limit = 64 << 10
+	const keys = 2000
+	for i := range keys {
+		table.Put(&Entry{Key: strconv.Itoa(i), Lease: lease})
+		table.Read(strconv.Itoa(i))
+	}
+	for i := range keys {
+		key := strconv.Itoa(i)
+		if _, served := table.Read(key); served != (table.Find(key) != nil) {
+			t.Fatalf("%s is served: %v, but the table says otherwise", key, served)
+		}
+	}
+}
+
 func TestRacingReadersSeeNothingRemovedAndAreAllCounted(t *testing.T) {
 	table, lease := leased()
 	var removed, served atomic.Uint64
 	var readers sync.WaitGroup
-	const last = 20_000
+	const last = 100_000
 	for range 4 {
 		readers.Go(func() {
 			for gone := uint64(0); gone < last; gone = removed.Load() {

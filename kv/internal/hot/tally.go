@@ -14,8 +14,9 @@ type tally struct {
 }
 
 type stripe struct {
-	_ [56]byte
+	_ [64]byte
 	n atomic.Uint64
+	_ [56]byte
 }
 
 func (t *tally) add() {

@@ -26,7 +26,7 @@ func (s stall) length() int { return max(s.write, s.full) }
 
 // overlap returns the longest that a peer has waited during s, given what was
 // known and the waits that it now reports. A peer whose store is full still syncs
-// its log, so that wait counts only beside a store that is full too.
+// its log, so that wait counts only if s is mainly the store's too.
 func (s stall) overlap(known int, write, full uint64) int {
 	if s.full <= s.write {
 		full = 0
