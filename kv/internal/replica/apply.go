@@ -27,9 +27,12 @@ func (g *Group) apply() error {
 	if n == 0 {
 		return nil
 	}
-	err := g.raft.Step(&pb.Message{
-		Type: pb.MsgStorageApplyResp.Enum(), From: new(raft.LocalApplyThread), Entries: g.committed[:n],
-	})
+	var err error
+	if !g.alone() {
+		err = g.raft.Step(&pb.Message{
+			Type: pb.MsgStorageApplyResp.Enum(), From: new(raft.LocalApplyThread), Entries: g.committed[:n],
+		})
+	}
 	rest := copy(g.committed, g.committed[n:])
 	clear(g.committed[rest:])
 	g.committed = g.committed[:rest]

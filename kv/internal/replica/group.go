@@ -45,7 +45,7 @@ type Group struct {
 	backlog     int64
 	ripe        bool // The last visit left work for reap.
 
-	raft    *raft.RawNode // Stepped only by the driver, or while it waits.
+	raft    *raft.RawNode // Stepped only by the driver, or while it waits. Nil while alone.
 	machine Machine
 	table   *store.Table
 	loaded  bool // The machine has read the table.
@@ -168,12 +168,16 @@ func (g *Group) survive(err error) error {
 
 // restartRaft replaces Raft with a follower that knows only what the group has
 // taken from it, as a restart would. It is also how a leader steps down.
-func (g *Group) restartRaft() (err error) {
+func (g *Group) restartRaft() error {
 	g.setRole(raft.StateFollower, 0)
+	return g.startRaft(storage{g})
+}
+
+func (g *Group) startRaft(s raft.Storage) (err error) {
 	// The new Raft takes the whole tail for synced.
 	g.committed, g.waiting, g.applyFence = nil, nil, g.lastBatch
 	g.raft, err = raft.NewRawNode(&raft.Config{
-		ID: uint64(g.id), Storage: storage{g}, Applied: g.applied, Logger: raftLogger{g.logger},
+		ID: uint64(g.id), Storage: s, Applied: g.applied, Logger: raftLogger{g.logger},
 		ElectionTick: electionTicks, HeartbeatTick: 1,
 		AsyncStorageWrites: true, PreVote: true, CheckQuorum: true,
 		StepDownOnRemoval: true, DisableProposalForwarding: true, ReadOnlyOption: raft.ReadOnlySafe,

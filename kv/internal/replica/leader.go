@@ -181,7 +181,9 @@ func (g *Group) drain() bool {
 	if len(entries) == 0 {
 		return false
 	}
-	if g.raft.Step(&pb.Message{Type: pb.MsgProp.Enum(), From: (*uint64)(&g.id), Entries: entries}) != nil {
+	if g.goAlone(); g.alone() {
+		g.appendAlone(entries)
+	} else if g.raft.Step(&pb.Message{Type: pb.MsgProp.Enum(), From: (*uint64)(&g.id), Entries: entries}) != nil {
 		g.stepDown()
 	}
 	return true
@@ -190,6 +192,14 @@ func (g *Group) drain() bool {
 // startRounds labels each round with its term. Raft keeps some reads across
 // terms, and would answer them in a later one.
 func (g *Group) startRounds() {
+	if g.alone() {
+		rounds := g.rounds
+		g.rounds = nil // The machine may ask for another.
+		for _, round := range rounds {
+			g.machine.Confirmed(round, g.commit)
+		}
+		return
+	}
 	for _, round := range g.rounds {
 		label := binary.LittleEndian.AppendUint64(make([]byte, 0, 16), g.leadTerm)
 		g.raft.ReadIndex(binary.LittleEndian.AppendUint64(label, round))

@@ -24,6 +24,9 @@ func (g *Group) visit(tick bool) error {
 	if g.ripe = false; g.ended {
 		return nil
 	}
+	if g.alone() {
+		g.commitAlone()
+	}
 	if tick && g.loaded && !g.installing {
 		g.machine.Tick()
 	}
@@ -73,6 +76,9 @@ func (g *Group) reap() error {
 	}
 	busy := len(g.tasks) > 0 || !g.calm()
 	if busy {
+		if err := g.needRaft(); err != nil {
+			return err
+		}
 		if g.runTasks(); g.ended {
 			return nil
 		}
@@ -98,11 +104,16 @@ func (g *Group) tick() {
 	for _, p := range g.peers {
 		p.stalled = min(p.stalled, g.h.stall.length()) // It ends with ours, even if the peer is silent.
 	}
-	g.raft.Tick()
+	if !g.alone() {
+		g.raft.Tick()
+	}
 }
 
 // step gives Raft a message from a peer.
 func (g *Group) step(m *received) error {
+	if err := g.needRaft(); err != nil {
+		return err
+	}
 	from, current := ID(m.from), m.term >= g.term
 	if p := g.peer(from); p != nil && m.term == g.term {
 		p.hear(m, g.ticks)
@@ -156,13 +167,15 @@ func (g *Group) congested() bool {
 	return g.h.backlog > maxBacklog && (g.commit > g.applied || g.lastBatch > g.h.synced)
 }
 
+func (g *Group) hasReady() bool { return !g.alone() && g.raft.HasReady() }
+
 // advance does the work that Raft has ready.
 func (g *Group) advance() error {
 	for range maxReadies {
 		if err := g.apply(); err != nil {
 			return err
 		}
-		if !g.raft.HasReady() {
+		if !g.hasReady() {
 			return nil
 		}
 		g.takeReady()
@@ -174,7 +187,7 @@ func (g *Group) advance() error {
 // takeReadies is advance, but applies nothing.
 func (g *Group) takeReadies() {
 	for range maxReadies {
-		if !g.raft.HasReady() {
+		if !g.hasReady() {
 			return
 		}
 		g.takeReady()
