@@ -1,6 +1,9 @@
 package nest
 
 import (
+	"bytes"
+	"slices"
+
 	"github.com/pogokv/pogokv/kv/internal/codec"
 	"github.com/pogokv/pogokv/kv/internal/state"
 )
@@ -19,7 +22,15 @@ type pipeline struct {
 	pending int           // Proposals at any stage.
 	weight  int           // Their sizes, with what waits on a lock.
 	encoder codec.Writer  // Here, since a local one would be allocated.
+	// scratch holds small commands while they are queued, and is free once none is.
+	scratch []byte
+	spare   []*proposal // An applied entry's list, for the next queue.
 }
+
+const (
+	scratchBytes = 8 << 10
+	maxSpare     = 256
+)
 
 // maxEntry is where an entry stops taking further commands.
 const maxEntry = 1 << 20
@@ -49,14 +60,14 @@ func (k *keeper) propose(c *state.Command, done func(state.Outcome, fate)) {
 
 // proposeIn is propose, in the memory of p.
 func (k *keeper) proposeIn(p *proposal, c *state.Command, done func(state.Outcome, fate)) {
-	k.encoder.B = make([]byte, 0, c.Size())
+	k.encoder.B = k.roomFor(c.Size())
 	c.Write(&k.encoder)
 	p.data, p.done, k.encoder.B = k.encoder.B, done, nil
 	p.keys = p.key[:0]
 	k.pending++
 	k.weight += p.size()
 
-	now := k.now().Mono
+	now := k.env.Clock.Mono()
 	for i := range c.Ops {
 		if op := &c.Ops[i]; op.Action.Changes() {
 			p.keys = append(p.keys, op.Key)
@@ -68,7 +79,21 @@ func (k *keeper) proposeIn(p *proposal, c *state.Command, done func(state.Outcom
 	}
 	if p.gates == 0 {
 		k.enqueue(p)
+	} else if len(p.data) <= scratchBytes {
+		p.data = bytes.Clone(p.data)
 	}
+}
+
+func (k *keeper) roomFor(size int) []byte {
+	if k.scratch == nil {
+		k.scratch = make([]byte, 0, scratchBytes)
+	}
+	used := len(k.scratch)
+	if used+size > scratchBytes {
+		return make([]byte, 0, size)
+	}
+	k.scratch = k.scratch[:used+size]
+	return k.scratch[used : used : used+size]
 }
 
 const proposalOverhead = 256
@@ -105,10 +130,12 @@ func (k *keeper) drain() []byte {
 	w.Int(k.now().Wall)
 	for _, p := range k.queued[:n] {
 		w.B = append(w.B, p.data...)
+		p.data = w.B[len(w.B)-len(p.data):]
 	}
-	k.flight = append(k.flight, k.queued[:n:n])
-	if k.queued = k.queued[n:]; len(k.queued) == 0 {
-		k.queued = nil
+	if n < len(k.queued) {
+		k.flight, k.queued = append(k.flight, k.queued[:n:n]), k.queued[n:]
+	} else {
+		k.flight, k.queued, k.spare, k.scratch = append(k.flight, k.queued), k.spare, nil, k.scratch[:0]
 	}
 	return w.B
 }
@@ -117,8 +144,7 @@ func (k *keeper) drain() []byte {
 // our own term are applied in the order in which they were drained.
 func (k *keeper) finishEntry(outcomes []state.Outcome) {
 	entry := k.flight[0]
-	k.flight[0] = nil
-	k.flight = k.flight[1:]
+	k.flight = slices.Delete(k.flight, 0, 1)
 	for i, p := range entry {
 		k.pending--
 		k.weight -= p.size()
@@ -135,6 +161,11 @@ func (k *keeper) finishEntry(outcomes []state.Outcome) {
 			for _, key := range p.keys {
 				k.unpark(key) // Reads wait for an overdue cell to go.
 			}
+		}
+	}
+	if clear(entry); cap(entry) <= maxSpare {
+		if k.spare = entry[:0]; k.queued == nil {
+			k.queued, k.spare = k.spare, nil
 		}
 	}
 }
