@@ -104,7 +104,8 @@ func (db *DB) write(ctx context.Context, op Op) Result {
 	if op.err != nil {
 		return Result{Err: op.err}
 	}
-	return newResult(&op.op, &db.service.Write(ctx, []cell.Op{op.op})[0])
+	res := db.service.WriteOne(ctx, op.op)
+	return newResult(&op.op, &res)
 }
 
 // A Result is the outcome of one [Op].

@@ -142,6 +142,11 @@ func (c *Client) Write(ctx context.Context, ops []cell.Op) []cell.Result {
 	return slices.Repeat([]cell.Result{failed}, len(ops))
 }
 
+// WriteOne implements Service.
+func (c *Client) WriteOne(ctx context.Context, op cell.Op) cell.Result {
+	return c.Write(ctx, []cell.Op{op})[0]
+}
+
 // Commit implements Service.
 func (c *Client) Commit(ctx context.Context, ops []cell.Op) ([]cell.Result, error) {
 	p, err := c.call(ctx, &request{verb: verbCommit, ops: ops})

@@ -22,6 +22,8 @@ type Service interface {
 	Read(ctx context.Context, keys []string, quorum bool) ([]cell.Cell, error)
 	// Write applies each op on its own. They must Fit.
 	Write(ctx context.Context, ops []cell.Op) []cell.Result
+	// WriteOne is Write for one op.
+	WriteOne(ctx context.Context, op cell.Op) cell.Result
 	// Commit applies all ops or none; fault.ErrConflict means none, this time.
 	Commit(ctx context.Context, ops []cell.Op) ([]cell.Result, error)
 	// Scan returns the next page of a range.
@@ -31,6 +33,14 @@ type Service interface {
 	// Operate does one of the rare, administrative things, and writes what comes
 	// of it to out.
 	Operate(ctx context.Context, order Order, out io.Writer) error
+}
+
+// A Node is a Service that thin clients can share.
+type Node interface {
+	Service
+	// TryWrite sends op once without waiting, and calls done once, maybe under a
+	// lock. After a result of Again it was not applied, and is one for Write.
+	TryWrite(op *cell.Op, done func(cell.Result))
 }
 
 // An Order names an administrative operation. This package only carries it.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/pogokv/pogokv/kv/internal/cell"
 	"github.com/pogokv/pogokv/kv/internal/codec"
@@ -26,7 +27,7 @@ const (
 // A Server is the wire.Handler that puts a Service at the disposal of thin
 // clients.
 type Server struct {
-	service Service
+	service Node
 	crew    *crew.Crew
 	buffers msg.Buffers
 	bytes   atomic.Int64
@@ -35,7 +36,7 @@ type Server struct {
 }
 
 // NewServer returns a server of s.
-func NewServer(s Service) *Server { return &Server{service: s, crew: crew.New(maxCalls)} }
+func NewServer(s Node) *Server { return &Server{service: s, crew: crew.New(maxCalls)} }
 
 func rightsOf(c *wire.Conn) Rights {
 	switch {
@@ -71,11 +72,11 @@ func (s *Server) Message(c *wire.Conn, kind wire.Kind, id uint64, body []byte) {
 			return
 		}
 	}
-	s.start(c, id, q, int64(len(body)))
+	s.take(c, id, q, int64(len(body)))
 }
 
-// start serves a request off the connection's reader, if there is room.
-func (s *Server) start(c *wire.Conn, id uint64, q request, size int64) {
+// take checks a request, and sets it going.
+func (s *Server) take(c *wire.Conn, id uint64, q request, size int64) {
 	err := q.validate()
 	if err == nil && q.changes() && rightsOf(c) < MayWrite {
 		err = errReadOnly
@@ -87,6 +88,33 @@ func (s *Server) start(c *wire.Conn, id uint64, q request, size int64) {
 	if q.verb == verbScan {
 		size += maxCallBytes / maxBulky
 	}
+	if q.verb == verbWrite && len(q.ops) == 1 {
+		s.try(c, id, q.ops, q.timeout, size)
+	} else {
+		s.start(c, id, q, size)
+	}
+}
+
+// try gives a single write its first try with no goroutine and no timer. The keeper
+// bounds such writes, and a timer could only tell the client what its own does.
+func (s *Server) try(c *wire.Conn, id uint64, ops []cell.Op, timeout time.Duration, size int64) {
+	began := time.Now()
+	s.service.TryWrite(&ops[0], func(res cell.Result) {
+		if res.Status != cell.Again {
+			res.Err = forClient(res.Err)
+			s.respond(c, id, verbWrite, &response{results: []cell.Result{res}})
+			return
+		}
+		q := request{verb: verbWrite, ops: ops}
+		if timeout > 0 {
+			q.timeout = max(timeout-time.Since(began), 1)
+		}
+		s.start(c, id, q, size)
+	})
+}
+
+// start serves a request off the connection's reader, if there is room.
+func (s *Server) start(c *wire.Conn, id uint64, q request, size int64) {
 	started := s.bytes.Add(size) <= maxCallBytes && s.crew.Go(func() {
 		p := s.serve(c.Context(), &q)
 		if c.Congested() && !q.changes() {

@@ -11,7 +11,7 @@ import (
 
 // A stoppingService answers any write with the same results.
 type stoppingService struct {
-	Service
+	Node
 	results []cell.Result
 }
 

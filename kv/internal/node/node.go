@@ -150,8 +150,6 @@ func (n *Node) Nest(id ident.Nest) *nest.Nest {
 	if g == nil {
 		return nil
 	}
-	g.Lock()
-	defer g.Unlock()
 	machine, _ := g.Machine().(*nest.Nest)
 	return machine
 }

@@ -15,28 +15,93 @@ import (
 	"github.com/pogokv/pogokv/wire"
 )
 
+// batching gives each single write company, so that it goes the way of a batch.
+type batching struct{ front.Service }
+
+func (b batching) WriteOne(ctx context.Context, op cell.Op) cell.Result {
+	return b.Write(ctx, []cell.Op{op, put("company", "")})[0]
+}
+
 func TestWriteWhoseReplyIsLostIsNotSentAgain(t *testing.T) {
 	t.Parallel()
 	r, c := newListeningMember(t), new(cable)
 	client, err := front.Dial(r.ctx, r.ctx, r.addrs(), wire.Options{DialContext: c.dial})
 	must(t, err)
 	defer client.Close()
-	for key, service := range map[string]front.Service{"from a visitor": r.visit(c), "from a client": client} {
+	visitor := r.visit(c)
+	for key, service := range map[string]front.Service{
+		"from a visitor": visitor, "from a client": client, "in a visitor's batch": batching{visitor}, "in a client's batch": batching{client},
+	} {
 		// A read waits for a connection, and so leaves one for the write.
 		_, err := service.Read(r.ctx, []string{key}, true)
 		must(t, err)
 		c.deafen()
-		written := make(chan []cell.Result, 1)
-		go func() { written <- service.Write(r.ctx, []cell.Op{{Action: cell.Add, Key: key, Delta: 1}}) }()
+		written := make(chan cell.Result, 1)
+		go func() { written <- service.WriteOne(r.ctx, cell.Op{Action: cell.Add, Key: key, Delta: 1}) }()
 		eventually(t, "the write is applied", func() bool {
 			cells, err := r.Inspect(r.ctx, []string{key}, false)
 			return err == nil && cells[0].Version != 0
 		})
 		c.cut()
-		if res := (<-written)[0]; !errors.Is(res.Err, fault.ErrUnknownOutcome) {
+		if res := <-written; !errors.Is(res.Err, fault.ErrUnknownOutcome) {
 			t.Errorf("a write %s gave %+v", key, res)
 		}
 		r.wantValue(key, "1")
+	}
+}
+
+// An impatient context ends as soon as somebody waits for it.
+type impatient struct {
+	context.Context
+	giveUp func()
+}
+
+func (c impatient) Done() <-chan struct{} {
+	c.giveUp()
+	return c.Context.Done()
+}
+
+func TestLateAnswerToAWriteThatWasGivenUpReachesNoOther(t *testing.T) {
+	t.Parallel()
+	r := newMember(t, nil)
+	add := cell.Op{Action: cell.Add, Key: first, Delta: 1}
+	for round := range int64(20) {
+		ctx, giveUp := context.WithCancel(r.ctx)
+		resume := make(chan struct{})
+		r.hooks.Store("log/before-sync", func() { <-resume })
+		res := r.WriteOne(impatient{ctx, giveUp}, add)
+		if close(resume); !errors.Is(res.Err, fault.ErrUnknownOutcome) || !errors.Is(res.Err, context.Canceled) {
+			t.Fatalf("a write that was given up gave %+v", res)
+		}
+		if res := r.WriteOne(r.ctx, add); res.Number != 2*(round+1) {
+			t.Fatalf("in round %d the next write gave %+v", round, res)
+		}
+	}
+	if writes, failed := r.Counters.Writes.Load(), r.Counters.Errors.Load(); writes != 40 || failed != 20 {
+		t.Errorf("counted %d writes and %d errors", writes, failed)
+	}
+}
+
+func TestSingleWriteFollowsAWrongHintAndCountsOnce(t *testing.T) {
+	t.Parallel()
+	r := newListeningMember(t)
+	client, err := front.Dial(r.ctx, r.ctx, r.addrs(), wire.Options{})
+	must(t, err)
+	defer client.Close()
+	r.write(put(first, "0"))
+	r.move(first, 1)
+	sum, before := int64(0), r.Counters.Writes.Load()
+	for _, service := range []front.Service{r, client} {
+		for hint := range ident.Nest(nestCount) {
+			r.Hints.Learn(first, hint)
+			res := service.WriteOne(r.ctx, cell.Op{Action: cell.Add, Key: first, Delta: 1})
+			if sum++; res.Number != sum {
+				t.Fatalf("write %d, sent to nest %d, gave %+v", sum, hint, res)
+			}
+		}
+	}
+	if counted := r.Counters.Writes.Load() - before; counted != uint64(sum) {
+		t.Errorf("%d writes were counted as %d", sum, counted)
 	}
 }
 

@@ -29,9 +29,7 @@ func (g *Group) apply() error {
 	}
 	var err error
 	if !g.alone() {
-		err = g.raft.Step(&pb.Message{
-			Type: pb.MsgStorageApplyResp.Enum(), From: new(raft.LocalApplyThread), Entries: g.committed[:n],
-		})
+		err = g.tellRaft(pb.MsgStorageApplyResp, raft.LocalApplyThread, g.committed[:n])
 	}
 	rest := copy(g.committed, g.committed[n:])
 	clear(g.committed[rest:])

@@ -40,7 +40,12 @@ type Config struct {
 func (c Config) Joint() bool { return len(c.Outgoing) > 0 }
 
 // Size counts the distinct replicas.
-func (c Config) Size() int { return len(c.all()) }
+func (c Config) Size() int {
+	if !c.Joint() {
+		return len(c.Voters) + len(c.Learners)
+	}
+	return len(c.all())
+}
 
 // Has reports whether id is a replica of any kind.
 func (c Config) Has(id ID) bool { return c.votes(id) || slices.Contains(c.Learners, id) }

@@ -46,6 +46,7 @@ type Group struct {
 	ripe        bool // The last visit left work for reap.
 
 	raft    *raft.RawNode // Stepped only by the driver, or while it waits. Nil while alone.
+	note    received      // For tellRaft.
 	machine Machine
 	table   *store.Table
 	loaded  bool // The machine has read the table.
@@ -86,7 +87,7 @@ func (g *Group) Table() *store.Table { return g.table }
 // Config returns the configuration as applied. It needs the lock.
 func (g *Group) Config() Config { return g.config }
 
-// Machine returns what Options.NewMachine made for g. It needs the lock.
+// Machine returns what Options.NewMachine made for g. It needs no lock.
 func (g *Group) Machine() Machine { return g.machine }
 
 // Leader returns the node that leads, or 0 if none is known. It needs the lock.
@@ -183,6 +184,16 @@ func (g *Group) startRaft(s raft.Storage) (err error) {
 		StepDownOnRemoval: true, DisableProposalForwarding: true, ReadOnlyOption: raft.ReadOnlySafe,
 		MaxSizePerMsg: maxAppendBytes, MaxInflightMsgs: maxFlowMessages, MaxInflightBytes: maxFlowBytes,
 	})
+	return err
+}
+
+// tellRaft steps a local message, of which Raft keeps nothing.
+func (g *Group) tellRaft(kind pb.MessageType, from uint64, entries []*pb.Entry) error {
+	m := &g.note
+	m.kind, m.from = kind, from
+	m.Type, m.From, m.Entries = &m.kind, &m.from, entries
+	err := g.raft.Step(&m.Message)
+	m.Entries = nil
 	return err
 }
 

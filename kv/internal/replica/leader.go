@@ -183,7 +183,7 @@ func (g *Group) drain() bool {
 	}
 	if g.goAlone(); g.alone() {
 		g.appendAlone(entries)
-	} else if g.raft.Step(&pb.Message{Type: pb.MsgProp.Enum(), From: (*uint64)(&g.id), Entries: entries}) != nil {
+	} else if g.tellRaft(pb.MsgProp, uint64(g.id), entries) != nil {
 		g.stepDown()
 	}
 	return true

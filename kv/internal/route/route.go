@@ -43,6 +43,7 @@ type Router struct {
 
 	resends pacer
 	spare   sync.Pool // Of *Errand.
+	shots   sync.Pool // Of *shot.
 }
 
 // An Answer is a reply, and the connection that brought it, if any did. A

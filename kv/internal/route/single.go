@@ -1,0 +1,133 @@
+package route
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/pogokv/pogokv/kv/internal/cell"
+	"github.com/pogokv/pogokv/kv/internal/msg"
+	"github.com/pogokv/pogokv/kv/internal/retry"
+	"github.com/pogokv/pogokv/kv/internal/state"
+)
+
+// A shot is the first try of a write of one small op. Most writes are that, and
+// need no second, so it is spared the lists and waves of [Router.Write].
+type shot struct {
+	router  *Router
+	request msg.Request
+	op      [1]cell.Op
+	start   time.Duration
+
+	// The result goes to done, or else to the channel, which has room for it.
+	done     func(cell.Result)
+	result   chan cell.Result
+	onAnswer func(Answer) // land, kept so that it is made once.
+}
+
+func (r *Router) newShot() *shot {
+	s, _ := r.shots.Get().(*shot)
+	if s == nil {
+		s = &shot{router: r, result: make(chan cell.Result, 1)}
+		s.onAnswer = s.land
+	}
+	return s
+}
+
+func (s *shot) recycle() {
+	s.op[0], s.request.Yielded, s.done = cell.Op{}, nil, nil
+	s.router.shots.Put(s)
+}
+
+func (s *shot) fire(op *cell.Op) {
+	r, q := s.router, &s.request
+	s.op[0], s.start = *op, r.Clock.Mono()
+	q.Verb, q.Nest, q.Writer, q.Member = msg.Propose, r.Hints.Nest(op.Key), r.Cluster.Self(), r.Cluster.Nearest()
+	q.Command.Step, q.Command.Ops = state.Write, s.op[:]
+	r.Send(r.Cluster.Keeper(q.Nest), q, s.onAnswer)
+}
+
+func (s *shot) land(a Answer) {
+	r, res := s.router, cell.Result{Status: cell.Again}
+	switch a.Verdict {
+	case msg.Served:
+		res = a.Results[0]
+	case msg.InDoubt:
+		res.Status = cell.Unknown
+	}
+	switch res.Status {
+	case cell.Elsewhere:
+		r.Hints.Learn(s.op[0].Key, res.Nest)
+		res = cell.Result{Status: cell.Again}
+	case cell.Unknown:
+		a.Verdict = msg.InDoubt
+		res.Err = r.unknown(a.why(s.request.Nest))
+	}
+	done := s.done
+	if done == nil {
+		s.result <- res
+		return
+	}
+	r.countShot(s.start, res.Status)
+	s.recycle()
+	done(res)
+}
+
+// countShot counts a write, unless that is left to its next try.
+func (r *Router) countShot(start time.Duration, status cell.Status) {
+	if status == cell.Again {
+		return
+	}
+	if status == cell.Unknown {
+		r.Counters.Errors.Add(1)
+	}
+	r.Counters.Writes.Add(1)
+	r.Counters.WriteTime.Add(int64(r.Clock.Mono() - start))
+}
+
+// TryWrite sends op once, and calls done once, as [Router.Send] does. A result of
+// Again means that it was not applied, and that [Router.Write] should take over.
+func (r *Router) TryWrite(op *cell.Op, done func(cell.Result)) {
+	if op.Size() >= largeWrite || r.Life.Err() != nil {
+		done(cell.Result{Status: cell.Again})
+		return
+	}
+	s := r.newShot()
+	s.done = done
+	s.fire(op)
+}
+
+// WriteOne is [Router.Write] for one op.
+func (r *Router) WriteOne(ctx context.Context, op cell.Op) cell.Result {
+	if op.Size() < largeWrite && retry.Ended(ctx, r.Life) == nil {
+		s := r.newShot()
+		s.fire(&op)
+		res, landed := s.await(ctx)
+		if r.countShot(s.start, res.Status); landed {
+			s.recycle()
+		}
+		if res.Status != cell.Again {
+			return res
+		}
+	}
+	return r.Write(ctx, []cell.Op{op})[0]
+}
+
+// await reports false if it gave up on the answer, which may yet come.
+func (s *shot) await(ctx context.Context) (res cell.Result, landed bool) {
+	var cause error
+	select {
+	case res = <-s.result:
+		return res, true
+	case <-ctx.Done():
+		cause = ctx.Err()
+	case <-s.router.Life.Done():
+		cause = context.Cause(s.router.Life)
+	}
+	select {
+	case res = <-s.result:
+		return res, true
+	default:
+		return cell.Result{Status: cell.Unknown, Err: s.router.unknown(fmt.Errorf("nest %d: %w", s.request.Nest, cause))}, false
+	}
+}
