@@ -7,6 +7,7 @@
 // A second goroutine writes and syncs the batch, and a third cuts the log.
 // Proposals are drained only while no batch is being written, so they wait for
 // nothing that they would not wait for anyway, and pile up into few entries.
+// A batch that only this node needs may also wait for the writers of the last.
 // A leader's own acknowledgements are counted and entries are applied last, while
 // the disk and the peers are at work; several goroutines apply if that takes long.
 //

@@ -23,10 +23,11 @@ type driver struct {
 	idle   *batch // Nil while the writer has it.
 	synced uint64 // The number of the last synced batch.
 	// hungry groups have proposals that wait for the batch being written.
-	hungry   []*Group
-	visiting []*Group
-	stall    stall
-	backlog  int64 // Bytes of unapplied entries, in all groups.
+	hungry    []*Group
+	visiting  []*Group
+	stall     stall
+	gathering gathering
+	backlog   int64 // Bytes of unapplied entries, in all groups.
 
 	changed, failed atomic.Bool
 }
@@ -35,9 +36,10 @@ type driver struct {
 type batch struct {
 	number  uint64
 	records []wal.Record
-	groups  []*Group // Those with records in it.
-	cut     bool     // It has a whole record of every group.
-	shared  bool     // One of its groups has other voters.
+	groups  []*Group      // Those with records in it.
+	cut     bool          // It has a whole record of every group.
+	shared  bool          // One of its groups has other voters.
+	took    time.Duration // To write and sync.
 }
 
 func (b *batch) bytes() (n int) {
@@ -129,12 +131,16 @@ func (h *Host) pass(tick, all bool) error {
 			g.locked(g.logWhole)
 		}
 	}
-	h.dispatch()
+	held := h.gathering.holding() && !h.writing() && !h.next.shared && h.gathering.look(time.Now(), h.next.bytes())
+	h.dispatch(held)
 	if err := reapAll(ripe); err != nil {
 		return err
 	}
 	clear(groups)
-	h.dispatch()
+	if h.dispatch(held); held {
+		runtime.Gosched()
+		signal(h.wake)
+	}
 	if tick {
 		h.trimTails()
 	}
@@ -144,10 +150,11 @@ func (h *Host) pass(tick, all bool) error {
 	return nil
 }
 
-// dispatch gives the writer its next batch if it is idle, and peers their messages.
-func (h *Host) dispatch() {
+// dispatch gives the writer its next batch unless that is held or it is busy, and
+// peers their messages.
+func (h *Host) dispatch(held bool) {
 	h.outbox.flush()
-	if !h.writing() && (len(h.next.records) > 0 || h.next.cut) {
+	if !held && !h.writing() && (len(h.next.records) > 0 || h.next.cut) {
 		b := h.next
 		h.next, h.idle = h.idle, nil
 		h.next.number, h.stall.excused = b.number+1, b.bytes()/slowBytesPerTick
@@ -168,6 +175,7 @@ func (h *Host) collect(all bool) (groups []*Group, carry bool) {
 	if b := h.written; b != nil {
 		h.scheduleLocked(b.groups...)
 		h.scheduleLocked(h.hungry...)
+		h.gathering.synced(time.Now(), b.took, b.bytes(), b.shared)
 		clear(b.records)
 		h.written, h.lazy, h.synced, h.stall.write, h.hungry = nil, false, b.number, 0, h.hungry[:0]
 		*b = batch{records: b.records[:0], groups: b.groups[:0]}
@@ -202,9 +210,11 @@ func (h *Host) writeBatches() error {
 		if b.cut {
 			write, asked = h.log.Cut, false
 		}
+		start := time.Now()
 		if err := write(b.records); err != nil {
 			return err
 		}
+		b.took = time.Since(start)
 		if !asked && h.log.WantsCut() {
 			asked = true
 			signal(h.cut)
