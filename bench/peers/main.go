@@ -66,7 +66,7 @@ func parse(args []string, help io.Writer) (settings, error) {
 	var s settings
 	f := flag.NewFlagSet("peers", flag.ContinueOnError)
 	names := f.String("scenario", "throughput", "the scenarios to run, separated by commas, or all")
-	workloads := f.String("workloads", "", "the workloads of throughput (default A,B,C,W), uniform (default A) and nests (default A,B,W)")
+	workloads := f.String("workloads", "", "the workloads of throughput and visitors (default A,B,C,W), uniform (default A) and nests (default A,B,W)")
 	stores := f.String("stores", strings.Join(storeNames, ","), "the stores that may take part")
 	f.IntVar(&s.rounds, "rounds", 3, "how many turns each store gets")
 	f.DurationVar(&s.load.Duration, "duration", 5*time.Second, "how long a turn is measured")

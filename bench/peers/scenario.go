@@ -15,6 +15,7 @@ type scenario struct {
 
 var scenarios = []scenario{
 	{"throughput", "3 nodes under YCSB A, B, C and write-only W, against etcd, NATS KV and Valkey or Redis", planThroughput},
+	{"visitors", "throughput with visitors in place of thin clients, against etcd", planVisitors},
 	{"put", "one client's put on 3 nodes, against etcd", planPut},
 	{"regional", "5 nodes far apart under regional demand, against etcd", planRegional},
 	{"uniform", "demand with nothing to learn, with placement on and off", planUniform},
@@ -65,6 +66,17 @@ func planThroughput(l *lab) (plan, error) {
 	return p, nil
 }
 
+func planVisitors(l *lab) (plan, error) {
+	return plan{
+		title: fmt.Sprintf("3 nodes, %d clients, zipfian, %s", l.load.Clients, describe(l.load)),
+		notes: []string{
+			"Every write is synced. Clients share three visitors, or else one TCP connection to each node.",
+			"A visitor sends each call to its key's keeper, and reads the keys of which it has a leased copy from memory.",
+		},
+		contests: l.raceWorkloads(l.workloadsOr("A", "B", "C", "W"), load.Zipfian, visited("PogoKV, visitors"), pogokv("PogoKV, thin clients"), etcd()),
+	}, nil
+}
+
 func planUniform(l *lab) (plan, error) {
 	return plan{
 		title: fmt.Sprintf("3 nodes, %d clients, uniform, %s", l.load.Clients, describe(l.load)), notes: []string{dialled},
@@ -81,17 +93,17 @@ func planDurablePut(l *lab) (plan, error) {
 }
 
 func planNests(l *lab) (plan, error) {
-	served, lone := []store{pogokv("PogoKV")}, []store{embedded("PogoKV", 0)}
+	three, lone := []store{pogokv("PogoKV")}, []store{embedded("PogoKV", 0)}
 	for _, nests := range []int{3, 1} {
 		name := fmt.Sprint("PogoKV, --nests ", nests)
-		served, lone = append(served, pogokv(name, "--nests", fmt.Sprint(nests))), append(lone, embedded(name, nests))
+		three, lone = append(three, pogokv(name, "--nests", fmt.Sprint(nests))), append(lone, embedded(name, nests))
 	}
 	puts := l.raceWorkloads([]string{"W"}, load.Zipfian, append(lone, bolt())...)
 	puts[0].name = "embedded puts"
 	return plan{
 		title:    fmt.Sprintf("Fewer nests, %d clients, zipfian, %s", l.load.Clients, describe(l.load)),
 		notes:    []string{dialled, "The embedded puts go to one node, and all else to three."},
-		contests: append(l.raceWorkloads(l.workloadsOr("A", "B", "W"), load.Zipfian, append(served, etcd())...), puts...),
+		contests: append(l.raceWorkloads(l.workloadsOr("A", "B", "W"), load.Zipfian, append(three, etcd())...), puts...),
 	}, nil
 }
 

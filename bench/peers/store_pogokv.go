@@ -14,8 +14,21 @@ import (
 	"github.com/pogokv/pogokv/kv"
 )
 
-// pogokv runs "kv serve" with its defaults, but for flags.
+// pogokv runs "kv serve" with its defaults, but for flags, and dials each node.
 func pogokv(name string, flags ...string) store {
+	return served(name, flags, func(ctx context.Context, addr string) (*kv.DB, error) {
+		return kv.Dial(ctx, kv.DialConfig{Addrs: []string{addr}})
+	})
+}
+
+// visited is pogokv with a visitor in place of each thin client.
+func visited(name string) store {
+	return served(name, nil, func(ctx context.Context, addr string) (*kv.DB, error) {
+		return kv.Open(ctx, kv.Config{Join: []string{addr}, Visitor: true})
+	})
+}
+
+func served(name string, flags []string, connect func(ctx context.Context, addr string) (*kv.DB, error)) store {
 	return store{id: "pogokv", name: name, start: func(t *turn, nodes int, rtt time.Duration) ([]load.Store, error) {
 		sites, err := t.sites(nodes, rtt)
 		if err == nil {
@@ -26,7 +39,7 @@ func pogokv(name string, flags ...string) store {
 		}
 		var conns []load.Store
 		for _, s := range sites {
-			db, err := kv.Dial(t.ctx, kv.DialConfig{Addrs: []string{s.peer}})
+			db, err := connect(t.ctx, s.peer)
 			if err != nil {
 				return nil, err
 			}
