@@ -5,10 +5,9 @@
 // # Format, version 1
 //
 // The log is a folder of segments, named by their number in 16 hex digits and
-// ".log". A segment has its full size before it is used, so that a sync has no
-// file metadata to write: it is filled with zeros, or is one that was cut, under
-// a new number and salt. It grows only if the next one is not ready or a batch
-// is larger than it. Fixed-width numbers are little-endian, and every
+// ".log". A segment is filled with zeros before it is used, so that a sync has
+// no file metadata to write. It grows only if the next one is not ready or a
+// batch is larger than it. Fixed-width numbers are little-endian, and every
 // checksum is CRC-32C. A segment begins:
 //
 //	0   8  "PogoWAL" and the version, one byte
@@ -42,7 +41,6 @@
 // A batch is written only once the one before it is synced. So a bad batch with
 // no sound header after it was torn by a crash and never acknowledged, and is
 // dropped. Anything else is damage, and is refused. The salt keeps a stored
-// value, or a batch from the segment's earlier use, from posing as a header. An
-// empty batch follows each cut and each clean close, so that damage to the batch
-// before it is never taken for a tear.
+// value from posing as a header. An empty batch follows each cut and each clean
+// close, so that damage to the batch before it is never taken for a tear.
 package wal
