@@ -43,4 +43,7 @@
 // dropped. Anything else is damage, and is refused. The salt keeps a stored
 // value from posing as a header. An empty batch follows each cut and each clean
 // close, so that damage to the batch before it is never taken for a tear.
+//
+// Segments are never used again. Old values past the end of the log would each be
+// tried as a header, and now and then one would pass and have a sound log refused.
 package wal

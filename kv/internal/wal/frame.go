@@ -88,12 +88,22 @@ func parseSegment(data []byte) (contents, error) {
 		if at+alignment <= len(data) && le.Uint64(data[at:]) == 0 {
 			continue
 		}
-		if at > c.end && c.headerAt(data, at) {
+		if at > c.end && c.headerAt(data, at) && c.couldFollow(le.Uint64(data[at:]), at) {
 			return contents{}, fmt.Errorf("the batch at byte %d is bad, and is not the last", c.end)
 		}
 		c.tornEnd = min(at+alignment, len(data))
 	}
 	return c, nil
+}
+
+// couldFollow reports whether the batch with this sequence number could lie at an
+// offset past the sound ones. Values that are small numbers pass for headers in all
+// but the checksum, and a large torn batch of them would try that too often.
+func (c *contents) couldFollow(sequence uint64, at int) bool {
+	if len(c.batches) == 0 {
+		return true
+	}
+	return sequence-c.batches[len(c.batches)-1].sequence <= uint64((at-c.end)/headerSize+1)
 }
 
 func (c *contents) headerAt(data []byte, at int) bool {

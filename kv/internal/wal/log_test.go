@@ -204,6 +204,20 @@ func TestStoredCopyOfALogDoesNotPoseAsBatches(t *testing.T) {
 	}
 }
 
+func TestChanceChecksumInATornBatchIsNotTakenForALaterOne(t *testing.T) {
+	for sequence, torn := range map[uint64]bool{1: true, 4: false, 1000: true} {
+		dir := t.TempDir()
+		edit(t, fill(t, dir, 3)[0], func(b []byte) []byte {
+			at := aligned(bytes.Index(b, bytes.Repeat([]byte{4}, 100)) + headerSize)
+			batch{sequence: sequence, oldest: 1}.putHeader(b[at:], le.Uint64(b[8:]), at)
+			return b
+		})
+		if states, err := Read(dir); torn != (err == nil) || torn && last(states) != 2 {
+			t.Errorf("with a header numbered %d in the third batch, the log ends at %d: %v", sequence, last(states), err)
+		}
+	}
+}
+
 func TestFullDiskStopsTheLogAndItReopens(t *testing.T) {
 	dir, disk := t.TempDir(), waltest.Tearing(1)
 	l, _ := open(t, dir, &knobs.Knobs{WrapLog: disk.Wrap})
