@@ -16,7 +16,7 @@ import (
 	"github.com/pogokv/pogokv/wire"
 )
 
-// Past these, clients are told to come back.
+// Past these, clients are told to come back. They count the calls that have a goroutine.
 const (
 	maxCalls     = 8192
 	maxCallBytes = 64 << 20
@@ -95,8 +95,9 @@ func (s *Server) take(c *wire.Conn, id uint64, q request, size int64) {
 	}
 }
 
-// try gives a single write its first try with no goroutine and no timer. The keeper
-// bounds such writes, and a timer could only tell the client what its own does.
+// try gives a single write its first try with no goroutine and no timer. Such
+// writes are bounded by the keeper, or by the connection to one that is silent, and
+// a timer could only tell the client what its own does.
 func (s *Server) try(c *wire.Conn, id uint64, ops []cell.Op, timeout time.Duration, size int64) {
 	began := time.Now()
 	s.service.TryWrite(&ops[0], func(res cell.Result) {

@@ -34,7 +34,7 @@ func (g *Group) appendAlone(entries []*pb.Entry) {
 }
 
 // commitAlone commits the whole tail, if it is synced. That is so before each
-// drain, so entries never wait for later ones.
+// drain, so a busy group cannot put it off.
 func (g *Group) commitAlone() {
 	if g.lastBatch > g.h.synced {
 		return

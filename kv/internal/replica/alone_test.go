@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"context"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -101,8 +102,40 @@ func TestOnlyReplicaAnswersAMessage(t *testing.T) {
 	}
 }
 
+func TestRaftStaysForAChangeWhoseCallerHasGone(t *testing.T) {
+	c, n := newAlone(t, 2, knobs.Knobs{})
+	syncs, release := n.disk.Syncs(), n.disk.Hang()
+	defer release()
+	n.nudge() // Its empty entry must be applied before a change can be proposed.
+	eventually(t, "a sync begins", func() bool { return n.disk.Syncs() > syncs })
+	holdNext := n.disk.Hang()
+	defer holdNext()
+	n.propose(0, "first=v")
+	release()
+	eventually(t, "the next sync begins", func() bool { return n.disk.Syncs() > syncs+1 })
+
+	ctx, giveUp := context.WithCancel(c.ctx)
+	var caller sync.WaitGroup
+	caller.Go(func() { _, _ = n.group(0).AddLearner(ctx, 2) })
+	holds := func(f func(*Group) bool) func() bool {
+		return func() (ok bool) { n.with(0, func(m *machine) { ok = f(m.g) }); return ok }
+	}
+	eventually(t, "the change is proposed", holds(func(g *Group) bool {
+		return g.tail.entries[len(g.tail.entries)-1].GetType() == pb.EntryConfChangeV2
+	}))
+	giveUp()
+	caller.Wait()
+	eventually(t, "its task is gone", holds(func(g *Group) bool { return len(g.tasks) == 0 }))
+	done := n.propose(0, "second=v")
+	if holdNext(); !<-done {
+		t.Fatal("the write failed")
+	}
+	c.acked[0]["second"] = "v"
+	c.wantAll(c.nodes...)
+}
+
 func TestBusyReplicaGainsAndLosesCompanyInOneTerm(t *testing.T) {
-	c, n := newAlone(t, 2, small)
+	c, n := newAlone(t, 2, knobs.Knobs{SegmentBytes: 4 << 10}) // With little retained, no learner would catch up.
 	term := n.status().Term
 	var stop atomic.Bool
 	var writers sync.WaitGroup

@@ -1,8 +1,13 @@
 package replica
 
 import (
+	"slices"
 	"testing"
 	"time"
+
+	pb "go.etcd.io/raft/v3/raftpb"
+
+	"github.com/pogokv/pogokv/kv/internal/wal"
 )
 
 const usualSync = time.Millisecond
@@ -66,5 +71,22 @@ func TestHoldsThatDoNotPayBecomeRareUntilOneDoes(t *testing.T) {
 	}
 	if holds := count(g, maxHoldSyncs*usualSync, 0, 800); holds > 10+maxMisses {
 		t.Errorf("%d of %d batches waited for writers that came late", holds, batches)
+	}
+}
+
+func TestDriverWakesItselfUntilAHeldBatchHasLeft(t *testing.T) {
+	write := []wal.Record{{Entries: []*pb.Entry{{Data: []byte("k=v")}}}}
+	h := newHost(Options{})
+	h.idle, h.written, h.next.records = nil, &batch{records: slices.Clone(write), took: time.Hour}, write
+	passes := 0
+	for signal(h.wake); len(h.batches) == 0; passes++ {
+		if len(h.wake) == 0 || passes > 10 {
+			t.Fatalf("after %d passes the batch is left waiting", passes)
+		}
+		<-h.wake
+		must(t, h.pass(false, false))
+	}
+	if passes == 1 {
+		t.Error("the batch was not held")
 	}
 }
