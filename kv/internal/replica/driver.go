@@ -137,7 +137,8 @@ func (h *Host) pass(tick, all bool) error {
 		return err
 	}
 	clear(groups)
-	if h.dispatch(held); held {
+	// With nothing to hold yet, the first writer to come back wakes the driver.
+	if h.dispatch(held); held && (len(h.next.records) > 0 || h.next.cut) {
 		runtime.Gosched()
 		signal(h.wake)
 	}

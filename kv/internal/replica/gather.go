@@ -20,8 +20,8 @@ type gathering struct {
 	misses, rest int
 
 	// The present hold.
-	since time.Time
-	looks int
+	since       time.Time
+	looks, vain int // The vain ones found nothing new.
 	// The bytes that the last batch had, which are 0 between holds, and those that
 	// this one had at the first look and at the latest.
 	answered, first, latest int
@@ -31,7 +31,7 @@ type gathering struct {
 // writers are back in time, and only if no peer's answer is awaited.
 func (g *gathering) synced(now time.Time, took time.Duration, bytes int, shared bool) {
 	g.sync += (took - g.sync) / 8
-	g.since, g.looks, g.answered = now, 0, 0
+	g.since, g.looks, g.vain, g.answered = now, 0, 0, 0
 	if g.rest > 0 {
 		g.rest--
 	} else if !shared {
@@ -46,10 +46,12 @@ func (g *gathering) holding() bool { return g.answered > 0 }
 func (g *gathering) look(now time.Time, bytes int) bool {
 	if g.looks++; g.looks == 1 {
 		g.first = bytes
+	} else if bytes == g.latest {
+		g.vain++
 	}
 	back, inTime := bytes-g.first, now.Sub(g.since) < maxHoldSyncs*g.sync
-	// The driver may be running again before any writer is, so one empty look is forgiven.
-	if inTime && back < g.answered-g.answered/8 && (bytes > g.latest || g.looks <= 2) {
+	// The driver may be running again before any writer is, so one vain look is forgiven.
+	if inTime && back < g.answered-g.answered/8 && g.vain <= 1 {
 		g.latest = bytes
 		return true
 	}

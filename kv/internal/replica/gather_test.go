@@ -37,7 +37,7 @@ func TestHoldLastsWhileWritersComeBack(t *testing.T) {
 		"beside those that waited":   {soon, []int{800, 1000, 1600}, 2},
 		"after one look for nothing": {soon, []int{0, 0, 400, 800}, 3},
 		"none":                       {soon, []int{0, 0, 0, 0}, 2},
-		"only some":                  {soon, []int{0, 100, 200, 200, 800}, 3},
+		"only some":                  {soon, []int{0, 100, 200, 200, 200, 800}, 4},
 		"too slowly":                 {usualSync, []int{0, 100, 200, 300, 400}, 2},
 	} {
 		g := settledGathering()
