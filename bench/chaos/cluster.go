@@ -24,8 +24,6 @@ const (
 	visitors     = 2
 )
 
-const directDoor = "direct"
-
 // A cluster is the system under test. One goroutine changes its members.
 type cluster struct {
 	journal *journal
@@ -41,9 +39,19 @@ type cluster struct {
 	counts map[*os.Process]kv.Stats // The latest word from each.
 }
 
-// A door is a way into the cluster: a visitor, a thin client of one member, or a direct
-// one of all. Those clients bypass the proxy, and so still reach a member that is cut off.
+// A doorKind says what a door's DB is. Thin clients bypass the proxy, and so still
+// reach a member that is cut off.
+type doorKind int
+
+const (
+	memberDoor  doorKind = iota // A thin client of one member.
+	visitorDoor                 // A visitor.
+	directDoor                  // A direct client of all members.
+)
+
+// A door is a way into the cluster.
 type door struct {
+	kind doorKind
 	name string
 	db   *kv.DB
 	node *fleet.Node // Nil unless it leads to one member.
@@ -134,7 +142,7 @@ func (c *cluster) admit(ctx context.Context, nodes, list []*fleet.Node) error {
 		if err != nil {
 			return blame("join", err)
 		}
-		d := &door{n.Name, db, n}
+		d := &door{memberDoor, n.Name, db, n}
 		c.open(d)
 		c.pollers.Go(func() {
 			for db.Err() == nil && sleep(c.pollers.ctx, time.Second) {
@@ -155,8 +163,8 @@ func (c *cluster) redial(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	c.shut(func(d *door) bool { return d.name == directDoor })
-	c.open(&door{name: directDoor, db: db})
+	c.shut(func(d *door) bool { return d.kind == directDoor })
+	c.open(&door{kind: directDoor, name: "direct", db: db})
 	return nil
 }
 
@@ -172,7 +180,7 @@ func (c *cluster) visit(ctx context.Context, name string) error {
 	defer cancel()
 	db, err := kv.Open(ctx, config)
 	if err == nil {
-		c.open(&door{name: name, db: db})
+		c.open(&door{kind: visitorDoor, name: name, db: db})
 	}
 	return err
 }
@@ -209,11 +217,11 @@ func (c *cluster) allDoors() []*door {
 
 // parties returns the doors of members and visitors, whose links pass the proxy.
 func (c *cluster) parties() []*door {
-	return slices.DeleteFunc(slices.Clone(c.allDoors()), func(d *door) bool { return d.name == directDoor })
+	return slices.DeleteFunc(slices.Clone(c.allDoors()), func(d *door) bool { return d.kind == directDoor })
 }
 
 func (c *cluster) memberDoors() []*door {
-	return slices.DeleteFunc(slices.Clone(c.allDoors()), func(d *door) bool { return d.node == nil })
+	return slices.DeleteFunc(slices.Clone(c.allDoors()), func(d *door) bool { return d.kind != memberDoor })
 }
 
 func (c *cluster) members() (nodes []*fleet.Node) {

@@ -95,7 +95,7 @@ func (m *mirror) compare(latest []kv.Cell) error {
 // watch keeps m up to date from a visitor or from a member, until ctx ends.
 func (c *client) watch(ctx context.Context, m *mirror, visitor bool) {
 	for sleep(ctx, 50*time.Millisecond) {
-		c.door = pick(c.dice, slices.DeleteFunc(c.cluster.parties(), func(d *door) bool { return (d.node == nil) != visitor }))
+		c.door = pick(c.dice, slices.DeleteFunc(c.cluster.parties(), func(d *door) bool { return (d.kind == visitorDoor) != visitor }))
 		m.apply(kv.Event{Kind: kv.EventReset})
 		sightings, err := c.watchOnce(ctx, m)
 		if !errors.Is(err, context.Canceled) {

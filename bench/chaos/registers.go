@@ -34,7 +34,7 @@ func (c *client) read(stint context.Context) {
 	mine := c.Perm(slots)[:6]
 	var probed time.Time
 	pause := 24 * time.Millisecond
-	if c.door.node == nil && c.door.name != directDoor {
+	if c.door.kind == visitorDoor {
 		pause /= 8 // A visitor's copies are in this process, and cost next to nothing.
 	}
 	c.repeat(stint, pause, readTimeout, func(ctx context.Context) {

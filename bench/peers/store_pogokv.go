@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"time"
 
 	"github.com/pogokv/pogokv/bench"
@@ -16,42 +18,27 @@ import (
 
 // pogokv runs "kv serve" with its defaults, but for flags, and dials each node.
 func pogokv(name string, flags ...string) store {
-	return served(name, flags, func(ctx context.Context, addr string) (*kv.DB, error) {
-		return kv.Dial(ctx, kv.DialConfig{Addrs: []string{addr}})
+	return served(name, flags, 1, func(ctx context.Context, addrs []string) (*kv.DB, error) {
+		return kv.Dial(ctx, kv.DialConfig{Addrs: addrs})
 	})
 }
 
 // direct is pogokv with one thin client, which sends each call to its key's keeper.
 func direct(name string) store {
-	return store{id: "pogokv", name: name, start: func(t *turn, nodes int, rtt time.Duration) ([]load.Store, error) {
-		sites, err := t.sites(nodes, rtt)
-		if err == nil {
-			err = serveKV(t, sites)
-		}
-		if err != nil {
-			return nil, err
-		}
-		config := kv.DialConfig{Direct: true}
-		for _, s := range sites {
-			config.Addrs = append(config.Addrs, s.peer)
-		}
-		db, err := kv.Dial(t.ctx, config)
-		if err != nil {
-			return nil, err
-		}
-		t.closeAtEnd(db)
-		return []load.Store{bench.Store{DB: db}}, nil
-	}}
+	return served(name, nil, math.MaxInt, func(ctx context.Context, addrs []string) (*kv.DB, error) {
+		return kv.Dial(ctx, kv.DialConfig{Addrs: addrs, Direct: true})
+	})
 }
 
 // visited is pogokv with a visitor in place of each thin client.
 func visited(name string) store {
-	return served(name, nil, func(ctx context.Context, addr string) (*kv.DB, error) {
-		return kv.Open(ctx, kv.Config{Join: []string{addr}, Visitor: true})
+	return served(name, nil, 1, func(ctx context.Context, addrs []string) (*kv.DB, error) {
+		return kv.Open(ctx, kv.Config{Join: addrs, Visitor: true})
 	})
 }
 
-func served(name string, flags []string, connect func(ctx context.Context, addr string) (*kv.DB, error)) store {
+// served starts a cluster, and calls connect for each span of its nodes.
+func served(name string, flags []string, span int, connect func(ctx context.Context, addrs []string) (*kv.DB, error)) store {
 	return store{id: "pogokv", name: name, start: func(t *turn, nodes int, rtt time.Duration) ([]load.Store, error) {
 		sites, err := t.sites(nodes, rtt)
 		if err == nil {
@@ -60,9 +47,13 @@ func served(name string, flags []string, connect func(ctx context.Context, addr 
 		if err != nil {
 			return nil, err
 		}
-		var conns []load.Store
+		var addrs []string
 		for _, s := range sites {
-			db, err := connect(t.ctx, s.peer)
+			addrs = append(addrs, s.peer)
+		}
+		var conns []load.Store
+		for some := range slices.Chunk(addrs, min(span, nodes)) {
+			db, err := connect(t.ctx, some)
 			if err != nil {
 				return nil, err
 			}
