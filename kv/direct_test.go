@@ -20,7 +20,8 @@ func newDirect(t *testing.T) (*kvtest.Cluster, *kv.DB) {
 	return c, dialWith(t, kv.DialConfig{Addrs: c.Addrs(), Direct: true})
 }
 
-// keyKeptBy returns a key that db reads and writes straight at a node.
+// keyKeptBy returns a key that db reads and writes straight at a node, or fails the test.
+// Without copies, only the node that kept the key at that moment counts a local read.
 func keyKeptBy(t *testing.T, c *kvtest.Cluster, db *kv.DB, node int) (key string) {
 	t.Helper()
 	tried := 0
@@ -38,9 +39,7 @@ func keyKeptBy(t *testing.T, c *kvtest.Cluster, db *kv.DB, node int) (key string
 func TestDirectClientCallsEachKeysKeeper(t *testing.T) {
 	c, db := newDirect(t)
 	for node := range c.Len() {
-		if key := keyKeptBy(t, c, db, node); where(t, db, key).Keeper != c.Name(node) {
-			t.Errorf("%s went to %s, but is at %+v", key, c.Name(node), where(t, db, key))
-		}
+		keyKeptBy(t, c, db, node)
 	}
 }
 

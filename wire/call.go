@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -65,6 +66,12 @@ func (c *Conn) Go(kind Kind, body []byte, done func(reply []byte, err error)) er
 // Call sends a request and waits for the reply. Unless the error matches
 // ErrNotSent, the peer may have received the request.
 func (c *Conn) Call(ctx context.Context, kind Kind, body []byte) ([]byte, error) {
+	return c.CallUntil(ctx, nil, kind, body)
+}
+
+// CallUntil is Call, but also stops waiting, with [context.Canceled], when giveUp
+// is closed. Many calls can share that without a context each.
+func (c *Conn) CallUntil(ctx context.Context, giveUp <-chan struct{}, kind Kind, body []byte) ([]byte, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrNotSent, err)
 	}
@@ -78,12 +85,13 @@ func (c *Conn) Call(ctx context.Context, kind Kind, body []byte) ([]byte, error)
 	case r := <-waiter:
 		return r.reply, r.err
 	case <-ctx.Done():
-		if _, ok := c.claim(id); ok {
-			return nil, ctx.Err()
-		}
-		r := <-waiter // The reader claimed the call first, and is about to finish it.
-		return r.reply, r.err
+	case <-giveUp:
 	}
+	if _, ok := c.claim(id); ok {
+		return nil, cmp.Or(ctx.Err(), context.Canceled)
+	}
+	r := <-waiter // The reader claimed the call first, and is about to finish it.
+	return r.reply, r.err
 }
 
 // Reply answers the call with this id, from any goroutine and at any time. It

@@ -202,6 +202,17 @@ func TestCallIsNotSentOnlyIfItNeverLeft(t *testing.T) {
 	}
 }
 
+func TestCallThatIsGivenUpLeavesNothingPending(t *testing.T) {
+	c := listen(t, Options{}).dial(t, Options{})
+	giveUp := make(chan struct{})
+	close(giveUp)
+	if _, err := c.CallUntil(t.Context(), giveUp, kindIgnore, nil); !errors.Is(err, context.Canceled) || errors.Is(err, ErrNotSent) {
+		t.Errorf("got %v", err)
+	}
+	wantEcho(t, c, []byte("next"))
+	eventually(t, "the connection is quiet", c.quiet)
+}
+
 func TestFullQueuesRefuseAndRecover(t *testing.T) {
 	link := new(tap)
 	c := listen(t, Options{}).dial(t, Options{DialContext: link.dial, limits: limited(func(l *limits) {

@@ -3,7 +3,6 @@ package front
 import (
 	"bytes"
 	"errors"
-	"slices"
 	"testing"
 
 	"github.com/pogokv/pogokv/kv/internal/cell"
@@ -44,21 +43,8 @@ func FuzzResponse(f *testing.F) {
 		answer{verbCommit, response{standing: closing}})
 }
 
-func FuzzKeeps(f *testing.F) {
-	for _, seed := range []string{"\x02\x00\x01", "\x00", "\x01\x02"} {
-		f.Add([]byte(seed))
-	}
-	f.Fuzz(func(t *testing.T, body []byte) {
-		keeps, err := readKeeps(body)
-		if err != nil {
-			return
-		}
-		var w codec.Writer
-		writeKeeps(&w, keeps)
-		if again, err := readKeeps(w.B); err != nil || len(keeps) == 0 || !slices.Equal(again, keeps) {
-			t.Errorf("%q was read as %v, and then as %v: %v", body, keeps, again, err)
-		}
-	})
+func FuzzNestSet(f *testing.F) {
+	codectest.Fuzz(f, (*nestSet).write, (*nestSet).read, nestSet{false, true}, nestSet{true})
 }
 
 func FuzzFrame(f *testing.F) {

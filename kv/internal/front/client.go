@@ -108,7 +108,7 @@ func (c *Client) send(ctx context.Context, conn *wire.Conn, by *claim, q *reques
 	case by == nil:
 		return conn.Call(ctx, KindCall, w.B)
 	case q.verb == verbRead:
-		return c.shortcuts.read(ctx, conn, by.silent, w.B)
+		return conn.CallUntil(ctx, by.silent, kindShortcut, w.B)
 	}
 	return conn.Call(ctx, kindShortcut, w.B)
 }

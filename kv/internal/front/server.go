@@ -85,13 +85,13 @@ func (s *Server) Message(c *wire.Conn, kind wire.Kind, id uint64, body []byte) {
 }
 
 func (s *Server) answerSurvey(c *wire.Conn, id uint64) {
-	keeps := s.service.Keeps()
+	keeps := nestSet(s.service.Keeps())
 	if s.closing.Load() {
 		clear(keeps)
 		_ = c.Send(kindGoodbye, nil) // It may have come since the last one.
 	}
 	var w codec.Writer
-	writeKeeps(&w, keeps)
+	keeps.write(&w)
 	c.Reply(id, w.B)
 }
 

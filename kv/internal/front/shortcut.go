@@ -2,7 +2,6 @@ package front
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -23,9 +22,8 @@ const (
 // shortcuts lead straight to the keepers among a client's addresses. Any node can
 // serve any call, so a wrong one costs a hop and nothing more.
 type shortcuts struct {
-	all     []*shortcut
-	scouts  sync.WaitGroup
-	answers sync.Pool // Of *answer.
+	all    []*shortcut
+	scouts sync.WaitGroup
 }
 
 type shortcut struct {
@@ -35,8 +33,10 @@ type shortcut struct {
 
 // A claim is a node's answer to a survey.
 type claim struct {
-	keeps  []bool        // By nest.
-	silent chan struct{} // Closed when the node misses a survey.
+	keeps nestSet
+	// silent is closed when the node misses a survey, and ends the reads that wait for
+	// it. The connection takes seconds to break, and writes must wait that long.
+	silent chan struct{}
 }
 
 // open starts a scout for each of main's addresses, which ends with main's life.
@@ -88,51 +88,6 @@ func (s *shortcuts) to(q *request) (*link, *claim) {
 	return nil, nil
 }
 
-var errSilent = errors.New("the node has missed a survey")
-
-// An answer is what a read by a shortcut waits for.
-type answer struct {
-	body    []byte
-	err     error
-	arrived chan struct{}
-	take    func([]byte, error) // Kept so that it is made once.
-}
-
-func newAnswer() *answer {
-	a := &answer{arrived: make(chan struct{}, 1)}
-	a.take = func(body []byte, err error) {
-		a.body, a.err = body, err
-		a.arrived <- struct{}{}
-	}
-	return a
-}
-
-// read is [wire.Conn.Call], but gives up on a node that falls silent. The connection
-// takes seconds to break, and the writes on it must wait that long.
-func (s *shortcuts) read(ctx context.Context, conn *wire.Conn, silent <-chan struct{}, request []byte) ([]byte, error) {
-	if err := ctx.Err(); err != nil {
-		return nil, err
-	}
-	a, _ := s.answers.Get().(*answer)
-	if a == nil {
-		a = newAnswer()
-	}
-	if err := conn.Go(kindShortcut, request, a.take); err != nil {
-		return nil, err
-	}
-	select {
-	case <-a.arrived:
-	case <-silent:
-		return nil, errSilent
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-	body, err := a.body, a.err
-	a.body = nil
-	s.answers.Put(a)
-	return body, err
-}
-
 func (way *shortcut) scout() {
 	ticker := time.NewTicker(surveyTime)
 	defer ticker.Stop()
@@ -155,7 +110,7 @@ func (way *shortcut) scout() {
 	}
 }
 
-func (way *shortcut) survey() ([]bool, error) {
+func (way *shortcut) survey() (nestSet, error) {
 	l, err := way.acquire(way.life)
 	if err != nil {
 		return nil, err
@@ -167,18 +122,22 @@ func (way *shortcut) survey() ([]bool, error) {
 	if err != nil {
 		return nil, err
 	}
-	return readKeeps(body)
-}
-
-func writeKeeps(w *codec.Writer, keeps []bool) {
-	codec.WriteList(w, keeps, func(keep *bool, w *codec.Writer) { w.Bool(*keep) })
-}
-
-func readKeeps(body []byte) ([]bool, error) {
+	var keeps nestSet
 	r := codec.Reader{B: body}
-	keeps := codec.ReadList(&r, func(keep *bool, r *codec.Reader) { *keep = r.Bool() })
-	if len(keeps) == 0 || len(keeps) > ident.MaxNests {
+	keeps.read(&r)
+	return keeps, r.Done()
+}
+
+// A nestSet says of each of a cluster's nests whether it is in the set.
+type nestSet []bool
+
+func (s *nestSet) write(w *codec.Writer) {
+	codec.WriteList(w, *s, func(in *bool, w *codec.Writer) { w.Bool(*in) })
+}
+
+func (s *nestSet) read(r *codec.Reader) {
+	*s = codec.ReadList(r, func(in *bool, r *codec.Reader) { *in = r.Bool() })
+	if len(*s) == 0 || len(*s) > ident.MaxNests {
 		r.Fail()
 	}
-	return keeps, r.Done()
 }

@@ -31,6 +31,22 @@ func (s scripted) Peek(string) (cell.Cell, bool) {
 	return s.first.Cell, true
 }
 
+// listen runs s until the test ends, and returns its address.
+func listen(t *testing.T, s *Server) string {
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	var serving sync.WaitGroup
+	t.Cleanup(serving.Wait)
+	hello := func() wire.Hello { return wire.Hello{Role: wire.RoleMember} }
+	serving.Go(func() {
+		defer s.Close()
+		_ = wire.Serve(t.Context(), l, wire.Options{Hello: hello, Handler: s}, nil)
+	})
+	return l.Addr().String()
+}
+
 // dialScripted returns once the client knows the shortcut to the keeper, which the
 // test must then use. Its main node gives version 1.
 func dialScripted(t *testing.T, keeper scripted, hangs bool) *Client {
@@ -46,21 +62,9 @@ func dialScripted(t *testing.T, keeper scripted, hangs bool) *Client {
 			<-t.Context().Done()
 		}
 	}
-	var servers sync.WaitGroup
-	t.Cleanup(servers.Wait)
 	var addrs []string
 	for _, node := range []scripted{main, keeper} {
-		l, err := net.Listen("tcp", "127.0.0.1:0")
-		if err != nil {
-			t.Fatal(err)
-		}
-		s := NewServer(node)
-		hello := func() wire.Hello { return wire.Hello{Role: wire.RoleMember} }
-		servers.Go(func() {
-			defer s.Close()
-			_ = wire.Serve(t.Context(), l, wire.Options{Hello: hello, Handler: s}, nil) // It ends with the test.
-		})
-		addrs = append(addrs, l.Addr().String())
+		addrs = append(addrs, listen(t, NewServer(node)))
 	}
 	c, err := Dial(t.Context(), t.Context(), addrs, true, wire.Options{})
 	if err != nil {
@@ -101,5 +105,22 @@ func TestWriteThatAShortcutLeftInDoubtIsNotSentAgain(t *testing.T) {
 	c := dialScripted(t, scripted{first: inDoubt}, false)
 	if res := c.WriteOne(t.Context(), op(cell.Put, "k")); !errors.Is(res.Err, fault.ErrUnknownOutcome) {
 		t.Errorf("got %+v", res)
+	}
+}
+
+// Otherwise the node would linger for a client that has no call under way.
+func TestScoutThatComesAfterGoodbyeIsSentAway(t *testing.T) {
+	s := NewServer(scripted{keeps: true})
+	s.Goodbye()
+	var way shortcut
+	way.init(t.Context(), []string{listen(t, s)}, wire.Options{Hello: func() wire.Hello { return wire.Hello{Role: wire.RoleWriter} }})
+	t.Cleanup(way.close)
+	l, err := way.acquire(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer l.release()
+	if _, err := l.conn.Call(t.Context(), kindSurvey, nil); err != nil || !l.retired.Load() {
+		t.Errorf("got %v, and the link is retired: %v", err, l.retired.Load())
 	}
 }
