@@ -88,13 +88,13 @@ func TestRaftReturnsForEntriesThatWaitForAFullStore(t *testing.T) {
 func TestOnlyReplicaAnswersAMessage(t *testing.T) {
 	c, n := newAlone(t, 2, knobs.Knobs{})
 	var answered atomic.Bool
-	c.pass(func(m *received) bool {
+	c.pass(func(m *message) bool {
 		answered.CompareAndSwap(false, m.kind == pb.MsgPreVoteResp && m.reject)
 		return false
 	})
 	s := n.status()
 	var w codec.Writer
-	writeMessage(&w, 0, &pb.Message{Type: pb.MsgPreVote.Enum(), From: new(uint64(makeID(2, 0))), To: new(uint64(s.Self)), Term: new(s.Term - 1)})
+	(&message{kind: pb.MsgPreVote, from: uint64(makeID(2, 0)), to: uint64(s.Self), term: s.Term - 1}).write(&w)
 	n.host.Load().Receive(2, w.B)
 	eventually(t, "the stray candidate is refused", answered.Load)
 	if c.write(2, 1); n.status().Term != s.Term {

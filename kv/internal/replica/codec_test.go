@@ -19,7 +19,7 @@ import (
 func encode(messages ...*pb.Message) []byte {
 	var w codec.Writer
 	for _, m := range messages {
-		writeMessage(&w, 0, m)
+		new(fromRaft(0, m)).write(&w)
 	}
 	return w.B
 }
@@ -41,7 +41,7 @@ func TestCodecCarriesEveryFieldThatTravels(t *testing.T) {
 		t.Fatal("Raft's messages have changed; the codec must follow")
 	}
 	got, err := readMessages(nil, 1, 2, encode(want, want))
-	if must(t, err); len(got) != 2 || !proto.Equal(&got[1].Message, want) {
+	if must(t, err); len(got) != 2 || !proto.Equal(got[1].toRaft(), want) {
 		t.Fatalf("got %v", got)
 	}
 }
@@ -120,8 +120,8 @@ func FuzzMessages(f *testing.F) {
 			return
 		}
 		for _, m := range messages {
-			if again, err := readMessages(nil, 1, 2, encode(&m.Message)); err != nil || !proto.Equal(&again[0].Message, &m.Message) {
-				t.Fatalf("%v did not survive a round trip: %v", &m.Message, err)
+			if again, err := readMessages(nil, 1, 2, encode(m.toRaft())); err != nil || !proto.Equal(again[0].toRaft(), m.toRaft()) {
+				t.Fatalf("%v did not survive a round trip: %v", m.toRaft(), err)
 			}
 		}
 	})

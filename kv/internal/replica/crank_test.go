@@ -68,7 +68,7 @@ func (n *cranked) Send(to ident.Node, body []byte, _ bool) bool {
 	return true
 }
 
-func (l letter) messages() []*received {
+func (l letter) messages() []message {
 	messages, err := readMessages(nil, l.from.id, l.to.id, l.body)
 	must(l.from.k.t, err)
 	return messages

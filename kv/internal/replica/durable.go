@@ -105,7 +105,7 @@ func (g *Group) log(rec wal.Record) {
 // candidate that asked for votes sooner could crash and win one term twice.
 func (g *Group) send(m *pb.Message) {
 	if g.voteFence <= g.h.synced {
-		g.h.outbox.add(g, m)
+		g.h.outbox.add(g, fromRaft(g.nest, m))
 	} else if !g.h.stall.hung() {
 		g.afterSync([]*pb.Message{m})
 	}
@@ -138,7 +138,7 @@ func (g *Group) deliver(messages []*pb.Message) {
 		if ID(m.GetTo()) == g.id {
 			_ = g.raft.Step(m) // It refuses only our own answers once we are removed.
 		} else {
-			g.h.outbox.add(g, m)
+			g.h.outbox.add(g, fromRaft(g.nest, m))
 		}
 	}
 }

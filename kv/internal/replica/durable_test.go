@@ -158,7 +158,7 @@ func TestNoVoteIsAskedForBeforeTheTermIsSynced(t *testing.T) {
 	leader, others := c.settled()
 	term, heir := leader.status().Term, others[0]
 	var leaked atomic.Bool
-	c.pass(func(m *received) bool {
+	c.pass(func(m *message) bool {
 		leaked.CompareAndSwap(false, ID(m.from).Node() == heir.id && m.term > term)
 		return true
 	})
@@ -229,7 +229,7 @@ func TestReplayAppliesUncommittedEntriesOnlyIfAsked(t *testing.T) {
 	c := newCluster(t, 3, 3, 1, knobs.Knobs{})
 	n, _ := c.settled()
 	c.write(2, 10)
-	c.pass(func(m *received) bool { return m.kind != pb.MsgApp })
+	c.pass(func(m *message) bool { return m.kind != pb.MsgApp })
 	synced := make(chan struct{}, 1)
 	n.at("log/after-sync", func() error { signal(synced); return nil })
 	n.propose(0, "doubtful=v")

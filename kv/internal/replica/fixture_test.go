@@ -155,7 +155,7 @@ type cluster struct {
 	nests   int
 	history sync.Map
 	streams sync.WaitGroup
-	filter  atomic.Pointer[func(m *received) bool]
+	filter  atomic.Pointer[func(m *message) bool]
 	acked   map[ident.Nest]map[string]string
 	written int
 }
@@ -320,8 +320,8 @@ func (n *node) Send(to ident.Node, body []byte, _ bool) bool {
 	}
 	var w codec.Writer
 	for _, m := range messages {
-		if pass := n.c.filter.Load(); pass == nil || (*pass)(m) {
-			writeMessage(&w, m.nest, &m.Message)
+		if pass := n.c.filter.Load(); pass == nil || (*pass)(&m) {
+			m.write(&w)
 		}
 	}
 	if len(w.B) > 0 {
@@ -340,7 +340,7 @@ func (n *node) OpenStream(_ context.Context, to ident.Node) (io.ReadWriteCloser,
 	return ours, nil
 }
 
-func (c *cluster) pass(filter func(m *received) bool) { c.filter.Store(&filter) }
+func (c *cluster) pass(filter func(m *message) bool) { c.filter.Store(&filter) }
 
 func (n *node) group(nest ident.Nest) *Group {
 	if h := n.host.Load(); h != nil {

@@ -37,18 +37,16 @@ type Group struct {
 
 	// Guarded by h.mu.
 	dirty bool
-	inbox []*received
+	inbox []message
 
 	// The driver's alone.
-	mail        []*received
+	mail        []message
 	unreachable []ident.Node
 	backlog     int64
 	ripe        bool // The last visit left work for reap.
 
 	raft    *raft.RawNode // Stepped only by the driver, or while it waits. Nil while aside.
 	hidden  uint64        // Entries at the end of the tail that Raft has yet to be told of.
-	note    received      // For tellRaft.
-	letter  received      // For compose.
 	machine Machine
 	table   *store.Table
 	loaded  bool // The machine has read the table.
@@ -190,14 +188,10 @@ func (g *Group) startRaft(s raft.Storage) (err error) {
 	return err
 }
 
-// tellRaft steps a local message, of which Raft keeps nothing.
+// tellRaft steps a local message.
 func (g *Group) tellRaft(kind pb.MessageType, from uint64, entries []*pb.Entry) error {
-	m := &g.note
-	m.kind, m.from = kind, from
-	m.Type, m.From, m.Entries = &m.kind, &m.from, entries
-	err := g.raft.Step(&m.Message)
-	m.Entries = nil
-	return err
+	m := message{kind: kind, from: from, entries: entries}
+	return g.raft.Step(m.toRaft())
 }
 
 // end stops the group for good.

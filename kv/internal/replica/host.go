@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"os"
 	"path/filepath"
 	"runtime/debug"
@@ -60,8 +59,28 @@ type Host struct {
 
 // A roster is an immutable set of groups.
 type roster struct {
-	byNest map[ident.Nest]*Group
-	list   []*Group
+	list   []*Group // In the order of their nests.
+	byNest []*Group // By slot.
+}
+
+// slot numbers the registry 0, and the other nests from 1.
+func slot(nest ident.Nest) int { return int(nest + 1) }
+
+func (r *roster) find(nest ident.Nest) *Group {
+	if slot(nest) >= len(r.byNest) {
+		return nil
+	}
+	return r.byNest[slot(nest)]
+}
+
+// with returns a roster in which g, which may be nil, is the replica of nest.
+func (r *roster) with(nest ident.Nest, g *Group) *roster {
+	byNest := make([]*Group, max(len(r.byNest), slot(nest)+1))
+	copy(byNest, r.byNest)
+	byNest[slot(nest)] = g
+	list := slices.DeleteFunc(slices.Clone(byNest), func(g *Group) bool { return g == nil })
+	slices.SortFunc(list, func(a, b *Group) int { return cmp.Compare(a.nest, b.nest) })
+	return &roster{list, byNest}
 }
 
 func newHost(o Options) *Host {
@@ -76,7 +95,7 @@ func newHost(o Options) *Host {
 		wake: make(chan struct{}, 1), batches: make(chan *batch, 1), cut: make(chan struct{}, 1),
 		driver: driver{outbox: outbox{transport: o.Transport}, next: &batch{number: 1}, idle: &batch{}},
 	}
-	h.groups.Store(&roster{byNest: map[ident.Nest]*Group{}})
+	h.groups.Store(&roster{})
 	return h
 }
 
@@ -138,12 +157,7 @@ func (h *Host) start(states wal.States) error {
 
 // publish makes g, which may be nil, the replica of nest.
 func (h *Host) publish(nest ident.Nest, g *Group) {
-	byNest := maps.Clone(h.groups.Load().byNest)
-	if byNest[nest] = g; g == nil {
-		delete(byNest, nest)
-	}
-	list := slices.SortedFunc(maps.Values(byNest), func(a, b *Group) int { return cmp.Compare(a.nest, b.nest) })
-	h.groups.Store(&roster{byNest, list})
+	h.groups.Store(h.groups.Load().with(nest, g))
 	h.changed.Store(true)
 	if g != nil {
 		h.schedule(g)
@@ -152,7 +166,7 @@ func (h *Host) publish(nest ident.Nest, g *Group) {
 }
 
 // Group returns this node's replica of nest, or nil. It takes no lock.
-func (h *Host) Group(nest ident.Nest) *Group { return h.groups.Load().byNest[nest] }
+func (h *Host) Group(nest ident.Nest) *Group { return h.groups.Load().find(nest) }
 
 // Groups returns this node's replicas, in the order of their nests.
 func (h *Host) Groups() []*Group { return slices.Clone(h.groups.Load().list) }

@@ -7,6 +7,8 @@ import (
 
 	"go.etcd.io/raft/v3"
 	pb "go.etcd.io/raft/v3/raftpb"
+
+	"github.com/pogokv/pogokv/kv/internal/wal"
 )
 
 const (
@@ -49,7 +51,7 @@ type peer struct {
 	pin           uint64 // The index of the snapshot from which it is catching up.
 }
 
-func (p *peer) hear(m *received, now int) {
+func (p *peer) hear(m *message, now int) {
 	p.heard, p.gone = now, false
 	switch {
 	case m.kind == pb.MsgAppResp && !m.reject:
@@ -177,7 +179,7 @@ func (g *Group) drain() bool {
 			break
 		}
 		g.awake = true
-		entries = append(entries, &pb.Entry{Data: data})
+		entries = wal.AppendEntry(entries, g.applied+count+1, g.term, pb.EntryNormal, data)
 		count, bytes = count+1, bytes+int64(len(data))
 	}
 	if len(entries) == 0 {

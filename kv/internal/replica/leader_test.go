@@ -45,8 +45,8 @@ func TestCommitsAloneAreNotAnnounced(t *testing.T) {
 	c := newCluster(t, 3, 3, 1, knobs.Knobs{})
 	c.settled()
 	var empty, beats atomic.Int32
-	c.pass(func(m *received) bool {
-		if m.kind == pb.MsgApp && len(m.Entries) == 0 {
+	c.pass(func(m *message) bool {
+		if m.kind == pb.MsgApp && len(m.entries) == 0 {
 			empty.Add(1)
 		} else if m.kind == pb.MsgHeartbeatResp {
 			beats.Add(1)
@@ -64,7 +64,7 @@ func TestCommitsAloneAreNotAnnounced(t *testing.T) {
 func TestLostAppendsAreSentAgain(t *testing.T) {
 	c := newCluster(t, 3, 3, 1, knobs.Knobs{})
 	var count atomic.Int32
-	c.pass(func(m *received) bool { return m.kind != pb.MsgApp && m.kind != pb.MsgAppResp || count.Add(1)%5 != 0 })
+	c.pass(func(m *message) bool { return m.kind != pb.MsgApp && m.kind != pb.MsgAppResp || count.Add(1)%5 != 0 })
 	c.write(12, 10)
 	c.wantAll(c.nodes...)
 }
@@ -96,7 +96,7 @@ func TestRoundOfAnEarlierTermIsNeverConfirmed(t *testing.T) {
 	c := newCluster(t, 3, 3, 1, knobs.Knobs{})
 	leader, others := c.settled()
 	n := others[0]
-	c.pass(func(m *received) bool { return m.kind != pb.MsgAppResp || ID(m.to).Node() != n.id })
+	c.pass(func(m *message) bool { return m.kind != pb.MsgAppResp || ID(m.to).Node() != n.id })
 	must(t, leader.group(0).HandOver(c.ctx, n.id))
 	n.confirm(1)
 	n.wait(1)
@@ -169,7 +169,7 @@ func TestFailedHandOverEndsTheTerm(t *testing.T) {
 	c := newCluster(t, 3, 3, 1, knobs.Knobs{})
 	leader, _ := c.settled()
 	term := leader.status().Term
-	c.pass(func(m *received) bool { return m.kind != pb.MsgTimeoutNow })
+	c.pass(func(m *message) bool { return m.kind != pb.MsgTimeoutNow })
 	if err := leader.group(0).HandOver(c.ctx, 0); !errors.Is(err, fault.ErrUnavailable) {
 		t.Fatalf("got %v", err)
 	}

@@ -68,7 +68,7 @@ func TestRemovedReplicaStaysUntilTheRestCanDoWithoutIt(t *testing.T) {
 	leave := old.status().Applied + 2
 	var quiet atomic.Bool
 	quiet.Store(true)
-	c.pass(func(m *received) bool {
+	c.pass(func(m *message) bool {
 		if m.kind == pb.MsgApp || m.kind == pb.MsgHeartbeat {
 			return ID(m.to) != id || m.commit < leave
 		}

@@ -43,50 +43,65 @@ func travels(t pb.MessageType) bool {
 	return false
 }
 
-func writeMessage(w *codec.Writer, nest ident.Nest, m *pb.Message) {
-	if len(w.B) == 0 {
-		w.Byte(messageVersion)
-	}
-	w.Byte(byte(m.GetType()))
-	for _, v := range [...]uint64{
-		uint64(nest), ID(m.GetFrom()).incarnation(), ID(m.GetTo()).incarnation(),
-		m.GetTerm(), m.GetLogTerm(), m.GetIndex(), m.GetCommit(),
-	} {
-		w.Uint(v)
-	}
-	w.Bool(m.GetReject())
-	w.Uint(m.GetRejectHint())
-	w.Bytes(m.GetContext())
-	wal.WriteEntries(w, m.GetEntries())
-}
-
-// A received message is allocated together with the scalars that it points to.
-type received struct {
-	pb.Message
+// A message is Raft's, for one nest, in a form that needs no allocation.
+type message struct {
 	nest                                         ident.Nest
 	kind                                         pb.MessageType
 	reject                                       bool
 	from, to, term, logTerm, index, commit, hint uint64
+	context                                      []byte
+	entries                                      []*pb.Entry
 }
 
-func (m *received) link() {
-	m.Type, m.From, m.To, m.Term, m.LogTerm = &m.kind, &m.from, &m.to, &m.term, &m.logTerm
-	m.Index, m.Commit, m.Reject, m.RejectHint = &m.index, &m.commit, &m.reject, &m.hint
+func fromRaft(nest ident.Nest, m *pb.Message) message {
+	return message{
+		nest: nest, kind: m.GetType(), reject: m.GetReject(), from: m.GetFrom(), to: m.GetTo(), term: m.GetTerm(),
+		logTerm: m.GetLogTerm(), index: m.GetIndex(), commit: m.GetCommit(), hint: m.GetRejectHint(),
+		context: m.GetContext(), entries: m.GetEntries(),
+	}
+}
+
+// toRaft returns a copy, since Raft's answers point into their questions.
+func (m *message) toRaft() *pb.Message {
+	c := &struct {
+		message
+		raft pb.Message
+	}{message: *m}
+	r := &c.raft
+	r.Type, r.From, r.To, r.Term, r.LogTerm = &c.kind, &c.from, &c.to, &c.term, &c.logTerm
+	r.Index, r.Commit, r.Reject, r.RejectHint = &c.index, &c.commit, &c.reject, &c.hint
+	r.Context, r.Entries = c.context, c.entries
+	return r
+}
+
+func (m *message) write(w *codec.Writer) {
+	if len(w.B) == 0 {
+		w.Byte(messageVersion)
+	}
+	w.Byte(byte(m.kind))
+	for _, v := range [...]uint64{
+		uint64(m.nest), ID(m.from).incarnation(), ID(m.to).incarnation(), m.term, m.logTerm, m.index, m.commit,
+	} {
+		w.Uint(v)
+	}
+	w.Bool(m.reject)
+	w.Uint(m.hint)
+	w.Bytes(m.context)
+	wal.WriteEntries(w, m.entries)
 }
 
 // readMessages decodes a body. The messages share its memory.
-func readMessages(into []*received, from, to ident.Node, body []byte) ([]*received, error) {
+func readMessages(into []message, from, to ident.Node, body []byte) ([]message, error) {
 	r := codec.Reader{B: body}
 	if r.Byte() != messageVersion {
 		r.Fail()
 	}
 	for r.More() {
-		m := &received{
+		m := message{
 			kind: pb.MessageType(r.Byte()), nest: readNest(&r), from: uint64(readID(&r, from)), to: uint64(readID(&r, to)),
 			term: r.Uint(), logTerm: r.Uint(), index: r.Uint(), commit: r.Uint(), reject: r.Bool(), hint: r.Uint(),
+			context: r.Bytes(), entries: wal.ReadEntries(&r),
 		}
-		m.link()
-		m.Context, m.Entries = r.Bytes(), wal.ReadEntries(&r)
 		if !m.sound() {
 			r.Fail()
 		}
@@ -96,15 +111,15 @@ func readMessages(into []*received, from, to ident.Node, body []byte) ([]*receiv
 }
 
 // sound refuses the shapes that Raft would take for local, or panic on.
-func (m *received) sound() bool {
+func (m *message) sound() bool {
 	const readCounterSize = 8
 	switch {
 	case !travels(m.kind), m.term == 0:
 		return false
-	case len(m.Entries) > 0:
-		return m.kind == pb.MsgApp && m.Entries[0].GetIndex() == m.index+1
+	case len(m.entries) > 0:
+		return m.kind == pb.MsgApp && m.entries[0].GetIndex() == m.index+1
 	case m.kind == pb.MsgHeartbeat, m.kind == pb.MsgHeartbeatResp:
-		return len(m.Context) == 0 || len(m.Context) == readCounterSize
+		return len(m.context) == 0 || len(m.context) == readCounterSize
 	}
 	return true
 }

@@ -30,28 +30,30 @@ func staleError(nest ident.Nest, synced, last uint64) error {
 // Receive takes a body that a peer gave to its Transport, and keeps it. It
 // never waits for a disk or for a group's lock.
 func (h *Host) Receive(from ident.Node, body []byte) {
-	var room [32]*received
+	var room [16]message
 	messages, err := readMessages(room[:0], from, h.o.Self, body)
 	if err != nil {
 		h.o.Logger.Warn("dropped a malformed Raft message", "from", from)
 		return
 	}
-	groups := h.groups.Load().byNest
-	var strays []*received
+	groups, canWait := h.groups.Load(), true
+	var strays []message
 	h.mu.Lock()
 	if h.inboxBytes < maxInboxBytes || h.inboxBytes+len(body) < maxInboxBytes+maxUrgentBytes {
 		h.inboxBytes += len(body) + len(messages)*entryOverhead
-		for _, m := range messages {
-			if g := groups[m.nest]; g != nil && g.id == ID(m.to) {
-				g.inbox = append(g.inbox, m)
+		for i := range messages {
+			m := &messages[i]
+			canWait = canWait && len(m.entries) > 0
+			if g := groups.find(m.nest); g != nil && g.id == ID(m.to) {
+				g.inbox = append(g.inbox, *m)
 				h.scheduleLocked(g)
 			} else if m.kind == pb.MsgHeartbeat {
-				strays = append(strays, m)
+				strays = append(strays, *m)
 			}
 		}
 	}
 	// Entries could only wait for the next batch, for which the driver wakes anyway.
-	canWait := h.lazy && !slices.ContainsFunc(messages, func(m *received) bool { return len(m.Entries) == 0 })
+	canWait = canWait && h.lazy
 	h.mu.Unlock()
 	if !canWait {
 		signal(h.wake)
@@ -60,7 +62,7 @@ func (h *Host) Receive(from ident.Node, body []byte) {
 }
 
 // answerStrays asks for a snapshot for each replica that is yet to be made.
-func (h *Host) answerStrays(from ident.Node, heartbeats []*received) {
+func (h *Host) answerStrays(from ident.Node, heartbeats []message) {
 	var w codec.Writer
 	for _, m := range heartbeats {
 		if !h.awaited(m.nest, ID(m.to)) || h.ctx.Err() != nil {
@@ -70,7 +72,8 @@ func (h *Host) answerStrays(from ident.Node, heartbeats []*received) {
 			_ = h.stop(staleError(m.nest, m.commit, 0))
 			return
 		}
-		writeMessage(&w, m.nest, &pb.Message{Type: msgAbsent.Enum(), From: m.To, To: m.From, Term: m.Term})
+		answer := message{nest: m.nest, kind: msgAbsent, from: m.to, to: m.from, term: m.term}
+		answer.write(&w)
 	}
 	if len(w.B) > 0 {
 		h.o.Transport.Send(from, w.B, true)
@@ -92,8 +95,8 @@ type outbox struct {
 	used      int
 }
 
-func (o *outbox) add(g *Group, m *pb.Message) {
-	to, urgent := ID(m.GetTo()).Node(), m.GetType() != pb.MsgApp && m.GetType() != pb.MsgAppResp
+func (o *outbox) add(g *Group, m message) {
+	to, urgent := ID(m.to).Node(), m.kind != pb.MsgApp && m.kind != pb.MsgAppResp
 	i := slices.IndexFunc(o.parcels[:o.used], func(p *parcel) bool { return p.to == to && p.urgent == urgent })
 	if i < 0 {
 		if i = o.used; i == len(o.parcels) {
@@ -103,8 +106,8 @@ func (o *outbox) add(g *Group, m *pb.Message) {
 		o.used++
 	}
 	p := o.parcels[i]
-	writeMessage(&p.body, g.nest, m)
-	if m.GetType() == pb.MsgApp {
+	m.write(&p.body)
+	if m.kind == pb.MsgApp {
 		p.groups = append(p.groups, g)
 	}
 	if len(p.body.B) >= fullParcel {

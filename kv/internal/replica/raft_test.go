@@ -34,7 +34,7 @@ func TestRemovedLeaderStepsDownWithoutBeingDeposed(t *testing.T) {
 	id, g := c.addLearner(c.nodes[1]), c.nodes[0].group(0)
 	// It hears of no later term, and of nothing that would let it be dropped.
 	term := g.Status().Term
-	c.pass(func(m *received) bool {
+	c.pass(func(m *message) bool {
 		return ID(m.to) != g.id || m.term == term && (m.kind == pb.MsgAppResp || m.kind == pb.MsgHeartbeatResp || m.kind == msgAbsent)
 	})
 	c.swap(id, g.id)

@@ -31,7 +31,7 @@ func (g *Group) catchRaftUp() error {
 	}
 	for _, p := range g.peers {
 		if p.match > p.knownMatch { // Otherwise Raft would take it for a sign of life.
-			g.stepCopy(g.compose(pb.MsgAppResp, p.id, g.id, p.match))
+			g.remind(g.compose(pb.MsgAppResp, p.id, g.id, p.match))
 		}
 	}
 	if s := g.raft.BasicStatus(); s.GetCommit() != g.commit || s.GetTerm() != g.term {
@@ -64,15 +64,13 @@ func (g *Group) retell(entries []*pb.Entry) []*pb.Message {
 
 func (g *Group) stepAppend(after, commit uint64, entries []*pb.Entry) {
 	m := g.compose(pb.MsgApp, g.leader, g.id, after)
-	m.logTerm, m.commit, m.Entries = g.tail.term(after), commit, entries
-	g.stepCopy(m)
-	m.Entries = nil
+	m.logTerm, m.commit, m.entries = g.tail.term(after), commit, entries
+	g.remind(m)
 }
 
-// stepCopy steps a composed message. Raft's answer points into the question.
-func (g *Group) stepCopy(m *received) {
-	m.From, m.Index = new(m.from), new(m.index)
-	_ = g.raft.Step(&m.Message) // It refuses only answers from removed replicas.
+// remind steps a message on which the group has acted already.
+func (g *Group) remind(m message) {
+	_ = g.raft.Step(m.toRaft()) // It refuses only answers from removed replicas.
 }
 
 func afterStorage(rd raft.Ready) []*pb.Message {

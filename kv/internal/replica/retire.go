@@ -71,7 +71,7 @@ func (g *Group) tellApplied(kind pb.MessageType, to ID) {
 // hearApplied learns of a committed change of configuration from a replica that
 // is not the leader. There may be no other way: the voters that the old
 // configuration needs for an election may be gone.
-func (g *Group) hearApplied(m *received) error {
+func (g *Group) hearApplied(m *message) error {
 	from, version := ID(m.from), m.commit
 	if r := g.retirement; r != nil && version >= r.config.Version &&
 		slices.Contains(r.config.Voters, from) && !slices.Contains(r.informed, from) {

@@ -107,7 +107,7 @@ func TestHungLeaderGivesUpOnceTheOthersHaveRecovered(t *testing.T) {
 
 // cutLink drops the messages between two nodes.
 func (c *cluster) cutLink(a, b *node) {
-	c.pass(func(m *received) bool {
+	c.pass(func(m *message) bool {
 		ends := []ident.Node{ID(m.from).Node(), ID(m.to).Node()}
 		return !slices.Contains(ends, a.id) || !slices.Contains(ends, b.id)
 	})

@@ -95,14 +95,11 @@ func (g *Group) leadSteadily(entries []*pb.Entry, bytes int64) bool {
 	if slices.ContainsFunc(g.peers, behind) || !g.goSteady() {
 		return false
 	}
-	for i, e := range entries {
-		e.Term, e.Index = new(g.term), new(last+1+uint64(i))
-	}
 	for _, p := range g.peers {
 		m := g.compose(pb.MsgApp, g.id, p.id, last)
-		m.logTerm, m.commit, m.Entries = g.tail.term(last), g.commit, entries
-		g.h.outbox.add(g, &m.Message)
-		p.toldCommit, m.Entries = g.commit, nil
+		m.logTerm, m.commit, m.entries = g.tail.term(last), g.commit, entries
+		g.h.outbox.add(g, m)
+		p.toldCommit = g.commit
 	}
 	g.appendSteadily(entries)
 	return true
@@ -110,7 +107,7 @@ func (g *Group) leadSteadily(entries []*pb.Entry, bytes int64) bool {
 
 // hearSteadily takes the leader's next entries or a follower's acknowledgement. It
 // reports false for any other message, and leaves that to Raft.
-func (g *Group) hearSteadily(m *received) bool {
+func (g *Group) hearSteadily(m *message) bool {
 	last := g.tail.last()
 	switch {
 	case m.term != g.term:
@@ -123,10 +120,10 @@ func (g *Group) hearSteadily(m *received) bool {
 		p.hear(m, g.ticks)
 	case m.kind == pb.MsgApp:
 		follows := g.role == raft.StateFollower && ID(m.from) == g.leader && m.index == last && m.logTerm == g.tail.term(last)
-		if !follows || len(m.Entries) == 0 || slices.ContainsFunc(m.Entries, vital) || g.refuses(m) || !g.goSteady() {
+		if !follows || len(m.entries) == 0 || slices.ContainsFunc(m.entries, vital) || g.refuses(m) || !g.goSteady() {
 			return false
 		}
-		g.appendSteadily(m.Entries)
+		g.appendSteadily(m.entries)
 		g.commit = max(g.commit, min(m.commit, g.tail.last()))
 		g.progress.hear(m.term, m.commit)
 	default:
@@ -156,7 +153,7 @@ func (g *Group) keepPace() {
 		g.commit = max(g.commit, g.agreed())
 		g.progress.hear(g.term, g.commit)
 	} else if g.synced > before {
-		g.h.outbox.add(g, &g.compose(pb.MsgAppResp, g.id, g.leader, g.synced).Message)
+		g.h.outbox.add(g, g.compose(pb.MsgAppResp, g.id, g.leader, g.synced))
 	}
 	handed, ripe := g.applied+uint64(len(g.committed)), min(g.commit, g.synced)
 	if ripe > handed && (g.role == raft.StateLeader || g.tail.bytes(handed, ripe) >= followerApplyBytes) {
@@ -176,10 +173,7 @@ func (g *Group) agreed() uint64 {
 	return matches[(len(matches)-1)/2]
 }
 
-// compose returns a message of the present term, which lasts until the next call.
-func (g *Group) compose(kind pb.MessageType, from, to ID, index uint64) *received {
-	m := &g.letter
-	m.kind, m.from, m.to, m.term, m.index, m.logTerm, m.commit = kind, uint64(from), uint64(to), g.term, index, 0, 0
-	m.link()
-	return m
+// compose returns a message of the present term.
+func (g *Group) compose(kind pb.MessageType, from, to ID, index uint64) message {
+	return message{nest: g.nest, kind: kind, from: uint64(from), to: uint64(to), term: g.term, index: index}
 }

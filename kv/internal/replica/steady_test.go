@@ -22,16 +22,16 @@ func wantAside(t *testing.T, want bool, nodes ...*cranked) {
 }
 
 // nextAppend returns one entry that would follow the log of to.
-func nextAppend(leader, to *cranked, kind pb.EntryType) *received {
+func nextAppend(leader, to *cranked, kind pb.EntryType) *message {
 	last := to.g.tail.last()
 	m := leader.g.compose(pb.MsgApp, leader.g.id, to.g.id, last)
-	m.logTerm, m.Entries = m.term, []*pb.Entry{{Type: &kind, Term: new(m.term), Index: new(last + 1), Data: []byte("x")}}
-	return m
+	m.logTerm, m.entries = m.term, []*pb.Entry{{Type: &kind, Term: new(m.term), Index: new(last + 1), Data: []byte("x")}}
+	return &m
 }
 
-func forge(from, to *cranked, m *received) letter {
+func forge(from, to *cranked, m *message) letter {
 	var w codec.Writer
-	writeMessage(&w, 0, &m.Message)
+	m.write(&w)
 	return letter{from, to, w.B}
 }
 
@@ -150,7 +150,7 @@ func TestAcknowledgementOfAnEarlierTermCommitsNothing(t *testing.T) {
 	leader.sync()
 	m := a.g.compose(pb.MsgAppResp, a.g.id, leader.g.id, leader.g.tail.last())
 	m.term--
-	if forge(a, leader, m).deliver(); len(done) > 0 {
+	if forge(a, leader, &m).deliver(); len(done) > 0 {
 		t.Fatal("the write ended")
 	}
 }

@@ -42,7 +42,8 @@ func (g *Group) visit(tick bool) error {
 	if g.role != raft.StateLeader || len(g.mail) > 0 {
 		g.release()
 	}
-	for _, m := range g.mail {
+	for i := range g.mail {
+		m := &g.mail[i]
 		if g.hearSteadily(m) {
 			continue
 		}
@@ -118,7 +119,7 @@ func (g *Group) tick() {
 }
 
 // step gives Raft a message from a peer.
-func (g *Group) step(m *received) error {
+func (g *Group) step(m *message) error {
 	if err := g.needRaft(); err != nil {
 		return err
 	}
@@ -164,13 +165,13 @@ func (g *Group) step(m *received) error {
 			return nil
 		}
 	}
-	_ = g.raft.Step(&m.Message) // It refuses only answers from removed replicas.
+	_ = g.raft.Step(m.toRaft()) // It refuses only answers from removed replicas.
 	return nil
 }
 
 // refuses reports whether to drop an append.
-func (g *Group) refuses(m *received) bool {
-	return g.h.stall.hung() || len(m.Entries) > 0 && g.congested()
+func (g *Group) refuses(m *message) bool {
+	return g.h.stall.hung() || len(m.entries) > 0 && g.congested()
 }
 
 // congested reports whether to refuse entries, which the leader will send

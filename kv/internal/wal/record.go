@@ -98,22 +98,32 @@ func ReadEntries(r *codec.Reader) []*pb.Entry {
 		return nil
 	}
 	first := r.Uint()
-	entries := make([]*pb.Entry, 0, min(n, 1024))
+	var entries []*pb.Entry
 	for i := 0; i < n && r.Err() == nil; i++ {
-		// One allocation holds the entry and the scalars that it points to.
-		e := &struct {
-			pb.Entry
-			index, term uint64
-			kind        pb.EntryType
-		}{index: first + uint64(i), term: r.Uint(), kind: pb.EntryType(r.Byte())}
-		if e.kind != pb.EntryNormal && e.kind != pb.EntryConfChangeV2 {
+		term, kind := r.Uint(), pb.EntryType(r.Byte())
+		if kind != pb.EntryNormal && kind != pb.EntryConfChangeV2 {
 			r.Fail()
 		}
-		e.Index, e.Term, e.Type = &e.index, &e.term, &e.kind
-		if data := r.Bytes(); len(data) > 0 {
-			e.Data = data
-		}
-		entries = append(entries, &e.Entry)
+		entries = AppendEntry(entries, first+uint64(i), term, kind, r.Bytes())
 	}
 	return entries
+}
+
+// AppendEntry appends a new entry. One allocation holds that, the scalars that it
+// points to, and the list if this is its first.
+func AppendEntry(entries []*pb.Entry, index, term uint64, kind pb.EntryType, data []byte) []*pb.Entry {
+	e := &struct {
+		pb.Entry
+		index, term uint64
+		kind        pb.EntryType
+		list        [1]*pb.Entry
+	}{index: index, term: term, kind: kind}
+	e.Index, e.Term, e.Type = &e.index, &e.term, &e.kind
+	if len(data) > 0 {
+		e.Data = data
+	}
+	if entries == nil {
+		entries = e.list[:0]
+	}
+	return append(entries, &e.Entry)
 }
