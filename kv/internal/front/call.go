@@ -42,7 +42,8 @@ func (q *request) write(w *codec.Writer) {
 	}
 }
 
-func (q *request) read(r *codec.Reader) {
+// read appends the request's lists to those given.
+func (q *request) read(r *codec.Reader, keys []string, ops []cell.Op) {
 	*q = request{verb: verb(r.Byte()), timeout: time.Duration(r.Int())}
 	// A forged count would cost far more memory than the bytes that carry it.
 	if peek := *r; q.verb != verbScan && peek.Uint() > cell.MaxTxnKeys {
@@ -50,12 +51,12 @@ func (q *request) read(r *codec.Reader) {
 	}
 	switch q.verb {
 	case verbRead:
-		q.keys = codec.ReadList(r, func(key *string, r *codec.Reader) { *key = r.Text() })
+		q.keys = codec.AppendList(keys, r, func(key *string, r *codec.Reader) { *key = r.Text() })
 		q.quorum = r.Bool()
 	case verbScan:
 		q.query.Read(r)
 	case verbWrite, verbCommit:
-		q.ops = codec.ReadList(r, (*cell.Op).Read)
+		q.ops = codec.AppendList(ops, r, (*cell.Op).Read)
 	default:
 		r.Fail()
 	}
@@ -174,17 +175,25 @@ func (p *response) read(r *codec.Reader, q *request) {
 	}
 	switch q.verb {
 	case verbRead:
-		p.cells = codec.ReadList(r, func(c *cell.Cell, r *codec.Reader) {
-			*c = cell.Cell{Value: r.Bytes(), Version: r.Uint(), Expires: r.Int()}
-		})
-		if len(p.cells) == 0 || len(p.cells) > len(q.keys) {
+		n := r.Len()
+		if n == 0 || n > len(q.keys) {
 			r.Fail()
+			return
+		}
+		p.cells = make([]cell.Cell, n)
+		for i := range p.cells {
+			p.cells[i] = cell.Cell{Value: r.Bytes(), Version: r.Uint(), Expires: r.Int()}
 		}
 	case verbScan:
 		p.page.Read(r)
 	default:
-		if p.results = codec.ReadList(r, (*cell.Result).Read); len(p.results) != len(q.ops) {
+		if r.Len() != len(q.ops) {
 			r.Fail()
+			return
+		}
+		p.results = make([]cell.Result, len(q.ops))
+		for i := range p.results {
+			p.results[i].Read(r)
 		}
 	}
 }

@@ -15,7 +15,7 @@ func op(action cell.Action, key string) cell.Op { return cell.Op{Action: action,
 
 func FuzzRequest(f *testing.F) {
 	codectest.Fuzz(f, (*request).write, func(q *request, r *codec.Reader) {
-		if q.read(r); r.Err() == nil && q.validate() == nil && q.verb != verbScan && len(q.keys)+len(q.ops) == 0 {
+		if q.read(r, nil, nil); r.Err() == nil && q.validate() == nil && q.verb != verbScan && len(q.keys)+len(q.ops) == 0 {
 			panic("an empty request passed for a valid one")
 		}
 	},

@@ -1,15 +1,12 @@
 package front
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
-	"time"
 
-	"github.com/pogokv/pogokv/kv/internal/cell"
 	"github.com/pogokv/pogokv/kv/internal/codec"
 	"github.com/pogokv/pogokv/kv/internal/crew"
 	"github.com/pogokv/pogokv/kv/internal/fault"
@@ -25,16 +22,13 @@ const (
 	maxBulky = 64
 )
 
-// shortcutTime is how long a read that came by a shortcut is tried. A write has one
-// try. A node that is cut off would otherwise hold calls that another could serve.
-const shortcutTime = time.Second
-
 // A Server is the wire.Handler that puts a Service at the disposal of thin
 // clients.
 type Server struct {
 	service Node
 	crew    *crew.Crew
 	buffers msg.Buffers
+	jobs    sync.Pool // Of *job.
 	bytes   atomic.Int64
 	closing atomic.Bool
 	clients sync.Map // Of the *wire.Conn that have made a call.
@@ -65,23 +59,23 @@ func (s *Server) Message(c *wire.Conn, kind wire.Kind, id uint64, body []byte) {
 		s.answerSurvey(c, id)
 		return
 	}
-	var q request
-	r := codec.Reader{B: body}
-	if q.read(&r); kind != KindCall && kind != kindShortcut || id == 0 || r.Done() != nil {
+	j := s.newJob(c, id, kind == kindShortcut, body)
+	q := &j.request
+	if kind != KindCall && kind != kindShortcut || id == 0 || j.reader.Done() != nil {
 		_ = c.Close()
 		return
 	}
 	if s.closing.Load() {
-		s.respond(c, id, q.verb, &response{standing: closing})
+		j.finish(&response{standing: closing})
 		return
 	}
 	if q.verb == verbRead && len(q.keys) == 1 && !q.quorum {
 		if found, ok := s.service.Peek(q.keys[0]); ok {
-			s.respond(c, id, q.verb, &response{cells: []cell.Cell{found}})
+			j.finish(&response{cells: append(j.found[:0], found)})
 			return
 		}
 	}
-	s.take(c, id, q, kind == kindShortcut, int64(len(body)))
+	j.take()
 }
 
 func (s *Server) answerSurvey(c *wire.Conn, id uint64) {
@@ -93,68 +87,6 @@ func (s *Server) answerSurvey(c *wire.Conn, id uint64) {
 	var w codec.Writer
 	keeps.write(&w)
 	c.Reply(id, w.B)
-}
-
-// take checks a request, and sets it going.
-func (s *Server) take(c *wire.Conn, id uint64, q request, shortcut bool, size int64) {
-	err := q.validate()
-	if err == nil && q.changes() && rightsOf(c) < MayWrite {
-		err = errReadOnly
-	}
-	if err != nil {
-		s.respond(c, id, q.verb, &response{err: err})
-		return
-	}
-	if q.verb == verbScan {
-		size += maxCallBytes / maxBulky
-	}
-	if q.verb == verbWrite && len(q.ops) == 1 {
-		s.try(c, id, q.ops, q.timeout, shortcut, size)
-		return
-	}
-	if shortcut && q.verb == verbRead {
-		q.timeout = min(cmp.Or(q.timeout, shortcutTime), shortcutTime)
-	}
-	s.start(c, id, q, size)
-}
-
-// try gives a single write its first or only try, with no goroutine and no timer. Such
-// writes are bounded by the keeper, or by the connection to one that is silent, and
-// a timer could only tell the client what its own does.
-func (s *Server) try(c *wire.Conn, id uint64, ops []cell.Op, timeout time.Duration, only bool, size int64) {
-	began := time.Now()
-	s.service.TryWrite(&ops[0], func(res cell.Result) {
-		if res.Status != cell.Again {
-			res.Err = forClient(res.Err)
-			s.respond(c, id, verbWrite, &response{results: []cell.Result{res}})
-			return
-		}
-		if only {
-			s.respond(c, id, verbWrite, &response{standing: full})
-			return
-		}
-		q := request{verb: verbWrite, ops: ops}
-		if timeout > 0 {
-			q.timeout = max(timeout-time.Since(began), 1)
-		}
-		s.start(c, id, q, size)
-	})
-}
-
-// start serves a request off the connection's reader, if there is room.
-func (s *Server) start(c *wire.Conn, id uint64, q request, size int64) {
-	started := s.bytes.Add(size) <= maxCallBytes && s.crew.Go(func() {
-		p := s.serve(c.Context(), &q)
-		if c.Congested() && !q.changes() {
-			p = response{standing: full} // Many large answers at once would close the connection.
-		}
-		s.respond(c, id, q.verb, &p)
-		s.bytes.Add(-size)
-	})
-	if !started {
-		s.bytes.Add(-size)
-		s.respond(c, id, q.verb, &response{standing: full})
-	}
 }
 
 func (s *Server) serve(ctx context.Context, q *request) (p response) {
@@ -209,13 +141,6 @@ func forClient(err error) error {
 }
 
 var errNodeStopped = errors.New("the node has stopped")
-
-func (s *Server) respond(c *wire.Conn, id uint64, v verb, p *response) {
-	w := s.buffers.Get()
-	p.write(w, v)
-	c.Reply(id, w.B)
-	s.buffers.Put(w)
-}
 
 // Closed implements wire.Handler.
 func (s *Server) Closed(c *wire.Conn) { s.clients.Delete(c) }
