@@ -175,6 +175,12 @@ func (t *Table) Put(e *Entry) {
 	s, hash := t.shard(e.Key)
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if old := s.entries[hash]; old != nil && old.size() == e.size() {
+		s.entries[hash] = e
+		s.slot(hash).hit.CompareAndSwap(old, e)
+		s.slot(hash).miss.CompareAndSwap(hash, 0)
+		return
+	}
 	t.removeLocked(s, hash)
 	if t.limit > 0 && t.bytes.Load()+e.size() > t.limit {
 		for other := range s.entries {

@@ -83,6 +83,10 @@ type Request struct {
 	Query cell.Query
 	Watch uint64
 	Ant   *Ant
+
+	// Room is not sent. The keeper may put a single result there, which therefore lasts
+	// only until the request is used again.
+	Room [1]cell.Result
 }
 
 // Write appends the request.

@@ -40,6 +40,9 @@ func (k *keeper) countWrites(c call, results []cell.Result) {
 
 // track follows cells into and out of the nest.
 func (k *keeper) track(c state.Change) {
+	if c.WasHere && c.Record.Kind == state.Live {
+		return
+	}
 	here, home := c.Record.IsHere(), k.state.IsHome(c.Key)
 	switch {
 	case here && !home:

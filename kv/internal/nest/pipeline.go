@@ -14,7 +14,8 @@ import (
 //	queued   until the log is ready for more, when all are packed into an entry
 //	flight   until that entry is applied
 //
-// A command's keys are busy all the way, even if its caller has given up.
+// A command's keys are busy all the way, even if its caller has given up. That
+// matters only to grants, so the book is not told until another node asks for anything.
 type pipeline struct {
 	gated   map[string][]*proposal
 	queued  []*proposal
@@ -25,6 +26,8 @@ type pipeline struct {
 	// scratch holds small commands while they are queued, and is free once none is.
 	scratch []byte
 	spare   []*proposal // An applied entry's list, for the next queue.
+	idle    []*write    // For use again.
+	booking bool        // The book knows of every busy key.
 }
 
 const (
@@ -45,11 +48,12 @@ const (
 )
 
 type proposal struct {
-	data  []byte   // The command, encoded.
-	keys  []string // Those that it makes busy.
-	gates int      // How many of them still have holders.
-	done  func(state.Outcome, fate)
-	key   [2]string // Room for the usual few keys.
+	data   []byte   // The command, encoded.
+	keys   []string // Those that it makes busy.
+	gates  int      // How many of them still have holders.
+	booked bool     // The book knows of them.
+	done   func(state.Outcome, fate)
+	key    [2]string // Room for the usual few keys.
 }
 
 // propose sends a command on its way, and calls done exactly once, later. It
@@ -67,20 +71,38 @@ func (k *keeper) proposeIn(p *proposal, c *state.Command, done func(state.Outcom
 	k.pending++
 	k.weight += p.size()
 
-	now := k.env.Clock.Mono()
 	for i := range c.Ops {
 		if op := &c.Ops[i]; op.Action.Changes() {
 			p.keys = append(p.keys, op.Key)
-			if !k.book.Begin(op.Key, now) {
-				k.gated[op.Key] = append(k.gated[op.Key], p)
-				p.gates++
-			}
 		}
+	}
+	if p.booked = false; k.booking {
+		k.makeBusy(p)
 	}
 	if p.gates == 0 {
 		k.enqueue(p)
 	} else if len(p.data) <= scratchBytes {
 		p.data = bytes.Clone(p.data)
+	}
+}
+
+// makeBusy tells the book of p's keys, and gates p on those that have holders.
+func (k *keeper) makeBusy(p *proposal) {
+	p.booked = true
+	now := k.env.Clock.Mono()
+	for _, key := range p.keys {
+		if !k.book.Begin(key, now) {
+			k.gated[key] = append(k.gated[key], p)
+			p.gates++
+		}
+	}
+}
+
+// startBooking must come before the book has any holder, so nothing is gated.
+func (k *keeper) startBooking() {
+	k.booking = true
+	for _, p := range append(slices.Concat(k.flight...), k.queued...) {
+		k.makeBusy(p)
 	}
 }
 
@@ -150,7 +172,7 @@ func (k *keeper) finishEntry(outcomes []state.Outcome) {
 		k.weight -= p.size()
 		// The refresh goes before the reply, so a writer's next read is local.
 		for _, key := range p.keys {
-			if k.book.End(key) {
+			if p.booked && k.book.End(key) {
 				k.settle(key)
 			}
 		}

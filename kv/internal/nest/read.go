@@ -30,6 +30,9 @@ func (k *keeper) look(c call) {
 
 // answer serves a request once it is known that no later keeper has written.
 func (k *keeper) answer(c call) {
+	if !k.booking && c.from.Node() != k.env.Self {
+		k.startBooking()
+	}
 	switch {
 	case k.phase != serving:
 		c.reply(msg.Reply{Verdict: msg.NotKeeper})

@@ -31,8 +31,8 @@ func (k *keeper) accept(c call) {
 	}
 	switch cmd.Step {
 	case state.Write:
-		w := &write{keeper: k, call: c}
-		k.proposeIn(&w.proposal, cmd, w.applied)
+		w := k.newWrite(c)
+		k.proposeIn(&w.proposal, cmd, w.onOutcome)
 	case state.Prepare, state.Commit:
 		k.acceptPart(c)
 	default:
@@ -61,8 +61,10 @@ func (k *keeper) screen(c *state.Command) msg.Reply {
 	if k.weight > maxWeight || k.writesPaused() || c.Step == state.Prepare && k.preparesPaused() {
 		return msg.Reply{Verdict: msg.Busy}
 	}
-	if slices.ContainsFunc(c.Ops, func(op cell.Op) bool { return op.Action.Grows() }) {
-		return k.room()
+	for i := range c.Ops {
+		if c.Ops[i].Action.Grows() {
+			return k.room()
+		}
 	}
 	return msg.Reply{}
 }
@@ -92,8 +94,29 @@ type write struct {
 	call     call
 	proposal proposal
 	results  []cell.Result
-	result   [1]cell.Result // Room for the usual single one.
 	waits    int
+
+	onOutcome func(state.Outcome, fate) // applied, kept so that it is made once.
+}
+
+func (k *keeper) newWrite(c call) (w *write) {
+	if last := len(k.idle) - 1; last >= 0 {
+		w, k.idle = k.idle[last], k.idle[:last]
+	} else {
+		w = &write{keeper: k}
+		w.onOutcome = w.applied
+	}
+	w.call = c
+	return w
+}
+
+// recycle keeps an answered write for a later call. Its proposal's keys stay, since
+// the pipeline may read them until the lock is released.
+func (w *write) recycle() {
+	if len(w.results) == 1 && len(w.idle) < maxSpare {
+		w.call, w.results, w.proposal.data = call{}, nil, nil
+		w.idle = append(w.idle, w)
+	}
 }
 
 func (w *write) applied(out state.Outcome, f fate) {
@@ -101,7 +124,7 @@ func (w *write) applied(out state.Outcome, f fate) {
 		w.call.reply(msg.Reply{Verdict: f.verdict()})
 		return
 	}
-	w.results = append(w.result[:0], out.Results...)
+	w.results = append(w.call.Room[:0], out.Results...)
 	w.waits = 1
 	if slices.ContainsFunc(w.results, func(res cell.Result) bool { return res.Status == cell.Locked }) {
 		// The caller's values may be gone by now, but the proposal has them.
@@ -179,5 +202,6 @@ func (w *write) finish() {
 	if w.waits--; w.waits == 0 {
 		w.countWrites(w.call, w.results)
 		w.call.reply(msg.Reply{Results: w.results})
+		w.recycle()
 	}
 }

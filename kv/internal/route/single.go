@@ -1,6 +1,7 @@
 package route
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -20,16 +21,19 @@ type shot struct {
 	start   time.Duration
 
 	// The result goes to done, or else to the channel, which has room for it.
-	done     func(cell.Result)
-	result   chan cell.Result
-	onAnswer func(Answer) // land, kept so that it is made once.
+	done   func(cell.Result)
+	result chan cell.Result
+	// Both lead to land, and are kept so that they are made once.
+	onAnswer func(Answer)
+	onReply  func(msg.Reply)
 }
 
 func (r *Router) newShot() *shot {
 	s, _ := r.shots.Get().(*shot)
 	if s == nil {
 		s = &shot{router: r, result: make(chan cell.Result, 1)}
-		s.onAnswer = s.land
+		s.onAnswer = func(a Answer) { s.land(&a) }
+		s.onReply = func(reply msg.Reply) { s.land(&Answer{Reply: reply}) }
 	}
 	return s
 }
@@ -39,15 +43,22 @@ func (s *shot) recycle() {
 	s.router.shots.Put(s)
 }
 
-func (s *shot) fire(op *cell.Op) {
+// fire reports whether this node is the keeper.
+func (s *shot) fire(op *cell.Op) (local bool) {
 	r, q := s.router, &s.request
 	s.op[0], s.start = *op, r.Clock.Mono()
 	q.Verb, q.Nest, q.Writer, q.Member = msg.Propose, r.Hints.Nest(op.Key), r.Cluster.Self(), r.Cluster.Nearest()
 	q.Command.Step, q.Command.Ops = state.Write, s.op[:]
-	r.Send(r.Cluster.Keeper(q.Nest), q, s.onAnswer)
+	keeper := r.Cluster.Keeper(q.Nest)
+	if local = keeper == q.Writer; local {
+		r.Local(q, s.onReply)
+	} else {
+		r.Send(keeper, q, s.onAnswer)
+	}
+	return local
 }
 
-func (s *shot) land(a Answer) {
+func (s *shot) land(a *Answer) {
 	r, res := s.router, cell.Result{Status: cell.Again}
 	switch a.Verdict {
 	case msg.Served:
@@ -60,7 +71,7 @@ func (s *shot) land(a Answer) {
 		r.Hints.Learn(s.op[0].Key, res.Nest)
 		res = cell.Result{Status: cell.Again}
 	case cell.Unknown:
-		a.Verdict = msg.InDoubt
+		a.Verdict, a.Err = msg.InDoubt, cmp.Or(a.Err, context.Cause(r.Life))
 		res.Err = r.unknown(a.why(s.request.Nest))
 	}
 	done := s.done
@@ -101,8 +112,7 @@ func (r *Router) TryWrite(op *cell.Op, done func(cell.Result)) {
 func (r *Router) WriteOne(ctx context.Context, op cell.Op) cell.Result {
 	if op.Size() < largeWrite && retry.Ended(ctx, r.Life) == nil {
 		s := r.newShot()
-		s.fire(&op)
-		res, landed := s.await(ctx)
+		res, landed := s.await(ctx, s.fire(&op))
 		if r.countShot(s.start, res.Status); landed {
 			s.recycle()
 		}
@@ -113,15 +123,21 @@ func (r *Router) WriteOne(ctx context.Context, op cell.Op) cell.Result {
 	return r.Write(ctx, []cell.Op{op})[0]
 }
 
-// await reports false if it gave up on the answer, which may yet come.
-func (s *shot) await(ctx context.Context) (res cell.Result, landed bool) {
+// await reports false if it gave up on the answer, which may yet come. A keeper
+// answers all its calls when its node stops, so a local write need not watch for
+// that, on a channel whose lock all writers would share.
+func (s *shot) await(ctx context.Context, local bool) (res cell.Result, landed bool) {
+	var stopped <-chan struct{}
+	if !local {
+		stopped = s.router.Life.Done()
+	}
 	var cause error
 	select {
 	case res = <-s.result:
 		return res, true
 	case <-ctx.Done():
 		cause = ctx.Err()
-	case <-s.router.Life.Done():
+	case <-stopped:
 		cause = context.Cause(s.router.Life)
 	}
 	select {
