@@ -19,8 +19,9 @@ type result struct {
 	err   error
 }
 
-func (p pendingCall) finish(reply []byte, err error) {
+func (c *Conn) finish(p pendingCall, reply []byte, err error) {
 	if p.waiter != nil {
+		c.opts.Crowd.stir()
 		p.waiter <- result{reply, err}
 	} else if p.done != nil {
 		p.done(reply, err)
@@ -83,6 +84,7 @@ func (c *Conn) CallUntil(ctx context.Context, giveUp <-chan struct{}, kind Kind,
 	}
 	select {
 	case r := <-waiter:
+		c.opts.Crowd.settle()
 		return r.reply, r.err
 	case <-ctx.Done():
 	case <-giveUp:
@@ -91,6 +93,7 @@ func (c *Conn) CallUntil(ctx context.Context, giveUp <-chan struct{}, kind Kind,
 		return nil, cmp.Or(ctx.Err(), context.Canceled)
 	}
 	r := <-waiter // The reader claimed the call first, and is about to finish it.
+	c.opts.Crowd.settle()
 	return r.reply, r.err
 }
 
@@ -145,7 +148,9 @@ func (c *Conn) enqueue(m message, call *pendingCall) (uint64, error) {
 		c.pending[m.id] = *call
 	}
 	c.added++
-	c.wakeWriterLocked()
+	if c.writerIdle && (c.queued.Load() > smallBatch || !c.corked && !c.opts.Crowd.holdsLocked(c)) {
+		c.wakeWriterLocked()
+	}
 	return m.id, nil
 }
 
@@ -181,7 +186,7 @@ func (c *Conn) failPending() {
 	c.mu.Unlock()
 	for _, id := range ids {
 		if call, ok := c.claim(id); ok {
-			call.finish(nil, context.Cause(c.ctx))
+			c.finish(call, nil, context.Cause(c.ctx))
 		}
 	}
 }

@@ -33,6 +33,7 @@ type Conn struct {
 	ready   chan struct{}  // Closed once session is set.
 	done    chan struct{}  // Closed when run returns.
 	session *yamux.Session
+	writer  writer
 
 	wake        chan struct{} // Tells the writer of work.
 	relieved    chan struct{} // Tells the reader that congestion is over.
@@ -46,18 +47,20 @@ type Conn struct {
 	rtt          atomic.Int64
 	leastRTT     atomic.Int64
 
-	mu           sync.Mutex
-	normal       lane
-	urgent       lane
-	urgentQueued int
-	added        int  // Messages queued since the writer last took any.
-	writerIdle   bool // The writer waits on wake.
-	window       window
-	beatDue      bool
-	peerClock    time.Duration // From the peer's last beat,
-	peerClockAt  time.Duration // and the link's age when that came.
-	lastID       uint64
-	pending      map[uint64]pendingCall
+	mu             sync.Mutex
+	normal         lane
+	urgent         lane
+	urgentQueued   int
+	added          int  // Messages queued since the writer last took any.
+	writerIdle     bool // The writer waits on wake.
+	corked         bool // The reader is delivering a batch, and will see to the replies.
+	held, gathered bool // By the crowd: now, and since the writer last took any.
+	window         window
+	beatDue        bool
+	peerClock      time.Duration // From the peer's last beat,
+	peerClockAt    time.Duration // and the link's age when that came.
+	lastID         uint64
+	pending        map[uint64]pendingCall
 }
 
 func newConn(h *handshake) *Conn {
@@ -77,6 +80,7 @@ func newConn(h *handshake) *Conn {
 	// The peer frees a stream's slot a moment before we do, hence the slack.
 	c.link = newLink(c.ctx, h.rw, h.socket, 2*h.opts.limits.streams)
 	c.waiters.New = func() any { return make(chan result, 1) }
+	c.writer = writer{c: c, threshold: compressionThreshold(c.remote)}
 	c.observeRTT(max(h.rtt, 1))
 	return c
 }

@@ -58,6 +58,8 @@ type Options struct {
 	DialContext func(ctx context.Context, network, addr string) (net.Conn, error)
 	// Logger hears of peers that are turned away or misbehave. Nil discards.
 	Logger *slog.Logger
+	// Crowd, if set, lets the calls on all connections that share it go out together.
+	Crowd *Crowd
 
 	limits *limits
 }

@@ -34,6 +34,12 @@ func (c *Conn) readFrames() error {
 }
 
 func (c *Conn) deliver(batch []byte) error {
+	c.opts.Crowd.stir()
+	defer c.opts.Crowd.settle()
+	if c.servesThin() {
+		c.cork()
+		defer c.uncork()
+	}
 	for len(batch) > 0 {
 		m, rest, err := cutMessage(batch)
 		if err != nil {
@@ -46,7 +52,7 @@ func (c *Conn) deliver(batch []byte) error {
 		if m.verb == verbReply {
 			// A call that is not pending was given up by its caller.
 			if call, ok := c.claim(m.id); ok {
-				call.finish(m.body, nil)
+				c.finish(call, m.body, nil)
 			}
 			continue
 		}
@@ -61,10 +67,12 @@ func (c *Conn) deliver(batch []byte) error {
 	return nil
 }
 
+func (c *Conn) servesThin() bool { return !c.dialled && c.peer.Role.thin() }
+
 // holdBack takes nothing more from a thin client, on any stream, until it has read
 // its replies. Only listeners wait, so two ends never wait for each other.
 func (c *Conn) holdBack() error {
-	for !c.dialled && c.peer.Role.thin() && c.Congested() {
+	for c.servesThin() && c.Congested() {
 		select {
 		case <-c.relieved:
 		case <-c.link.broken:

@@ -15,6 +15,9 @@ const (
 	compressLoopbackRTT = 5 * time.Millisecond
 )
 
+// smallBatch is the most that waits for company.
+const smallBatch = maxFrame / 4
+
 func compressionThreshold(remote net.Addr) time.Duration {
 	if tcp, ok := remote.(*net.TCPAddr); ok && !tcp.IP.IsLoopback() {
 		return compressRTT
@@ -28,6 +31,7 @@ func compressionThreshold(remote net.Addr) time.Duration {
 type writer struct {
 	c         *Conn
 	threshold time.Duration
+	round     round
 	out       []byte
 	long      []byte        // What is left to send of a long message.
 	crowded   bool          // The last batch held more than one message.
@@ -51,32 +55,41 @@ func (c *Conn) wakeWriterLocked() {
 }
 
 func (c *Conn) writeFrames() {
-	w := writer{c: c, threshold: compressionThreshold(c.remote)}
-	var r round
-	for w.take(&r) {
-		sent := w.encode(&r)
-		c.writingSince.Store(int64(cmp.Or(w.shutSince, c.link.age())))
-		if !c.link.writeCalls(w.out) {
-			return // The reader delivers what has arrived, and then ends the connection.
-		}
-		c.writingSince.Store(int64(w.shutSince)) // A window that stays shut is a stalled write.
-		soft := int64(c.opts.limits.softQueue)
-		if left := c.queued.Add(-sent); left <= soft && left+sent > soft {
-			signal(c.relieved)
-		}
+	for w := &c.writer; w.await() && w.write(); {
 	}
 }
 
-// take recycles the last round and waits for the next. It returns false once
-// the connection has ended.
-func (w *writer) take(r *round) bool {
+// write sends the round. After a failure the reader delivers what has arrived, and
+// then ends the connection.
+func (w *writer) write() (ok bool) {
+	c := w.c
+	sent := w.encode(&w.round)
+	c.writingSince.Store(int64(cmp.Or(w.shutSince, c.link.age())))
+	if !c.link.writeCalls(w.out) {
+		return false
+	}
+	c.writingSince.Store(int64(w.shutSince)) // A window that stays shut is a stalled write.
+	soft := int64(c.opts.limits.softQueue)
+	if left := c.queued.Add(-sent); left <= soft && left+sent > soft {
+		signal(c.relieved)
+	}
+	return true
+}
+
+func (w *writer) recycleLocked() {
+	c := w.c
+	c.urgent.recycle(w.round.urgent)
+	c.normal.recycle(w.round.normal)
+	w.round = round{}
+	c.window.unread += len(w.out)
+}
+
+// await takes the next round. It returns false once the connection has ended.
+func (w *writer) await() bool {
 	c := w.c
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.urgent.recycle(r.urgent)
-	c.normal.recycle(r.normal)
-	*r = round{}
-	c.window.unread += len(w.out)
+	w.recycleLocked()
 	for !c.closed.Load() && !w.hasWorkLocked() {
 		c.writerIdle = true
 		c.mu.Unlock()
@@ -94,6 +107,12 @@ func (w *writer) take(r *round) bool {
 	if c.closed.Load() {
 		return false
 	}
+	w.takeLocked()
+	return true
+}
+
+func (w *writer) takeLocked() {
+	c, r := w.c, &w.round
 	r.urgent, r.credit, c.window.owed = c.urgent.take(), c.window.owed, 0
 	c.urgentQueued -= len(r.urgent)
 	if r.open = c.window.open(); r.open {
@@ -103,7 +122,7 @@ func (w *writer) take(r *round) bool {
 	}
 	if r.open && w.long == nil {
 		r.normal = c.normal.take()
-		w.crowded, c.added = c.added > 1, 0
+		w.crowded, c.added, c.gathered = c.added > 1, 0, false
 	}
 	w.busy = w.busy || r.urgent != nil || r.normal != nil || w.long != nil
 	if c.beatDue {
@@ -114,7 +133,6 @@ func (w *writer) take(r *round) bool {
 		}
 		c.beatDue, w.busy = false, false
 	}
-	return true
 }
 
 func (w *writer) hasWorkLocked() bool {
@@ -129,7 +147,7 @@ func (w *writer) hasWorkLocked() bool {
 // urgent message never wait.
 func (w *writer) expectsCompanyLocked() bool {
 	c := w.c
-	if len(c.urgent.chunks) > 0 || len(c.normal.chunks) != 1 || c.queued.Load() > maxFrame/4 {
+	if len(c.urgent.chunks) > 0 || len(c.normal.chunks) != 1 || c.queued.Load() > smallBatch || c.gathered {
 		return false
 	}
 	return w.crowded || c.added > 1 || len(c.pending) > 1 || c.unanswered.Load() > 0

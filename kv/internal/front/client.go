@@ -32,6 +32,7 @@ func Dial(ctx, life context.Context, addrs []string, direct bool, options wire.O
 	c := new(Client)
 	options.Hello = func() wire.Hello { return wire.Hello{Role: wire.RoleWriter} }
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
+	options.Crowd = new(wire.Crowd)
 	c.init(life, addrs, options)
 	l, err := c.acquire(ctx)
 	if errors.Is(err, fault.ErrDenied) {
