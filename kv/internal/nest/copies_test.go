@@ -75,6 +75,34 @@ func TestNoCopyOfABusyKeyIsGrantedUntilItsLastWriteIsApplied(t *testing.T) {
 	holder.wantNotice(lease.Invalidate)
 }
 
+func TestWritesFromBeforeTheFirstReaderMakeTheirKeysBusy(t *testing.T) {
+	m := newCluster(t, 1, longLease)
+	writer := m.peer()
+	writer.write(put("logged", "old"), put("queued", "old"), put("quiet", "old")).result()
+	m.is(func(k *keeper) bool { k.share(); return true })
+	writer.barrier()
+	release := m.stall()
+	defer release()
+	writer.write(put("logged", "new"))
+	m.until("the first write is in the log's hands", func(k *keeper) bool { return len(k.queued) == 0 })
+	last := writer.write(put("queued", "new"))
+	if m.is(func(k *keeper) bool { return k.booking }) {
+		t.Fatal("the book is kept before any node has read")
+	}
+	for key, copied := range map[string]bool{"logged": false, "queued": false, "quiet": true} {
+		if res := m.peer().regrant(key); string(res.Value) != "old" || (res.Grant != 0) != copied {
+			t.Errorf("%s was read as %+v", key, res)
+		}
+	}
+	release()
+	last.result()
+	for _, key := range []string{"logged", "queued"} {
+		if res := m.peer().regrant(key); string(res.Value) != "new" || res.Grant == 0 {
+			t.Errorf("once written, %s was read as %+v", key, res)
+		}
+	}
+}
+
 func TestLockedKeyIsNeitherServedNorGranted(t *testing.T) {
 	m := newCluster(t, 1, longLease)
 	writer, holder := holding(m)

@@ -3,12 +3,16 @@ package node
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/pogokv/pogokv/kv/internal/cell"
+	"github.com/pogokv/pogokv/kv/internal/cluster"
 	"github.com/pogokv/pogokv/kv/internal/fault"
 	"github.com/pogokv/pogokv/kv/internal/front"
 	"github.com/pogokv/pogokv/kv/internal/ident"
+	"github.com/pogokv/pogokv/kv/internal/knobs"
 	"github.com/pogokv/pogokv/kv/internal/msg"
 	"github.com/pogokv/pogokv/kv/internal/route"
 	"github.com/pogokv/pogokv/placement"
@@ -79,6 +83,29 @@ func TestLateAnswerToAWriteThatWasGivenUpReachesNoOther(t *testing.T) {
 	}
 	if writes, failed := r.Counters.Writes.Load(), r.Counters.Errors.Load(); writes != 40 || failed != 20 {
 		t.Errorf("counted %d writes and %d errors", writes, failed)
+	}
+}
+
+func TestLocalWriteEndsWhenItsNodeStops(t *testing.T) {
+	var broken atomic.Bool
+	n, err := Start(t.Context(), Options{Cluster: cluster.Options{
+		Dir: t.TempDir(), Nests: nestCount, Lease: time.Second,
+		Knobs: &knobs.Knobs{Point: func(step string) error {
+			if step == "log/before-write" && broken.Load() {
+				return errors.New("the disk is gone")
+			}
+			return nil
+		}},
+	}})
+	must(t, err)
+	defer n.Close()
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	first := n.WriteOne(ctx, put("k", "old"))
+	must(t, first.Error("k"))
+	broken.Store(true)
+	if res := n.WriteOne(ctx, put("k", "new")); res.Status != cell.Unknown || ctx.Err() != nil {
+		t.Errorf("the write ended with %+v, and its context with %v", res, ctx.Err())
 	}
 }
 
