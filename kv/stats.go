@@ -38,7 +38,7 @@ func (db *DB) Stats() Stats {
 
 func statsOf(n *node.Node) Stats {
 	c, deeds := &n.Counters, n.Ants.Totals()
-	served := n.Kept.Served() + n.Holder.Table.Served()
+	served := n.CachedReads()
 	local := c.LocalReads.Load() // Before Reads, which it must never exceed.
 	return Stats{
 		Reads: c.Reads.Load() + served, LocalReads: local + served,

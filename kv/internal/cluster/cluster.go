@@ -201,7 +201,7 @@ func (c *Cluster) openGroups(newMachine func(*replica.Group) replica.Machine) er
 	host, err := replica.Open(replica.Options{
 		Dir: c.opts.Dir, Self: c.self, Store: c.store, Transport: transport{c},
 		NewMachine: withRegistry(newMachine, c.adopt),
-		Logger:     c.log, Knobs: c.opts.Knobs, Fatal: c.fail,
+		Logger:     c.log, Knobs: c.opts.Knobs, Reads: c.opts.Reads, Fatal: c.fail,
 		Changed: func() { nudge(c.wakeGossip) },
 		Stale:   func(err error) { c.fail(fmt.Errorf("%s: %w (%w)", c.opts.Dir, ErrOldCopy, err)) },
 	})

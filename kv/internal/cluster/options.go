@@ -65,6 +65,8 @@ type Options struct {
 	// Serving reports, with the group's lock held, whether the machine of a
 	// nest that this node leads is serving. Nil means that it always is.
 	Serving func(*replica.Group) bool
+	// Reads is replica.Options.Reads. It is called only after Attach.
+	Reads func() uint64
 }
 
 func (o Options) withDefaults() Options {

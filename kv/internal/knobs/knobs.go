@@ -25,6 +25,8 @@ type Knobs struct {
 	// FlushBytes, SegmentBytes and RetainBytes shrink the write buffer, the
 	// log's segments, and the log kept for a slow follower.
 	FlushBytes, SegmentBytes, RetainBytes int
+	// AlwaysRest has the log rest between batches, whatever the load.
+	AlwaysRest bool
 	// Round replaces the time between rounds of placement.
 	Round time.Duration
 	// Crash stops the node, with nothing flushed or surrendered, when closed.

@@ -70,6 +70,7 @@ func Start(ctx context.Context, o Options) (*Node, error) {
 	n.Life, n.end = context.WithCancelCause(context.Background())
 	o.Cluster.Attach = n.attach
 	o.Cluster.Serving = func(g *replica.Group) bool { return g.Machine().(*nest.Nest).Serving() }
+	o.Cluster.Reads = n.CachedReads
 	c, err := cluster.Start(ctx, o.Cluster)
 	if err != nil {
 		n.end(fault.ErrClosed)
@@ -139,6 +140,9 @@ func (n *Node) follow() {
 		}
 	}
 }
+
+// CachedReads counts the reads that kept cells and copies have served.
+func (n *Node) CachedReads() uint64 { return n.Kept.Served() + n.Holder.Table.Served() }
 
 // Nest returns this node's replica of a nest, or nil.
 func (n *Node) Nest(id ident.Nest) *nest.Nest {

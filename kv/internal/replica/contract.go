@@ -67,6 +67,9 @@ type Options struct {
 	NewMachine func(*Group) Machine
 	Logger     *slog.Logger
 	Knobs      *knobs.Knobs
+	// Reads counts the reads that the node has served from memory, for whose
+	// sake the log may rest. Nil means none.
+	Reads func() uint64
 	// Fatal is told why the host has stopped by itself. Abort must still be called.
 	Fatal func(error)
 	// Changed is told that a group came or went, or that its leader, term or

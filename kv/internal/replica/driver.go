@@ -22,12 +22,15 @@ type driver struct {
 	next   *batch // Being filled.
 	idle   *batch // Nil while the writer has it.
 	synced uint64 // The number of the last synced batch.
-	// hungry groups have proposals that wait for the batch being written.
+	// hungry groups have proposals that wait for the next batch.
 	hungry    []*Group
 	visiting  []*Group
 	stall     stall
 	gathering gathering
-	backlog   int64 // Bytes of unapplied entries, in all groups.
+	pacing    pacing
+	alarm     *time.Timer // Ends a rest.
+	resting   bool        // The log takes no batch until then.
+	backlog   int64       // Bytes of unapplied entries, in all groups.
 
 	changed, failed atomic.Bool
 }
@@ -53,7 +56,17 @@ func (b *batch) bytes() (n int) {
 	return n
 }
 
+func (b *batch) entries() (n uint64) {
+	for i := range b.records {
+		n += uint64(len(b.records[i].Entries))
+	}
+	return n
+}
+
 func (d *driver) writing() bool { return d.idle == nil }
+
+// occupied reports whether the next batch has to wait.
+func (d *driver) occupied() bool { return d.writing() || d.resting }
 
 // schedule has the driver visit g.
 func (h *Host) schedule(g *Group) {
@@ -117,6 +130,7 @@ func (h *Host) pass(tick, all bool) error {
 	groups, carry := h.collect(all)
 	if tick {
 		h.watchDisk()
+		h.pacing.tick(h.o.Reads, readCoreTime)
 	}
 	ripe := groups[:0]
 	for _, g := range groups {
@@ -133,7 +147,7 @@ func (h *Host) pass(tick, all bool) error {
 			g.locked(g.logWhole)
 		}
 	}
-	held := h.gathering.holding() && !h.writing() && !h.next.shared && h.gathering.look(time.Now(), h.next.bytes())
+	held := h.gathering.holding() && !h.occupied() && !h.next.shared && h.gathering.look(time.Now(), h.next.bytes())
 	h.dispatch(held)
 	if err := reapAll(ripe); err != nil {
 		return err
@@ -157,7 +171,7 @@ func (h *Host) pass(tick, all bool) error {
 // peers their messages.
 func (h *Host) dispatch(held bool) {
 	h.outbox.flush()
-	if !held && !h.writing() && !h.next.empty() {
+	if !held && !h.occupied() && !h.next.empty() {
 		b := h.next
 		h.next, h.idle = h.idle, nil
 		h.next.number, h.stall.excused = b.number+1, b.bytes()/slowBytesPerTick
@@ -177,12 +191,20 @@ func (h *Host) collect(all bool) (groups []*Group, carry bool) {
 	defer h.mu.Unlock()
 	if b := h.written; b != nil {
 		h.scheduleLocked(b.groups...)
-		h.scheduleLocked(h.hungry...)
 		h.gathering.synced(time.Now(), b.took, b.bytes(), b.shared)
+		h.pacing.survey.batches++
+		h.pacing.survey.entries += b.entries()
+		if b.shared && (h.pacing.wanted || h.o.Knobs.AlwaysRest) {
+			h.restLocked()
+		}
 		clear(b.records)
-		h.written, h.lazy, h.synced, h.stall.write, h.hungry = nil, false, b.number, 0, h.hungry[:0]
+		h.written, h.synced, h.stall.write = nil, b.number, 0
 		*b = batch{records: b.records[:0], groups: b.groups[:0]}
 		h.idle = b
+	}
+	if h.resting = h.resting && !h.rested; h.lazy && !h.occupied() {
+		h.scheduleLocked(h.hungry...)
+		h.lazy, h.hungry = false, h.hungry[:0]
 	}
 	if all {
 		h.scheduleLocked(h.groups.Load().list...)
@@ -194,6 +216,21 @@ func (h *Host) collect(all bool) (groups []*Group, carry bool) {
 		g.inbox, g.mail = g.mail[:0], g.inbox
 	}
 	return groups, carry
+}
+
+// restLocked keeps the next batch back for restLength.
+func (h *Host) restLocked() {
+	h.resting, h.rested = true, false
+	if h.alarm != nil {
+		h.alarm.Reset(restLength)
+		return
+	}
+	h.alarm = time.AfterFunc(restLength, func() {
+		h.mu.Lock()
+		h.rested = true
+		h.mu.Unlock()
+		signal(h.wake)
+	})
 }
 
 // writeBatches is the writer's goroutine.

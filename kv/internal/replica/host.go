@@ -52,7 +52,8 @@ type Host struct {
 	inboxBytes int
 	written    *batch // Synced, and not yet seen by the driver.
 	carry      bool   // The store is flushed; the next batch is to cut the log.
-	lazy       bool   // A batch is being written, whose end will wake the driver.
+	lazy       bool   // The log is writing or resting, and the end of that will wake the driver.
+	rested     bool   // The latest rest is over.
 
 	driver
 }
@@ -89,6 +90,9 @@ func newHost(o Options) *Host {
 	}
 	if o.Knobs == nil {
 		o.Knobs = &knobs.Knobs{}
+	}
+	if o.Reads == nil {
+		o.Reads = func() uint64 { return 0 }
 	}
 	h := &Host{
 		o: o, receiving: make(chan struct{}, 1),

@@ -162,7 +162,7 @@ func (g *Group) drain() bool {
 	if !g.awake || g.leadTerm == 0 || g.handover != nil && g.handover.surrendered || h.o.Store.Full() {
 		return false
 	}
-	if h.writing() {
+	if h.occupied() {
 		if g.hungryAt != h.next.number {
 			g.hungryAt = h.next.number
 			h.hungry = append(h.hungry, g)

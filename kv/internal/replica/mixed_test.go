@@ -13,7 +13,9 @@ import (
 func TestReplicasAgreeAfterMixedFaults(t *testing.T) {
 	for seed := range uint64(4) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			c := newCluster(t, 4, 3, 1, small)
+			k := small
+			k.AlwaysRest = seed%2 == 1
+			c := newCluster(t, 4, 3, 1, k)
 			random := rand.New(rand.NewPCG(seed, 0))
 			voters, spare := slices.Clone(c.nodes[:3]), c.nodes[3]
 			for step := range 12 {
