@@ -3,7 +3,8 @@
 // standard library, yamux and s2.
 //
 // [Dial] and [Serve] make a [Conn]. A [Mesh] keeps one Conn to each of a set of
-// peers. With an [Identity], everything after the preamble is TLS 1.3.
+// peers, and a [Crowd] lets many callers share writes. With an [Identity],
+// everything after the preamble is TLS 1.3.
 //
 // # Handshake
 //
