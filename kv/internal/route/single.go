@@ -43,19 +43,16 @@ func (s *shot) recycle() {
 	s.router.shots.Put(s)
 }
 
-// fire reports whether this node is the keeper.
-func (s *shot) fire(op *cell.Op) (local bool) {
+func (s *shot) fire(op *cell.Op) {
 	r, q := s.router, &s.request
 	s.op[0], s.start = *op, r.Clock.Mono()
 	q.Verb, q.Nest, q.Writer, q.Member = msg.Propose, r.Hints.Nest(op.Key), r.Cluster.Self(), r.Cluster.Nearest()
 	q.Command.Step, q.Command.Ops = state.Write, s.op[:]
-	keeper := r.Cluster.Keeper(q.Nest)
-	if local = keeper == q.Writer; local {
+	if keeper := r.Cluster.Keeper(q.Nest); keeper == q.Writer {
 		r.Local(q, s.onReply)
 	} else {
 		r.Send(keeper, q, s.onAnswer)
 	}
-	return local
 }
 
 func (s *shot) land(a *Answer) {
@@ -112,7 +109,8 @@ func (r *Router) TryWrite(op *cell.Op, done func(cell.Result)) {
 func (r *Router) WriteOne(ctx context.Context, op cell.Op) cell.Result {
 	if op.Size() < largeWrite && retry.Ended(ctx, r.Life) == nil {
 		s := r.newShot()
-		res, landed := s.await(ctx, s.fire(&op))
+		s.fire(&op)
+		res, landed := s.await(ctx)
 		if r.countShot(s.start, res.Status); landed {
 			s.recycle()
 		}
@@ -123,21 +121,15 @@ func (r *Router) WriteOne(ctx context.Context, op cell.Op) cell.Result {
 	return r.Write(ctx, []cell.Op{op})[0]
 }
 
-// await reports false if it gave up on the answer, which may yet come. A keeper
-// answers all its calls when its node stops, so a local write need not watch for
-// that, on a channel whose lock all writers would share.
-func (s *shot) await(ctx context.Context, local bool) (res cell.Result, landed bool) {
-	var stopped <-chan struct{}
-	if !local {
-		stopped = s.router.Life.Done()
-	}
+// await reports false if it gave up on the answer, which may yet come.
+func (s *shot) await(ctx context.Context) (res cell.Result, landed bool) {
 	var cause error
 	select {
 	case res = <-s.result:
 		return res, true
 	case <-ctx.Done():
 		cause = ctx.Err()
-	case <-stopped:
+	case <-s.router.Life.Done():
 		cause = context.Cause(s.router.Life)
 	}
 	select {
