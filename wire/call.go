@@ -71,10 +71,16 @@ func (c *Conn) Call(ctx context.Context, kind Kind, body []byte) ([]byte, error)
 }
 
 // CallUntil is Call, but also stops waiting, with [context.Canceled], when giveUp
-// is closed. Many calls can share that without a context each.
+// is closed, and sends nothing if it is closed already. Many calls can share that
+// without a context each.
 func (c *Conn) CallUntil(ctx context.Context, giveUp <-chan struct{}, kind Kind, body []byte) ([]byte, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrNotSent, err)
+	}
+	select {
+	case <-giveUp:
+		return nil, fmt.Errorf("%w: %w", ErrNotSent, context.Canceled)
+	default:
 	}
 	waiter := c.waiters.Get().(chan result)
 	defer c.waiters.Put(waiter)

@@ -204,10 +204,24 @@ func TestCallIsNotSentOnlyIfItNeverLeft(t *testing.T) {
 
 func TestCallThatIsGivenUpLeavesNothingPending(t *testing.T) {
 	c := listen(t, Options{}).dial(t, Options{})
-	giveUp := make(chan struct{})
+	giveUp, errs := make(chan struct{}), make(chan error, 1)
+	call := func() {
+		_, err := c.CallUntil(t.Context(), giveUp, kindIgnore, nil)
+		errs <- err
+	}
+	go call()
+	eventually(t, "the call is pending", func() bool {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		return len(c.pending) == 1
+	})
 	close(giveUp)
-	if _, err := c.CallUntil(t.Context(), giveUp, kindIgnore, nil); !errors.Is(err, context.Canceled) || errors.Is(err, ErrNotSent) {
-		t.Errorf("got %v", err)
+	if err := receive(t, errs); !errors.Is(err, context.Canceled) || errors.Is(err, ErrNotSent) {
+		t.Errorf("a call that was sent got %v", err)
+	}
+	call()
+	if err := receive(t, errs); !errors.Is(err, context.Canceled) || !errors.Is(err, ErrNotSent) {
+		t.Errorf("a later call got %v", err)
 	}
 	wantEcho(t, c, []byte("next"))
 	eventually(t, "the connection is quiet", c.quiet)

@@ -9,12 +9,18 @@ func (c *Conn) cork() {
 }
 
 // uncork sends those replies, on the reader's own goroutine if the writer still
-// sleeps. If the socket is full the reader then waits, as it may in holdBack.
+// sleeps. If the socket is full the reader then waits, as it may in holdBack, and
+// cannot notice that the peer is silent. A stream often fills the socket, so while
+// one is open the replies are left to the writer.
 func (c *Conn) uncork() {
-	w := &c.writer
+	w, streaming := &c.writer, c.link.tethers.inUse()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.corked = false; !c.writerIdle || !w.hasWorkLocked() {
+		return
+	}
+	if streaming {
+		c.wakeWriterLocked()
 		return
 	}
 	c.writerIdle = false

@@ -41,3 +41,20 @@ func TestWhatIsSentWhileTheReaderWritesFollowsInOrder(t *testing.T) {
 		}
 	}
 }
+
+func TestReaderDoesNotWaitForASocketThatAStreamMayFill(t *testing.T) {
+	s := listen(t, Options{limits: beatless()})
+	client := s.dial(t, Options{Hello: says(Hello{Role: RoleReader}), limits: beatless()})
+	server := receive(t, s.conns)
+	stream, err := client.OpenStream(t.Context(), kindNote)
+	check(t, err)
+	defer stream.Close()
+	receive(t, s.streams)
+	asleep(t, client, server)
+	server.link.writeMu.Lock() // As a full socket would.
+	defer server.link.writeMu.Unlock()
+	check(t, client.Go(kindEcho, nil, nil))
+	eventually(t, "the reply is being written", func() bool { return server.writingSince.Load() != 0 })
+	check(t, client.Send(kindNote, []byte("heard")))
+	receive(t, s.notes)
+}

@@ -93,3 +93,12 @@ func TestCrowdLeavesNoCallBehind(t *testing.T) {
 	callers.Wait()
 	eventually(t, "the crowd is still", func() bool { return crowd.stirring.Load() == 0 })
 }
+
+func TestCrowdHoldsNoListenersReplies(t *testing.T) {
+	crowd := new(Crowd)
+	crowd.stir()
+	c := listen(t, Options{Crowd: crowd, limits: beatless()}).dial(t, Options{limits: beatless()})
+	for range 3 {
+		wantEcho(t, c, nil)
+	}
+}

@@ -240,7 +240,9 @@ func wantText(t *testing.T, err error, text string) {
 
 func wantEcho(t *testing.T, c *Conn, body []byte) {
 	t.Helper()
-	if reply, err := c.Call(t.Context(), kindEcho, body); err != nil || !bytes.Equal(reply, body) {
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	if reply, err := c.Call(ctx, kindEcho, body); err != nil || !bytes.Equal(reply, body) {
 		t.Fatalf("echo of %d bytes: got %d bytes, %v", len(body), len(reply), err)
 	}
 }

@@ -58,7 +58,8 @@ type Options struct {
 	DialContext func(ctx context.Context, network, addr string) (net.Conn, error)
 	// Logger hears of peers that are turned away or misbehave. Nil discards.
 	Logger *slog.Logger
-	// Crowd, if set, lets the calls on all connections that share it go out together.
+	// Crowd, if set, lets the small messages on all dialled connections that share it go
+	// out together, but for urgent ones. Serve ignores it.
 	Crowd *Crowd
 
 	limits *limits

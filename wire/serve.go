@@ -28,6 +28,7 @@ func Serve(ctx context.Context, l net.Listener, o Options, accepted func(*Conn))
 	if o.Identity != nil && o.Identity.grants == nil {
 		return denied("a token cannot listen as a node: that needs the cluster's secret")
 	}
+	o.Crowd = nil // A reader that waits for one client would hold up the replies to all.
 	s := &server{opts: o.withDefaults(), accepted: accepted}
 	var conns sync.WaitGroup
 	defer conns.Wait()

@@ -76,6 +76,13 @@ func (ts *tethers) peerClosed(stream uint32) context.Context {
 	return ts.ctx
 }
 
+// inUse reports whether any stream is open.
+func (ts *tethers) inUse() bool {
+	ts.mu.Lock()
+	defer ts.mu.Unlock()
+	return len(ts.streams) > 0
+}
+
 func (ts *tethers) forget(stream uint32) {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
