@@ -4,11 +4,13 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/pogokv/pogokv/kv/internal/cell"
 	"github.com/pogokv/pogokv/kv/internal/fault"
+	"github.com/pogokv/pogokv/kv/internal/ident"
 	"github.com/pogokv/pogokv/kv/internal/msg"
 	"github.com/pogokv/pogokv/kv/internal/state"
 )
@@ -107,6 +109,38 @@ func TestTransactionLocksTheAbsentKeysThatItRead(t *testing.T) {
 		t.Errorf("a write in the midst of the transaction gave %v", err)
 	}
 	r.write(put(second, "later"))
+}
+
+func TestFetchThatMeetsAMoveFindsAllItsCellsBeforeItTriesAgain(t *testing.T) {
+	t.Parallel()
+	r := newMember(t, nil)
+	var ops []cell.Op
+	for home := range ident.Nest(nestCount) {
+		key := keyIn(home, "k")
+		r.write(put(key, key))
+		r.move(key, (home+1)%nestCount)
+		r.wantValue(key, key) // It waits for the move's locks.
+		r.Hints.Learn(key, (home+2)%nestCount)
+		ops = append(ops, cell.Op{Action: cell.Fetch, Key: key})
+	}
+	var tries atomic.Int64
+	local := r.Local
+	r.Local = func(q *msg.Request, reply func(msg.Reply)) {
+		if q.Verb == msg.Transact {
+			tries.Add(1)
+		}
+		local(q, reply)
+	}
+	results, err := r.Commit(r.ctx, ops)
+	must(t, err)
+	for i, op := range ops {
+		if string(results[i].Value) != op.Key {
+			t.Errorf("%s was fetched as %+v", op.Key, results[i])
+		}
+	}
+	if tries.Load() != 2 {
+		t.Errorf("it took %d tries", tries.Load())
+	}
 }
 
 func TestRefusalByTheAnchorUndoesEveryPrepare(t *testing.T) {

@@ -149,6 +149,11 @@ func (r *Router) commit(ctx context.Context, ops []cell.Op) ([]cell.Result, erro
 		if err := t.next(); err != nil {
 			return nil, err
 		}
+		if t.waves > 1 && ops[0].Action == cell.Fetch {
+			if err := r.relocate(ctx, ops, results); err != nil {
+				return nil, err
+			}
+		}
 		e := r.transaction(ops, r.split(nil, count(len(ops)), func(i int) ident.Nest { return results[i].Nest }), readOnly)
 		r.Exchange(ctx, []*Errand{e}, readOnly)
 		switch e.Answer.Verdict {
@@ -179,6 +184,22 @@ func (r *Router) commit(ctx context.Context, ops []cell.Op) ([]cell.Result, erro
 			t.stall(e)
 		}
 	}
+}
+
+// relocate sets each result's Nest to where its op's key lives now. A fetch locks
+// one nest at a time and stops at the first cell that has gone, so left to its own
+// attempts it would learn of moves more slowly than they can happen.
+func (r *Router) relocate(ctx context.Context, ops []cell.Op, results []cell.Result) error {
+	keys := make([]string, len(ops))
+	for i := range ops {
+		keys[i] = ops[i].Key
+	}
+	l := r.newLookup(keys, msg.ForUpkeep, false)
+	err := r.fetch(ctx, &l, count(len(keys)), 0, false)
+	for i := range results {
+		results[i].Nest = l.results[i].Nest
+	}
+	return err
 }
 
 // transaction returns the one errand that commits ops, given their shares. The
