@@ -114,9 +114,8 @@ func TestABackupIsOneMomentAcrossNests(t *testing.T) {
 }
 
 func TestARestoreKeepsCellsAndSettingsAndCanGrow(t *testing.T) {
-	t.Parallel()
 	ctx := t.Context()
-	old := eagerCluster(t, 2, func(c *kv.Config) { c.Floor, c.Nests = 2, 5 })
+	old := bulkCluster(t, 2, func(c *kv.Config) { c.Floor, c.Nests = 2, 5 })
 	db := old.DB(0)
 	large := make([]byte, kv.MaxValueBytes) // It does not compress, so it is spooled to disk.
 	_, _ = rand.NewChaCha8([32]byte{}).Read(large)

@@ -10,7 +10,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/pogokv/pogokv/kv"
 )
@@ -94,7 +93,7 @@ func TestBadInputIsRefusedWithItsCause(t *testing.T) {
 }
 
 func TestLargestValuesComeBackWhole(t *testing.T) {
-	everyKind(t, func(t *testing.T, db *kv.DB) {
+	everyKindIn(t, bulkCluster, func(t *testing.T, db *kv.DB) {
 		var keys []string
 		var values [][]byte
 		for i, size := range []int{kv.MaxValueBytes, 3, kv.MaxValueBytes, 700 << 10, kv.MaxValueBytes / 2} {
@@ -161,7 +160,7 @@ func TestBatchKeepsTheOrderOfEachKey(t *testing.T) {
 
 func TestRandomCallsMatchAMapWhileCellsMove(t *testing.T) {
 	t.Parallel()
-	c := eagerCluster(t, 4, func(c *kv.Config) { c.HalfLife, c.MaxCells = 300*time.Millisecond, 12 })
+	c := eagerCluster(t, 4, func(c *kv.Config) { c.MaxCells = 12 })
 	rnd, ctx := rand.New(rand.NewPCG(1, 2)), t.Context()
 	model, latest := map[string]kv.Cell{}, map[string]kv.Version{}
 	moves := func() (n uint64) {
@@ -170,8 +169,8 @@ func TestRandomCallsMatchAMapWhileCellsMove(t *testing.T) {
 		}
 		return n
 	}
-	for step, deadline := 0, time.Now().Add(time.Minute); step < 3000 || moves() < 30; step++ {
-		if time.Now().After(deadline) && moves() < 30 {
+	for step := 0; step < 3000 || moves() < 30; step++ {
+		if step > 10000 {
 			t.Fatalf("only %d moves in %d steps", moves(), step)
 		}
 		k := rnd.IntN(24)

@@ -30,6 +30,20 @@ func dialAddrs(t *testing.T, addrs ...string) *kv.DB {
 // eagerCluster is one whose ants act many times a second.
 func eagerCluster(t *testing.T, nodes int, configure func(*kv.Config)) *kvtest.Cluster {
 	t.Helper()
+	return tunedCluster(t, nodes, configure, 0)
+}
+
+// bulkCluster is an eagerCluster for the largest values. Under the race detector,
+// copying one cannot be interrupted, and may hold up a node or the whole process for
+// seconds. So its keepers may stay silent for a minute, and a test of such values
+// is not parallel.
+func bulkCluster(t *testing.T, nodes int, configure func(*kv.Config)) *kvtest.Cluster {
+	t.Helper()
+	return tunedCluster(t, nodes, configure, 600)
+}
+
+func tunedCluster(t *testing.T, nodes int, configure func(*kv.Config), electionTicks int) *kvtest.Cluster {
+	t.Helper()
 	return kvtest.New(t, kvtest.Options{
 		Nodes: nodes,
 		Config: func(_ int, c *kv.Config) {
@@ -37,21 +51,25 @@ func eagerCluster(t *testing.T, nodes int, configure func(*kv.Config)) *kvtest.C
 				configure(c)
 			}
 		},
-		Knobs: func(_ int, k *kvtest.Knobs) { k.Round = 20 * time.Millisecond },
+		Knobs: func(_ int, k *kvtest.Knobs) { k.Round, k.ElectionTicks = 20*time.Millisecond, electionTicks },
 	})
 }
 
 // everyKind runs a test on each kind of DB: they must all behave alike.
 func everyKind(t *testing.T, test func(t *testing.T, db *kv.DB)) {
 	t.Parallel()
+	everyKindIn(t, eagerCluster, test)
+}
+
+func everyKindIn(t *testing.T, cluster func(*testing.T, int, func(*kv.Config)) *kvtest.Cluster, test func(t *testing.T, db *kv.DB)) {
 	t.Run("alone", func(t *testing.T) { test(t, openDir(t, t.TempDir())) })
-	t.Run("member", func(t *testing.T) { test(t, eagerCluster(t, 3, nil).DB(1)) })
-	t.Run("client", func(t *testing.T) { test(t, dialAddrs(t, eagerCluster(t, 3, nil).Addrs()...)) })
+	t.Run("member", func(t *testing.T) { test(t, cluster(t, 3, nil).DB(1)) })
+	t.Run("client", func(t *testing.T) { test(t, dialAddrs(t, cluster(t, 3, nil).Addrs()...)) })
 	t.Run("direct", func(t *testing.T) {
-		test(t, dialWith(t, kv.DialConfig{Addrs: eagerCluster(t, 3, nil).Addrs(), Direct: true}))
+		test(t, dialWith(t, kv.DialConfig{Addrs: cluster(t, 3, nil).Addrs(), Direct: true}))
 	})
 	t.Run("visitor", func(t *testing.T) {
-		db, err := eagerCluster(t, 3, nil).Visit(t.Context(), 0)
+		db, err := cluster(t, 3, nil).Visit(t.Context(), 0)
 		must(t, err)
 		test(t, db)
 	})

@@ -45,7 +45,6 @@ func TestTransactionReadsItsOwnWritesAndCommitsAllOrNone(t *testing.T) {
 }
 
 func TestTransactionThatBreaksARuleCommitsNothing(t *testing.T) {
-	t.Parallel()
 	db, ctx := openDir(t, t.TempDir()), t.Context()
 	// Each ignores its errors.
 	wantErr(t, db.View(ctx, func(tx *kv.Tx) error { _ = tx.Put("k", nil); return nil }), kv.ErrInvalid)
@@ -126,7 +125,8 @@ func TestContendedKeyMakesProgressForEveryone(t *testing.T) {
 func TestTransfersKeepTheirTotalWhileCellsMove(t *testing.T) {
 	t.Parallel()
 	const accounts = 18
-	c := eagerCluster(t, 5, func(c *kv.Config) { c.HalfLife = 500 * time.Millisecond })
+	// With few slots, demand fades by the count of calls, whatever the machine's speed.
+	c := eagerCluster(t, 5, func(c *kv.Config) { c.MaxCells = 24 })
 	account := func(i int) string { return fmt.Sprint("account/", i%accounts) }
 	for i := range accounts {
 		put(t, c.DB(0), account(i), "100")
@@ -150,14 +150,12 @@ func TestTransfersKeepTheirTotalWhileCellsMove(t *testing.T) {
 	}
 	var transfers, audits atomic.Int64
 	var stops []func()
-	start := time.Now()
 	for node := range 3 {
 		rnd := rand.New(rand.NewPCG(uint64(node), 0))
 		stops = append(stops, background(t, func(ctx context.Context, _ int) error {
 			// Each node has its own accounts, and they change hands every so often.
-			base := 6 * (node + int(time.Since(start)/(700*time.Millisecond)))
+			base := 6 * (node + int(transfers.Add(1)/100))
 			from, to := base+rnd.IntN(3), base+3+rnd.IntN(4)
-			transfers.Add(1)
 			return c.DB(node).Update(ctx, func(tx *kv.Tx) error {
 				return errors.Join(raise(tx, account(from), -7), raise(tx, account(to), 7))
 			})
@@ -168,10 +166,13 @@ func TestTransfersKeepTheirTotalWhileCellsMove(t *testing.T) {
 		audits.Add(1)
 		return audit(ctx, c.DB(n%5))
 	}))
-	eventually(t, func() error {
-		moves := c.DB(0).Stats().MovesIn + c.DB(1).Stats().MovesIn + c.DB(2).Stats().MovesIn
-		return unless(t.Failed() || moves > 30 && transfers.Load() > 500 && audits.Load() > 30, [...]int64{int64(moves), transfers.Load(), audits.Load()})
-	})
+	moves := func() uint64 { return c.DB(0).Stats().MovesIn + c.DB(1).Stats().MovesIn + c.DB(2).Stats().MovesIn }
+	for n := int64(0); !t.Failed() && (n <= 500 || moves() <= 30 || audits.Load() <= 30); n = transfers.Load() {
+		if n > 5000 {
+			t.Fatalf("%d transfers left room for only %d moves and %d audits", n, moves(), audits.Load())
+		}
+		eventually(t, func() error { return unless(t.Failed() || transfers.Load() > n, n) })
+	}
 	for _, stop := range stops {
 		stop()
 	}

@@ -27,6 +27,8 @@ type Knobs struct {
 	FlushBytes, SegmentBytes, RetainBytes int
 	// AlwaysRest has the log rest between batches, whatever the load.
 	AlwaysRest bool
+	// ElectionTicks replaces how many ticks of 100 ms a keeper may stay silent.
+	ElectionTicks int
 	// Round replaces the time between rounds of placement.
 	Round time.Duration
 	// Crash stops the node, with nothing flushed or surrendered, when closed.
