@@ -39,8 +39,10 @@ func eagerCluster(t *testing.T, nodes int, configure func(*kv.Config)) *kvtest.C
 // is not parallel.
 func bulkCluster(t *testing.T, nodes int, configure func(*kv.Config)) *kvtest.Cluster {
 	t.Helper()
-	return tunedCluster(t, nodes, configure, 600)
+	return tunedCluster(t, nodes, configure, bulkTicks)
 }
+
+const bulkTicks = 600
 
 func tunedCluster(t *testing.T, nodes int, configure func(*kv.Config), electionTicks int) *kvtest.Cluster {
 	t.Helper()

@@ -84,8 +84,7 @@ func TestWatchTellsThePresentAndThenEachChangeOnce(t *testing.T) {
 }
 
 func TestStalledWatchEndsUpWithTheLatestOfEveryKey(t *testing.T) {
-	t.Parallel()
-	c := eagerCluster(t, 4, nil)
+	c := bulkCluster(t, 4, nil)
 	mirrors := []*mirror{newMirror(t, c.DB(0), kv.Range{}), newMirror(t, dialAddrs(t, c.Addr(1)), kv.Range{})}
 	want := map[string]string{"gone": "soon"}
 	put(t, c.DB(0), "gone", "soon")

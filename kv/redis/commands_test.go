@@ -79,8 +79,8 @@ func TestRedisAndGoShareKeysAndDeadlines(t *testing.T) {
 	}
 }
 
+// Not parallel: under the race detector, copying so much would hold up the clusters of other tests.
 func TestWhatIsTooLargeFailsAlone(t *testing.T) {
-	t.Parallel()
 	w := alone(t, func(l *limits) { l.replyBytes, l.queueBytes = 10_000, 10_000 }).dial(t)
 	long := strings.Repeat("x", kv.MaxKeyBytes)
 	w.script(

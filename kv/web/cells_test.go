@@ -150,8 +150,9 @@ func TestBadRequestsNameTheCauseAndWriteNothing(t *testing.T) {
 	p.wantKeys(0)
 }
 
+// Not parallel: under the race detector, copying so much would hold up the clusters of other tests.
 func TestAValuePastTheLimitIsRefusedUnread(t *testing.T) {
-	p := newPort(t)
+	p := servePort(t, openDB(t, ""), Options{})
 	announced := p.dial(fmt.Sprintf("PUT /v1/kv/k HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n", kv.MaxValueBytes+1))
 	wantIn(t, string(must(io.ReadAll(announced))), "413", "8 MiB")
 

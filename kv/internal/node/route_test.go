@@ -54,7 +54,7 @@ func TestWriteWhoseReplyIsLostIsNotSentAgain(t *testing.T) {
 	}
 }
 
-// An impatient context ends as soon as somebody waits for it.
+// An impatient context calls giveUp as soon as somebody waits for it.
 type impatient struct {
 	context.Context
 	giveUp func()
@@ -106,6 +106,17 @@ func TestLocalWriteEndsWhenItsNodeStops(t *testing.T) {
 	broken.Store(true)
 	if res := n.WriteOne(ctx, put("k", "new")); res.Status != cell.Unknown || ctx.Err() != nil {
 		t.Errorf("the write ended with %+v, and its context with %v", res, ctx.Err())
+	}
+}
+
+func TestLocalWriteEndsWithItsNodeThoughTheKeeperCannotAnswer(t *testing.T) {
+	t.Parallel()
+	r, resume := newMember(t, nil), make(chan struct{})
+	defer close(resume)
+	r.hooks.Store("log/before-sync", func() { <-resume })
+	ctx := impatient{r.ctx, func() { r.end(fault.ErrClosed) }}
+	if res := r.WriteOne(ctx, put(first, "v")); res.Status != cell.Unknown || r.ctx.Err() != nil {
+		t.Errorf("the write ended with %+v, and its context with %v", res, r.ctx.Err())
 	}
 }
 

@@ -178,6 +178,11 @@ type node struct {
 // newCluster starts n nodes, of which the first voters found every nest.
 func newCluster(t *testing.T, n, voters, nests int, k knobs.Knobs) *cluster {
 	t.Parallel()
+	return startCluster(t, n, voters, nests, k)
+}
+
+// startCluster is newCluster for a test that is not parallel.
+func startCluster(t *testing.T, n, voters, nests int, k knobs.Knobs) *cluster {
 	ctx, cancel := context.WithTimeout(context.Background(), 4*patience)
 	c := &cluster{t: t, ctx: ctx, nests: nests, acked: map[ident.Nest]map[string]string{}}
 	var founders []ident.Node

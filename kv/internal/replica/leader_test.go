@@ -69,8 +69,9 @@ func TestLostAppendsAreSentAgain(t *testing.T) {
 	c.wantAll(c.nodes...)
 }
 
+// Under the race detector, copying the entry can hold up a node or the process for seconds.
 func TestLargestEntryIsReplicated(t *testing.T) {
-	c := newCluster(t, 2, 2, 1, knobs.Knobs{})
+	c := startCluster(t, 2, 2, 1, knobs.Knobs{ElectionTicks: 600})
 	c.put(0, "big", strings.Repeat("v", 20<<20-4))
 	c.wantAll(c.nodes...)
 }
