@@ -30,6 +30,15 @@ func inflict(ctx context.Context, o Options, c *cluster, j *journal) (map[string
 	defer dealers.cancel()
 	timed, cancel := context.WithTimeout(dealers.ctx, o.Duration)
 	defer cancel()
+	// A fault that is due in time is dealt, even if the machine pauses until the time is up.
+	end, _ := timed.Deadline()
+	await := func(gap time.Duration) bool {
+		if gap < time.Until(end) {
+			return sleep(dealers.ctx, gap)
+		}
+		<-timed.Done()
+		return false
+	}
 	var (
 		fair, mu sync.Mutex
 		counts   = map[string]int{}
@@ -39,7 +48,7 @@ func inflict(ctx context.Context, o Options, c *cluster, j *journal) (map[string
 		n := &nemesis{cluster: c, dice: newDice(o.Seed, -1-i), nodes: o.Nodes, fair: &fair}
 		dealers.Go(func() {
 			gap := n.between(500*time.Millisecond, 2*time.Second)
-			for next := 0; sleep(timed, gap); next = (next + 1) % len(deck) {
+			for next := 0; await(gap); next = (next + 1) % len(deck) {
 				gap = n.between(500*time.Millisecond, 7*time.Second)
 				if next == 0 {
 					n.Shuffle(len(deck), func(a, b int) { deck[a], deck[b] = deck[b], deck[a] })
