@@ -35,7 +35,7 @@ type Conn struct {
 	session *yamux.Session
 	writer  writer
 
-	wake        chan struct{} // Tells the writer of work.
+	wake        chan struct{} // Tells the writer of work, or of the end.
 	relieved    chan struct{} // Tells the reader that congestion is over.
 	streamSlots chan struct{} // Holds one element per stream that we opened.
 	waiters     sync.Pool     // Of chan result, for Call.
@@ -119,6 +119,7 @@ func (c *Conn) fail(cause error) {
 	c.cancel(cause)
 	c.closed.Store(true)
 	c.normal, c.urgent = lane{}, lane{}
+	signal(c.wake)
 }
 
 // spawn runs f as a worker, unless the connection has ended.

@@ -93,10 +93,7 @@ func (w *writer) await() bool {
 	for !c.closed.Load() && !w.hasWorkLocked() {
 		c.writerIdle = true
 		c.mu.Unlock()
-		select {
-		case <-c.wake:
-		case <-c.ctx.Done():
-		}
+		<-c.wake
 		c.mu.Lock()
 	}
 	if w.expectsCompanyLocked() {

@@ -31,6 +31,13 @@ type letter struct {
 	body     []byte
 }
 
+// bareHost returns a host with no groups and no goroutines.
+func bareHost(t *testing.T) *Host {
+	s := (&node{c: &cluster{t: t}, dir: t.TempDir()}).openStore()
+	t.Cleanup(s.Abort)
+	return newHost(Options{Store: s})
+}
+
 // newCrank returns with the first node leading, and all logs alike.
 func newCrank(t *testing.T) (k *crank, leader, a, b *cranked) {
 	k, c := &crank{t: t}, &cluster{t: t}

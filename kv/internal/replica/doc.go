@@ -4,7 +4,7 @@
 //
 // One goroutine, the driver, steps every group that has something to do. It
 // collects their records in one batch and their messages in one body per peer.
-// A second goroutine writes and syncs the batch, and a third cuts the log.
+// A second goroutine writes and syncs the batch, and a third flushes the store for a cut.
 // Proposals are drained only while no batch is being written, so they wait for
 // nothing that they would not wait for anyway, and pile up into few entries.
 // A batch that only this node needs may also wait for the writers of the last.

@@ -28,10 +28,12 @@ type driver struct {
 	stall     stall
 	gathering gathering
 	pacing    pacing
+	cutting   cutting
 	alarm     *time.Timer // Ends a rest.
 	resting   bool        // The log takes no batch until then.
 	backlog   int64       // Bytes of unapplied entries, in all groups.
 
+	ticked, flushed atomic.Bool // Since the last pass.
 	changed, failed atomic.Bool
 }
 
@@ -39,10 +41,12 @@ type driver struct {
 type batch struct {
 	number  uint64
 	records []wal.Record
-	groups  []*Group      // Those with records in it.
-	cut     bool          // It has a whole record of every group.
-	shared  bool          // One of its groups has other voters.
-	took    time.Duration // To write and sync.
+	groups  []*Group // Those with records in it.
+	cut     bool     // It has a whole record of every group.
+	shared  bool     // One of its groups has other voters.
+
+	took     time.Duration // To write and sync.
+	appetite appetite      // The log's, afterwards.
 }
 
 func (b *batch) empty() bool { return len(b.records) == 0 && !b.cut }
@@ -101,33 +105,46 @@ func (h *Host) drive() {
 	}
 }
 
+// loop waits on one channel, since a select would cost more than a small pass does.
 func (h *Host) loop() error {
-	// A Ticker drops the ticks that a frozen process missed. All time is counted
-	// in ticks, so on waking no peer seems silent and no election is due.
-	ticker := time.NewTicker(tickInterval)
-	defer ticker.Stop()
-	for h.ctx.Err() == nil {
-		tick, all := false, false
-		select {
-		case <-h.wake:
-		case <-ticker.C:
-			tick, all = true, true
-		case <-h.o.Store.Flushed():
-			all, h.stall.full = true, 0
-		case <-h.ctx.Done():
-			return nil
+	defer close(h.batches)
+	for <-h.wake; h.ctx.Err() == nil; <-h.wake {
+		tick, flushed := take(&h.ticked), take(&h.flushed)
+		if flushed {
+			h.stall.full = 0
 		}
-		if err := h.pass(tick, all); err != nil {
+		if err := h.pass(tick, tick || flushed); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
+// take clears a flag, and reports whether it was set.
+func take(flag *atomic.Bool) bool { return flag.Load() && flag.Swap(false) }
+
+// prompt is the goroutine that tells the driver of ticks, of flushes and of the end.
+func (h *Host) prompt() {
+	// A Ticker drops the ticks that a frozen process missed. All time is counted
+	// in ticks, so on waking no peer seems silent and no election is due.
+	ticker := time.NewTicker(tickInterval)
+	defer ticker.Stop()
+	for ended := false; !ended; signal(h.wake) {
+		select {
+		case <-ticker.C:
+			h.ticked.Store(true)
+		case <-h.o.Store.Flushed():
+			h.flushed.Store(true)
+		case <-h.ctx.Done():
+			ended = true
+		}
+	}
+}
+
 // pass visits the groups that have work, and sends off what they produce. It
 // applies entries last, so that the disk and the peers are busy meanwhile.
 func (h *Host) pass(tick, all bool) error {
-	groups, carry := h.collect(all)
+	groups := h.collect(all)
 	if tick {
 		h.watchDisk()
 		h.pacing.tick(h.o.Reads, readCoreTime)
@@ -141,12 +158,7 @@ func (h *Host) pass(tick, all bool) error {
 			ripe = append(ripe, g)
 		}
 	}
-	if carry {
-		h.next.cut = true
-		for _, g := range h.groups.Load().list {
-			g.locked(g.logWhole)
-		}
-	}
+	h.maybeCut()
 	held := h.gathering.holding() && !h.occupied() && !h.next.shared && h.gathering.look(time.Now(), h.next.bytes())
 	h.dispatch(held)
 	if err := reapAll(ripe); err != nil {
@@ -161,7 +173,7 @@ func (h *Host) pass(tick, all bool) error {
 	if tick {
 		h.trimTails()
 	}
-	if h.changed.Load() && h.changed.Swap(false) && h.o.Changed != nil {
+	if take(&h.changed) && h.o.Changed != nil {
 		h.o.Changed()
 	}
 	return nil
@@ -186,7 +198,7 @@ func (h *Host) dispatch(held bool) {
 }
 
 // collect takes over what other goroutines have left for the driver.
-func (h *Host) collect(all bool) (groups []*Group, carry bool) {
+func (h *Host) collect(all bool) (groups []*Group) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if b := h.written; b != nil {
@@ -196,6 +208,9 @@ func (h *Host) collect(all bool) (groups []*Group, carry bool) {
 		h.pacing.survey.entries += b.entries()
 		if b.shared && (h.pacing.wanted || h.o.Knobs.AlwaysRest) {
 			h.restLocked()
+		}
+		if h.cutting.logged(b.number, b.appetite) {
+			signal(h.flushes)
 		}
 		clear(b.records)
 		h.written, h.synced, h.stall.write = nil, b.number, 0
@@ -209,13 +224,13 @@ func (h *Host) collect(all bool) (groups []*Group, carry bool) {
 	if all {
 		h.scheduleLocked(h.groups.Load().list...)
 	}
-	groups, carry = h.dirty, h.carry
-	h.dirty, h.visiting, h.inboxBytes, h.carry = h.visiting[:0], groups, 0, false
+	groups = h.dirty
+	h.dirty, h.visiting, h.inboxBytes = h.visiting[:0], groups, 0
 	for _, g := range groups {
 		g.dirty = false
 		g.inbox, g.mail = g.mail[:0], g.inbox
 	}
-	return groups, carry
+	return groups
 }
 
 // restLocked keeps the next batch back for restLength.
@@ -235,57 +250,24 @@ func (h *Host) restLocked() {
 
 // writeBatches is the writer's goroutine.
 func (h *Host) writeBatches() error {
-	asked := false // For a cut that has yet to come.
-	var flushes uint64
-	for {
-		var b *batch
-		select {
-		case b = <-h.batches:
-		case <-h.ctx.Done():
-		}
+	for b := range h.batches {
 		if h.ctx.Err() != nil {
-			return nil
+			break
 		}
 		h.log.Poll(b.shared)
 		write := h.log.Append
 		if b.cut {
-			write, asked = h.log.Cut, false
+			write = h.log.Cut
 		}
 		start := time.Now()
 		if err := write(b.records); err != nil {
 			return err
 		}
-		b.took = time.Since(start)
-		// A cut that follows one of the store's own flushes saves it another.
-		before := flushes
-		flushes = h.o.Store.Flushes()
-		carry := !asked && flushes > before && h.log.WelcomesCut()
-		if asked = asked || carry; !asked && h.log.WantsCut() {
-			asked = true
-			signal(h.cut)
-		}
+		b.took, b.appetite = time.Since(start), h.appetite()
 		h.mu.Lock()
-		h.written, h.carry = b, h.carry || carry
+		h.written = b
 		h.mu.Unlock()
 		signal(h.wake)
 	}
-}
-
-// cutLog is the cutter's goroutine. It flushes the store when a cut is due, so
-// that few entries have to be carried forward.
-func (h *Host) cutLog() error {
-	for {
-		select {
-		case <-h.cut:
-		case <-h.ctx.Done():
-			return nil
-		}
-		if err := h.o.Store.Flush(h.ctx); err != nil && h.ctx.Err() == nil {
-			return err
-		}
-		h.mu.Lock()
-		h.carry = true
-		h.mu.Unlock()
-		signal(h.wake)
-	}
+	return nil
 }

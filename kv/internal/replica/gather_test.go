@@ -76,7 +76,7 @@ func TestHoldsThatDoNotPayBecomeRareUntilOneDoes(t *testing.T) {
 
 func TestDriverWakesItselfUntilAHeldBatchHasLeft(t *testing.T) {
 	write := []wal.Record{{Entries: []*pb.Entry{{Data: []byte("k=v")}}}}
-	h := newHost(Options{})
+	h := bareHost(t)
 	h.idle, h.written, h.next.records = nil, &batch{records: slices.Clone(write), took: time.Hour}, write
 	passes := 0
 	for signal(h.wake); len(h.batches) == 0; passes++ {

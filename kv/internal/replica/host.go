@@ -45,13 +45,12 @@ type Host struct {
 
 	wake    chan struct{} // For the driver.
 	batches chan *batch   // For the writer.
-	cut     chan struct{} // For the cutter.
+	flushes chan struct{} // For flushForCuts.
 
 	mu         sync.Mutex // Taken after a group's lock, and briefly.
 	dirty      []*Group
 	inboxBytes int
 	written    *batch // Synced, and not yet seen by the driver.
-	carry      bool   // The store is flushed; the next batch is to cut the log.
 	lazy       bool   // The log is writing or resting, and the end of that will wake the driver.
 	rested     bool   // The latest rest is over.
 
@@ -96,7 +95,7 @@ func newHost(o Options) *Host {
 	}
 	h := &Host{
 		o: o, receiving: make(chan struct{}, 1),
-		wake: make(chan struct{}, 1), batches: make(chan *batch, 1), cut: make(chan struct{}, 1),
+		wake: make(chan struct{}, 1), batches: make(chan *batch, 1), flushes: make(chan struct{}, 1),
 		driver: driver{outbox: outbox{transport: o.Transport}, next: &batch{number: 1}, idle: &batch{}},
 	}
 	h.groups.Store(&roster{})
@@ -124,8 +123,9 @@ func Open(o Options) (*Host, error) {
 		return nil, err
 	}
 	h.workers.Go(h.drive)
+	h.workers.Go(h.prompt)
 	h.spawn(h.writeBatches)
-	h.spawn(h.cutLog)
+	h.spawn(h.flushForCuts)
 	return h, nil
 }
 
@@ -187,7 +187,7 @@ func (h *Host) Close() (err error) {
 		if !h.halt() {
 			return
 		}
-		if err = h.o.Store.Flush(context.Background()); err != nil {
+		if err = h.o.Store.Flush(context.Background()); err != nil || !canCarry(h.Groups()) {
 			return
 		}
 		var records []wal.Record

@@ -62,7 +62,7 @@ func TestLogRestsOnlyForReadsThatLackACore(t *testing.T) {
 
 func TestRestKeepsTheNextBatchBackAndEndsByItself(t *testing.T) {
 	for _, shared := range []bool{true, false} {
-		h := newHost(Options{})
+		h := bareHost(t)
 		h.pacing.wanted, h.lazy, h.idle = true, true, nil
 		h.written, h.next.records = &batch{shared: shared}, []wal.Record{{Entries: []*pb.Entry{{Data: []byte("k=v")}}}}
 		must(t, h.pass(false, false))

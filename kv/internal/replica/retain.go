@@ -14,14 +14,12 @@ const (
 	// pinnedFactor is how much more may be kept for followers that are catching up
 	// from a snapshot, which would otherwise be followed by another.
 	pinnedFactor = 4
-	// maxUnflushedBytes bounds the entries kept because the store has not synced
-	// their effect. Overwrites of one key add to them without filling the store.
-	maxUnflushedBytes = 64 << 20
 )
 
 // A hoard is the part of a tail that only followers need.
 type hoard struct {
 	g      *Group
+	last   uint64
 	bytes  int64
 	pinned bool
 }
@@ -30,20 +28,19 @@ type hoard struct {
 // until the rest are within the bound.
 func (h *Host) trimTails() {
 	var hoards []hoard
-	var unflushed int64
+	mayCut := h.mayCut() // A flush that begins later will include all that is applied now.
 	for _, g := range h.groups.Load().list {
 		g.locked(func() {
-			durable := g.durableIndex()
+			done := g.applied
+			if mayCut {
+				done = max(g.durableIndex(), g.tail.base)
+			}
 			pinned := g.reviewPeers()
-			g.tail.trim(min(durable, g.keepAfter))
-			unflushed += g.tail.bytes(durable, g.applied)
-			if bytes := g.tail.bytes(g.tail.base, durable); bytes > 0 {
-				hoards = append(hoards, hoard{g, bytes, pinned})
+			g.tail.trim(min(done, g.keepAfter))
+			if bytes := g.tail.bytes(g.tail.base, done); bytes > 0 {
+				hoards = append(hoards, hoard{g, done, bytes, pinned})
 			}
 		})
-	}
-	if unflushed > maxUnflushedBytes {
-		signal(h.cut)
 	}
 	slices.SortFunc(hoards, func(a, b hoard) int { return cmp.Compare(a.bytes, b.bytes) })
 	room := int64(cmp.Or(h.o.Knobs.RetainBytes, defaultRetainBytes))
@@ -56,7 +53,7 @@ func (h *Host) trimTails() {
 		if o.bytes <= *left {
 			*left -= o.bytes
 		} else {
-			o.g.locked(func() { o.g.tail.trim(o.g.durable) })
+			o.g.locked(func() { o.g.tail.trim(o.last) })
 		}
 	}
 }

@@ -17,7 +17,7 @@ const entryOverhead = 192
 const overwriteOverhead = 24
 
 // commitOverhead is charged for each commit, since the caller keeps an entry of its
-// log in memory until that is flushed.
+// log in memory for as long as a flush takes.
 const commitOverhead = 160
 
 type state uint8

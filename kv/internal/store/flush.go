@@ -53,8 +53,9 @@ func (s *Store) Full() bool {
 // moved. It is for one consumer.
 func (s *Store) Flushed() <-chan struct{} { return s.flushed }
 
-// Flushes counts the flushes that have gone through all tables. It takes no lock.
-func (s *Store) Flushes() uint64 { return s.flushes.Load() }
+// Flushes returns the number of the last flush that has begun, and of the last that
+// has synced all that was committed when it began. It takes no lock.
+func (s *Store) Flushes() (begun, ended uint64) { return s.begun.Load(), s.ended.Load() }
 
 func (s *Store) runFlusher() {
 	spaceCheck := time.NewTicker(spaceInterval)
@@ -89,6 +90,7 @@ func (s *Store) runFlusher() {
 
 // flush writes out every dirty table, in as few commits as memory allows.
 func (s *Store) flush() error {
+	number := s.begun.Add(1)
 	for tables := s.Tables(); len(tables) > 0; {
 		err := s.write(func() (err error) {
 			tables, err = s.flushSome(tables)
@@ -98,7 +100,7 @@ func (s *Store) flush() error {
 			return err
 		}
 	}
-	s.flushes.Add(1)
+	s.ended.Store(number)
 	return nil
 }
 

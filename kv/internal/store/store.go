@@ -41,7 +41,8 @@ type Store struct {
 	wake       chan struct{}
 	requests   chan chan error
 	flushed    chan struct{}
-	flushes    atomic.Uint64
+	begun      atomic.Uint64 // See Flushes.
+	ended      atomic.Uint64
 	compacting chan struct{} // Holds a token while Compact runs.
 
 	ctx       context.Context // Ends when closing begins.
