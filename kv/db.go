@@ -51,14 +51,14 @@ func (db *DB) Get(ctx context.Context, key string, opts ...ReadOption) (Cell, er
 	if err := cell.CheckKey(key); err != nil {
 		return Cell{}, err
 	}
-	cells, err := db.service.Read(ctx, []string{key}, quorum)
+	c, err := db.service.ReadOne(ctx, key, quorum)
 	if err != nil {
 		return Cell{}, err
 	}
-	if cells[0].Version == 0 {
+	if c.Version == 0 {
 		return Cell{}, ErrNotFound
 	}
-	return newCell(key, cells[0]), nil
+	return newCell(key, c), nil
 }
 
 // GetMany reads keys in parallel and returns a cell for each, in order. That of

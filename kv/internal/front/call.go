@@ -2,6 +2,7 @@ package front
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/pogokv/pogokv/kv/internal/cell"
@@ -61,6 +62,9 @@ func (q *request) read(r *codec.Reader, keys []string, ops []cell.Op) {
 		r.Fail()
 	}
 }
+
+// plainGet reports whether the request reads one key, for which a lease will do.
+func (q *request) plainGet() bool { return q.verb == verbRead && len(q.keys) == 1 && !q.quorum }
 
 // changes reports whether the request may change anything.
 func (q *request) changes() bool {
@@ -168,7 +172,8 @@ func (p *response) write(w *codec.Writer, v verb) {
 	}
 }
 
-func (p *response) read(r *codec.Reader, q *request) {
+// read puts the response's lists in those given, if they have room.
+func (p *response) read(r *codec.Reader, q *request, cells []cell.Cell, results []cell.Result) {
 	*p = response{standing: standing(r.Byte()), err: fault.Read(r)}
 	if p.standing != taken || p.err != nil {
 		return
@@ -180,7 +185,7 @@ func (p *response) read(r *codec.Reader, q *request) {
 			r.Fail()
 			return
 		}
-		p.cells = make([]cell.Cell, n)
+		p.cells = slices.Grow(cells, n)[:n]
 		for i := range p.cells {
 			p.cells[i] = cell.Cell{Value: r.Bytes(), Version: r.Uint(), Expires: r.Int()}
 		}
@@ -191,7 +196,8 @@ func (p *response) read(r *codec.Reader, q *request) {
 			r.Fail()
 			return
 		}
-		p.results = make([]cell.Result, len(q.ops))
+		p.results = slices.Grow(results, len(q.ops))[:len(q.ops)]
+		clear(p.results)
 		for i := range p.results {
 			p.results[i].Read(r)
 		}

@@ -8,6 +8,7 @@ import (
 	"io"
 	"log/slog"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/pogokv/pogokv/kv/internal/cell"
@@ -23,6 +24,7 @@ type Client struct {
 	links
 	shortcuts shortcuts
 	buffers   msg.Buffers
+	exchanges sync.Pool // Of *exchange.
 }
 
 // Dial connects to the first of addrs that answers. Calls end with life. Of
@@ -89,15 +91,43 @@ var (
 	errClosing = errors.New("the node is closing")
 )
 
-func (c *Client) call(ctx context.Context, q *request) (p response, err error) {
-	if l, by := c.shortcuts.to(q); l != nil {
-		done, err := c.try(ctx, l, by, q, &p)
-		if l.release(); done && (q.changes() || !errors.Is(err, fault.ErrUnavailable)) {
-			return p, err
+// An exchange is one call. Its room spares one with a single key any allocation.
+type exchange struct {
+	request  request
+	response response
+	reader   codec.Reader
+	key      [1]string
+	op       [1]cell.Op
+	found    [1]cell.Cell
+	result   [1]cell.Result
+}
+
+func (c *Client) newExchange() *exchange {
+	if x, ok := c.exchanges.Get().(*exchange); ok {
+		return x
+	}
+	return new(exchange)
+}
+
+func (c *Client) recycle(x *exchange) {
+	*x = exchange{}
+	c.exchanges.Put(x)
+}
+
+func (c *Client) call(ctx context.Context, q request) (response, error) {
+	x := &exchange{request: q}
+	err := c.carryOut(ctx, x)
+	return x.response, err
+}
+
+func (c *Client) carryOut(ctx context.Context, x *exchange) error {
+	if l, by := c.shortcuts.to(&x.request); l != nil {
+		done, err := c.try(ctx, l, by, x)
+		if l.release(); done && (x.request.changes() || !errors.Is(err, fault.ErrUnavailable)) {
+			return err
 		}
 	}
-	err = c.persist(ctx, func(l *link) (bool, error) { return c.try(ctx, l, nil, q, &p) })
-	return p, err
+	return c.persist(ctx, func(l *link) (bool, error) { return c.try(ctx, l, nil, x) })
 }
 
 // send sends one request, as a shortcut if that is by a claim, and returns the reply.
@@ -114,13 +144,14 @@ func (c *Client) send(ctx context.Context, conn *wire.Conn, by *claim, q *reques
 	return conn.Call(ctx, kindShortcut, w.B)
 }
 
-// try sends q once. Unless it is done, it has certainly changed nothing.
-func (c *Client) try(ctx context.Context, l *link, by *claim, q *request, p *response) (done bool, err error) {
+// try sends the request once. Unless it is done, it has certainly changed nothing.
+func (c *Client) try(ctx context.Context, l *link, by *claim, x *exchange) (done bool, err error) {
+	q, p := &x.request, &x.response
 	body, err := c.send(ctx, l.conn, by, q)
 	if err == nil {
-		r := codec.Reader{B: body}
-		p.read(&r, q)
-		err = r.Done()
+		x.reader = codec.Reader{B: body}
+		p.read(&x.reader, q, x.found[:0], x.result[:0])
+		err = x.reader.Done()
 	}
 	switch {
 	case err != nil && q.changes() && !errors.Is(err, wire.ErrNotSent):
@@ -154,37 +185,57 @@ func (c *Client) Peek(string) (cell.Cell, bool) { return cell.Cell{}, false }
 
 // Read implements Service.
 func (c *Client) Read(ctx context.Context, keys []string, quorum bool) ([]cell.Cell, error) {
-	p, err := c.call(ctx, &request{verb: verbRead, keys: keys, quorum: quorum})
+	p, err := c.call(ctx, request{verb: verbRead, keys: keys, quorum: quorum})
 	return p.cells, err
+}
+
+// ReadOne implements Service.
+func (c *Client) ReadOne(ctx context.Context, key string, quorum bool) (cell.Cell, error) {
+	x := c.newExchange()
+	defer c.recycle(x)
+	x.request = request{verb: verbRead, keys: append(x.key[:0], key), quorum: quorum}
+	if err := c.carryOut(ctx, x); err != nil {
+		return cell.Cell{}, err
+	}
+	return x.response.cells[0], nil
 }
 
 // Write implements Service.
 func (c *Client) Write(ctx context.Context, ops []cell.Op) []cell.Result {
-	p, err := c.call(ctx, &request{verb: verbWrite, ops: ops})
+	p, err := c.call(ctx, request{verb: verbWrite, ops: ops})
 	if err == nil {
 		return p.results
 	}
-	failed := cell.Result{Status: cell.Again, Err: err}
+	return slices.Repeat([]cell.Result{failure(err)}, len(ops))
+}
+
+func failure(err error) cell.Result {
 	if errors.Is(err, fault.ErrUnknownOutcome) {
-		failed.Status = cell.Unknown
+		return cell.Result{Status: cell.Unknown, Err: err}
 	}
-	return slices.Repeat([]cell.Result{failed}, len(ops))
+	return cell.Result{Status: cell.Again, Err: err}
 }
 
 // WriteOne implements Service.
 func (c *Client) WriteOne(ctx context.Context, op cell.Op) cell.Result {
-	return c.Write(ctx, []cell.Op{op})[0]
+	x := c.newExchange()
+	defer c.recycle(x)
+	x.request = request{verb: verbWrite, ops: append(x.op[:0], op)}
+	if err := c.carryOut(ctx, x); err != nil {
+		return failure(err)
+	}
+	return x.response.results[0]
 }
 
 // Commit implements Service.
 func (c *Client) Commit(ctx context.Context, ops []cell.Op) ([]cell.Result, error) {
-	p, err := c.call(ctx, &request{verb: verbCommit, ops: ops})
+	p, err := c.call(ctx, request{verb: verbCommit, ops: ops})
 	return p.results, err
 }
 
 // Scan implements Service.
 func (c *Client) Scan(ctx context.Context, q cell.Query) (cell.Page, error) {
-	p, err := c.call(ctx, &request{verb: verbScan, query: q})
+	p, err := c.call(ctx, request{verb: verbScan, query: q})
 	return p.page, err
 }
 

@@ -20,6 +20,8 @@ type Service interface {
 	Peek(key string) (cell.Cell, bool)
 	// Read returns the cells of the first keys: at least one, and as many as fit.
 	Read(ctx context.Context, keys []string, quorum bool) ([]cell.Cell, error)
+	// ReadOne is Read for one key.
+	ReadOne(ctx context.Context, key string, quorum bool) (cell.Cell, error)
 	// Write applies each op on its own. They must Fit.
 	Write(ctx context.Context, ops []cell.Op) []cell.Result
 	// WriteOne is Write for one op.
@@ -38,6 +40,8 @@ type Service interface {
 // A Node is a Service that thin clients can share.
 type Node interface {
 	Service
+	// Glance reads a key that Peek has missed, if that waits for nothing but the disk.
+	Glance(key string) (cell.Cell, bool)
 	// TryWrite sends op once without waiting, and calls done once, maybe under a
 	// lock. After a result of Again it was not applied, and is one for Write.
 	TryWrite(op *cell.Op, done func(cell.Result))

@@ -58,12 +58,29 @@ func (j *job) take() {
 	case q.verb == verbWrite && len(q.ops) == 1:
 		j.try()
 		return
+	case q.plainGet() && j.glance():
+		return
 	case q.verb == verbScan:
 		j.size += maxCallBytes / maxBulky
 	case q.verb == verbRead && j.shortcut:
 		q.timeout = min(cmp.Or(q.timeout, shortcutTime), shortcutTime)
 	}
 	j.start()
+}
+
+// glance answers a get that the cache has missed, and reports whether it could.
+// That spares it a goroutine, and its reply a write of its own.
+func (j *job) glance() bool {
+	s := j.server
+	if !s.shyness.dares() {
+		return false
+	}
+	start := time.Now()
+	found, ok := s.service.Glance(j.request.keys[0])
+	if s.shyness.note(time.Since(start)); ok {
+		j.finish(&response{cells: append(j.found[:0], found)})
+	}
+	return ok
 }
 
 // try gives a single write its first or only try, with no goroutine and no timer. Such

@@ -30,6 +30,7 @@ type Server struct {
 	buffers msg.Buffers
 	jobs    sync.Pool // Of *job.
 	bytes   atomic.Int64
+	shyness shyness
 	closing atomic.Bool
 	clients sync.Map // Of the *wire.Conn that have made a call.
 }
@@ -69,7 +70,7 @@ func (s *Server) Message(c *wire.Conn, kind wire.Kind, id uint64, body []byte) {
 		j.finish(&response{standing: closing})
 		return
 	}
-	if q.verb == verbRead && len(q.keys) == 1 && !q.quorum {
+	if q.plainGet() {
 		if found, ok := s.service.Peek(q.keys[0]); ok {
 			j.finish(&response{cells: append(j.found[:0], found)})
 			return

@@ -19,8 +19,9 @@ func (m *member) wantNoService() {
 		a.want(msg.NotKeeper)
 	}
 	_, begun := m.nest().Begin()
-	if _, cached := m.env.Hot.Read("k"); begun || cached {
-		m.t.Fatalf("begins attempts: %v; answers from memory: %v", begun, cached)
+	_, glanced := m.nest().Glance("k")
+	if _, cached := m.env.Hot.Read("k"); begun || glanced || cached {
+		m.t.Fatalf("begins attempts: %v; answers glances: %v; answers from memory: %v", begun, glanced, cached)
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 
 	"github.com/pogokv/pogokv/kv/internal/cell"
 	"github.com/pogokv/pogokv/kv/internal/fault"
+	"github.com/pogokv/pogokv/kv/internal/ident"
 	"github.com/pogokv/pogokv/kv/internal/msg"
 	"github.com/pogokv/pogokv/kv/internal/state"
 	"github.com/pogokv/pogokv/placement"
@@ -26,6 +27,34 @@ func (k *keeper) look(c call) {
 	default:
 		k.answer(c)
 	}
+}
+
+// Glance reads key for a user of this node, unless that would have to wait or go
+// elsewhere. It may read the disk.
+func (n *Nest) Glance(key string) (cell.Cell, bool) {
+	if !n.group.TryLock() {
+		return cell.Cell{}, false
+	}
+	defer n.group.Unlock()
+	if !n.Serving() {
+		return cell.Cell{}, false
+	}
+	return n.keeper.glance(key)
+}
+
+func (k *keeper) glance(key string) (cell.Cell, bool) {
+	now := k.now()
+	if k.lease.Left(now) <= 0 || k.state.IsLocked(key) {
+		return cell.Cell{}, false
+	}
+	rec, err := k.record(key)
+	if _, away := k.state.Elsewhere(key, rec); err != nil || away || rec.Overdue(now.Wall) {
+		return cell.Cell{}, false
+	}
+	if rec.Kind == state.Live {
+		k.count(k.env.Self, msg.ForUser, &msg.Want{Key: key}, rec.Cell)
+	}
+	return rec.Visible(), true
 }
 
 // answer serves a request once it is known that no later keeper has written.
@@ -111,7 +140,7 @@ func (k *keeper) read(c call) {
 			res.Cell = rec.Cell
 			budget -= len(rec.Value)
 		}
-		if c.Purpose != msg.ForUpkeep && k.count(c, want, rec.Cell) {
+		if c.Purpose != msg.ForUpkeep && k.count(c.from.Node(), c.Purpose, want, rec.Cell) {
 			// The holder is recorded in the same step as the value is read.
 			if reply.Terms.Epoch.Term == 0 {
 				reply.Terms = k.book.Extend(c.from, now.Mono, k.lease.Left(now))
@@ -139,9 +168,8 @@ func (k *keeper) read(c call) {
 
 // count tells placement of a read, and reports whether a copy rides on the
 // reply. None of a busy key does.
-func (k *keeper) count(c call, want *msg.Want, value cell.Cell) (grant bool) {
-	reader, shared := c.from.Node(), k.state.Meta().Shared
-	local := reader == k.env.Self
+func (k *keeper) count(reader ident.Node, purpose msg.Purpose, want *msg.Want, value cell.Cell) (grant bool) {
+	local, shared := reader == k.env.Self, k.state.Meta().Shared
 	if e := k.env.Hot.Find(want.Key); e == nil || e.Lease != k.lease {
 		k.cache(want.Key, value)
 	}
@@ -152,7 +180,7 @@ func (k *keeper) count(c call, want *msg.Want, value cell.Cell) (grant bool) {
 		return false
 	}
 	copies, busy := k.book.Copies(want.Key)
-	if c.Purpose == msg.ForRegrant {
+	if purpose == msg.ForRegrant {
 		grant = true
 	} else {
 		if local {

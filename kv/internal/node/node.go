@@ -167,6 +167,20 @@ func (n *Node) Keeps() []bool {
 	return keeps
 }
 
+// Glance implements front.Node.
+func (n *Node) Glance(key string) (found cell.Cell, ok bool) {
+	start := time.Now()
+	if id := n.Hints.Nest(key); n.Cluster.Keeper(id) == n.Cluster.Self() {
+		if kept := n.Nest(id); kept != nil {
+			found, ok = kept.Glance(key)
+		}
+	}
+	if ok {
+		n.Counters.CountReads(1, 1, time.Since(start))
+	}
+	return found, ok
+}
+
 // Watch implements front.Service.
 func (n *Node) Watch(ctx context.Context, keys cell.Range, yield func(cell.Event) bool) error {
 	return n.watches.Watch(ctx, keys, yield)

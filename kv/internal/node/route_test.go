@@ -143,6 +143,27 @@ func TestSingleWriteFollowsAWrongHintAndCountsOnce(t *testing.T) {
 	}
 }
 
+func TestThinClientsGetFollowsAWrongHintAndCountsOnce(t *testing.T) {
+	t.Parallel()
+	r := newListeningMember(t)
+	client, err := front.Dial(r.ctx, r.ctx, r.addrs(), false, wire.Options{})
+	must(t, err)
+	defer client.Close()
+	r.write(put(first, "v"))
+	r.move(first, 1)
+	before := r.Counters.Reads.Load()
+	for hint := range ident.Nest(nestCount) {
+		r.Kept.Remove(first)
+		r.Hints.Learn(first, hint)
+		if c, err := client.ReadOne(r.ctx, first, false); err != nil || string(c.Value) != "v" {
+			t.Fatalf("a get that was sent to nest %d gave %+v, %v", hint, c, err)
+		}
+	}
+	if counted := r.Counters.Reads.Load() - before; counted != nestCount {
+		t.Errorf("%d gets were counted as %d", nestCount, counted)
+	}
+}
+
 func TestWrongHintCostsNoWrongAnswer(t *testing.T) {
 	t.Parallel()
 	r := newMember(t, nil)

@@ -1,6 +1,9 @@
 package route
 
-import "sync/atomic"
+import (
+	"sync/atomic"
+	"time"
+)
 
 // Counters count users' calls, except the reads that Peek answers: the hot
 // tables count those.
@@ -10,4 +13,11 @@ type Counters struct {
 	Transactions, Conflicts atomic.Uint64
 	Errors                  atomic.Uint64
 	ReadTime, WriteTime     atomic.Int64 // Nanoseconds, summed over keys.
+}
+
+// CountReads counts a call that read so many keys, of which some crossed no network.
+func (c *Counters) CountReads(keys, local int, took time.Duration) {
+	c.Reads.Add(uint64(keys))
+	c.LocalReads.Add(uint64(local))
+	c.ReadTime.Add(int64(took) * int64(keys))
 }

@@ -84,6 +84,15 @@ func (r *Router) Read(ctx context.Context, keys []string, quorum bool) ([]cell.C
 	return cells, nil
 }
 
+// ReadOne is [Router.Read] for one key.
+func (r *Router) ReadOne(ctx context.Context, key string, quorum bool) (cell.Cell, error) {
+	cells, err := r.ask(ctx, []string{key}, quorum)
+	if err != nil {
+		return cell.Cell{}, err
+	}
+	return cells[0], nil
+}
+
 // ask is Read for keys that only their keepers can answer for.
 func (r *Router) ask(ctx context.Context, keys []string, quorum bool) ([]cell.Cell, error) {
 	start := time.Now()
@@ -99,9 +108,7 @@ func (r *Router) ask(ctx context.Context, keys []string, quorum bool) ([]cell.Ce
 			local++
 		}
 	}
-	r.Counters.Reads.Add(uint64(len(keys)))
-	r.Counters.LocalReads.Add(uint64(local))
-	r.Counters.ReadTime.Add(int64(time.Since(start)) * int64(len(keys)))
+	r.Counters.CountReads(len(keys), local, time.Since(start))
 	return cells, nil
 }
 
