@@ -40,13 +40,18 @@ func TestEntriesLeaveMemoryBeforeTheirFlushAndSurviveACrash(t *testing.T) {
 	for _, n := range c.nodes {
 		n.forgets()
 	}
-	for _, n := range c.nodes {
-		n.crash()
-	}
-	for _, n := range c.nodes {
-		n.start()
-	}
+	c.blackOut()
 	c.wantAll(c.nodes...)
+}
+
+func TestCloseLeavesTheLogWholeWhileATableIsBeingReplaced(t *testing.T) {
+	c := newCluster(t, 1, 1, 1, knobs.Knobs{})
+	n := c.nodes[0]
+	n.forgets()
+	n.with(0, func(m *machine) { m.g.installing = true })
+	n.close()
+	n.start()
+	c.wantAll(n)
 }
 
 func TestCutCarriesWhatWasAppliedDuringItsFlush(t *testing.T) {

@@ -27,12 +27,7 @@ func TestAcknowledgedWritesSurvivePowerLossOfEveryNode(t *testing.T) {
 			nest := ident.Nest(i % 3)
 			c.leader(nest).propose(nest, fmt.Sprint("unacknowledged", round, i, "=", strings.Repeat("u", 2000)))
 		}
-		for _, n := range c.nodes {
-			n.crash()
-		}
-		for _, n := range c.nodes {
-			n.start()
-		}
+		c.blackOut()
 	}
 	c.wantAll(c.nodes...)
 }

@@ -273,6 +273,16 @@ func (n *node) crash() {
 	}
 }
 
+// blackOut crashes every node, and then starts them.
+func (c *cluster) blackOut() {
+	for _, n := range c.nodes {
+		n.crash()
+	}
+	for _, n := range c.nodes {
+		n.start()
+	}
+}
+
 func (n *node) close() {
 	must(n.c.t, n.host.Swap(nil).Close())
 	must(n.c.t, n.store.Close())

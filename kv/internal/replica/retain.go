@@ -24,8 +24,9 @@ type hoard struct {
 	pinned bool
 }
 
-// trimTails frees the entries that nobody needs, and then the largest hoards
-// until the rest are within the bound.
+// trimTails frees the entries that nobody needs, and then the older half of each
+// hoard that is too large to fit the bound beside the others. That gives up the
+// slowest follower, and spares one that is only a little behind.
 func (h *Host) trimTails() {
 	var hoards []hoard
 	mayCut := h.mayCut() // A flush that begins later will include all that is applied now.
@@ -53,7 +54,7 @@ func (h *Host) trimTails() {
 		if o.bytes <= *left {
 			*left -= o.bytes
 		} else {
-			o.g.locked(func() { o.g.tail.trim(o.last) })
+			o.g.locked(func() { o.g.tail.trim(o.last - (o.last-o.g.tail.base)/2) })
 		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/pogokv/pogokv/kv/internal/fault"
@@ -43,6 +44,22 @@ func TestSlowFollowerCatchesUpFromOneSnapshotWhileWritesGoOn(t *testing.T) {
 	c.wantAll(c.nodes...)
 	if got := n.installs.Load(); got != 1 {
 		t.Fatalf("%d snapshots", got)
+	}
+}
+
+func TestGivingUpADeadFollowerKeepsTheEntriesThatASlowOneMayLack(t *testing.T) {
+	k, leader, live, dead := newCrank(t)
+	g := leader.g
+	leader.h.o.Knobs.RetainBytes = small.RetainBytes
+	for range 10 {
+		leader.write("k=" + strings.Repeat("v", 1000))
+		k.settle(leader, live)
+	}
+	if k.tick(leader, live); g.tail.base <= dead.g.tail.last() || g.applied-g.tail.base < 4 {
+		t.Fatalf("it keeps the entries from %d to %d, and the dead follower has %d", g.tail.base, g.applied, dead.g.tail.last())
+	}
+	if k.tick(leader, live); g.tail.base != g.applied {
+		t.Errorf("it keeps the entries from %d to %d for nobody", g.tail.base, g.applied)
 	}
 }
 
