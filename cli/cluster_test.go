@@ -106,11 +106,13 @@ func TestCellsFollowTheirReadersAndWriters(t *testing.T) {
 		return f.where("k").Keeper == writer
 	})
 	f.until("every replica has applied the move", func() bool {
-		cells := 0
+		// The sum alone is also right while an old replica and a new one both lag.
+		cells, astray, floor := 0, false, f.where("k").Floor
 		for _, n := range f.status().Nodes {
 			cells += n.Cells
+			astray = astray || (n.Cells > 0) != slices.Contains(floor, n.Name)
 		}
-		return cells == 3
+		return cells == 3 && !astray
 	})
 	after := f.where("k")
 	for _, name := range f.names {
