@@ -197,7 +197,6 @@ func (p *response) read(r *codec.Reader, q *request, cells []cell.Cell, results 
 			return
 		}
 		p.results = slices.Grow(results, len(q.ops))[:len(q.ops)]
-		clear(p.results)
 		for i := range p.results {
 			p.results[i].Read(r)
 		}

@@ -123,9 +123,7 @@ func TestLocalWriteEndsWithItsNodeThoughTheKeeperCannotAnswer(t *testing.T) {
 func TestSingleWriteFollowsAWrongHintAndCountsOnce(t *testing.T) {
 	t.Parallel()
 	r := newListeningMember(t)
-	client, err := front.Dial(r.ctx, r.ctx, r.addrs(), false, wire.Options{})
-	must(t, err)
-	defer client.Close()
+	client := r.dial()
 	r.write(put(first, "0"))
 	r.move(first, 1)
 	sum, before := int64(0), r.Counters.Writes.Load()
@@ -146,9 +144,7 @@ func TestSingleWriteFollowsAWrongHintAndCountsOnce(t *testing.T) {
 func TestThinClientsGetFollowsAWrongHintAndCountsOnce(t *testing.T) {
 	t.Parallel()
 	r := newListeningMember(t)
-	client, err := front.Dial(r.ctx, r.ctx, r.addrs(), false, wire.Options{})
-	must(t, err)
-	defer client.Close()
+	client := r.dial()
 	r.write(put(first, "v"))
 	r.move(first, 1)
 	before := r.Counters.Reads.Load()
@@ -181,6 +177,15 @@ func TestWrongHintCostsNoWrongAnswer(t *testing.T) {
 	if cells := r.Nest(0).Meta().Cells + r.Nest(1).Meta().Cells + r.Nest(2).Meta().Cells; cells != 2 {
 		t.Errorf("two keys have %d cells", cells)
 	}
+}
+
+// dial connects a thin client until the test ends.
+func (r *rig) dial() *front.Client {
+	r.t.Helper()
+	client, err := front.Dial(r.ctx, r.ctx, r.addrs(), false, wire.Options{})
+	must(r.t, err)
+	r.t.Cleanup(client.Close)
+	return client
 }
 
 // take has a visitor ask for a copy, each time without waiting for the reply,

@@ -19,7 +19,7 @@ const (
 // A hoard is the part of a tail that only followers need.
 type hoard struct {
 	g      *Group
-	last   uint64
+	last   uint64 // Its last entry.
 	bytes  int64
 	pinned bool
 }
