@@ -1,13 +1,15 @@
 // Package placement makes every decision about where PogoKV keeps its cells.
 //
 // It follows the Pogo-ant algorithm of Abdul-Wahid, Andonie, Lemley, Schwing
-// and Widger, and keeps their words. It has three parts:
+// and Widger, and keeps their words. It has four parts:
 //
 //   - A [Colony] is one node's side. It has an access counter for each cell that
 //     the node uses, joins the cells that it holds into ants, feeds the ants, and
 //     splits the hungry ones to find superfluous copies and cells to send home.
 //   - A [Ledger] is a keeper's side. It counts each node's reads and writes of a
 //     cell, decides who gets a copy, and swarms cells toward their writers.
+//   - A [Patronage] tells whether one member has nearly all the writers, so that
+//     whole nests should go to it.
 //   - [PlanFloor] keeps every nest at the replication floor, and spreads replicas
 //     and keepers over members and zones.
 //

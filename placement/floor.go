@@ -1,7 +1,6 @@
 package placement
 
 import (
-	"cmp"
 	"math/rand/v2"
 	"slices"
 )
@@ -14,6 +13,7 @@ type Member struct {
 	Lost       bool   // Silent for so long that it is to be replaced.
 	Leaving    bool
 	LowOnSpace bool
+	Patron     bool // As its [Patronage] says. It counts only if no other member is one.
 }
 
 func (m Member) up() bool { return m.Up && !m.Lost }
@@ -29,6 +29,7 @@ func (m Member) willing() bool { return m.up() && !m.Leaving && !m.LowOnSpace }
 type Nest struct {
 	ID               int
 	Keeper           Node // Zero if unknown.
+	Former           Node // The keeper before that one, or zero.
 	Voters, Learners []Node
 	Registry         bool // Repaired like any nest, but not counted when spreading.
 }
@@ -38,7 +39,8 @@ type Nest struct {
 // Add with Remove replaces a voter; Add alone grows the nest; Remove alone
 // shrinks one that is above the floor. When Remove is the keeper, HandTo names
 // its successor, which is Add if there is no other voter. HandTo alone spreads
-// keepers, or flees a full disk. A learner other than Add is not wanted.
+// keepers, gathers them at the patron, or flees a full disk. A learner other than
+// Add is not wanted.
 type Step struct{ Add, Remove, HandTo Node }
 
 // PlanFloor returns the next step of each nest that needs one, by nest ID.
@@ -118,7 +120,9 @@ func (n Nest) after(s Step) Nest {
 	if s.Add != 0 {
 		n.Voters = append(n.Voters, s.Add)
 	}
-	n.Keeper = cmp.Or(s.HandTo, n.Keeper)
+	if s.HandTo != 0 {
+		n.Keeper, n.Former = s.HandTo, n.Keeper
+	}
 	return n
 }
 

@@ -72,7 +72,7 @@ func (w *world) advance(n *Nest, s Step) {
 		n.Learners = nil
 		return
 	case s.HandTo != 0 && s.HandTo != s.Add:
-		n.Keeper = s.HandTo
+		n.Keeper, n.Former = s.HandTo, n.Keeper
 	case s.Add != 0 && !slices.Contains(n.Learners, s.Add):
 		n.Learners = []Node{s.Add}
 	case s.HandTo != 0:

@@ -33,8 +33,40 @@ func (p *planner) planKeepers() {
 			idle[n.Keeper] = append(idle[n.Keeper], n)
 		}
 	}
-	for p.evenOut(idle, keeps) {
+	// While a nest changes hands the counts are wrong, and would start further handovers.
+	if slices.ContainsFunc(p.nests, func(n Nest) bool { return n.Keeper == 0 && !n.Registry && len(n.Voters) > 0 && p.allUp(n) }) {
+		return
 	}
+	if patron := p.patron(); patron != 0 {
+		p.gather(patron, idle, keeps)
+	}
+	p.giveBack(idle, keeps)
+	for p.evenOut(idle, keeps, len(p.nests)) {
+	}
+}
+
+// patron returns the one willing member that says it is the patron, or zero.
+func (p *planner) patron() Node {
+	patrons := slices.DeleteFunc(slices.Clone(p.targets), func(n Node) bool { return !p.members[n].Patron })
+	if len(patrons) != 1 {
+		return 0
+	}
+	return patrons[0]
+}
+
+// gather hands the patron the idle nests in which it votes, and takes its own out of
+// idle. Every other member still gets one nest, since cells can move only to a keeper.
+func (p *planner) gather(patron Node, idle map[Node][]Nest, keeps map[Node]int) {
+	for _, giver := range without(p.targets, patron) {
+		for _, n := range idle[giver] {
+			if keeps[giver] > 1 && slices.Contains(n.Voters, patron) {
+				p.handOver(n, patron, keeps)
+			}
+		}
+	}
+	for p.evenOut(idle, keeps, 0) {
+	}
+	delete(idle, patron)
 }
 
 func (p *planner) handOver(n Nest, to Node, keeps map[Node]int) {
@@ -47,9 +79,23 @@ func (p *planner) handOver(n Nest, to Node, keeps map[Node]int) {
 	}
 }
 
+// giveBack returns nests to their former keepers, as far as that evens out the
+// keepers. The cells that such a member had drawn are still in those nests.
+func (p *planner) giveBack(idle map[Node][]Nest, keeps map[Node]int) {
+	for _, giver := range p.targets {
+		for _, n := range idle[giver] {
+			_, planned := p.steps[n.ID]
+			if !planned && slices.Contains(n.Voters, n.Former) && p.members[n.Former].willing() && keeps[giver]-keeps[n.Former] >= 2 {
+				p.handOver(n, n.Former, keeps)
+			}
+		}
+	}
+}
+
 // evenOut plans one chain of handovers, from a member that keeps many nests to
-// one that keeps at least two fewer, and reports whether it found any.
-func (p *planner) evenOut(idle map[Node][]Nest, keeps map[Node]int) bool {
+// one that keeps at least two fewer and no more than most, and reports whether it
+// found any.
+func (p *planner) evenOut(idle map[Node][]Nest, keeps map[Node]int, most int) bool {
 	givers := slices.Clone(p.targets)
 	slices.SortStableFunc(givers, func(a, b Node) int { return keeps[b] - keeps[a] })
 	for _, giver := range givers {
@@ -58,7 +104,7 @@ func (p *planner) evenOut(idle map[Node][]Nest, keeps map[Node]int) bool {
 		}
 		reached, via := p.reach(giver, idle)
 		taker := slices.MinFunc(reached, func(a, b Node) int { return keeps[a] - keeps[b] })
-		if keeps[giver]-keeps[taker] < 2 {
+		if keeps[giver]-keeps[taker] < 2 || keeps[taker] > most {
 			continue
 		}
 		for taker != giver {

@@ -18,6 +18,7 @@ func networkFaults() []fault {
 		{"firewall", (*nemesis).firewall},
 		{"delay", (*nemesis).delay},
 		{"reset", (*nemesis).reset},
+		{"surge", (*nemesis).surge},
 	}
 }
 

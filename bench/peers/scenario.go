@@ -58,13 +58,15 @@ func (l *lab) workloadsOr(otherwise ...string) []string {
 
 func planThroughput(l *lab) (plan, error) {
 	p := plan{title: fmt.Sprintf("3 nodes, %d clients, zipfian, %s", l.load.Clients, describe(l.load)), notes: []string{
-		dialled, `With "direct" and "leader", each call goes to the node that serves it. Otherwise the clients are spread over the nodes.`,
+		"Every write is synced. Clients share one TCP connection to each node that they use.",
+		`"Via one" and "leader" send all calls to one node, and "direct" each to its key's keeper. The rest spread their clients.`,
 	}}
 	single := redis()
 	if single.start == nil && slices.Contains(l.stores, "redis") {
 		fmt.Fprintln(l.log, "neither valkey-server nor redis-server is on the PATH, so that store is left out")
 	}
-	p.contests = l.raceWorkloads(l.workloadsOr("A", "B", "C", "W"), load.Zipfian, direct("PogoKV, direct"), pogokv("PogoKV"), etcdLeader(), etcd(), natsKV(), single)
+	p.contests = l.raceWorkloads(l.workloadsOr("A", "B", "C", "W"), load.Zipfian,
+		viaOne("PogoKV, via one"), direct("PogoKV, direct"), pogokv("PogoKV"), etcdLeader(), etcd(), natsKV(), single)
 	return p, nil
 }
 
@@ -121,7 +123,7 @@ func planPut(l *lab) (plan, error) {
 	}
 	return plan{
 		title: "3 nodes, one client, zipfian, " + describe(o),
-		notes: []string{"Every write is synced. The client has one TCP connection, to one node. PogoKV's keeps only some of the keys."},
+		notes: []string{"Every write is synced. The client has one TCP connection, to one node."},
 		contests: []contest{{"put", l.enter(func(t *turn, s store) ([]figure, error) {
 			r, err := s.drive(t, 3, 0, o)
 			return []figure{{"median", micros, r.P50}, {"p99", micros, r.P99}, failures(r)}, err

@@ -23,6 +23,13 @@ func pogokv(name string, flags ...string) store {
 	})
 }
 
+// viaOne is pogokv with one thin client, of the first node.
+func viaOne(name string) store {
+	return served(name, nil, math.MaxInt, func(ctx context.Context, addrs []string) (*kv.DB, error) {
+		return kv.Dial(ctx, kv.DialConfig{Addrs: addrs[:1]})
+	})
+}
+
 // direct is pogokv with one thin client, which sends each call to its key's keeper.
 func direct(name string) store {
 	return served(name, nil, math.MaxInt, func(ctx context.Context, addrs []string) (*kv.DB, error) {

@@ -68,6 +68,8 @@ type Cluster struct {
 	reports []report // By slot.
 	sent    []report // By slot: what the peers were last told of the nests that we keep.
 	claimed string   // While the node is empty: a member that dialled it.
+	pace    uint32   // As announced,
+	patron  bool     // like this.
 }
 
 // Start runs a node. It returns once the node belongs to a cluster and its

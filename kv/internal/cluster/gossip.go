@@ -58,6 +58,15 @@ type mood struct {
 	Roster     uint64
 	LowOnSpace bool `json:",omitempty"`
 	Bare       bool `json:",omitempty"` // It holds no replica.
+	// See [Cluster.Announce].
+	Pace   uint32 `json:",omitempty"`
+	Patron bool   `json:",omitempty"`
+}
+
+// differs ignores the pace, for which nobody need be woken.
+func (m mood) differs(o mood) bool {
+	o.Pace = m.Pace
+	return m != o
 }
 
 type news struct {
@@ -118,7 +127,7 @@ func (c *Cluster) hear(conn *wire.Conn, body []byte) {
 		c.noteContactLocked(id, k)
 	}
 	p := c.peerLocked(ident.Node(conn.Peer().Node))
-	changed := p.said != n.Mood || p.saidOn != conn
+	changed := p.said.differs(n.Mood) || p.saidOn != conn
 	if conn == p.conn || p.saidOn != p.conn || p.conn == nil {
 		p.said, p.saidOn = n.Mood, conn
 	}
@@ -168,7 +177,9 @@ func (c *Cluster) gossip(relay bool) {
 	c.observe()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	update := news{Mood: mood{Roster: roster.Version, LowOnSpace: c.store.LowOnSpace(), Bare: len(c.Host().Groups()) == 0}}
+	update := news{Mood: mood{
+		Roster: roster.Version, LowOnSpace: c.store.LowOnSpace(), Bare: len(c.Host().Groups()) == 0, Pace: c.pace, Patron: c.patron,
+	}}
 	for slot, r := range c.reports {
 		if r.Keeper == c.self && c.sent[slot].merge(r) {
 			update.Reports = append(update.Reports, r)

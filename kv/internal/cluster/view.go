@@ -89,11 +89,12 @@ func (c *Cluster) survey() floor.Survey {
 		member := floor.Member{Zone: m.Zone, Leaving: m.Leaving}
 		if m.ID == c.self {
 			member.Up, member.LowOnSpace, member.For = true, c.store.LowOnSpace(), time.Since(c.started)
+			member.Patron = c.patron
 		} else {
 			p := c.peerLocked(m.ID)
 			member.Up, member.Closing, member.LowOnSpace, member.For = p.conn != nil, p.closing(), p.said.LowOnSpace, p.unheard
 			if member.Up {
-				member.For = time.Since(p.since)
+				member.For, member.Patron = time.Since(p.since), p.said.Patron
 			}
 		}
 		s.Members[m.ID] = member

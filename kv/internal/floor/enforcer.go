@@ -56,6 +56,7 @@ type Enforcer struct {
 	stopped bool
 	jobs    map[ident.Nest]*job
 	tended  map[ident.Nest]*tending
+	lineage lineage
 	rnd     *rand.Rand
 }
 
@@ -76,7 +77,7 @@ type tending struct {
 func New(o Options) *Enforcer {
 	return &Enforcer{
 		o: o, wake: make(chan struct{}, 1),
-		jobs: map[ident.Nest]*job{}, tended: map[ident.Nest]*tending{},
+		jobs: map[ident.Nest]*job{}, tended: map[ident.Nest]*tending{}, lineage: lineage{},
 		rnd: rand.New(rand.NewPCG(ident.Random(), ident.Random())),
 	}
 }
@@ -146,11 +147,13 @@ func (e *Enforcer) round(ctx context.Context) (pending bool) {
 		return false
 	}
 	v, own := e.survey()
+	nests := v.nests()
+	e.lineage.trace(nests)
 	if len(own) == 0 {
 		return false
 	}
 	members := v.members(e.o.ReplaceAfter)
-	plan := placement.PlanFloor(v.Floor, members, v.nests())
+	plan := placement.PlanFloor(v.Floor, members, nests)
 	for _, k := range own {
 		nest, step := k.status.Nest, plan[int(k.status.Nest)]
 		if step == (placement.Step{}) && len(k.status.Config.Learners) == 0 {

@@ -27,6 +27,7 @@ type Member struct {
 	// while we could have heard it.
 	For                                   time.Duration
 	Closing, Leaving, Retired, LowOnSpace bool
+	Patron                                bool
 }
 
 func (m Member) present() bool { return m.Up && !m.Closing }
@@ -44,7 +45,7 @@ func (s Survey) members(replaceAfter time.Duration) []placement.Member {
 		members = append(members, placement.Member{
 			Node: placement.Node(id), Zone: m.Zone, Up: m.present(),
 			Lost:    m.Retired || !m.Up && m.For >= replaceAfter,
-			Leaving: m.Leaving, LowOnSpace: m.LowOnSpace,
+			Leaving: m.Leaving, LowOnSpace: m.LowOnSpace, Patron: m.Patron,
 		})
 	}
 	return members
@@ -68,6 +69,21 @@ func (n Nest) planned() placement.Nest {
 	return placement.Nest{
 		ID: int(n.Nest), Keeper: placement.Node(n.Keeper), Registry: n.Nest == ident.Registry,
 		Voters: nodes(n.Config.Voters), Learners: nodes(n.Config.Learners),
+	}
+}
+
+// A lineage remembers the last two keepers that this node has seen of each nest.
+type lineage map[int]struct{ latest, former placement.Node }
+
+// trace notes the keepers of nests, and fills in their former ones.
+func (l lineage) trace(nests []placement.Nest) {
+	for i, n := range nests {
+		seen := l[n.ID]
+		if n.Keeper != 0 && n.Keeper != seen.latest {
+			seen.latest, seen.former = n.Keeper, seen.latest
+			l[n.ID] = seen
+		}
+		nests[i].Former = seen.former
 	}
 }
 

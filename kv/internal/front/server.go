@@ -31,6 +31,7 @@ type Server struct {
 	jobs    sync.Pool // Of *job.
 	bytes   atomic.Int64
 	shyness shyness
+	direct  atomic.Uint64
 	closing atomic.Bool
 	clients sync.Map // Of the *wire.Conn that have made a call.
 }
@@ -70,6 +71,9 @@ func (s *Server) Message(c *wire.Conn, kind wire.Kind, id uint64, body []byte) {
 		j.finish(&response{standing: closing})
 		return
 	}
+	if j.shortcut {
+		s.direct.Add(1)
+	}
 	if q.plainGet() {
 		if found, ok := s.service.Peek(q.keys[0]); ok {
 			j.finish(&response{cells: append(j.found[:0], found)})
@@ -78,6 +82,9 @@ func (s *Server) Message(c *wire.Conn, kind wire.Kind, id uint64, body []byte) {
 	}
 	j.take()
 }
+
+// Direct counts the calls that came here because this node is their keeper.
+func (s *Server) Direct() uint64 { return s.direct.Load() }
 
 func (s *Server) answerSurvey(c *wire.Conn, id uint64) {
 	keeps := nestSet(s.service.Keeps())

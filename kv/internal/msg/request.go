@@ -89,6 +89,18 @@ type Request struct {
 	Room [1]cell.Result
 }
 
+// UserKeys counts the keys that the request reads or writes for a user.
+func (q *Request) UserKeys() int {
+	n := len(q.Command.Ops)
+	if q.Purpose == ForUser {
+		n += len(q.Wants)
+	}
+	for _, p := range q.Parts {
+		n += len(p.Ops)
+	}
+	return n
+}
+
 // Write appends the request.
 func (q *Request) Write(w *codec.Writer) {
 	w.Byte(byte(q.Verb))

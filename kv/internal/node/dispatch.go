@@ -29,6 +29,9 @@ func (h handler) Message(c *wire.Conn, kind wire.Kind, id uint64, body []byte) {
 	case kind == msg.KindRequest:
 		q := new(msg.Request)
 		if q.Read(&r); r.Done() == nil {
+			if c.Peer().Role == wire.RoleVisitor {
+				h.Counters.Visitors.Add(uint64(q.UserKeys()))
+			}
 			h.serve(from, q, func(reply msg.Reply) {
 				w := h.Buffers.Get()
 				reply.Write(w)

@@ -77,7 +77,7 @@ func Start(ctx context.Context, o Options) (*Node, error) {
 		n.wait()
 		return nil, err
 	}
-	s := &swarm.Swarm{Router: n.Router, Nest: n.Nest, Round: cmp.Or(o.Cluster.Knobs.Round, swarm.DefaultRound)}
+	s := &swarm.Swarm{Router: n.Router, Nest: n.Nest, Direct: n.front.Direct, Round: cmp.Or(o.Cluster.Knobs.Round, swarm.DefaultRound)}
 	n.loops.Go(func() { s.Run(n.Life) })
 	n.loops.Go(func() { s.Renew(n.Life) })
 	n.loops.Go(n.follow)

@@ -13,6 +13,9 @@ type Counters struct {
 	Transactions, Conflicts atomic.Uint64
 	Errors                  atomic.Uint64
 	ReadTime, WriteTime     atomic.Int64 // Nanoseconds, summed over keys.
+
+	RemoteWrites atomic.Uint64 // The ops of writes and transactions that went to another keeper.
+	Visitors     atomic.Uint64 // The keys that visitors have asked this node to read or write.
 }
 
 // CountReads counts a call that read so many keys, of which some crossed no network.

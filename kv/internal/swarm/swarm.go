@@ -1,8 +1,9 @@
 // Package swarm is the background work of placement. Each round it feeds the
-// ants, drops superfluous copies, and offers cells to the nodes that want them;
-// and it keeps the leases of this node's copies alive.
+// ants, drops superfluous copies, offers cells to the nodes that want them, and
+// weighs whether this member is the patron. It also keeps the leases of this
+// node's copies alive.
 //
-// It may import cell, hot, ident, msg, nest and route.
+// It may import cell, hot, ident, msg, nest, route and placement.
 package swarm
 
 import (
@@ -16,6 +17,7 @@ import (
 	"github.com/pogokv/pogokv/kv/internal/msg"
 	"github.com/pogokv/pogokv/kv/internal/nest"
 	"github.com/pogokv/pogokv/kv/internal/route"
+	"github.com/pogokv/pogokv/placement"
 )
 
 const (
@@ -32,10 +34,14 @@ const (
 type Swarm struct {
 	Router *route.Router
 	// Nest finds this node's replica of a nest, or nil.
-	Nest  func(ident.Nest) *nest.Nest
-	Round time.Duration
+	Nest func(ident.Nest) *nest.Nest
+	// Direct counts the calls of direct clients.
+	Direct func() uint64
+	Round  time.Duration
 
-	offers atomic.Int64
+	offers    atomic.Int64
+	patronage placement.Patronage
+	tallied   tally // At the last round.
 }
 
 // Run runs rounds until ctx ends.
@@ -56,6 +62,7 @@ func (s *Swarm) Run(ctx context.Context) {
 
 func (s *Swarm) round(elapsed time.Duration) {
 	r := s.Router
+	s.weigh(elapsed)
 	s.harvest()
 	plan := r.Ants.Learn(elapsed)
 	r.Holder.Evict(plan.Superfluous...)

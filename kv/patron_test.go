@@ -1,0 +1,156 @@
+package kv_test
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/pogokv/pogokv/kv"
+	"github.com/pogokv/pogokv/kv/kvtest"
+)
+
+// keeps returns how many nests each member keeps.
+func keeps(t *testing.T, db *kv.DB) (counts []int) {
+	t.Helper()
+	status, err := db.Status(t.Context())
+	must(t, err)
+	for _, n := range status.Nodes {
+		counts = append(counts, n.Keeps)
+	}
+	return counts
+}
+
+func awaitKeeps(t *testing.T, db *kv.DB, want ...int) {
+	t.Helper()
+	eventually(t, func() error {
+		got := keeps(t, db)
+		return unless(slices.Equal(got, want), got)
+	})
+}
+
+func awaitEvenKeeps(t *testing.T, db *kv.DB) (counts []int) {
+	t.Helper()
+	eventually(t, func() error {
+		counts = keeps(t, db)
+		return unless(slices.Equal(slices.Sorted(slices.Values(counts)), []int{5, 5, 6}), counts)
+	})
+	return counts
+}
+
+// flood deletes absent keys through db: writes that no move can bring nearer. It
+// counts them in sent.
+func flood(t *testing.T, db *kv.DB, sent *atomic.Int64) (stop func()) {
+	ops := make([]kv.Op, 200)
+	for i := range ops {
+		ops[i] = kv.DeleteOp(fmt.Sprint("absent/", i))
+	}
+	return background(t, func(ctx context.Context, _ int) error {
+		_, err := db.Batch(ctx, ops)
+		sent.Add(int64(len(ops)))
+		time.Sleep(5 * time.Millisecond)
+		return err
+	})
+}
+
+// crown makes the first member the patron.
+func crown(t *testing.T, c *kvtest.Cluster) {
+	t.Helper()
+	defer flood(t, c.DB(0), new(atomic.Int64))()
+	awaitKeeps(t, c.DB(0), 14, 1, 1)
+}
+
+func TestNestsGoToASoleWriterAndBackWithNoCallFailing(t *testing.T) {
+	t.Parallel()
+	c := eagerCluster(t, 3, nil)
+	awaitEvenKeeps(t, c.DB(0))
+	drawn := map[string]string{}
+	for i := range 24 {
+		key, node := fmt.Sprint("drawn/", i), 1+i%2
+		drawn[key] = draw(t, c.DB(node), c.Name(node), key, "v").Keeper
+	}
+	watcher := newMirror(t, c.DB(1), kv.Prefix("count/"))
+	watcher.reach(nil)
+	counts := map[string]string{}
+	stopCounting := background(t, func(ctx context.Context, n int) error {
+		key := fmt.Sprint("count/", n%64)
+		counts[key] = fmt.Sprint(n/64 + 1)
+		sum, err := c.DB(0).Add(ctx, key, 1)
+		time.Sleep(2 * time.Millisecond)
+		if err == nil && sum != int64(n/64+1) {
+			return fmt.Errorf("%s is %d, want %s", key, sum, counts[key])
+		}
+		return err
+	})
+
+	crown(t, c)
+	stop := flood(t, c.DB(1), new(atomic.Int64))
+	defer flood(t, c.DB(2), new(atomic.Int64))()
+	defer stop()
+	awaitEvenKeeps(t, c.DB(0))
+
+	stopCounting()
+	watcher.reach(counts)
+	astray := map[int]string{}
+	for key, keeper := range drawn {
+		if at := where(t, c.DB(0), key); at.Keeper != keeper {
+			astray[at.Nest] = at.Keeper
+		}
+	}
+	if len(astray) > 1 { // Any of the three may end up with the sixteenth.
+		t.Errorf("these nests have not gone back to the members that drew cells into them: %v", astray)
+	}
+}
+
+func TestAPatronGivesWayToOtherKindsOfUser(t *testing.T) {
+	t.Parallel()
+	for name, open := range map[string]func(*testing.T, *kvtest.Cluster) *kv.DB{
+		"a member's readers": func(_ *testing.T, c *kvtest.Cluster) *kv.DB { return c.DB(1) },
+		"a direct client": func(t *testing.T, c *kvtest.Cluster) *kv.DB {
+			return dialWith(t, kv.DialConfig{Addrs: c.Addrs(), Direct: true})
+		},
+		"a visitor": func(t *testing.T, c *kvtest.Cluster) *kv.DB {
+			db, err := c.Visit(t.Context(), 0)
+			must(t, err)
+			return db
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			c := kvtest.New(t, kvtest.Options{Nodes: 3})
+			crown(t, c)
+			// They call only the patron, so no other member can speak for them.
+			key := "k"
+			for put(t, c.DB(0), key, "v"); where(t, c.DB(0), key).Keeper != c.Name(0); put(t, c.DB(0), key, "v") {
+				key += "k"
+			}
+			db := open(t, c)
+			defer background(t, func(ctx context.Context, _ int) error {
+				_, err := db.Get(ctx, key, kv.Quorum())
+				return err
+			})()
+			awaitEvenKeeps(t, c.DB(0))
+		})
+	}
+}
+
+func TestOneMemberWithPlacementOffPreventsAPatron(t *testing.T) {
+	t.Parallel()
+	var off atomic.Bool
+	off.Store(true)
+	c := kvtest.New(t, kvtest.Options{Nodes: 3, Config: func(i int, c *kv.Config) { c.DisablePlacement = i == 2 && off.Load() }})
+	before := awaitEvenKeeps(t, c.DB(0))
+	var sent atomic.Int64
+	stop, start := flood(t, c.DB(0), &sent), time.Now()
+	eventually(t, func() error { return unless(sent.Load() > 5000 && time.Since(start) > 3*time.Second, sent.Load()) })
+	if now := keeps(t, c.DB(0)); !slices.Equal(now, before) {
+		t.Fatalf("the members kept %v nests, and now %v", before, now)
+	}
+	stop()
+	off.Store(false)
+	must(t, c.Stop(2))
+	must(t, c.Restart(t.Context(), 2))
+	crown(t, c)
+}
