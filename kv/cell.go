@@ -21,14 +21,18 @@ type Cell struct {
 
 // newCell hands c to a user, with a value of its own.
 func newCell(key string, c cell.Cell) Cell {
-	out := Cell{Key: key, Version: Version(c.Version)}
+	out := Cell{Key: key, Version: Version(c.Version), Expires: expiryTime(c.Expires)}
 	if c.Version != 0 {
 		out.Value = cloneValue(c.Value)
 	}
-	if c.Expires != 0 {
-		out.Expires = time.Unix(0, c.Expires)
-	}
 	return out
+}
+
+func expiryTime(expires int64) time.Time {
+	if expires == 0 {
+		return time.Time{}
+	}
+	return time.Unix(0, expires)
 }
 
 // cloneValue copies a value. An empty one stays empty, and is never nil.

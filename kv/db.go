@@ -44,8 +44,8 @@ func (db *DB) Err() error { return context.Cause(db.life) }
 func (db *DB) Get(ctx context.Context, key string, opts ...ReadOption) (Cell, error) {
 	quorum := wantsQuorum(opts)
 	if !quorum {
-		if c, ok := db.service.Peek(key); ok {
-			return newCell(key, c), nil
+		if c := db.service.Peek(key); c != nil {
+			return Cell{Key: key, Value: cloneValue(c.Value), Version: Version(c.Version), Expires: expiryTime(c.Expires)}, nil
 		}
 	}
 	if err := cell.CheckKey(key); err != nil {

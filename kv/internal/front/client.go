@@ -56,7 +56,7 @@ func (c *Client) Close() {
 }
 
 // Peek implements Service. A thin client has nothing in memory.
-func (c *Client) Peek(string) (cell.Cell, bool) { return cell.Cell{}, false }
+func (c *Client) Peek(string) *cell.Cell { return nil }
 
 // Read implements Service.
 func (c *Client) Read(ctx context.Context, keys []string, quorum bool) ([]cell.Cell, error) {

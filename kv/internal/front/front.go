@@ -16,8 +16,8 @@ import (
 // A Service does the work of a DB. Its callers have checked keys and values, and
 // nobody changes the values that it returns.
 type Service interface {
-	// Peek returns a cell if that takes no waiting.
-	Peek(key string) (cell.Cell, bool)
+	// Peek returns a cell if that takes no waiting, or else nil. Nobody changes it.
+	Peek(key string) *cell.Cell
 	// Read returns the cells of the first keys: at least one, and as many as fit.
 	Read(ctx context.Context, keys []string, quorum bool) ([]cell.Cell, error)
 	// ReadOne is Read for one key.
@@ -99,8 +99,8 @@ func Fit(n int, size func(i int) int) int {
 func ReadAll(ctx context.Context, s Service, keys []string, quorum bool, fn func(string, cell.Cell)) error {
 	for len(keys) > 0 {
 		if len(keys) == 1 && !quorum {
-			if c, ok := s.Peek(keys[0]); ok {
-				fn(keys[0], c)
+			if c := s.Peek(keys[0]); c != nil {
+				fn(keys[0], *c)
 				return nil
 			}
 		}

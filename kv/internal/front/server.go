@@ -75,8 +75,8 @@ func (s *Server) Message(c *wire.Conn, kind wire.Kind, id uint64, body []byte) {
 		s.direct.Add(1)
 	}
 	if q.plainGet() {
-		if found, ok := s.service.Peek(q.keys[0]); ok {
-			j.finish(&response{cells: append(j.found[:0], found)})
+		if found := s.service.Peek(q.keys[0]); found != nil {
+			j.finish(&response{cells: append(j.found[:0], *found)})
 			return
 		}
 	}

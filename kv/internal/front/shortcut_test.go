@@ -26,9 +26,9 @@ func (s scripted) Keeps() []bool                                  { return []boo
 func (s scripted) TryWrite(_ *cell.Op, done func(cell.Result))    { s.asked(); done(s.first) }
 func (s scripted) Write(context.Context, []cell.Op) []cell.Result { return []cell.Result{s.later} }
 
-func (s scripted) Peek(string) (cell.Cell, bool) {
+func (s scripted) Peek(string) *cell.Cell {
 	s.asked()
-	return s.first.Cell, true
+	return &s.first.Cell
 }
 
 // listen runs s until the test ends, and returns its address.

@@ -17,7 +17,7 @@ type cold struct {
 
 const glanced, read = 1, 2
 
-func (cold) Peek(string) (cell.Cell, bool) { return cell.Cell{}, false }
+func (cold) Peek(string) *cell.Cell { return nil }
 
 func (c cold) Glance(string) (cell.Cell, bool) {
 	time.Sleep(c.disk)

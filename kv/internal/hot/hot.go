@@ -141,23 +141,24 @@ func (t *Table) Find(key string) *Entry {
 	return s.findLocked(key, hash)
 }
 
-// Read returns the cell at key if it may be served, and counts the read.
-func (t *Table) Read(key string) (cell.Cell, bool) {
+// Read returns the cell at key and counts the read, or nil if none may be served. The
+// cell never changes. Copying it from call to call would take a fifth of a get's time.
+func (t *Table) Read(key string) *cell.Cell {
 	s, hash := t.shard(key)
 	e := s.recall(key, hash)
 	if e == nil {
-		return cell.Cell{}, false
+		return nil
 	}
 	// The value is taken first and the lease checked afterwards, so a pause
 	// between the two cannot let a stale value through.
 	if now := t.clock.Now(); e.Lease.Left(now) <= 0 || e.Cell.Overdue(now.Wall) {
-		return cell.Cell{}, false
+		return nil
 	}
 	t.served.add()
 	if e.reads.Load() < maxReads && e.reads.Add(1) == 1 {
 		s.touch(e)
 	}
-	return e.Cell, true
+	return &e.Cell
 }
 
 func (s *shard) touch(e *Entry) {

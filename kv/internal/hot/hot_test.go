@@ -1,6 +1,7 @@
 package hot
 
 import (
+	"cmp"
 	"math/rand/v2"
 	"runtime"
 	"strconv"
@@ -30,11 +31,11 @@ func TestEntryIsServedOnlyWhileBothClocksSaySo(t *testing.T) {
 		table.Put(e)
 		e.Lease.Extend(c.Now().Add(time.Hour))
 		e.Lease.Extend(c.Now()) // An earlier end takes nothing back.
-		if _, ok := table.Read("k"); !ok {
+		if table.Read("k") == nil {
 			t.Fatal("an entry under a lease is not served")
 		}
 		spoil(c, e)
-		if _, ok := table.Read("k"); ok {
+		if table.Read("k") != nil {
 			t.Errorf("served although %s", name)
 		}
 	}
@@ -86,7 +87,7 @@ func TestRepeatedReadTakesNoLock(t *testing.T) {
 		s, _ := table.shard("k")
 		s.mu.Lock()
 		found := make(chan bool, 1)
-		go func() { _, ok := table.Read("k"); found <- ok }()
+		go func() { ok := table.Read("k") != nil; found <- ok }()
 		select {
 		case ok := <-found:
 			if ok != present {
@@ -112,7 +113,7 @@ func TestReadsAgreeWithAMap(t *testing.T) {
 			table.Remove(key)
 			delete(want, key)
 		default:
-			if c, _ := table.Read(key); c.Version != want[key] {
+			if c := cmp.Or(table.Read(key), new(cell.Cell)); c.Version != want[key] {
 				t.Fatalf("%s has version %d, want %d", key, c.Version, want[key])
 			}
 		}
@@ -129,7 +130,7 @@ func TestEvictedEntryIsNotServed(t *testing.T) {
 	}
 	for i := range keys {
 		key := strconv.Itoa(i)
-		if _, served := table.Read(key); served != (table.Find(key) != nil) {
+		if served := table.Read(key) != nil; served != (table.Find(key) != nil) {
 			t.Fatalf("%s is served: %v, but the table says otherwise", key, served)
 		}
 	}
@@ -144,7 +145,7 @@ func TestRacingReadersSeeNothingRemovedAndAreAllCounted(t *testing.T) {
 		readers.Go(func() {
 			for gone := uint64(0); gone < last; gone = removed.Load() {
 				runtime.Gosched() // Or the writer would wait out a time slice for each turn.
-				if c, ok := table.Read("k"); ok {
+				if c := table.Read("k"); c != nil {
 					if served.Add(1); c.Version <= gone {
 						t.Errorf("version %d was read after %d was removed", c.Version, gone)
 						return
@@ -155,7 +156,7 @@ func TestRacingReadersSeeNothingRemovedAndAreAllCounted(t *testing.T) {
 	}
 	for version := uint64(1); version <= last; version++ {
 		table.Put(&Entry{Key: "k", Cell: cell.Cell{Version: version}, Lease: lease})
-		if _, ok := table.Read("k"); !ok {
+		if table.Read("k") == nil {
 			t.Errorf("version %d is missing", version)
 		}
 		table.Remove("k")

@@ -44,7 +44,7 @@ func TestExpiryWaitsForTheKeysHoldersAndReadsWaitForIt(t *testing.T) {
 	reader.write(op).result()
 	holder.take("k")
 	m.env.Clock.StepWall(longLease / 2)
-	if _, ok := m.env.Hot.Read("k"); ok {
+	if m.env.Hot.Read("k") != nil {
 		t.Error("an overdue cell is served from memory")
 	}
 	if res := reader.read("k").result(); res.Status != cell.Again {
@@ -110,7 +110,7 @@ func TestLockedKeyIsNeitherServedNorGranted(t *testing.T) {
 	holder.obey(lease.Invalidate, lease.Confirm)
 	prepared.want(msg.Served)
 	holder.notices.wantEmpty("while the key is locked")
-	if _, ok := m.env.Hot.Read("k"); ok {
+	if m.env.Hot.Read("k") != nil {
 		t.Error("a locked key is served from memory")
 	}
 	if res := m.peer().regrant("k"); res.Status != cell.Again || res.Grant != 0 {
@@ -181,8 +181,8 @@ func TestCacheNeverShowsHalfATransaction(t *testing.T) {
 	p.wantValue("a", "old")
 	p.wantValue("b", "old")
 	p.onSignal = func() {
-		a, _ := m.env.Hot.Read("a")
-		if b, _ := m.env.Hot.Read("b"); string(a.Value) == "new" && string(b.Value) == "old" {
+		a := m.env.Hot.Read("a")
+		if b := m.env.Hot.Read("b"); a != nil && b != nil && string(a.Value) == "new" && string(b.Value) == "old" {
 			t.Error("a reader sees one write of a transaction, and then misses the other")
 		}
 	}

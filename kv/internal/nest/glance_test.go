@@ -37,8 +37,8 @@ func TestGlanceSeesWhatAReadWouldAndFillsTheCache(t *testing.T) {
 	if c := m.glance("missing"); c.Version != 0 {
 		t.Errorf("got %+v for a missing key", c)
 	}
-	_, cached := m.env.Hot.Read("k")
-	if _, ghost := m.env.Hot.Read("missing"); !cached || ghost {
+	cached := m.env.Hot.Read("k") != nil
+	if ghost := m.env.Hot.Read("missing") != nil; !cached || ghost {
 		t.Errorf("cached: %v; the missing key too: %v", cached, ghost)
 	}
 }

@@ -20,7 +20,7 @@ func (m *member) wantNoService() {
 	}
 	_, begun := m.nest().Begin()
 	_, glanced := m.nest().Glance("k")
-	if _, cached := m.env.Hot.Read("k"); begun || glanced || cached {
+	if cached := m.env.Hot.Read("k") != nil; begun || glanced || cached {
 		m.t.Fatalf("begins attempts: %v; answers glances: %v; answers from memory: %v", begun, glanced, cached)
 	}
 }
@@ -36,7 +36,7 @@ func TestNewKeeperServesOnlyWhenEveryOlderLeaseHasEnded(t *testing.T) {
 		t.Errorf("it served %v after it won", waited)
 	}
 	m.peer().write(put("k", "new")).result()
-	if c, ok := old.env.Hot.Read("k"); ok {
+	if c := old.env.Hot.Read("k"); c != nil {
 		t.Errorf("the old keeper still serves %q", c.Value)
 	}
 	old.peer().read("k").want(msg.NotKeeper)
@@ -142,7 +142,7 @@ func TestKeeperCutOffConfirmsNoRound(t *testing.T) {
 	m.isolated.Store(true)
 	unsure, written := p.ask(quorum), p.write(put("k", "w"))
 	m.env.Clock.StepWall(2 * longLease) // As if it had slept.
-	if _, ok := m.env.Hot.Read("k"); ok {
+	if m.env.Hot.Read("k") != nil {
 		t.Error("it answers from memory with no lease")
 	}
 	p.read("k").want(msg.NotKeeper)

@@ -197,7 +197,7 @@ func (r *rig) take(key string) {
 		want := msg.Want{Key: key, Bid: placement.Bid{Accept: true}}
 		q := msg.Request{Verb: msg.Read, Nest: ident.Home(key, nestCount), Wants: []msg.Want{want}, Budget: 100}
 		r.Exchange(gone, []*route.Errand{{Request: q}}, true)
-		_, ok := r.Peek(key)
+		ok := r.Peek(key) != nil
 		return ok
 	})
 }
@@ -216,7 +216,7 @@ func TestGrantIsTakenThoughItsCallerHasGoneAndOutlivesItsConnection(t *testing.T
 		return conn == nil || conn.Context().Err() != nil
 	})
 	r.write(put(first, "new"))
-	if stale, ok := visitor.Peek(first); ok {
+	if stale := visitor.Peek(first); stale != nil {
 		t.Errorf("the visitor still serves %q", stale.Value)
 	}
 }

@@ -14,11 +14,11 @@ import (
 // readBytes is about how much one call reads, however many keys it names.
 const readBytes = cell.MaxValue
 
-// Peek returns the cell at key if this node may answer from memory.
-func (r *Router) Peek(key string) (cell.Cell, bool) {
+// Peek returns the cell at key if this node may answer from memory, or else nil.
+func (r *Router) Peek(key string) *cell.Cell {
 	if r.Holder.Len() > 0 {
-		if c, ok := r.Holder.Table.Read(key); ok {
-			return c, true
+		if c := r.Holder.Table.Read(key); c != nil {
+			return c
 		}
 	}
 	return r.Kept.Read(key)
@@ -57,8 +57,9 @@ func (r *Router) Read(ctx context.Context, keys []string, quorum bool) ([]cell.C
 	cells := make([]cell.Cell, len(keys))
 	var missed []string
 	for i, key := range keys {
-		var ok bool
-		if cells[i], ok = r.Peek(key); !ok {
+		if c := r.Peek(key); c != nil {
+			cells[i] = *c
+		} else {
 			missed = append(missed, key)
 		}
 	}
