@@ -91,6 +91,7 @@ type attempt struct {
 	// Nests that may hold its locks: those with changes to apply, and those that
 	// only have to let go.
 	writers, readers []ident.Nest
+	locked           []ident.Nest // Those of them that are known to.
 	fate             msg.Fate
 }
 
@@ -124,7 +125,11 @@ func (a *attempt) prepare(parts ...msg.Part) (errands []*route.Errand, ok bool) 
 	ok = true
 	for _, e := range errands {
 		verdict := e.Answer.Verdict
-		ok = ok && verdict == msg.Served
+		if verdict == msg.Served {
+			a.locked = append(a.locked, e.Nest)
+		} else {
+			ok = false
+		}
 		switch {
 		case verdict != msg.Served && verdict != msg.InDoubt:
 		case slices.ContainsFunc(e.Command.Ops, func(op cell.Op) bool { return op.Action.Changes() }):
@@ -158,6 +163,15 @@ func (a *attempt) commit(ops []cell.Op) msg.Reply {
 		a.fate = msg.Undecided // The next keeper will know, and the others will ask it.
 	}
 	return reply
+}
+
+// unlock frees the locks that an aborted attempt is known to hold. Otherwise the next
+// attempt would be refused by them, and leave locks of its own for the one after. A nest
+// that did not answer may have no keeper for a while, and is left to end.
+func (a *attempt) unlock() {
+	a.resolve(a.id, nil, a.locked)
+	freed := func(n ident.Nest) bool { return slices.Contains(a.locked, n) }
+	a.writers, a.readers = slices.DeleteFunc(a.writers, freed), slices.DeleteFunc(a.readers, freed)
 }
 
 // end closes the attempt, and tells the other nests its fate.
@@ -207,6 +221,9 @@ func (c *Coordinator) transact(q *msg.Request, reply func(msg.Reply)) {
 	}
 	if !c.point("transaction/decided") {
 		return
+	}
+	if a.fate == msg.Aborted {
+		a.unlock()
 	}
 	reply(combine(q.Parts, answers))
 	a.end()

@@ -153,6 +153,26 @@ func TestRefusalByTheAnchorUndoesEveryPrepare(t *testing.T) {
 	r.wantValue(second, "")
 }
 
+func TestRetryDoesNotMeetTheLocksOfItsOwnAbortedAttempt(t *testing.T) {
+	t.Parallel()
+	r := newMember(t, nil)
+	local := r.Local
+	r.Local = func(q *msg.Request, reply func(msg.Reply)) {
+		if q.Command.Step == state.Abort {
+			time.Sleep(100 * time.Millisecond) // As over a slow link.
+		}
+		local(q, reply)
+	}
+	r.write(put(first, "v"))
+	r.write(put(second, "v"))
+	stale := cell.Op{Action: cell.Check, Key: first, If: cell.IfVersion}
+	if _, err := r.Commit(r.ctx, []cell.Op{stale, put(second, "w")}); !errors.Is(err, fault.ErrConflict) {
+		t.Fatalf("a failed condition gave %v", err)
+	}
+	_, err := r.Commit(r.ctx, transfer())
+	must(t, err)
+}
+
 func TestOldLockGoesTheWayOfItsAttempt(t *testing.T) {
 	t.Parallel()
 	r, dropped := newMember(t, nil), keyIn(0, "dropped")
