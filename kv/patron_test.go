@@ -2,6 +2,7 @@ package kv_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync/atomic"
@@ -65,6 +66,8 @@ func crown(t *testing.T, c *kvtest.Cluster) {
 func TestNestsGoToASoleWriterAndBackWithNoCallFailing(t *testing.T) {
 	t.Parallel()
 	c := eagerCluster(t, 3, nil)
+	must(t, c.Stop(0)) // So its own nests too have been another's.
+	must(t, c.Restart(t.Context(), 0))
 	awaitEvenKeeps(t, c.DB(0))
 	drawn := map[string]string{}
 	for i := range 24 {
@@ -153,4 +156,35 @@ func TestOneMemberWithPlacementOffPreventsAPatron(t *testing.T) {
 	must(t, c.Stop(2))
 	must(t, c.Restart(t.Context(), 2))
 	crown(t, c)
+}
+
+func TestATransactionCountsForTheKeysThatItChanges(t *testing.T) {
+	t.Parallel()
+	c := kvtest.New(t, kvtest.Options{Nodes: 3})
+	before := awaitEvenKeeps(t, c.DB(0))
+	touch := func(n int, tx *kv.Tx, write bool) error {
+		for i := range 100 {
+			var err error
+			if key := fmt.Sprint(n, "/", i); write {
+				err = tx.Delete(key)
+			} else {
+				_, err = tx.Get(key)
+			}
+			if err != nil && !errors.Is(err, kv.ErrNotFound) {
+				return err
+			}
+		}
+		return nil
+	}
+	for n, start := 0, time.Now(); n < 30 || time.Since(start) < 2*time.Second; n++ {
+		must(t, c.DB(0).View(t.Context(), func(tx *kv.Tx) error { return touch(n, tx, false) }))
+	}
+	if now := keeps(t, c.DB(0)); !slices.Equal(now, before) {
+		t.Fatalf("views took the members from %v nests to %v", before, now)
+	}
+	defer background(t, func(ctx context.Context, n int) error {
+		time.Sleep(5 * time.Millisecond)
+		return c.DB(0).Update(ctx, func(tx *kv.Tx) error { return touch(n, tx, true) })
+	})()
+	awaitKeeps(t, c.DB(0), 14, 1, 1)
 }

@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"cmp"
 	"math/rand/v2"
 	"slices"
 )
@@ -29,7 +30,7 @@ func (m Member) willing() bool { return m.up() && !m.Leaving && !m.LowOnSpace }
 type Nest struct {
 	ID               int
 	Keeper           Node // Zero if unknown.
-	Former           Node // The keeper before that one, or zero.
+	Lender           Node // The keeper before, if the present one got the nest as the patron.
 	Voters, Learners []Node
 	Registry         bool // Repaired like any nest, but not counted when spreading.
 }
@@ -120,9 +121,7 @@ func (n Nest) after(s Step) Nest {
 	if s.Add != 0 {
 		n.Voters = append(n.Voters, s.Add)
 	}
-	if s.HandTo != 0 {
-		n.Keeper, n.Former = s.HandTo, n.Keeper
-	}
+	n.Keeper = cmp.Or(s.HandTo, n.Keeper)
 	return n
 }
 

@@ -72,7 +72,10 @@ func (w *world) advance(n *Nest, s Step) {
 		n.Learners = nil
 		return
 	case s.HandTo != 0 && s.HandTo != s.Add:
-		n.Keeper, n.Former = s.HandTo, n.Keeper
+		if n.Lender = 0; w.member(s.HandTo).Patron {
+			n.Lender = n.Keeper
+		}
+		n.Keeper = s.HandTo
 	case s.Add != 0 && !slices.Contains(n.Learners, s.Add):
 		n.Learners = []Node{s.Add}
 	case s.HandTo != 0:

@@ -57,13 +57,20 @@ func (p *planner) patron() Node {
 // gather hands the patron the idle nests in which it votes, and takes its own out of
 // idle. Every other member still gets one nest, since cells can move only to a keeper.
 func (p *planner) gather(patron Node, idle map[Node][]Nest, keeps map[Node]int) {
-	for _, giver := range without(p.targets, patron) {
+	// A spare nest goes to a member without any first. It may be on its way there from
+	// the patron, and would otherwise bounce until that member is ready.
+	own := idle[patron]
+	delete(idle, patron)
+	for p.evenOut(idle, keeps, 0) {
+	}
+	for _, giver := range p.targets {
 		for _, n := range idle[giver] {
-			if keeps[giver] > 1 && slices.Contains(n.Voters, patron) {
+			if _, planned := p.steps[n.ID]; !planned && keeps[giver] > 1 && slices.Contains(n.Voters, patron) {
 				p.handOver(n, patron, keeps)
 			}
 		}
 	}
+	idle[patron] = own
 	for p.evenOut(idle, keeps, 0) {
 	}
 	delete(idle, patron)
@@ -79,14 +86,14 @@ func (p *planner) handOver(n Nest, to Node, keeps map[Node]int) {
 	}
 }
 
-// giveBack returns nests to their former keepers, as far as that evens out the
+// giveBack returns nests to their lenders, as far as that evens out the
 // keepers. The cells that such a member had drawn are still in those nests.
 func (p *planner) giveBack(idle map[Node][]Nest, keeps map[Node]int) {
 	for _, giver := range p.targets {
 		for _, n := range idle[giver] {
 			_, planned := p.steps[n.ID]
-			if !planned && slices.Contains(n.Voters, n.Former) && p.members[n.Former].willing() && keeps[giver]-keeps[n.Former] >= 2 {
-				p.handOver(n, n.Former, keeps)
+			if !planned && slices.Contains(n.Voters, n.Lender) && p.members[n.Lender].willing() && keeps[giver]-keeps[n.Lender] >= 2 {
+				p.handOver(n, n.Lender, keeps)
 			}
 		}
 	}

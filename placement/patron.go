@@ -42,16 +42,17 @@ type Patronage struct {
 }
 
 // Round takes in the traffic of so long, and reports whether the member is the patron.
-// Without any, nothing changes.
+// An idle one stays so.
 func (p *Patronage) Round(t Traffic, elapsed time.Duration) bool {
 	p.ended = max(p.ended-float64(elapsed)/float64(endedMemory), 0)
 	lead, needed := t.Remote-claimLead*t.Others, time.Duration(float64(turnTime)*math.Exp2(p.ended))
 	if p.claimed {
 		lead, needed = keepLead*t.Others-t.Writes, turnTime
 	}
-	// One long round, as after a pause, is no proof that the demand lasts.
+	// One long round, as after a pause, is no proof that the demand lasts. A burst makes
+	// no patron either, but it does count against one until that has outdone it.
 	switch elapsed = min(elapsed, turnTime/2); {
-	case lead > 0:
+	case lead > 0, p.claimed:
 		p.time = min(p.time+elapsed, needed)
 	case lead < 0:
 		p.time -= elapsed

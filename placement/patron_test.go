@@ -66,6 +66,13 @@ func TestAPatronStaysUntilOthersHaveAThirdOfTheCalls(t *testing.T) {
 	}
 }
 
+func TestAPatronWithATrickleGivesWayToAnotherMembersBatches(t *testing.T) {
+	trickle := Traffic{Writes: 3}
+	if got := turnAfter(&Patronage{claimed: true}, Traffic{Writes: 3, Others: 1000}, trickle, trickle, trickle); got != time.Second {
+		t.Errorf("it gave up after %v", got)
+	}
+}
+
 func TestEachEndedClaimSlowsTheNextUntilItIsForgotten(t *testing.T) {
 	var p Patronage
 	for _, want := range []time.Duration{time.Second, 2 * time.Second, 4 * time.Second, 8 * time.Second} {
@@ -152,5 +159,38 @@ func TestKeepersAreNotEvenedOutWhileANestChangesHands(t *testing.T) {
 	}
 	if plan := PlanFloor(3, members, nests); len(plan) > 0 {
 		t.Errorf("the plan is %v", plan)
+	}
+}
+
+func TestNestsDoNotBounceWhileAMemberIsNotReadyForItsOnlyOne(t *testing.T) {
+	t.Parallel()
+	const size = 7
+	start := founded(3, 16, upMembers(size, 1))
+	for pair := range size * size {
+		members := upMembers(size, 1)
+		nests, late := slices.Clone(start), members[pair/size].Node
+		members[pair%size].Patron = true
+		settles := func(unready Node) bool {
+			for range 30 {
+				plan := PlanFloor(3, members, nests)
+				maps.DeleteFunc(plan, func(_ int, s Step) bool { return s.HandTo == unready })
+				if len(plan) == 0 {
+					return true
+				}
+				for id, step := range plan {
+					nests[id] = nests[id].after(step)
+				}
+			}
+			return false
+		}
+		settles(0)
+		for i, n := range nests {
+			if n.Keeper == late {
+				nests[i].Keeper = without(n.Voters, late)[0]
+			}
+		}
+		if !settles(late) {
+			t.Errorf("patron %d, with %d not ready: %v", pair%size+1, late, PlanFloor(3, members, nests))
+		}
 	}
 }

@@ -3,7 +3,6 @@ package chaos
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/pogokv/pogokv/kv"
@@ -14,7 +13,7 @@ import (
 func (n *nemesis) surge(ctx context.Context) error {
 	const batch, pause = 1000, 10 * time.Millisecond
 	lasts := n.between(2500*time.Millisecond, 4*time.Second).Round(time.Millisecond)
-	via := pick(n.fork(), slices.DeleteFunc(slices.Clone(n.allDoors()), func(d *door) bool { return d.kind != memberDoor }))
+	via := pick(n.fork(), n.memberDoors())
 	ops := make([]kv.Op, batch)
 	for i := range ops {
 		ops[i] = kv.DeleteOp(fmt.Sprint("surge/", i))

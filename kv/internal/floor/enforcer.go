@@ -56,7 +56,7 @@ type Enforcer struct {
 	stopped bool
 	jobs    map[ident.Nest]*job
 	tended  map[ident.Nest]*tending
-	lineage lineage
+	loans   loans
 	rnd     *rand.Rand
 }
 
@@ -77,7 +77,7 @@ type tending struct {
 func New(o Options) *Enforcer {
 	return &Enforcer{
 		o: o, wake: make(chan struct{}, 1),
-		jobs: map[ident.Nest]*job{}, tended: map[ident.Nest]*tending{}, lineage: lineage{},
+		jobs: map[ident.Nest]*job{}, tended: map[ident.Nest]*tending{}, loans: loans{},
 		rnd: rand.New(rand.NewPCG(ident.Random(), ident.Random())),
 	}
 }
@@ -148,7 +148,7 @@ func (e *Enforcer) round(ctx context.Context) (pending bool) {
 	}
 	v, own := e.survey()
 	nests := v.nests()
-	e.lineage.trace(nests)
+	e.loans.trace(nests, v.Members)
 	if len(own) == 0 {
 		return false
 	}

@@ -72,18 +72,22 @@ func (n Nest) planned() placement.Nest {
 	}
 }
 
-// A lineage remembers the last two keepers that this node has seen of each nest.
-type lineage map[int]struct{ latest, former placement.Node }
+// loans remembers the last keeper that this node has seen of each nest, and the one
+// before it if the last came as the patron.
+type loans map[int]struct{ keeper, lender placement.Node }
 
-// trace notes the keepers of nests, and fills in their former ones.
-func (l lineage) trace(nests []placement.Nest) {
+// trace notes the keepers of nests, and fills in their lenders.
+func (l loans) trace(nests []placement.Nest, members map[ident.Node]Member) {
 	for i, n := range nests {
 		seen := l[n.ID]
-		if n.Keeper != 0 && n.Keeper != seen.latest {
-			seen.latest, seen.former = n.Keeper, seen.latest
+		if n.Keeper != 0 && n.Keeper != seen.keeper {
+			if seen.lender = 0; members[ident.Node(n.Keeper)].Patron {
+				seen.lender = seen.keeper
+			}
+			seen.keeper = n.Keeper
 			l[n.ID] = seen
 		}
-		nests[i].Former = seen.former
+		nests[i].Lender = seen.lender
 	}
 }
 

@@ -14,8 +14,9 @@ type Counters struct {
 	Errors                  atomic.Uint64
 	ReadTime, WriteTime     atomic.Int64 // Nanoseconds, summed over keys.
 
-	RemoteWrites atomic.Uint64 // The ops of writes and transactions that went to another keeper.
-	Visitors     atomic.Uint64 // The keys that visitors have asked this node to read or write.
+	CommittedWrites atomic.Uint64 // The keys that transactions have changed.
+	RemoteWrites    atomic.Uint64 // Those of Writes and CommittedWrites that another keeper applied.
+	Visitors        atomic.Uint64 // The keys that visitors have asked this node to read or write.
 }
 
 // CountReads counts a call that read so many keys, of which some crossed no network.

@@ -102,7 +102,6 @@ func (r *Router) Send(keeper ident.Node, q *msg.Request, done func(Answer)) {
 	case q.Verb == msg.Propose && q.Writer == r.Cluster.Self():
 		q.Yielded = r.Holder.Yield(q.Nest, q.Command.Ops)
 		r.Ants.Events(len(q.Command.Ops))
-		r.Counters.RemoteWrites.Add(uint64(len(q.Command.Ops)))
 	}
 	w := r.Buffers.Get()
 	q.Write(w)

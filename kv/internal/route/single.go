@@ -19,6 +19,7 @@ type shot struct {
 	request msg.Request
 	op      [1]cell.Op
 	start   time.Duration
+	remote  bool
 
 	// The result goes to done, or else to the channel, which has room for it.
 	done   func(cell.Result)
@@ -48,10 +49,11 @@ func (s *shot) fire(op *cell.Op) {
 	s.op[0], s.start = *op, r.Clock.Mono()
 	q.Verb, q.Nest, q.Writer, q.Member = msg.Propose, r.Hints.Nest(op.Key), r.Cluster.Self(), r.Cluster.Nearest()
 	q.Command.Step, q.Command.Ops = state.Write, s.op[:]
-	if keeper := r.Cluster.Keeper(q.Nest); keeper == q.Writer {
-		r.Local(q, s.onReply)
-	} else {
+	keeper := r.Cluster.Keeper(q.Nest)
+	if s.remote = keeper != q.Writer; s.remote {
 		r.Send(keeper, q, s.onAnswer)
+	} else {
+		r.Local(q, s.onReply)
 	}
 }
 
@@ -76,21 +78,24 @@ func (s *shot) land(a *Answer) {
 		s.result <- res
 		return
 	}
-	r.countShot(s.start, res.Status)
+	s.count(res.Status)
 	s.recycle()
 	done(res)
 }
 
-// countShot counts a write, unless that is left to its next try.
-func (r *Router) countShot(start time.Duration, status cell.Status) {
-	if status == cell.Again {
+// count counts the write, unless that is left to its next try.
+func (s *shot) count(status cell.Status) {
+	r := s.router
+	switch {
+	case status == cell.Again:
 		return
-	}
-	if status == cell.Unknown {
+	case status == cell.Unknown:
 		r.Counters.Errors.Add(1)
+	case s.remote:
+		r.Counters.RemoteWrites.Add(1)
 	}
 	r.Counters.Writes.Add(1)
-	r.Counters.WriteTime.Add(int64(r.Clock.Mono() - start))
+	r.Counters.WriteTime.Add(int64(r.Clock.Mono() - s.start))
 }
 
 // TryWrite sends op once, and calls done once, as [Router.Send] does. A result of
@@ -111,7 +116,7 @@ func (r *Router) WriteOne(ctx context.Context, op cell.Op) cell.Result {
 		s := r.newShot()
 		s.fire(&op)
 		res, landed := s.await(ctx)
-		if r.countShot(s.start, res.Status); landed {
+		if s.count(res.Status); landed {
 			s.recycle()
 		}
 		if res.Status != cell.Again {

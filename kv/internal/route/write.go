@@ -21,7 +21,7 @@ import (
 func (r *Router) Write(ctx context.Context, ops []cell.Op) []cell.Result {
 	start := time.Now()
 	results := r.firstNests(ops)
-	pending := count(len(ops))
+	pending, remote := count(len(ops)), 0
 	fail := func(at []int, status cell.Status, err error) {
 		r.Counters.Errors.Add(uint64(len(at)))
 		for _, i := range at {
@@ -64,13 +64,16 @@ func (r *Router) Write(ctx context.Context, ops []cell.Op) []cell.Result {
 				case cell.Unknown:
 					fail(e.at[j:j+1], cell.Unknown, r.unknown(fmt.Errorf("nest %d %w", e.Nest, errDeposed)))
 				default:
-					results[i] = res
+					if results[i] = res; e.keeper != r.Cluster.Self() {
+						remote++
+					}
 				}
 			}
 		}
 		t.recycle(errands)
 	}
 	r.Counters.Writes.Add(uint64(len(ops)))
+	r.Counters.RemoteWrites.Add(uint64(remote))
 	r.Counters.WriteTime.Add(int64(time.Since(start)) * int64(len(ops)))
 	return results
 }
@@ -133,13 +136,27 @@ func (r *Router) Commit(ctx context.Context, ops []cell.Op) ([]cell.Result, erro
 	results, err := r.commit(ctx, ops)
 	switch {
 	case err == nil:
-		r.Counters.Transactions.Add(1)
+		r.countCommit(ops)
 	case errors.Is(err, fault.ErrConflict):
 		r.Counters.Conflicts.Add(1)
 	default:
 		r.Counters.Errors.Add(1)
 	}
 	return results, err
+}
+
+func (r *Router) countCommit(ops []cell.Op) {
+	var changed, remote uint64
+	for i := range ops {
+		if ops[i].Action.Changes() {
+			if changed++; r.Cluster.Keeper(r.Hints.Nest(ops[i].Key)) != r.Cluster.Self() {
+				remote++
+			}
+		}
+	}
+	r.Counters.Transactions.Add(1)
+	r.Counters.CommittedWrites.Add(changed)
+	r.Counters.RemoteWrites.Add(remote)
 }
 
 func (r *Router) commit(ctx context.Context, ops []cell.Op) ([]cell.Result, error) {

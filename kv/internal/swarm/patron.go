@@ -7,14 +7,14 @@ import (
 	"github.com/pogokv/pogokv/placement"
 )
 
-// veto is the pace of a member with placement off. Nobody can outdo it, so a cluster
-// with such a member has no patron.
+// veto is the pace of a member with placement off. Nobody can outdo it, so there is no
+// patron while such a member is up.
 const veto = math.MaxUint32
 
 // A tally counts a member's calls since it started.
 type tally struct {
 	writes, remote uint64 // Its users' writes, and those that went to another keeper.
-	reads          uint64 // Its users' reads, but for those that a copy answered.
+	reads          uint64 // Its users' commits and reads, but for those that a copy answered.
 	// Visitors and direct clients go to whichever member is the keeper. Only the
 	// calls of the second are among the above.
 	visitors, direct uint64
@@ -23,8 +23,8 @@ type tally struct {
 func (s *Swarm) tally() tally {
 	c := &s.Router.Counters
 	return tally{
-		writes: c.Writes.Load() + c.Transactions.Load(), remote: c.RemoteWrites.Load(),
-		reads:    c.Reads.Load() + s.Router.Kept.Served(),
+		writes: c.Writes.Load() + c.CommittedWrites.Load(), remote: c.RemoteWrites.Load(),
+		reads:    c.Reads.Load() + c.Transactions.Load() + s.Router.Kept.Served(),
 		visitors: c.Visitors.Load(), direct: s.Direct(),
 	}
 }
