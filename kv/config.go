@@ -140,6 +140,7 @@ type DialConfig struct {
 	// Direct connects to all of Addrs, and sends a get or a small write of one key
 	// straight to the member that keeps the key's home. That saves a hop, but draws
 	// no cell or copy towards the client, so list only members that are equally near.
+	// A cluster's only busy client does better without it: the nests come to its node.
 	Direct bool
 	// Token, from [NewToken], lets the client into a secured cluster.
 	Token string
