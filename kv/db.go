@@ -45,6 +45,7 @@ func (db *DB) Get(ctx context.Context, key string, opts ...ReadOption) (Cell, er
 	quorum := wantsQuorum(opts)
 	if !quorum {
 		if c := db.service.Peek(key); c != nil {
+			// Not newCell, whose copies of the two structs would slow a hot get.
 			return Cell{Key: key, Value: cloneValue(c.Value), Version: Version(c.Version), Expires: expiryTime(c.Expires)}, nil
 		}
 	}

@@ -24,11 +24,12 @@ func keeps(t *testing.T, db *kv.DB) (counts []int) {
 	return counts
 }
 
-func awaitKeeps(t *testing.T, db *kv.DB, want ...int) {
+// awaitPatron waits until the first of three members keeps all that it may.
+func awaitPatron(t *testing.T, db *kv.DB) {
 	t.Helper()
 	eventually(t, func() error {
 		got := keeps(t, db)
-		return unless(slices.Equal(got, want), got)
+		return unless(slices.Equal(got, []int{14, 1, 1}), got)
 	})
 }
 
@@ -41,16 +42,14 @@ func awaitEvenKeeps(t *testing.T, db *kv.DB) (counts []int) {
 	return counts
 }
 
-// flood deletes absent keys through db: writes that no move can bring nearer. It
-// counts them in sent.
-func flood(t *testing.T, db *kv.DB, sent *atomic.Int64) (stop func()) {
+// flood deletes absent keys through db: writes that no move can bring nearer.
+func flood(t *testing.T, db *kv.DB) (stop func()) {
 	ops := make([]kv.Op, 200)
 	for i := range ops {
 		ops[i] = kv.DeleteOp(fmt.Sprint("absent/", i))
 	}
 	return background(t, func(ctx context.Context, _ int) error {
 		_, err := db.Batch(ctx, ops)
-		sent.Add(int64(len(ops)))
 		time.Sleep(5 * time.Millisecond)
 		return err
 	})
@@ -59,8 +58,8 @@ func flood(t *testing.T, db *kv.DB, sent *atomic.Int64) (stop func()) {
 // crown makes the first member the patron.
 func crown(t *testing.T, c *kvtest.Cluster) {
 	t.Helper()
-	defer flood(t, c.DB(0), new(atomic.Int64))()
-	awaitKeeps(t, c.DB(0), 14, 1, 1)
+	defer flood(t, c.DB(0))()
+	awaitPatron(t, c.DB(0))
 }
 
 func TestNestsGoToASoleWriterAndBackWithNoCallFailing(t *testing.T) {
@@ -89,9 +88,8 @@ func TestNestsGoToASoleWriterAndBackWithNoCallFailing(t *testing.T) {
 	})
 
 	crown(t, c)
-	stop := flood(t, c.DB(1), new(atomic.Int64))
-	defer flood(t, c.DB(2), new(atomic.Int64))()
-	defer stop()
+	defer flood(t, c.DB(1))()
+	defer flood(t, c.DB(2))()
 	awaitEvenKeeps(t, c.DB(0))
 
 	stopCounting()
@@ -145,9 +143,11 @@ func TestOneMemberWithPlacementOffPreventsAPatron(t *testing.T) {
 	off.Store(true)
 	c := kvtest.New(t, kvtest.Options{Nodes: 3, Config: func(i int, c *kv.Config) { c.DisablePlacement = i == 2 && off.Load() }})
 	before := awaitEvenKeeps(t, c.DB(0))
-	var sent atomic.Int64
-	stop, start := flood(t, c.DB(0), &sent), time.Now()
-	eventually(t, func() error { return unless(sent.Load() > 5000 && time.Since(start) > 3*time.Second, sent.Load()) })
+	stop, start := flood(t, c.DB(0)), time.Now()
+	eventually(t, func() error {
+		sent := c.DB(0).Stats().Writes
+		return unless(sent > 5000 && time.Since(start) > 3*time.Second, sent)
+	})
 	if now := keeps(t, c.DB(0)); !slices.Equal(now, before) {
 		t.Fatalf("the members kept %v nests, and now %v", before, now)
 	}
@@ -186,5 +186,5 @@ func TestATransactionCountsForTheKeysThatItChanges(t *testing.T) {
 		time.Sleep(5 * time.Millisecond)
 		return c.DB(0).Update(ctx, func(tx *kv.Tx) error { return touch(n, tx, true) })
 	})()
-	awaitKeeps(t, c.DB(0), 14, 1, 1)
+	awaitPatron(t, c.DB(0))
 }
