@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/pogokv/pogokv/kv/internal/backup"
+	"github.com/pogokv/pogokv/kv/internal/admin/backup"
 )
 
 // BackupInfo describes a backup.

@@ -3,7 +3,7 @@ package kv
 import (
 	"time"
 
-	"github.com/pogokv/pogokv/kv/internal/cell"
+	"github.com/pogokv/pogokv/kv/internal/base/cell"
 )
 
 // A Version numbers the states of one key. It only grows: through moves,

@@ -3,7 +3,7 @@ package kv
 import (
 	"context"
 
-	"github.com/pogokv/pogokv/kv/internal/audit"
+	"github.com/pogokv/pogokv/kv/internal/admin/audit"
 )
 
 // A CheckReport says what a check looked at, and what it found wrong.

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/pogokv/pogokv/kv/internal/ident"
+	"github.com/pogokv/pogokv/kv/internal/base/ident"
 )
 
 // Config says what kind of node Open makes. Only Dir is needed.

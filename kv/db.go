@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"sync"
 
-	"github.com/pogokv/pogokv/kv/internal/cell"
-	"github.com/pogokv/pogokv/kv/internal/front"
+	"github.com/pogokv/pogokv/kv/internal/base/cell"
 	"github.com/pogokv/pogokv/kv/internal/node"
+	"github.com/pogokv/pogokv/kv/internal/rpc/front"
 	"github.com/pogokv/pogokv/wire"
 )
 

@@ -1,8 +1,8 @@
 package kv
 
 import (
-	"github.com/pogokv/pogokv/kv/internal/cell"
-	"github.com/pogokv/pogokv/kv/internal/fault"
+	"github.com/pogokv/pogokv/kv/internal/base/cell"
+	"github.com/pogokv/pogokv/kv/internal/base/fault"
 )
 
 // Match these with errors.Is. They match across the network too.

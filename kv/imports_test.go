@@ -1,6 +1,8 @@
 package kv_test
 
 import (
+	"maps"
+	"os"
 	"os/exec"
 	"slices"
 	"strings"
@@ -9,25 +11,44 @@ import (
 
 const module = "github.com/pogokv/pogokv/"
 
-// layers lists our packages from the bottom up. A package imports only those of
-// earlier layers, or others below its own entry's path.
+// internals says what each folder of kv/internal is for.
+var internals = map[string]string{
+	"base":    "the nouns and small tools that all the others share",
+	"disk":    "files: the write-ahead log, and the store over bbolt",
+	"replica": "all Raft groups of a node, on etcd's library",
+	"lease":   "leases from both sides, and the cache that they guard",
+	"rpc":     "the messages between nodes, and the thin client with its server",
+	"cluster": "identity, joining, gossip, the registry and the floor enforcer",
+	"nest":    "the keeper, and the replicated state that it serves",
+	"route":   "from a key to its nest and keeper, with every retry",
+	"txn":     "two-phase commit, for transactions and moves",
+	"balance": "measures demand, and acts on placement's advice",
+	"watch":   "subscriptions to changes",
+	"node":    "puts the parts together, and takes them apart",
+	"admin":   "backup, check, recovery and health",
+	"sim":     "whole clusters under fake time and faults",
+}
+
+// layers lists our packages from the bottom up; those that start with "./" are
+// in kv/internal. A package imports only those of earlier layers. An entry also
+// stands for the packages below it that have none of their own.
 var layers = [][]string{
 	{"placement", "wire"},
-	{"kv/internal/clock", "kv/internal/codec", "kv/internal/crew", "kv/internal/ident", "kv/internal/retry"},
-	{"kv/internal/fault", "kv/internal/knobs"},
-	{"kv/internal/cell", "kv/internal/guard", "kv/internal/store", "kv/internal/wal", "kv/internal/ants"},
-	{"kv/internal/replica", "kv/internal/state", "kv/internal/lease", "kv/internal/hot"},
-	{"kv/internal/registry", "kv/internal/floor", "kv/internal/msg"},
-	{"kv/internal/cluster", "kv/internal/nest", "kv/internal/holder", "kv/internal/front"},
-	{"kv/internal/route"},
-	{"kv/internal/commit", "kv/internal/swarm", "kv/internal/watch"},
-	{"kv/internal/node"},
-	{"kv/internal/cut", "kv/internal/health", "kv/internal/mend"},
-	{"kv/internal/audit", "kv/internal/backup"},
+	{"./base/clock", "./base/codec", "./base/ident", "./base/retry", "./base/workers"},
+	{"./base/fault", "./base/knobs"},
+	{"./base/cell", "./base/guard", "./disk/store", "./disk/wal", "./balance/ants"},
+	{"./replica", "./nest/state", "./lease", "./lease/hot"},
+	{"./cluster/registry", "./cluster/floor", "./rpc/msg"},
+	{"./cluster", "./nest", "./lease/holder", "./rpc/front"},
+	{"./route"},
+	{"./txn", "./balance/swarm", "./watch"},
+	{"./node"},
+	{"./admin/cut", "./admin/health", "./admin/reconcile"},
+	{"./admin/audit", "./admin/backup"},
 	{"kv"},
-	{"kv/kvtest", "kv/redis", "kv/web", "kv/example", "kv/internal/faulttest"},
+	{"kv/kvtest", "kv/redis", "kv/web", "kv/example"},
 	{"bench"},
-	{"cli"},
+	{"cli", "./sim"},
 }
 
 // layerOf finds the entry for a package, or for the folder that it is in.
@@ -35,6 +56,7 @@ func layerOf(pkg string) (layer int, entry string) {
 	layer = -1
 	for i, entries := range layers {
 		for _, e := range entries {
+			e = strings.Replace(e, "./", "kv/internal/", 1)
 			if (pkg == e || e != "kv" && strings.HasPrefix(pkg, e+"/")) && len(e) > len(entry) {
 				layer, entry = i, e
 			}
@@ -48,6 +70,19 @@ func goList(t *testing.T, args ...string) []string {
 	out, err := exec.Command("go", append([]string{"list"}, args...)...).Output()
 	must(t, err)
 	return strings.Split(strings.TrimSpace(string(out)), "\n")
+}
+
+func TestEveryInternalFolderIsDescribed(t *testing.T) {
+	t.Parallel()
+	entries, err := os.ReadDir("internal")
+	must(t, err)
+	var names []string
+	for _, entry := range entries {
+		names = append(names, entry.Name())
+	}
+	if described := slices.Sorted(maps.Keys(internals)); !slices.Equal(names, described) {
+		t.Errorf("kv/internal has %v, and the described folders are %v", names, described)
+	}
 }
 
 func TestImportsPointOneWay(t *testing.T) {

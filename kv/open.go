@@ -8,10 +8,10 @@ import (
 	"net"
 	"slices"
 
+	"github.com/pogokv/pogokv/kv/internal/base/knobs"
 	"github.com/pogokv/pogokv/kv/internal/cluster"
-	"github.com/pogokv/pogokv/kv/internal/front"
-	"github.com/pogokv/pogokv/kv/internal/knobs"
 	"github.com/pogokv/pogokv/kv/internal/node"
+	"github.com/pogokv/pogokv/kv/internal/rpc/front"
 	"github.com/pogokv/pogokv/placement"
 	"github.com/pogokv/pogokv/wire"
 )

@@ -9,12 +9,12 @@ import (
 	"io"
 	"strconv"
 
-	"github.com/pogokv/pogokv/kv/internal/audit"
-	"github.com/pogokv/pogokv/kv/internal/backup"
-	"github.com/pogokv/pogokv/kv/internal/cut"
-	"github.com/pogokv/pogokv/kv/internal/fault"
-	"github.com/pogokv/pogokv/kv/internal/front"
+	"github.com/pogokv/pogokv/kv/internal/admin/audit"
+	"github.com/pogokv/pogokv/kv/internal/admin/backup"
+	"github.com/pogokv/pogokv/kv/internal/admin/cut"
+	"github.com/pogokv/pogokv/kv/internal/base/fault"
 	"github.com/pogokv/pogokv/kv/internal/node"
+	"github.com/pogokv/pogokv/kv/internal/rpc/front"
 )
 
 // The orders that a DB gives to its node, and that node to the members. Their

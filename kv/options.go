@@ -5,7 +5,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/pogokv/pogokv/kv/internal/cell"
+	"github.com/pogokv/pogokv/kv/internal/base/cell"
 )
 
 // A ReadOption changes how Get or GetMany reads.

@@ -4,10 +4,10 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/pogokv/pogokv/kv/internal/admin/reconcile"
 	"github.com/pogokv/pogokv/kv/internal/cluster"
-	"github.com/pogokv/pogokv/kv/internal/mend"
+	"github.com/pogokv/pogokv/kv/internal/disk/store"
 	"github.com/pogokv/pogokv/kv/internal/nest"
-	"github.com/pogokv/pogokv/kv/internal/store"
 )
 
 // A Recovery says what [Recover] could save, nest by nest.
@@ -45,7 +45,7 @@ func Recover(ctx context.Context, dirs []string) (Recovery, error) {
 	}
 	r := Recovery{Intact: []int{}, MayHaveLost: []int{}, Lost: []int{}}
 	outcome, err := cluster.Recover(dirs, nest.Offline(nests), func(tables []*store.Table) (err error) {
-		r.Mended, err = mend.Tables(ctx, tables)
+		r.Mended, err = reconcile.Tables(ctx, tables)
 		return err
 	})
 	if err != nil {

@@ -4,7 +4,7 @@ import (
 	"context"
 	"iter"
 
-	"github.com/pogokv/pogokv/kv/internal/cell"
+	"github.com/pogokv/pogokv/kv/internal/base/cell"
 )
 
 // firstPage is small, for callers who stop early. Later pages grow.

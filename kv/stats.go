@@ -3,7 +3,7 @@ package kv
 import (
 	"time"
 
-	"github.com/pogokv/pogokv/kv/internal/ants"
+	"github.com/pogokv/pogokv/kv/internal/balance/ants"
 	"github.com/pogokv/pogokv/kv/internal/node"
 )
 

@@ -8,11 +8,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/pogokv/pogokv/kv/internal/ants"
+	"github.com/pogokv/pogokv/kv/internal/admin/cut"
+	"github.com/pogokv/pogokv/kv/internal/admin/health"
+	"github.com/pogokv/pogokv/kv/internal/balance/ants"
+	"github.com/pogokv/pogokv/kv/internal/base/ident"
 	"github.com/pogokv/pogokv/kv/internal/cluster"
-	"github.com/pogokv/pogokv/kv/internal/cut"
-	"github.com/pogokv/pogokv/kv/internal/health"
-	"github.com/pogokv/pogokv/kv/internal/ident"
 	"github.com/pogokv/pogokv/kv/internal/node"
 )
 

@@ -6,8 +6,8 @@ import (
 	"math"
 	"time"
 
-	"github.com/pogokv/pogokv/kv/internal/cell"
-	"github.com/pogokv/pogokv/kv/internal/front"
+	"github.com/pogokv/pogokv/kv/internal/base/cell"
+	"github.com/pogokv/pogokv/kv/internal/rpc/front"
 )
 
 // Uncommitted is the version with which a [Tx] reads back a cell that it has put.

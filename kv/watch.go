@@ -4,7 +4,7 @@ import (
 	"context"
 	"iter"
 
-	"github.com/pogokv/pogokv/kv/internal/cell"
+	"github.com/pogokv/pogokv/kv/internal/base/cell"
 )
 
 // An EventKind says what a watch has to tell.

@@ -17,9 +17,9 @@ import (
 	"time"
 
 	"github.com/pogokv/pogokv/kv"
-	"github.com/pogokv/pogokv/kv/internal/clock"
-	"github.com/pogokv/pogokv/kv/internal/ident"
-	"github.com/pogokv/pogokv/kv/internal/knobs"
+	"github.com/pogokv/pogokv/kv/internal/base/clock"
+	"github.com/pogokv/pogokv/kv/internal/base/ident"
+	"github.com/pogokv/pogokv/kv/internal/base/knobs"
 )
 
 // Knobs are the settings of a node that only tests and benchmarks may change.

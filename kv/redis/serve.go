@@ -26,7 +26,7 @@ import (
 	"time"
 
 	"github.com/pogokv/pogokv/kv"
-	"github.com/pogokv/pogokv/kv/internal/guard"
+	"github.com/pogokv/pogokv/kv/internal/base/guard"
 )
 
 // Options says how the port is protected. The zero value serves on loopback.

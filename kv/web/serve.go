@@ -8,7 +8,7 @@
 //	return web.Serve(ctx, db, l, web.Options{})
 //
 // docs/http.md is the reference. The package uses only the public calls of kv,
-// and may import kv/internal/guard and the Prometheus client.
+// and may import kv/internal/base/guard and the Prometheus client.
 package web
 
 import (
@@ -22,7 +22,7 @@ import (
 	"time"
 
 	"github.com/pogokv/pogokv/kv"
-	"github.com/pogokv/pogokv/kv/internal/guard"
+	"github.com/pogokv/pogokv/kv/internal/base/guard"
 )
 
 // Options says how the port is protected. The zero value suits loopback.

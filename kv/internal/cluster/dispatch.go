@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/pogokv/pogokv/kv/internal/codec"
-	"github.com/pogokv/pogokv/kv/internal/fault"
-	"github.com/pogokv/pogokv/kv/internal/ident"
+	"github.com/pogokv/pogokv/kv/internal/base/codec"
+	"github.com/pogokv/pogokv/kv/internal/base/fault"
+	"github.com/pogokv/pogokv/kv/internal/base/ident"
 	"github.com/pogokv/pogokv/wire"
 )
 

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/pogokv/pogokv/kv/internal/fault"
+	"github.com/pogokv/pogokv/kv/internal/base/fault"
 )
 
 func TestWipedNodeRejoinsAsANewMemberAtOnce(t *testing.T) {

@@ -1,9 +1,9 @@
 package cluster
 
 import (
-	"github.com/pogokv/pogokv/kv/internal/registry"
+	"github.com/pogokv/pogokv/kv/internal/cluster/registry"
+	"github.com/pogokv/pogokv/kv/internal/disk/store"
 	"github.com/pogokv/pogokv/kv/internal/replica"
-	"github.com/pogokv/pogokv/kv/internal/store"
 )
 
 // Replay is replica.Replay for a member's directory, which may hold the registry too.

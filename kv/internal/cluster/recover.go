@@ -8,10 +8,10 @@ import (
 	"runtime"
 	"slices"
 
-	"github.com/pogokv/pogokv/kv/internal/fault"
-	"github.com/pogokv/pogokv/kv/internal/ident"
+	"github.com/pogokv/pogokv/kv/internal/base/fault"
+	"github.com/pogokv/pogokv/kv/internal/base/ident"
+	"github.com/pogokv/pogokv/kv/internal/disk/store"
 	"github.com/pogokv/pogokv/kv/internal/replica"
-	"github.com/pogokv/pogokv/kv/internal/store"
 )
 
 // Recovery rewrites several directories, and may be interrupted anywhere:

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pogokv/pogokv/kv/internal/ident"
-	"github.com/pogokv/pogokv/kv/internal/registry"
+	"github.com/pogokv/pogokv/kv/internal/base/ident"
+	"github.com/pogokv/pogokv/kv/internal/cluster/registry"
 )
 
 // A standing is a node's answer to a probe.

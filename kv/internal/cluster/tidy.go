@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/pogokv/pogokv/kv/internal/ident"
-	"github.com/pogokv/pogokv/kv/internal/registry"
+	"github.com/pogokv/pogokv/kv/internal/base/ident"
+	"github.com/pogokv/pogokv/kv/internal/cluster/registry"
 )
 
 // tidyLoop drops the replicas that their nests have removed, and on the

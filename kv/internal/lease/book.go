@@ -4,8 +4,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/pogokv/pogokv/kv/internal/cell"
-	"github.com/pogokv/pogokv/kv/internal/ident"
+	"github.com/pogokv/pogokv/kv/internal/base/cell"
+	"github.com/pogokv/pogokv/kv/internal/base/ident"
 )
 
 // A Book is one keeper's record of its holders, for one term. Times are by the

@@ -5,9 +5,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/pogokv/pogokv/kv/internal/cell"
-	"github.com/pogokv/pogokv/kv/internal/codec/codectest"
-	"github.com/pogokv/pogokv/kv/internal/ident"
+	"github.com/pogokv/pogokv/kv/internal/base/cell"
+	"github.com/pogokv/pogokv/kv/internal/base/codec/codectest"
+	"github.com/pogokv/pogokv/kv/internal/base/ident"
 )
 
 const length = time.Second

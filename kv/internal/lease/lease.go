@@ -15,9 +15,9 @@ package lease
 import (
 	"time"
 
-	"github.com/pogokv/pogokv/kv/internal/cell"
-	"github.com/pogokv/pogokv/kv/internal/codec"
-	"github.com/pogokv/pogokv/kv/internal/ident"
+	"github.com/pogokv/pogokv/kv/internal/base/cell"
+	"github.com/pogokv/pogokv/kv/internal/base/codec"
+	"github.com/pogokv/pogokv/kv/internal/base/ident"
 )
 
 // WaitOut returns how long to wait for another's lease of length d to end, when

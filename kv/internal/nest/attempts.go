@@ -4,9 +4,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/pogokv/pogokv/kv/internal/cell"
-	"github.com/pogokv/pogokv/kv/internal/msg"
-	"github.com/pogokv/pogokv/kv/internal/state"
+	"github.com/pogokv/pogokv/kv/internal/base/cell"
+	"github.com/pogokv/pogokv/kv/internal/nest/state"
+	"github.com/pogokv/pogokv/kv/internal/rpc/msg"
 )
 
 // attempts is a keeper's part in commits across nests.

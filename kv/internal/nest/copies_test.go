@@ -4,10 +4,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/pogokv/pogokv/kv/internal/cell"
+	"github.com/pogokv/pogokv/kv/internal/base/cell"
 	"github.com/pogokv/pogokv/kv/internal/lease"
-	"github.com/pogokv/pogokv/kv/internal/msg"
-	"github.com/pogokv/pogokv/kv/internal/state"
+	"github.com/pogokv/pogokv/kv/internal/nest/state"
+	"github.com/pogokv/pogokv/kv/internal/rpc/msg"
 )
 
 // regrant asks for a copy in the way that placement never turns down.

@@ -14,14 +14,14 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/pogokv/pogokv/kv/internal/ants"
-	"github.com/pogokv/pogokv/kv/internal/clock"
-	"github.com/pogokv/pogokv/kv/internal/hot"
-	"github.com/pogokv/pogokv/kv/internal/ident"
-	"github.com/pogokv/pogokv/kv/internal/knobs"
+	"github.com/pogokv/pogokv/kv/internal/balance/ants"
+	"github.com/pogokv/pogokv/kv/internal/base/clock"
+	"github.com/pogokv/pogokv/kv/internal/base/ident"
+	"github.com/pogokv/pogokv/kv/internal/base/knobs"
+	"github.com/pogokv/pogokv/kv/internal/disk/store"
+	"github.com/pogokv/pogokv/kv/internal/lease/hot"
+	"github.com/pogokv/pogokv/kv/internal/nest/state"
 	"github.com/pogokv/pogokv/kv/internal/replica"
-	"github.com/pogokv/pogokv/kv/internal/state"
-	"github.com/pogokv/pogokv/kv/internal/store"
 	"github.com/pogokv/pogokv/placement"
 )
 

@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/pogokv/pogokv/kv/internal/lease"
-	"github.com/pogokv/pogokv/kv/internal/msg"
-	"github.com/pogokv/pogokv/kv/internal/state"
+	"github.com/pogokv/pogokv/kv/internal/nest/state"
+	"github.com/pogokv/pogokv/kv/internal/rpc/msg"
 )
 
 func (m *member) wantNoService() {

@@ -10,14 +10,14 @@ package nest
 import (
 	"time"
 
-	"github.com/pogokv/pogokv/kv/internal/ants"
-	"github.com/pogokv/pogokv/kv/internal/clock"
-	"github.com/pogokv/pogokv/kv/internal/hot"
-	"github.com/pogokv/pogokv/kv/internal/ident"
+	"github.com/pogokv/pogokv/kv/internal/balance/ants"
+	"github.com/pogokv/pogokv/kv/internal/base/clock"
+	"github.com/pogokv/pogokv/kv/internal/base/ident"
 	"github.com/pogokv/pogokv/kv/internal/lease"
-	"github.com/pogokv/pogokv/kv/internal/msg"
+	"github.com/pogokv/pogokv/kv/internal/lease/hot"
+	"github.com/pogokv/pogokv/kv/internal/nest/state"
 	"github.com/pogokv/pogokv/kv/internal/replica"
-	"github.com/pogokv/pogokv/kv/internal/state"
+	"github.com/pogokv/pogokv/kv/internal/rpc/msg"
 )
 
 // Env is what the nests of one node share. Its functions are called under a

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"time"
 
-	"github.com/pogokv/pogokv/kv/internal/fault"
-	"github.com/pogokv/pogokv/kv/internal/store"
+	"github.com/pogokv/pogokv/kv/internal/base/fault"
+	"github.com/pogokv/pogokv/kv/internal/disk/store"
 )
 
 // A Pause holds one nest still for a backup. The nests' views are one consistent

@@ -4,8 +4,8 @@ import (
 	"bytes"
 	"slices"
 
-	"github.com/pogokv/pogokv/kv/internal/codec"
-	"github.com/pogokv/pogokv/kv/internal/state"
+	"github.com/pogokv/pogokv/kv/internal/base/codec"
+	"github.com/pogokv/pogokv/kv/internal/nest/state"
 )
 
 // A pipeline carries a keeper's commands into the log:

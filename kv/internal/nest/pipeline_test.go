@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"github.com/pogokv/pogokv/kv/internal/lease"
-	"github.com/pogokv/pogokv/kv/internal/msg"
-	"github.com/pogokv/pogokv/kv/internal/state"
+	"github.com/pogokv/pogokv/kv/internal/nest/state"
+	"github.com/pogokv/pogokv/kv/internal/rpc/msg"
 )
 
 func TestWriteThatWaitsForAHolderKeepsItsValueWhileOthersPass(t *testing.T) {

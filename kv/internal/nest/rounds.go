@@ -4,8 +4,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/pogokv/pogokv/kv/internal/clock"
-	"github.com/pogokv/pogokv/kv/internal/msg"
+	"github.com/pogokv/pogokv/kv/internal/base/clock"
+	"github.com/pogokv/pogokv/kv/internal/rpc/msg"
 )
 
 // rounds are a keeper's ReadIndex rounds. Each one that a quorum confirms proves

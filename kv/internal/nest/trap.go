@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/pogokv/pogokv/kv/internal/store"
+	"github.com/pogokv/pogokv/kv/internal/disk/store"
 )
 
 // A Trap opens a view of a replica as it passes one entry, so that it can be

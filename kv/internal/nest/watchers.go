@@ -3,8 +3,8 @@ package nest
 import (
 	"slices"
 
-	"github.com/pogokv/pogokv/kv/internal/cell"
-	"github.com/pogokv/pogokv/kv/internal/msg"
+	"github.com/pogokv/pogokv/kv/internal/base/cell"
+	"github.com/pogokv/pogokv/kv/internal/rpc/msg"
 )
 
 // A watcher is told which keys in a range change, and reads them itself.

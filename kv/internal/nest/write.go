@@ -4,11 +4,11 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/pogokv/pogokv/kv/internal/cell"
-	"github.com/pogokv/pogokv/kv/internal/codec"
-	"github.com/pogokv/pogokv/kv/internal/fault"
-	"github.com/pogokv/pogokv/kv/internal/msg"
-	"github.com/pogokv/pogokv/kv/internal/state"
+	"github.com/pogokv/pogokv/kv/internal/base/cell"
+	"github.com/pogokv/pogokv/kv/internal/base/codec"
+	"github.com/pogokv/pogokv/kv/internal/base/fault"
+	"github.com/pogokv/pogokv/kv/internal/nest/state"
+	"github.com/pogokv/pogokv/kv/internal/rpc/msg"
 )
 
 // maxWeight bounds the writes that one keeper has taken on. Past it, writers

@@ -4,10 +4,10 @@ import (
 	"context"
 	"time"
 
-	"github.com/pogokv/pogokv/kv/internal/fault"
+	"github.com/pogokv/pogokv/kv/internal/base/fault"
 	"github.com/pogokv/pogokv/kv/internal/lease"
-	"github.com/pogokv/pogokv/kv/internal/msg"
 	"github.com/pogokv/pogokv/kv/internal/route"
+	"github.com/pogokv/pogokv/kv/internal/rpc/msg"
 )
 
 // lingerTime bounds each of the waits with which a closing node spares others an

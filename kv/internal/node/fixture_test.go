@@ -13,12 +13,12 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/pogokv/pogokv/kv/internal/cell"
+	"github.com/pogokv/pogokv/kv/internal/base/cell"
+	"github.com/pogokv/pogokv/kv/internal/base/ident"
+	"github.com/pogokv/pogokv/kv/internal/base/knobs"
 	"github.com/pogokv/pogokv/kv/internal/cluster"
-	"github.com/pogokv/pogokv/kv/internal/ident"
-	"github.com/pogokv/pogokv/kv/internal/knobs"
-	"github.com/pogokv/pogokv/kv/internal/msg"
-	"github.com/pogokv/pogokv/kv/internal/state"
+	"github.com/pogokv/pogokv/kv/internal/nest/state"
+	"github.com/pogokv/pogokv/kv/internal/rpc/msg"
 )
 
 func TestMain(m *testing.M) {

@@ -16,21 +16,21 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/pogokv/pogokv/kv/internal/ants"
-	"github.com/pogokv/pogokv/kv/internal/cell"
-	"github.com/pogokv/pogokv/kv/internal/clock"
+	"github.com/pogokv/pogokv/kv/internal/balance/ants"
+	"github.com/pogokv/pogokv/kv/internal/balance/swarm"
+	"github.com/pogokv/pogokv/kv/internal/base/cell"
+	"github.com/pogokv/pogokv/kv/internal/base/clock"
+	"github.com/pogokv/pogokv/kv/internal/base/fault"
+	"github.com/pogokv/pogokv/kv/internal/base/ident"
 	"github.com/pogokv/pogokv/kv/internal/cluster"
-	"github.com/pogokv/pogokv/kv/internal/commit"
-	"github.com/pogokv/pogokv/kv/internal/fault"
-	"github.com/pogokv/pogokv/kv/internal/front"
-	"github.com/pogokv/pogokv/kv/internal/holder"
-	"github.com/pogokv/pogokv/kv/internal/hot"
-	"github.com/pogokv/pogokv/kv/internal/ident"
-	"github.com/pogokv/pogokv/kv/internal/msg"
+	"github.com/pogokv/pogokv/kv/internal/lease/holder"
+	"github.com/pogokv/pogokv/kv/internal/lease/hot"
 	"github.com/pogokv/pogokv/kv/internal/nest"
 	"github.com/pogokv/pogokv/kv/internal/replica"
 	"github.com/pogokv/pogokv/kv/internal/route"
-	"github.com/pogokv/pogokv/kv/internal/swarm"
+	"github.com/pogokv/pogokv/kv/internal/rpc/front"
+	"github.com/pogokv/pogokv/kv/internal/rpc/msg"
+	"github.com/pogokv/pogokv/kv/internal/txn"
 	"github.com/pogokv/pogokv/kv/internal/watch"
 	"github.com/pogokv/pogokv/placement"
 	"github.com/pogokv/pogokv/wire"
@@ -55,7 +55,7 @@ type Node struct {
 	Options Options
 
 	watches     *watch.Hub
-	coordinator *commit.Coordinator
+	coordinator *txn.Coordinator
 	front       *front.Server
 	members     atomic.Pointer[map[ident.Node]nest.Member]
 
@@ -99,7 +99,7 @@ func (n *Node) attach(c *cluster.Cluster) (wire.Handler, func(*replica.Group) re
 	n.Buffers = new(msg.Buffers)
 	n.Local = func(q *msg.Request, reply func(msg.Reply)) { n.serve(self{n}, q, reply) }
 	n.watches = watch.NewHub(n.Router, func(s msg.Signal) { n.signal(self{n}, s) })
-	n.coordinator = commit.New(n.Router, n.Nest, c.Pass)
+	n.coordinator = txn.New(n.Router, n.Nest, c.Pass)
 	n.front = front.NewServer(n)
 	n.members.Store(new(map[ident.Node]nest.Member))
 

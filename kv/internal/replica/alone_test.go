@@ -9,8 +9,8 @@ import (
 
 	pb "go.etcd.io/raft/v3/raftpb"
 
-	"github.com/pogokv/pogokv/kv/internal/codec"
-	"github.com/pogokv/pogokv/kv/internal/knobs"
+	"github.com/pogokv/pogokv/kv/internal/base/codec"
+	"github.com/pogokv/pogokv/kv/internal/base/knobs"
 )
 
 func (n *node) alone() (yes bool) {

@@ -6,10 +6,10 @@ import (
 	"io"
 	"log/slog"
 
-	"github.com/pogokv/pogokv/kv/internal/fault"
-	"github.com/pogokv/pogokv/kv/internal/ident"
-	"github.com/pogokv/pogokv/kv/internal/knobs"
-	"github.com/pogokv/pogokv/kv/internal/store"
+	"github.com/pogokv/pogokv/kv/internal/base/fault"
+	"github.com/pogokv/pogokv/kv/internal/base/ident"
+	"github.com/pogokv/pogokv/kv/internal/base/knobs"
+	"github.com/pogokv/pogokv/kv/internal/disk/store"
 )
 
 // ErrNotLeader is returned for what only a group's leader can do. A change of

@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/pogokv/pogokv/kv/internal/knobs"
+	"github.com/pogokv/pogokv/kv/internal/base/knobs"
 )
 
 func TestCuttingAsksForOneFlushAndCutsOnce(t *testing.T) {

@@ -5,7 +5,7 @@ import (
 
 	"go.etcd.io/raft/v3"
 
-	"github.com/pogokv/pogokv/kv/internal/ident"
+	"github.com/pogokv/pogokv/kv/internal/base/ident"
 )
 
 const (

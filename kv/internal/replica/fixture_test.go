@@ -17,12 +17,12 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/pogokv/pogokv/kv/internal/codec"
-	"github.com/pogokv/pogokv/kv/internal/fault"
-	"github.com/pogokv/pogokv/kv/internal/ident"
-	"github.com/pogokv/pogokv/kv/internal/knobs"
-	"github.com/pogokv/pogokv/kv/internal/store"
-	"github.com/pogokv/pogokv/kv/internal/wal/waltest"
+	"github.com/pogokv/pogokv/kv/internal/base/codec"
+	"github.com/pogokv/pogokv/kv/internal/base/fault"
+	"github.com/pogokv/pogokv/kv/internal/base/ident"
+	"github.com/pogokv/pogokv/kv/internal/base/knobs"
+	"github.com/pogokv/pogokv/kv/internal/disk/store"
+	"github.com/pogokv/pogokv/kv/internal/disk/wal/waltest"
 )
 
 func TestMain(m *testing.M) {

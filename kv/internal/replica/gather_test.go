@@ -7,7 +7,7 @@ import (
 
 	pb "go.etcd.io/raft/v3/raftpb"
 
-	"github.com/pogokv/pogokv/kv/internal/wal"
+	"github.com/pogokv/pogokv/kv/internal/disk/wal"
 )
 
 const usualSync = time.Millisecond

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/pogokv/pogokv/kv/internal/fault"
+	"github.com/pogokv/pogokv/kv/internal/base/fault"
 )
 
 func TestReplicasAgreeAfterMixedFaults(t *testing.T) {

@@ -7,8 +7,8 @@ import (
 
 	pb "go.etcd.io/raft/v3/raftpb"
 
-	"github.com/pogokv/pogokv/kv/internal/codec"
-	"github.com/pogokv/pogokv/kv/internal/ident"
+	"github.com/pogokv/pogokv/kv/internal/base/codec"
+	"github.com/pogokv/pogokv/kv/internal/base/ident"
 )
 
 const (

@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/pogokv/pogokv/kv/internal/ident"
-	"github.com/pogokv/pogokv/kv/internal/knobs"
+	"github.com/pogokv/pogokv/kv/internal/base/ident"
+	"github.com/pogokv/pogokv/kv/internal/base/knobs"
 )
 
 func TestGroupsThatAreSlowToApplyDoSoTogether(t *testing.T) {

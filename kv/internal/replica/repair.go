@@ -3,7 +3,7 @@ package replica
 import (
 	"time"
 
-	"github.com/pogokv/pogokv/kv/internal/store"
+	"github.com/pogokv/pogokv/kv/internal/disk/store"
 )
 
 // Repairs are tried again after a pause that doubles between these.

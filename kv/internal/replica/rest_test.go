@@ -8,8 +8,8 @@ import (
 
 	pb "go.etcd.io/raft/v3/raftpb"
 
-	"github.com/pogokv/pogokv/kv/internal/knobs"
-	"github.com/pogokv/pogokv/kv/internal/wal"
+	"github.com/pogokv/pogokv/kv/internal/base/knobs"
+	"github.com/pogokv/pogokv/kv/internal/disk/wal"
 )
 
 // A load is what a node and its machine do in each survey.

@@ -5,8 +5,8 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/pogokv/pogokv/kv/internal/knobs"
-	"github.com/pogokv/pogokv/kv/internal/wal"
+	"github.com/pogokv/pogokv/kv/internal/base/knobs"
+	"github.com/pogokv/pogokv/kv/internal/disk/wal"
 )
 
 // rings counts this process's io_uring instances. The logs of other tests are

@@ -9,8 +9,8 @@ import (
 
 	"go.etcd.io/raft/v3"
 
-	"github.com/pogokv/pogokv/kv/internal/fault"
-	"github.com/pogokv/pogokv/kv/internal/store"
+	"github.com/pogokv/pogokv/kv/internal/base/fault"
+	"github.com/pogokv/pogokv/kv/internal/disk/store"
 )
 
 var (

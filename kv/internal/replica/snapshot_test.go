@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/pogokv/pogokv/kv/internal/fault"
-	"github.com/pogokv/pogokv/kv/internal/knobs"
+	"github.com/pogokv/pogokv/kv/internal/base/fault"
+	"github.com/pogokv/pogokv/kv/internal/base/knobs"
 )
 
 // outrun writes until no running node has the entries that n lacks.

@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/pogokv/pogokv/kv/internal/ident"
-	"github.com/pogokv/pogokv/kv/internal/knobs"
+	"github.com/pogokv/pogokv/kv/internal/base/ident"
+	"github.com/pogokv/pogokv/kv/internal/base/knobs"
 )
 
 func TestNodeWithAHungDiskGivesUpItsNests(t *testing.T) {

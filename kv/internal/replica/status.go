@@ -6,7 +6,7 @@ import (
 
 	"go.etcd.io/raft/v3"
 
-	"github.com/pogokv/pogokv/kv/internal/ident"
+	"github.com/pogokv/pogokv/kv/internal/base/ident"
 )
 
 // GroupStatus describes a replica at one moment.

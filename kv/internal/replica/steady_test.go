@@ -9,7 +9,7 @@ import (
 
 	pb "go.etcd.io/raft/v3/raftpb"
 
-	"github.com/pogokv/pogokv/kv/internal/codec"
+	"github.com/pogokv/pogokv/kv/internal/base/codec"
 )
 
 func wantAside(t *testing.T, want bool, nodes ...*cranked) {

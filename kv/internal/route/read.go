@@ -6,9 +6,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/pogokv/pogokv/kv/internal/cell"
-	"github.com/pogokv/pogokv/kv/internal/ident"
-	"github.com/pogokv/pogokv/kv/internal/msg"
+	"github.com/pogokv/pogokv/kv/internal/base/cell"
+	"github.com/pogokv/pogokv/kv/internal/base/ident"
+	"github.com/pogokv/pogokv/kv/internal/rpc/msg"
 )
 
 // readBytes is about how much one call reads, however many keys it names.

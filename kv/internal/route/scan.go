@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pogokv/pogokv/kv/internal/cell"
-	"github.com/pogokv/pogokv/kv/internal/ident"
-	"github.com/pogokv/pogokv/kv/internal/msg"
+	"github.com/pogokv/pogokv/kv/internal/base/cell"
+	"github.com/pogokv/pogokv/kv/internal/base/ident"
+	"github.com/pogokv/pogokv/kv/internal/rpc/msg"
 )
 
 // Scan returns the next page of a range. Every nest lists the keys of which it

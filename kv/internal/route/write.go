@@ -7,11 +7,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/pogokv/pogokv/kv/internal/cell"
-	"github.com/pogokv/pogokv/kv/internal/fault"
-	"github.com/pogokv/pogokv/kv/internal/ident"
-	"github.com/pogokv/pogokv/kv/internal/msg"
-	"github.com/pogokv/pogokv/kv/internal/state"
+	"github.com/pogokv/pogokv/kv/internal/base/cell"
+	"github.com/pogokv/pogokv/kv/internal/base/fault"
+	"github.com/pogokv/pogokv/kv/internal/base/ident"
+	"github.com/pogokv/pogokv/kv/internal/nest/state"
+	"github.com/pogokv/pogokv/kv/internal/rpc/msg"
 )
 
 // Write applies each op on its own, and returns a result for each.

@@ -8,8 +8,8 @@ package watch
 import (
 	"sync"
 
-	"github.com/pogokv/pogokv/kv/internal/msg"
 	"github.com/pogokv/pogokv/kv/internal/route"
+	"github.com/pogokv/pogokv/kv/internal/rpc/msg"
 )
 
 // A Hub hands keepers' signals to the watches of one node.

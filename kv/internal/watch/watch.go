@@ -5,12 +5,12 @@ import (
 	"errors"
 	"time"
 
-	"github.com/pogokv/pogokv/kv/internal/cell"
-	"github.com/pogokv/pogokv/kv/internal/fault"
-	"github.com/pogokv/pogokv/kv/internal/ident"
-	"github.com/pogokv/pogokv/kv/internal/msg"
-	"github.com/pogokv/pogokv/kv/internal/retry"
+	"github.com/pogokv/pogokv/kv/internal/base/cell"
+	"github.com/pogokv/pogokv/kv/internal/base/fault"
+	"github.com/pogokv/pogokv/kv/internal/base/ident"
+	"github.com/pogokv/pogokv/kv/internal/base/retry"
 	"github.com/pogokv/pogokv/kv/internal/route"
+	"github.com/pogokv/pogokv/kv/internal/rpc/msg"
 )
 
 // stepTime is how long a watch waits to subscribe, or for one read, before it

@@ -1,0 +1,168 @@
+// Package audit checks that what a cluster, or a stopped directory, has stored is
+// whole and consistent. Each replica is read once, in constant memory, into a small
+// survey; the surveys are then compared.
+//
+// It may import cell, cluster, codec, cut, fault, front, health, ident, nest,
+// node, replica, state and store.
+package audit
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"hash"
+
+	"github.com/pogokv/pogokv/kv/internal/base/cell"
+	"github.com/pogokv/pogokv/kv/internal/base/codec"
+	"github.com/pogokv/pogokv/kv/internal/base/fault"
+	"github.com/pogokv/pogokv/kv/internal/base/ident"
+	"github.com/pogokv/pogokv/kv/internal/disk/store"
+	"github.com/pogokv/pogokv/kv/internal/nest/state"
+)
+
+// maxFaults bounds what is told of one replica.
+const maxFaults = 20
+
+// A survey is what one pass over a replica found.
+type survey struct {
+	Nest  ident.Nest
+	InCut bool
+	// Damaged says that it failed a checksum, so that the rest is incomplete.
+	Damaged bool
+	Faults  []string
+
+	Digest               []byte // Of all that replicas share while their nest is frozen.
+	Cells, Trails, Locks int
+	// TrailsTo adds each trail, by the nest that it names. GuestsOf takes away each
+	// guest, by its home.
+	TrailsTo, GuestsOf map[ident.Nest]*tally
+}
+
+type surveyor struct {
+	survey
+	nests             int
+	digest            hash.Hash
+	scratch           codec.Writer
+	meta, counted     state.Meta
+	deadlines, guests tally
+}
+
+// inspect surveys a replica. An error is a failure to do so, and not a finding.
+func inspect(ctx context.Context, view *store.View, nest ident.Nest, nests int) (survey, error) {
+	s := &surveyor{nests: nests, digest: sha256.New()}
+	s.survey = survey{Nest: nest, TrailsTo: map[ident.Nest]*tally{}, GuestsOf: map[ident.Nest]*tally{}}
+	damaged := func(err error) error {
+		if !errors.Is(err, fault.ErrCorrupt) {
+			return err
+		}
+		s.Damaged = true
+		s.fault("%v", err)
+		return ctx.Err()
+	}
+	err := view.EachIntact(func(space store.Space, key string, value []byte) error {
+		if err := s.take(space, key, value); err != nil {
+			return damaged(err)
+		}
+		return ctx.Err()
+	}, damaged)
+	if err = damaged(err); err == nil && !s.Damaged {
+		s.conclude()
+	}
+	s.Cells, s.Trails = int(s.counted.Cells), int(s.counted.Trails)
+	return s.survey, err
+}
+
+func (s *surveyor) fault(format string, args ...any) {
+	switch {
+	case len(s.Faults) < maxFaults:
+		s.Faults = append(s.Faults, fmt.Sprintf(format, args...))
+	case len(s.Faults) == maxFaults:
+		s.Faults = append(s.Faults, "it has more faults than are listed")
+	}
+}
+
+func (s *surveyor) take(space store.Space, key string, value []byte) (err error) {
+	if s.Nest == ident.Registry {
+		return nil
+	}
+	switch space {
+	case state.Metas:
+		s.meta, err = state.DecodeMeta(value)
+		return err // Its marks may change while the nest is frozen.
+	case state.Commits:
+		return nil // So may these.
+	case state.Records:
+		err = s.record(key, value)
+	case state.Deadlines:
+		s.deadlines.add(key, -1)
+	case state.Guests:
+		s.guests.add(key, -1)
+	case state.Locks:
+		s.Locks += len(codec.ReadList(&codec.Reader{B: value}, (*cell.Op).Read))
+	default:
+		s.fault("it has a record of the unknown kind %q", byte(space))
+	}
+	s.scratch.B = append(s.scratch.B[:0], byte(space))
+	s.scratch.Text(key)
+	s.scratch.Len(len(value))
+	s.digest.Write(s.scratch.B)
+	s.digest.Write(value)
+	return err
+}
+
+func (s *surveyor) record(key string, value []byte) error {
+	rec, err := state.DecodeRecord(key, value)
+	if err != nil {
+		return err
+	}
+	home := ident.Home(key, s.nests)
+	switch {
+	case rec.Kind == state.Trail && (home != s.Nest || rec.Nest == home || int(rec.Nest) >= s.nests):
+		s.fault("key %q has a stray trail to nest %d", key, rec.Nest)
+	case rec.Kind == state.Trail:
+		at(s.TrailsTo, rec.Nest).add(key, +1)
+	case home != s.Nest:
+		at(s.GuestsOf, home).add(key, -1)
+		s.guests.add(key, +1)
+	case rec.Kind == state.Tombstone:
+		s.fault("key %q has a tombstone in its home", key)
+	}
+	switch rec.Kind {
+	case state.Trail:
+		s.counted.Trails++
+	case state.Live:
+		s.counted.Cells++
+		s.counted.Bytes += int64(len(key) + len(rec.Value))
+	}
+	if rec.Expires != 0 {
+		s.deadlines.add(state.DeadlineKey(rec.Expires, key), +1)
+	}
+	s.counted.Counter = max(s.counted.Counter, rec.Version)
+	return nil
+}
+
+func at[K comparable](tallies map[K]*tally, k K) *tally {
+	if tallies[k] == nil {
+		tallies[k] = new(tally)
+	}
+	return tallies[k]
+}
+
+func (s *surveyor) conclude() {
+	m, c := s.meta, s.counted
+	if m.Cells != c.Cells || m.Bytes != c.Bytes || m.Trails != c.Trails {
+		s.fault("it counts %d cells, %d bytes and %d trails, and has %d, %d and %d", m.Cells, m.Bytes, m.Trails, c.Cells, c.Bytes, c.Trails)
+	}
+	if m.Counter < c.Counter {
+		s.fault("its counter is %d, and a cell has version %d", m.Counter, c.Counter)
+	}
+	if !s.deadlines.balanced() {
+		s.fault("its index of deadlines does not match its cells%s", s.deadlines.culprit(len(state.DeadlineKey(0, ""))))
+	}
+	if !s.guests.balanced() {
+		s.fault("its index of guests does not match its cells%s", s.guests.culprit(0))
+	}
+	s.digest.Write(state.Meta{Counter: m.Counter}.Encode())
+	s.Digest = s.digest.Sum(nil)
+}

@@ -1,0 +1,174 @@
+// Package reconcile makes one consistent state of nests that survive from different
+// moments. It may import cell, codec, ident, state and store.
+package reconcile
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/pogokv/pogokv/kv/internal/base/cell"
+	"github.com/pogokv/pogokv/kv/internal/base/codec"
+	"github.com/pogokv/pogokv/kv/internal/base/ident"
+	"github.com/pogokv/pogokv/kv/internal/disk/store"
+	"github.com/pogokv/pogokv/kv/internal/nest/state"
+)
+
+const (
+	// leap is added to the greatest counter, to pass every version that lost writes
+	// can have had. It is twelve days of a million writes a second to one nest.
+	leap = 1 << 40
+	page = 1024
+)
+
+type mender struct {
+	tables []*store.Table
+	states []*state.State
+	mended int
+}
+
+// Tables mends a table of each nest, in order of number, and counts the locks and
+// records that it has changed. Afterwards there is no lock or commit record, every
+// key lives in one nest, to which its home leads, and no version can recur.
+func Tables(ctx context.Context, tables []*store.Table) (mended int, err error) {
+	m := &mender{tables: tables}
+	for _, t := range tables {
+		s, err := state.Load(t, len(tables))
+		if err != nil {
+			return 0, err
+		}
+		m.states = append(m.states, s)
+	}
+	// Each pass is finished in all nests before the next begins in any.
+	for _, pass := range []func(context.Context, ident.Nest) error{m.settle, m.forget, m.placeGuests, m.dropDeadTrails} {
+		for i := range tables {
+			if err := pass(ctx, ident.Nest(i)); err != nil {
+				return 0, fmt.Errorf("mending nest %d: %w", i, err)
+			}
+			m.commit()
+		}
+	}
+	var counter uint64
+	for _, s := range m.states {
+		counter = max(counter, s.Meta().Counter)
+	}
+	for _, s := range m.states {
+		s.Lift(counter + leap)
+	}
+	m.commit()
+	return m.mended, ctx.Err()
+}
+
+func (m *mender) commit() {
+	for _, t := range m.tables {
+		t.Commit(t.Mark())
+	}
+}
+
+func (m *mender) apply(nest ident.Nest, step state.Step, a state.Attempt) error {
+	var w codec.Writer
+	w.Int(0) // These steps do not look at the time.
+	(&state.Command{Step: step, Attempt: a}).Write(&w)
+	_, err := m.states[nest].Apply(w.B, 1, true)
+	return err
+}
+
+// settle ends each attempt as its anchor would answer now.
+func (m *mender) settle(_ context.Context, nest ident.Nest) error {
+	for a, ops := range maps.Clone(m.states[nest].Prepared()) {
+		step := state.Abort
+		if _, ok := m.states[a.Anchor].Committed()[a]; ok {
+			step = state.Resolve
+		}
+		if err := m.apply(nest, step, a); err != nil {
+			return err
+		}
+		m.mended += len(ops)
+	}
+	return nil
+}
+
+// forget drops the commit records, whose terms the new cluster will use again.
+func (m *mender) forget(_ context.Context, nest ident.Nest) error {
+	for _, a := range slices.Collect(maps.Keys(m.states[nest].Committed())) {
+		if err := m.apply(nest, state.Forget, a); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (m *mender) set(nest ident.Nest, key string, rec state.Record) error {
+	m.mended++
+	return m.states[nest].Mend(key, rec)
+}
+
+func (m *mender) placeGuests(ctx context.Context, nest ident.Nest) error {
+	for start := ""; ; {
+		keys, err := m.states[nest].GuestsFrom(start, page)
+		if err = errors.Join(err, ctx.Err()); err != nil || len(keys) == 0 {
+			return err
+		}
+		for _, key := range keys {
+			if err := m.placeGuest(nest, key); err != nil {
+				return err
+			}
+		}
+		start = cell.After(keys[len(keys)-1])
+		m.commit()
+	}
+}
+
+// placeGuest keeps the later of a guest and the cell that its home leads to. If
+// home knows nothing of the key, it was either deleted or never heard of; the guest
+// is kept, since it can be deleted again and cannot be written again.
+func (m *mender) placeGuest(nest ident.Nest, key string) error {
+	home := ident.Home(key, len(m.states))
+	guest, guestErr := m.states[nest].Record(key)
+	rival, err := m.states[home].Record(key)
+	at := home
+	if err == nil && rival.Kind == state.Trail {
+		at = rival.Nest
+		rival, err = m.states[at].Record(key)
+	}
+	switch err = errors.Join(err, guestErr); {
+	case err != nil || at == nest:
+		return err
+	case rival.IsHere() && rival.Version >= guest.Version:
+		return m.set(nest, key, state.Record{})
+	case rival.IsHere() && at != home:
+		if err := m.set(at, key, state.Record{}); err != nil {
+			return err
+		}
+	}
+	return m.set(home, key, state.Record{Kind: state.Trail, Nest: nest})
+}
+
+// dropDeadTrails removes the trails whose cells are lost.
+func (m *mender) dropDeadTrails(ctx context.Context, nest ident.Nest) error {
+	for start := ""; m.states[nest].Meta().Trails > 0; {
+		found, err := m.states[nest].Scan(cell.Query{Range: cell.Range{Start: start}, Limit: page, KeysOnly: true}, 1<<20, 0)
+		if err = errors.Join(err, ctx.Err()); err != nil {
+			return err
+		}
+		for _, item := range found.Items {
+			if item.Status != cell.Elsewhere {
+				continue
+			}
+			rec, err := m.states[item.Nest].Record(item.Key)
+			if err == nil && !rec.IsHere() {
+				err = m.set(nest, item.Key, state.Record{})
+			}
+			if err != nil {
+				return err
+			}
+		}
+		if start = found.Next; start == "" {
+			break
+		}
+		m.commit()
+	}
+	return nil
+}

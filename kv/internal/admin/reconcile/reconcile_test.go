@@ -1,0 +1,125 @@
+package reconcile_test
+
+import (
+	"testing"
+
+	"github.com/pogokv/pogokv/kv/internal/admin/reconcile"
+	"github.com/pogokv/pogokv/kv/internal/base/cell"
+	"github.com/pogokv/pogokv/kv/internal/base/codec"
+	"github.com/pogokv/pogokv/kv/internal/base/ident"
+	"github.com/pogokv/pogokv/kv/internal/disk/store"
+	"github.com/pogokv/pogokv/kv/internal/nest/state"
+)
+
+const nests, key = 3, "k"
+
+// remains are the nests that survived, numbered from the home of key.
+type remains struct {
+	t      *testing.T
+	tables []*store.Table
+}
+
+func nestAt(i int) ident.Nest { return (ident.Home(key, nests) + ident.Nest(i)) % nests }
+
+func newRemains(t *testing.T) *remains {
+	r := &remains{t: t}
+	s, err := store.Open(store.Options{Dir: t.TempDir()})
+	r.must(err)
+	t.Cleanup(s.Abort)
+	marks := map[*store.Staging]store.Mark{}
+	for nest := range ident.Nest(nests) {
+		staged, err := s.Stage(nest)
+		r.must(err)
+		marks[staged] = store.Mark{Index: 1, Term: 1}
+	}
+	r.tables, err = s.Install(marks)
+	r.must(err)
+	return r
+}
+
+func (r *remains) must(err error) {
+	r.t.Helper()
+	if err != nil {
+		r.t.Fatal(err)
+	}
+}
+
+func (r *remains) state(i int) *state.State {
+	s, err := state.Load(r.tables[nestAt(i)], nests)
+	r.must(err)
+	return s
+}
+
+func (r *remains) apply(i int, c state.Command) {
+	var w codec.Writer
+	w.Int(1)
+	c.Write(&w)
+	effects, err := r.state(i).Apply(w.B, 1, true)
+	if r.must(err); effects.Outcomes[0].Refused {
+		r.t.Fatalf("refused: %+v", c)
+	}
+}
+
+// mendTo mends, and expects these records and nothing unfinished.
+func (r *remains) mendTo(want [nests]state.Record) {
+	r.t.Helper()
+	_, err := reconcile.Tables(r.t.Context(), r.tables)
+	r.must(err)
+	for i := range nests {
+		s := r.state(i)
+		got, err := s.Record(key)
+		if r.must(err); got.Kind != want[i].Kind || got.Version != want[i].Version || got.Nest != want[i].Nest {
+			r.t.Errorf("nest %d from home has %+v, want %+v", i, got, want[i])
+		}
+		if len(s.Prepared())+len(s.Committed()) > 0 || s.Meta().Counter < 1e12 {
+			r.t.Errorf("nest %d from home is left with %v, %v and %+v", i, s.Prepared(), s.Committed(), s.Meta())
+		}
+	}
+}
+
+func live(version uint64) state.Record {
+	return state.Record{Kind: state.Live, Cell: cell.Cell{Version: version}}
+}
+
+func grave(version uint64) state.Record {
+	return state.Record{Kind: state.Tombstone, Cell: cell.Cell{Version: version}}
+}
+
+func trail(i int) state.Record { return state.Record{Kind: state.Trail, Nest: nestAt(i)} }
+
+func TestEachKeyIsLeftInOneNestAtItsHighestVersion(t *testing.T) {
+	for name, c := range map[string][2][nests]state.Record{
+		"sound":                    {{trail(1), live(4)}, {trail(1), live(4)}},
+		"home missed the move":     {{live(3), live(4)}, {trail(1), live(4)}},
+		"host missed the return":   {{live(5), live(4)}, {live(5)}},
+		"both have one version":    {{live(4), live(4)}, {live(4)}},
+		"home is lost":             {{{}, {}, live(4)}, {trail(2), {}, live(4)}},
+		"the host is lost":         {{trail(1)}, {}},
+		"the trail is old":         {{trail(1), {}, live(4)}, {trail(2), {}, live(4)}},
+		"the trail's cell is old":  {{trail(1), live(3), live(4)}, {trail(2), {}, live(4)}},
+		"the other cell is old":    {{trail(1), live(4), live(3)}, {trail(1), live(4)}},
+		"three have it":            {{live(2), live(4), live(3)}, {trail(1), live(4)}},
+		"it was deleted elsewhere": {{live(3), grave(4)}, {trail(1), grave(4)}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRemains(t)
+			for i, rec := range c[0] {
+				r.must(r.state(i).Mend(key, rec))
+			}
+			r.mendTo(c[1])
+		})
+	}
+}
+
+func TestALockIsSettledAsItsAnchorDecided(t *testing.T) {
+	attempt := state.Attempt{Anchor: nestAt(1), Term: 7, Number: 1}
+	for committed, want := range map[bool]state.Record{false: live(3), true: live(4)} {
+		r := newRemains(t)
+		r.must(r.state(0).Mend(key, live(3)))
+		r.apply(0, state.Command{Step: state.Prepare, Attempt: attempt, Ops: []cell.Op{{Action: cell.Put, Key: key}}})
+		if committed {
+			r.apply(1, state.Command{Step: state.Commit, Attempt: attempt, Others: []ident.Nest{nestAt(0)}})
+		}
+		r.mendTo([nests]state.Record{want})
+	}
+}

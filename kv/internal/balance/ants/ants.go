@@ -1,0 +1,208 @@
+// Package ants makes a node's placement.Colony safe for concurrent use, and
+// remembers what it has done lately. It calls nothing but the colony, so it may
+// be used under any lock.
+//
+// It may import ident and placement.
+package ants
+
+import (
+	"math"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/pogokv/pogokv/kv/internal/base/ident"
+	"github.com/pogokv/pogokv/placement"
+)
+
+// Ants decides which cells get one of a node's slots.
+type Ants struct {
+	// Off says that the node takes no copies and starts no moves, except those
+	// that send cells home.
+	Off bool
+
+	clock  atomic.Uint64 // The colony's, as float bits.
+	events atomic.Int64  // Not yet told to the colony.
+
+	mu     sync.Mutex
+	colony *placement.Colony
+	kept   map[string]ident.Nest // Cells kept away from home, and in which nest.
+	buried []burial
+	diary  diary
+}
+
+// A tombstone goes home after this long, unless the key is written again.
+const burialDelay = 2 * time.Second
+
+type burial struct {
+	key  string
+	left time.Duration
+}
+
+// New returns the ants of an empty node.
+func New(p placement.Params, off bool) *Ants {
+	return &Ants{Off: off, colony: placement.NewColony(p), kept: map[string]ident.Nest{}}
+}
+
+// Clock counts half-lives.
+func (a *Ants) Clock() placement.Clock { return placement.Clock(math.Float64frombits(a.clock.Load())) }
+
+// Events counts requests that crossed the network, other than our own reads.
+func (a *Ants) Events(n int) { a.events.Add(int64(n)) }
+
+// Ask counts a read that crosses the network, and returns the bid for a copy.
+func (a *Ants) Ask(key string) placement.Bid {
+	if a.Off {
+		return placement.Bid{}
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.colony.Ask(key)
+}
+
+// Use counts n local uses of key.
+func (a *Ants) Use(key string, n int) {
+	if a.Off || n == 0 {
+		return
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.colony.Use(key, n)
+}
+
+// TakeCopy finds a slot for a new demand copy, if there is one.
+func (a *Ants) TakeCopy(key string, bytes int) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	ok := a.colony.AddCopy(key, bytes)
+	if ok {
+		a.diary.note(Copied, key, 1, 0)
+	}
+	return ok
+}
+
+// KeepCopy says whether a copy is still worth its slot once it is granted
+// again. sharers is zero unless another node's write made it stale.
+func (a *Ants) KeepCopy(key string, bytes, sharers int) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if sharers == 0 {
+		return a.colony.AddCopy(key, bytes)
+	}
+	return a.colony.Refresh(key, bytes, sharers)
+}
+
+// DropCopy frees the slot of a demand copy.
+func (a *Ants) DropCopy(key string) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.colony.DropCopy(key)
+	a.diary.note(Dropped, key, 1, 0)
+}
+
+// Offer asks for a slot for a cell that would move here. After true, call
+// Withdraw when the move has ended, however it did.
+func (a *Ants) Offer(key string, gain float32, home bool) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.colony.Offer(key, gain, home)
+}
+
+// Withdraw frees the slot of an offered cell if it has not arrived.
+func (a *Ants) Withdraw(key string) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if _, ok := a.kept[key]; !ok {
+		a.colony.Release(key)
+	}
+}
+
+// Keep records that key lives away from home, in a nest that this node keeps.
+func (a *Ants) Keep(nest ident.Nest, key string) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.kept[key] = nest
+	a.colony.Inherit(key)
+}
+
+// Bury records that a kept cell has become a tombstone.
+func (a *Ants) Bury(key string) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	// One that does not fit goes home later, as any hungry cell does.
+	if len(a.buried) < len(a.kept) {
+		a.buried = append(a.buried, burial{key, burialDelay})
+	}
+}
+
+// Leave records that key has left nest.
+func (a *Ants) Leave(nest ident.Nest, key string) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if at, ok := a.kept[key]; ok && at == nest {
+		delete(a.kept, key)
+		a.colony.Release(key)
+	}
+}
+
+// LoseNest frees the slots of a nest that this node no longer keeps.
+func (a *Ants) LoseNest(nest ident.Nest) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for key, at := range a.kept {
+		if at == nest {
+			delete(a.kept, key)
+			a.colony.Release(key)
+		}
+	}
+}
+
+// A Plan is what one round asks for. The keys of kept cells are listed by the
+// nest that they are in.
+type Plan struct {
+	Superfluous []string                // Copies to drop.
+	Hungry      map[ident.Nest][]string // Cells to send home.
+	Buried      map[ident.Nest][]string // To send home if still tombstones.
+}
+
+// Learn runs one round.
+func (a *Ants) Learn(elapsed time.Duration) Plan {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.colony.Events(int(a.events.Swap(0)))
+	plan := a.colony.Learn(elapsed)
+	a.clock.Store(math.Float64bits(float64(a.colony.Clock())))
+	a.diary.turn()
+
+	var due []string
+	waiting := a.buried[:0]
+	for _, b := range a.buried {
+		if b.left -= elapsed; b.left <= 0 {
+			due = append(due, b.key)
+		} else {
+			waiting = append(waiting, b)
+		}
+	}
+	a.buried = waiting
+	return Plan{Superfluous: plan.Superfluous, Hungry: a.byNest(plan.Homeward), Buried: a.byNest(due)}
+}
+
+func (a *Ants) byNest(keys []string) map[ident.Nest][]string {
+	if len(keys) == 0 {
+		return nil
+	}
+	groups := map[ident.Nest][]string{}
+	for _, key := range keys {
+		if nest, ok := a.kept[key]; ok {
+			groups[nest] = append(groups[nest], key)
+		}
+	}
+	return groups
+}
+
+// Census describes the colony.
+func (a *Ants) Census() placement.Census {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.colony.Census()
+}

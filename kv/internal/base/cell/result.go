@@ -1,0 +1,161 @@
+package cell
+
+import (
+	"fmt"
+
+	"github.com/pogokv/pogokv/kv/internal/base/codec"
+	"github.com/pogokv/pogokv/kv/internal/base/fault"
+	"github.com/pogokv/pogokv/kv/internal/base/ident"
+)
+
+// A Status says how a read or an Op ended for one key.
+type Status byte
+
+// The statuses. Only OK, Absent and Unknown leave room for a change.
+const (
+	OK         Status = iota
+	Absent            // There is no cell to read or delete.
+	Failed            // The condition does not hold.
+	NotInteger        // Add found something other than a counter.
+	Overflow          // Add would pass the range of an int64.
+	Damaged           // The record fails its checksum, and no replica can mend it.
+	Elsewhere         // The key does not live in this nest: ask Result.Nest.
+	Locked            // A transaction or a move has the key.
+	Again             // Certainly not applied, and worth another try.
+	Unknown           // Proposed, and then the keeper lost its nest.
+	Withheld          // The value, of Number bytes, did not fit the reply.
+	Same              // The reader has this version already.
+)
+
+// A Result is the answer for one key.
+type Result struct {
+	Status Status
+	Cell
+	Number int64      // The sum after an Add, or the size of a Withheld value.
+	Nest   ident.Nest // Where to ask next, after Elsewhere.
+	Grant  uint64     // If not zero, the reader may keep a copy under this number.
+	Err    error      // Why no keeper's answer could be had, with Again or Unknown.
+}
+
+// Error returns what a user is told about the result for key, or nil.
+func (res *Result) Error(key string) error {
+	var kind error
+	switch res.Status {
+	case Failed:
+		kind = fault.ErrConditionFailed
+	case NotInteger:
+		kind = fault.ErrNotInteger
+	case Overflow:
+		kind = fault.ErrOverflow
+	case Damaged:
+		return fmt.Errorf("%w: key %q fails its checksum; write it again, delete it, or restore a backup", fault.ErrCorrupt, key)
+	default:
+		return res.Err
+	}
+	return fmt.Errorf("key %q: %w", key, kind)
+}
+
+// Write appends the result.
+func (res *Result) Write(w *codec.Writer) {
+	w.Byte(byte(res.Status))
+	w.Bytes(res.Value)
+	w.Uint(res.Version)
+	w.Int(res.Expires)
+	w.Int(res.Number)
+	w.Uint(uint64(res.Nest))
+	w.Uint(res.Grant)
+	fault.Write(w, res.Err)
+}
+
+// Read reads a result. Its value shares the reader's memory.
+func (res *Result) Read(r *codec.Reader) {
+	res.Status = Status(r.Byte())
+	res.Value = r.Bytes()
+	res.Version = r.Uint()
+	res.Expires = r.Int()
+	res.Number = r.Int()
+	res.Nest = ident.Nest(r.Uint())
+	res.Grant = r.Uint()
+	res.Err = fault.Read(r)
+	if res.Status > Same {
+		r.Fail()
+	}
+}
+
+// An Item is a key with its result, as scans and watches list them.
+type Item struct {
+	Key string
+	Result
+}
+
+// Write appends the item.
+func (it *Item) Write(w *codec.Writer) {
+	w.Text(it.Key)
+	it.Result.Write(w)
+}
+
+// Read reads an item. Its value shares the reader's memory.
+func (it *Item) Read(r *codec.Reader) {
+	it.Key = r.Text()
+	it.Result.Read(r)
+}
+
+// A Query asks for the next page of a scan.
+type Query struct {
+	Range
+	Limit    int // The most items wanted.
+	KeysOnly bool
+}
+
+// Write appends the query.
+func (q *Query) Write(w *codec.Writer) {
+	w.Text(q.Start)
+	w.Text(q.End)
+	w.Len(q.Limit)
+	w.Bool(q.KeysOnly)
+}
+
+// Read reads a query.
+func (q *Query) Read(r *codec.Reader) {
+	q.Start, q.End = r.Text(), r.Text()
+	q.Limit = int(min(r.Uint(), MaxPage))
+	q.KeysOnly = r.Bool()
+}
+
+// MaxPage is the most keys in one page of a scan, one read or one write.
+const MaxPage = 4096
+
+// A Page is a stretch of a scan, in order. It may be empty and still go on.
+type Page struct {
+	Items []Item
+	Next  string // Where the next page starts, or empty at the end.
+}
+
+// Write appends the page.
+func (p *Page) Write(w *codec.Writer) {
+	codec.WriteList(w, p.Items, (*Item).Write)
+	w.Text(p.Next)
+}
+
+// Read reads a page. Its values share the reader's memory.
+func (p *Page) Read(r *codec.Reader) {
+	p.Items = codec.ReadList(r, (*Item).Read)
+	p.Next = r.Text()
+}
+
+// An EventKind says what a watch has to tell.
+type EventKind byte
+
+// The kinds of event. Package kv documents them.
+const (
+	EventPut EventKind = iota + 1
+	EventDelete
+	EventSynced
+	EventReset
+)
+
+// An Event is one report of a watch.
+type Event struct {
+	Kind EventKind
+	Item
+}

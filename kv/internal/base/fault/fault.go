@@ -1,0 +1,102 @@
+// Package fault declares the errors that callers can act on, once, and carries
+// them across the wire. It may import codec.
+package fault
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/pogokv/pogokv/kv/internal/base/codec"
+)
+
+// Package kv documents each of these.
+var (
+	ErrNotFound        = errors.New("key not found")
+	ErrConditionFailed = errors.New("condition failed")
+	ErrConflict        = errors.New("transaction conflict")
+	ErrUnavailable     = errors.New("unavailable")
+	ErrUnknownOutcome  = errors.New("outcome unknown")
+	ErrTooLarge        = errors.New("too large")
+	ErrNoSpace         = errors.New("disk is full")
+	ErrCorrupt         = errors.New("data is damaged")
+	ErrDenied          = errors.New("access denied")
+	ErrClosed          = errors.New("database is closed")
+	ErrInvalid         = errors.New("invalid input")
+	ErrInUse           = errors.New("directory is in use")
+	ErrNotInteger      = errors.New("value is not a 64-bit decimal integer")
+	ErrOverflow        = errors.New("counter would overflow")
+)
+
+// kinds gives each error its bit on the wire. Append only.
+var kinds = [...]error{
+	ErrNotFound, ErrConditionFailed, ErrConflict, ErrUnavailable, ErrUnknownOutcome,
+	ErrTooLarge, ErrNoSpace, ErrCorrupt, ErrDenied, ErrClosed, ErrInvalid, ErrInUse,
+	ErrNotInteger, ErrOverflow, context.DeadlineExceeded,
+}
+
+// Unavailable says that a request was not applied, because of cause.
+func Unavailable(cause error) error {
+	if errors.Is(cause, ErrUnavailable) {
+		return cause
+	}
+	return fmt.Errorf("%w: %w", ErrUnavailable, cause)
+}
+
+// Unknown says that a write may yet be applied. It never matches
+// ErrUnavailable, even if cause does: that would invite a second try.
+func Unknown(cause error) error {
+	return &carried{
+		text: fmt.Sprintf("%v (the write may or may not be applied): %v", ErrUnknownOutcome, cause),
+		bits: bitsOf(cause)&^bitsOf(ErrUnavailable) | bitsOf(ErrUnknownOutcome),
+		ctx:  errors.Is(cause, context.Canceled),
+	}
+}
+
+// A carried error matches the same kinds as the one that it was made from.
+type carried struct {
+	text string
+	bits uint64
+	ctx  bool // It also matches context.Canceled, which is never sent.
+}
+
+func (e *carried) Error() string { return e.text }
+
+func (e *carried) Unwrap() []error {
+	var errs []error
+	for i, kind := range kinds {
+		if e.bits&(1<<i) != 0 {
+			errs = append(errs, kind)
+		}
+	}
+	if e.ctx {
+		errs = append(errs, context.Canceled)
+	}
+	return errs
+}
+
+func bitsOf(err error) (bits uint64) {
+	for i, kind := range kinds {
+		if errors.Is(err, kind) {
+			bits |= 1 << i
+		}
+	}
+	return bits
+}
+
+// Write appends err, which may be nil.
+func Write(w *codec.Writer, err error) {
+	w.Bool(err != nil)
+	if err != nil {
+		w.Uint(bitsOf(err))
+		w.Text(err.Error())
+	}
+}
+
+// Read reads what Write wrote. A fault in the bytes is left in r.
+func Read(r *codec.Reader) error {
+	if !r.Bool() {
+		return nil
+	}
+	return &carried{bits: r.Uint(), text: r.Text()}
+}

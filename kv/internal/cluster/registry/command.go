@@ -1,0 +1,123 @@
+package registry
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/pogokv/pogokv/kv/internal/base/fault"
+	"github.com/pogokv/pogokv/kv/internal/base/ident"
+)
+
+// An Op is a kind of change to the roster.
+type Op string
+
+// The changes, with the fields of Command that each reads.
+const (
+	OpJoin   Op = "join"   // Member enters, and Replaces are retired.
+	OpUpdate Op = "update" // Member has a new name, address or zone.
+	OpFloor  Op = "floor"  // Floor is the new floor.
+	OpLeave  Op = "leave"  // Member.ID is to be drained.
+	OpRetire Op = "retire" // Member.ID has been drained.
+)
+
+// A Command is one change. Applying it twice in a row does no harm, so one
+// whose fate is unknown may be sent again.
+type Command struct {
+	Op       Op
+	Member   Member       `json:",omitzero"`
+	Replaces []ident.Node `json:",omitempty"`
+	Floor    int          `json:",omitempty"`
+}
+
+// Apply returns the roster after cmd, which is r itself if nothing changes or
+// cmd is refused.
+func (r *Roster) Apply(cmd Command) (*Roster, error) {
+	next := &Roster{Version: r.Version + 1, Floor: r.Floor, Members: slices.Clone(r.Members), Retired: slices.Clone(r.Retired)}
+	var err error
+	switch cmd.Op {
+	case OpJoin:
+		err = next.join(cmd.Member, cmd.Replaces)
+	case OpUpdate:
+		err = next.update(cmd.Member)
+	case OpFloor:
+		next.Floor, err = cmd.Floor, CheckFloor(cmd.Floor)
+	case OpLeave:
+		err = next.leave(cmd.Member.ID)
+	case OpRetire:
+		if m, _ := next.Member(cmd.Member.ID); m.Leaving {
+			next.retire(m.ID)
+		}
+	default:
+		err = fmt.Errorf("%w: unknown change of membership %.20q", fault.ErrInvalid, cmd.Op)
+	}
+	if err != nil || next.Floor == r.Floor && slices.Equal(next.Members, r.Members) {
+		return r, err
+	}
+	return next, nil
+}
+
+func (r *Roster) join(m Member, replaces []ident.Node) error {
+	if r.Has(m.ID) {
+		return nil
+	}
+	if r.IsRetired(m.ID) {
+		return fmt.Errorf("%w: node %v was removed from the cluster; empty its directory to join as a new node", fault.ErrInvalid, m.ID)
+	}
+	for _, rival := range r.Rivals(m) {
+		if slices.Contains(replaces, rival.ID) {
+			r.retire(rival.ID)
+		}
+	}
+	if len(r.Members) >= MaxMembers {
+		return fmt.Errorf("%w: a cluster has at most %d members; join as a visitor instead", fault.ErrTooLarge, MaxMembers)
+	}
+	err := r.vet(m)
+	m.Leaving = false
+	r.Members = append(r.Members, m)
+	return err
+}
+
+func (r *Roster) update(m Member) error {
+	i := r.index(m.ID)
+	if i < 0 || m.Boot < r.Members[i].Boot {
+		return nil
+	}
+	err := r.vet(m)
+	m.Leaving = r.Members[i].Leaving
+	r.Members[i] = m
+	return err
+}
+
+func (r *Roster) vet(m Member) error {
+	if other, ok := r.Named(m.Name); ok && other.ID != m.ID {
+		return NameTaken(other)
+	}
+	return m.Check()
+}
+
+// NameTaken is the error for a node that wants the name of holder.
+func NameTaken(holder Member) error {
+	return fmt.Errorf("%w: the name %q belongs to the node at %s; give this node another name", fault.ErrInvalid, holder.Name, holder.Addr)
+}
+
+func (r *Roster) leave(id ident.Node) error {
+	i := r.index(id)
+	if i < 0 || r.Members[i].Leaving {
+		return nil
+	}
+	r.Members[i].Leaving = true
+	left := r.Staying()
+	if left == 0 {
+		return fmt.Errorf("%w: %s is the last member; add a node first", fault.ErrInvalid, r.Members[i].Name)
+	}
+	if left < r.Floor {
+		return fmt.Errorf("%w: without %s the members would number %d, below the floor of %d; add a node first, or lower the floor with `kv floor %d`",
+			fault.ErrInvalid, r.Members[i].Name, left, r.Floor, left)
+	}
+	return nil
+}
+
+func (r *Roster) retire(id ident.Node) {
+	r.Members = slices.DeleteFunc(r.Members, func(m Member) bool { return m.ID == id })
+	r.Retired = append(r.Retired, id)
+}

@@ -1,0 +1,173 @@
+package registry
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/pogokv/pogokv/kv/internal/base/fault"
+	"github.com/pogokv/pogokv/kv/internal/base/ident"
+	"github.com/pogokv/pogokv/kv/internal/disk/store"
+	"github.com/pogokv/pogokv/kv/internal/replica"
+)
+
+// The registry's table has one row.
+const (
+	space store.Space = 'r'
+	key               = "roster"
+)
+
+// maxPending bounds the commands that wait for a quorum.
+const maxPending = 256
+
+// ErrRetry means that this replica cannot decide the command now, and may or
+// may not have proposed it. Send it again to the registry's keeper.
+var ErrRetry = errors.New("the registry has no keeper with a majority")
+
+// Stage fills a new registry table with r.
+func Stage(s *store.Staging, r *Roster) error {
+	value, err := json.Marshal(r)
+	if err != nil {
+		return err
+	}
+	return s.Put(space, key, value)
+}
+
+// Read returns the roster in a registry table.
+func Read(t *store.Table) (*Roster, error) {
+	value, _, err := t.Get(space, key)
+	if err != nil {
+		return nil, err
+	}
+	r := new(Roster)
+	if err := json.Unmarshal(value, r); err != nil {
+		return nil, fmt.Errorf("%w: the roster: %w", fault.ErrCorrupt, err)
+	}
+	return r, nil
+}
+
+type entry struct {
+	Ticket  uint64 // Matches the entry to the caller that waits for it.
+	Command Command
+}
+
+type outcome struct {
+	roster *Roster
+	err    error
+}
+
+// A Machine is one replica of the registry. The group's lock guards it.
+type Machine struct {
+	group   *replica.Group
+	changed func(*Roster)
+	roster  *Roster
+	serving bool
+	queue   [][]byte
+	waiting map[uint64]chan<- outcome
+}
+
+// NewMachine returns the machine for g. It calls changed, with the group's
+// lock held, with each roster that it loads or applies.
+func NewMachine(g *replica.Group, changed func(*Roster)) *Machine {
+	return &Machine{group: g, changed: changed, waiting: map[uint64]chan<- outcome{}}
+}
+
+// Propose records cmd through g, which must be the registry's group, and
+// returns the roster that results. The group's lock must not be held.
+func Propose(ctx context.Context, g *replica.Group, cmd Command) (*Roster, error) {
+	ticket := ident.Random()
+	data, err := json.Marshal(entry{ticket, cmd})
+	if err != nil {
+		return nil, err
+	}
+	done := make(chan outcome, 1)
+	g.Lock()
+	m, ok := g.Machine().(*Machine)
+	if !ok || !m.serving || len(m.waiting) >= maxPending {
+		g.Unlock()
+		return nil, ErrRetry
+	}
+	m.waiting[ticket] = done
+	m.queue = append(m.queue, data)
+	g.Wake()
+	g.Unlock()
+	select {
+	case o := <-done:
+		return o.roster, o.err
+	case <-ctx.Done():
+		return nil, ErrRetry
+	}
+}
+
+// Load implements replica.Machine.
+func (m *Machine) Load() error {
+	r, err := Read(m.group.Table())
+	if err != nil {
+		return err
+	}
+	m.roster = r
+	m.changed(r)
+	return nil
+}
+
+// Apply implements replica.Machine.
+func (m *Machine) Apply(_, _ uint64, data []byte) error {
+	if len(data) == 0 {
+		return nil
+	}
+	var e entry
+	if err := json.Unmarshal(data, &e); err != nil {
+		return fmt.Errorf("reading a registry entry: %w", err)
+	}
+	next, refusal := m.roster.Apply(e.Command)
+	if next != m.roster {
+		value, err := json.Marshal(next)
+		if err != nil {
+			return err
+		}
+		m.group.Table().Set(space, key, value)
+		m.roster = next
+		m.changed(next)
+	}
+	if done, ok := m.waiting[e.Ticket]; ok {
+		delete(m.waiting, e.Ticket)
+		done <- outcome{next, refusal}
+	}
+	return nil
+}
+
+// Lead implements replica.Machine.
+func (m *Machine) Lead(uint64) { m.serving = true }
+
+// Follow implements replica.Machine.
+func (m *Machine) Follow() {
+	m.serving, m.queue = false, nil
+	for _, done := range m.waiting {
+		done <- outcome{err: ErrRetry}
+	}
+	clear(m.waiting)
+}
+
+// Drain implements replica.Machine.
+func (m *Machine) Drain() []byte {
+	if len(m.queue) == 0 {
+		return nil
+	}
+	data := m.queue[0]
+	m.queue = m.queue[1:]
+	return data
+}
+
+// Surrender implements replica.Machine. The registry grants no leases, so
+// there is nothing to wait for.
+func (m *Machine) Surrender(done func()) {
+	m.Follow()
+	done()
+}
+
+// Confirmed implements replica.Machine.
+func (m *Machine) Confirmed(_, _ uint64) {}
+
+// Tick implements replica.Machine.
+func (m *Machine) Tick() {}

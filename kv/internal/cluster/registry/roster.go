@@ -1,0 +1,111 @@
+// Package registry keeps the roster: who the members are, where they are, and
+// the floor. It is the state of one Raft group, off the data path. It may
+// import fault, ident, replica and store.
+package registry
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/pogokv/pogokv/kv/internal/base/fault"
+	"github.com/pogokv/pogokv/kv/internal/base/ident"
+)
+
+const (
+	// MaxMembers bounds the roster. Every member connects to every other.
+	MaxMembers = 1024
+	// maxLabel bounds a name, a zone or an address, in bytes.
+	maxLabel = 255
+)
+
+// A Member is one line of the roster.
+type Member struct {
+	ID      ident.Node
+	Name    string
+	Addr    string `json:",omitempty"` // Empty for a node without a port.
+	Zone    string `json:",omitempty"`
+	Boot    uint64 // The start at which the member wrote this line.
+	Leaving bool   `json:",omitempty"`
+}
+
+// Check refuses labels that would not survive a terminal or a log line.
+func (m Member) Check() error {
+	if m.ID == 0 || m.ID>>ident.MemberBits != 0 || m.Name == "" {
+		return fmt.Errorf("%w: a member needs an id and a name", fault.ErrInvalid)
+	}
+	unprintable := func(r rune) bool { return !unicode.IsPrint(r) }
+	for _, label := range []string{m.Name, m.Zone, m.Addr} {
+		if len(label) > maxLabel || !utf8.ValidString(label) || strings.ContainsFunc(label, unprintable) {
+			return fmt.Errorf("%w: %.40q: a name, zone or address must be printable text of at most %d bytes", fault.ErrInvalid, label, maxLabel)
+		}
+	}
+	return nil
+}
+
+// CheckFloor refuses a floor that no cluster could meet.
+func CheckFloor(n int) error {
+	if n < 1 || n > MaxMembers {
+		return fmt.Errorf("%w: the floor must be between 1 and %d, not %d", fault.ErrInvalid, MaxMembers, n)
+	}
+	return nil
+}
+
+// A Roster is never changed once made, so it may be shared freely. Of two
+// rosters of one cluster, the one with the greater Version is the later.
+type Roster struct {
+	Version uint64
+	Floor   int
+	Members []Member     // In the order in which they joined. Names are unique.
+	Retired []ident.Node `json:",omitempty"` // Former members, which may never return.
+}
+
+// Member finds a member by its id.
+func (r *Roster) Member(id ident.Node) (Member, bool) {
+	if i := r.index(id); i >= 0 {
+		return r.Members[i], true
+	}
+	return Member{}, false
+}
+
+// Has reports whether id is a member.
+func (r *Roster) Has(id ident.Node) bool { return r.index(id) >= 0 }
+
+// Named finds a member by its name.
+func (r *Roster) Named(name string) (Member, bool) {
+	for _, m := range r.Members {
+		if m.Name == name {
+			return m, true
+		}
+	}
+	return Member{}, false
+}
+
+// IsRetired reports whether id was a member once.
+func (r *Roster) IsRetired(id ident.Node) bool { return slices.Contains(r.Retired, id) }
+
+// Staying counts the members that are not leaving.
+func (r *Roster) Staying() (n int) {
+	for _, m := range r.Members {
+		if !m.Leaving {
+			n++
+		}
+	}
+	return n
+}
+
+// Rivals lists the other members that have m's name or address.
+func (r *Roster) Rivals(m Member) (rivals []Member) {
+	for _, old := range r.Members {
+		if old.ID != m.ID && (old.Name == m.Name || old.Addr != "" && old.Addr == m.Addr) {
+			rivals = append(rivals, old)
+		}
+	}
+	return rivals
+}
+
+func (r *Roster) index(id ident.Node) int {
+	return slices.IndexFunc(r.Members, func(m Member) bool { return m.ID == id })
+}

@@ -1,0 +1,247 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"os"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"go.etcd.io/bbolt"
+	berrors "go.etcd.io/bbolt/errors"
+
+	"github.com/pogokv/pogokv/kv/internal/base/fault"
+)
+
+const (
+	pageBytes = 4096
+	// commitSlack exceeds what one commit adds beyond copies of existing pages.
+	commitSlack = 2 << 30
+	minGrowth   = 128 << 10
+)
+
+// A file is an open bbolt database that survives damage.
+type file struct {
+	db     *bbolt.DB
+	handle *os.File // bbolt's own, for reading pages without the mapping.
+	mapped int64
+	looped map[string]bool // Buckets, as found by Open.
+	// roomy says that the next commit cannot outgrow the mapping, and so will
+	// not wait for readers.
+	roomy atomic.Bool
+	users atomic.Int32 // The store and its views. The last to leave closes it.
+
+	beginMu sync.Mutex
+	// wedged says that bbolt panicked while it held one of its locks, and must
+	// not be called again.
+	wedged atomic.Bool
+}
+
+// openFile opens or creates path, reserving about mapBytes of address space.
+func openFile(path string, readOnly bool, mapBytes int64) (*file, error) {
+	if info, err := os.Stat(path); err == nil && mapBytes > 0 {
+		mapBytes = min(max(mapBytes, 4*info.Size()), math.MaxInt)
+	}
+	f := &file{mapped: mapBytes}
+	err := f.start(path, readOnly, os.OpenFile)
+	var errno syscall.Errno
+	switch {
+	case err == nil:
+		return f, nil
+	case errors.Is(err, fault.ErrCorrupt):
+		unlockFile(f.handle)
+		return nil, errors.Join(err, f.handle.Close())
+	case errors.Is(err, syscall.ENOMEM) && mapBytes > 0:
+		return openFile(path, readOnly, 0) // The address space is limited.
+	case errors.Is(err, berrors.ErrTimeout):
+		return nil, fmt.Errorf("%w: another program has %s open", fault.ErrInUse, path)
+	case errors.As(err, &errno):
+		return nil, err
+	}
+	return nil, corruptf("its header is damaged, or it is not PogoKV's file (%v)", err)
+}
+
+// start runs bbolt on the handle that open gives it.
+func (f *file) start(path string, readOnly bool, open func(string, int, fs.FileMode) (*os.File, error)) error {
+	f.users.Store(1)
+	return guard(func() (err error) {
+		f.db, err = bbolt.Open(path, 0o600, &bbolt.Options{
+			ReadOnly:        readOnly,
+			Timeout:         time.Millisecond,
+			PageSize:        pageBytes,
+			InitialMmapSize: int(f.mapped),
+			FreelistType:    bbolt.FreelistMapType,
+			OpenFile: func(name string, flag int, mode fs.FileMode) (_ *os.File, err error) {
+				f.handle, err = open(name, flag, mode)
+				return f.handle, err
+			},
+		})
+		if err == nil {
+			f.db.AllocSize = minGrowth
+		}
+		return err
+	})
+}
+
+// pagesWritten counts the pages of all commits since bbolt was started.
+func (f *file) pagesWritten() int64 {
+	stats := f.db.Stats()
+	return stats.TxStats.GetPageCount()
+}
+
+// leave ends one user's hold on the file.
+func (f *file) leave() error {
+	if f.users.Add(-1) > 0 {
+		return nil
+	}
+	// A leaked mapping, or a child between fork and exec, would keep the lock.
+	unlockFile(f.handle)
+	if f.wedged.Load() {
+		return f.handle.Close()
+	}
+	return f.db.Close()
+}
+
+func (f *file) begin(writable bool) (tx *bbolt.Tx, err error) {
+	f.beginMu.Lock()
+	defer f.beginMu.Unlock()
+	if f.wedged.Load() {
+		return nil, corruptf("its header can no longer be read")
+	}
+	err = guard(func() (err error) {
+		tx, err = f.db.Begin(writable)
+		return err
+	})
+	if errors.Is(err, fault.ErrCorrupt) {
+		f.wedged.Store(true)
+	}
+	return tx, err
+}
+
+// end abandons tx, unless it has already ended.
+func (f *file) end(tx *bbolt.Tx) {
+	if !f.wedged.Load() && errors.Is(guard(tx.Rollback), fault.ErrCorrupt) {
+		f.wedged.Store(true)
+	}
+}
+
+// view runs fn in a read transaction.
+func (f *file) view(fn func(*bbolt.Tx) error) error {
+	tx, err := f.begin(false)
+	if err != nil {
+		return err
+	}
+	defer f.end(tx)
+	return guard(func() error { return fn(tx) })
+}
+
+// update runs fn in a write transaction, and commits it if fn succeeds. A file
+// that must grow takes an eighth more than it needs, up to maxGrowth.
+func (f *file) update(maxGrowth int64, fn func(*bbolt.Tx) error) error {
+	tx, err := f.begin(true)
+	if err != nil {
+		return err
+	}
+	defer f.end(tx)
+	return guard(func() error {
+		if err := fn(tx); err != nil {
+			return err
+		}
+		f.db.AllocSize = int(min(max(tx.Size()/8, minGrowth), maxGrowth))
+		return tx.Commit()
+	})
+}
+
+// explain marks err as ErrNoSpace if that is its cause. bbolt flattens some
+// causes to text.
+func explain(err error) error {
+	if err == nil || errors.Is(err, fault.ErrNoSpace) || errors.Is(err, fault.ErrCorrupt) {
+		return err
+	}
+	for _, full := range diskFullErrors() {
+		if errors.Is(err, full) || strings.HasSuffix(err.Error(), full.Error()) {
+			return fmt.Errorf("%w: %w; free some space and start again", fault.ErrNoSpace, err)
+		}
+	}
+	return err
+}
+
+// An edit is what one commit does to one bucket, which it creates if need be.
+type edit struct {
+	bucket string
+	writes []write // In key order: bbolt takes quadratic time otherwise.
+	remove bool    // Delete the bucket instead.
+}
+
+// denseFill is how full pages are packed when keys arrive in long runs. bbolt's
+// default, a half, suits scattered keys.
+const denseFill = 0.95
+
+func (e edit) apply(tx *bbolt.Tx) error {
+	if e.remove {
+		if err := tx.DeleteBucket([]byte(e.bucket)); !errors.Is(err, berrors.ErrBucketNotFound) {
+			return err
+		}
+		return nil
+	}
+	b, err := tx.CreateBucketIfNotExists([]byte(e.bucket))
+	if err != nil {
+		return err
+	}
+	if e.dense(b) {
+		b.FillPercent = denseFill
+	}
+	size := 0
+	for _, w := range e.writes {
+		size += sumBytes + len(w.value)
+	}
+	var k []byte
+	records := make([]byte, 0, size) // bbolt keeps the values until the commit.
+	for _, w := range e.writes {
+		k = appendKey(k[:0], w.space, w.key)
+		if w.state == deleted {
+			err = b.Delete(k)
+		} else {
+			at := len(records)
+			records = appendRecord(records, k, w.value)
+			err = b.Put(k, records[at:])
+		}
+		if errors.Is(err, berrors.ErrIncompatibleValue) {
+			return damagedValue(w.key)
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// dense reports whether the middle half of the writes falls between two
+// adjacent stored keys.
+func (e edit) dense(b *bbolt.Bucket) bool {
+	n := len(e.writes)
+	if n < 16 {
+		return false
+	}
+	from, to := e.writes[n/4], e.writes[n-n/4]
+	k, _ := b.Cursor().Seek(appendKey(nil, from.space, from.key))
+	return k == nil || string(k) > string(appendKey(nil, to.space, to.key))
+}
+
+func (f *file) apply(maxGrowth int64, edits []edit) error {
+	return f.update(maxGrowth, func(tx *bbolt.Tx) error {
+		for _, e := range edits {
+			if err := f.passable(e.bucket); err != nil {
+				return err
+			}
+			if err := e.apply(tx); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}

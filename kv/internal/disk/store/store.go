@@ -1,0 +1,235 @@
+package store
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"go.etcd.io/bbolt"
+
+	"github.com/pogokv/pogokv/kv/internal/base/fault"
+)
+
+// A Store is a directory's tables. Its methods are safe for concurrent use.
+type Store struct {
+	opts     Options
+	mapBytes int64
+	lock     *os.File
+	file     atomic.Pointer[file]
+	node     *Table                   // Reads the node bucket. It buffers nothing.
+	tables   atomic.Pointer[[]*Table] // By nest. Replaced whole, under writeMu.
+	views    *viewSet
+	lastID   atomic.Uint64
+	failure  atomic.Pointer[error] // Why nothing more may be written.
+
+	// writeMu serialises changes to the file. It is taken before a View's or
+	// a Table's mutex.
+	writeMu   sync.Mutex
+	copy      *compaction     // Receives every commit too, if not nil.
+	abandoned map[string]bool // Unwanted buckets too damaged to delete.
+	noRenewal bool            // One has failed.
+
+	buffered atomic.Int64 // The cost of all committed writes not yet in the file.
+	staged   atomic.Int64 // The cost of what all stagings hold in memory.
+	space
+
+	wake       chan struct{}
+	requests   chan chan error
+	flushed    chan struct{}
+	begun      atomic.Uint64 // See Flushes.
+	ended      atomic.Uint64
+	compacting chan struct{} // Holds a token while Compact runs.
+
+	ctx       context.Context // Ends when closing begins.
+	cancel    context.CancelFunc
+	flusher   sync.WaitGroup
+	closeOnce sync.Once
+	closeErr  error
+}
+
+var errReadOnly = fmt.Errorf("%w: the store is open read-only", fault.ErrInvalid)
+
+// Tables returns every table, ordered by nest.
+func (s *Store) Tables() []*Table { return slices.Clone(*s.tables.Load()) }
+
+// Meta returns what SetMeta stored under name, or nil.
+func (s *Store) Meta(name string) ([]byte, error) {
+	value, _, err := s.node.Get(metaSpace, name)
+	return value, err
+}
+
+// SetMeta stores a value that belongs to the node, and syncs it.
+func (s *Store) SetMeta(name string, value []byte) error {
+	if err := checkSize(name, value); err != nil {
+		return err
+	}
+	return s.write(func() error {
+		w := write{metaSpace, &entry{key: name, value: bytes.Clone(value), state: present}}
+		return s.commitAt("meta", []edit{{bucket: nodeBucket, writes: []write{w}}})
+	})
+}
+
+func checkSize(key string, value []byte) error {
+	if len(key) > maxKeyBytes || len(value) > maxValueBytes {
+		return fmt.Errorf("%w: a record has a key of %d bytes and a value of %d; the limits are %d and %d",
+			fault.ErrTooLarge, len(key), len(value), maxKeyBytes, maxValueBytes)
+	}
+	return nil
+}
+
+// writable says why nothing may be written, if that is so.
+func (s *Store) writable() error {
+	if err := s.failure.Load(); err != nil {
+		return *err
+	}
+	if s.opts.ReadOnly {
+		return errReadOnly
+	}
+	return nil
+}
+
+// write runs fn as the only writer. An error from fn stops the store.
+func (s *Store) write(fn func() error) error {
+	first, err := s.writeLocked(fn)
+	if first && s.opts.Fatal != nil {
+		s.opts.Fatal(err)
+	}
+	return err
+}
+
+func (s *Store) writeLocked(fn func() error) (firstFailure bool, err error) {
+	s.writeMu.Lock()
+	defer s.writeMu.Unlock()
+	if s.writable() == nil && !s.file.Load().roomy.Load() {
+		s.views.exclude()
+		defer s.views.admit()
+	}
+	if err := s.writable(); err != nil {
+		return false, err
+	}
+	if err := fn(); err != nil {
+		err = fmt.Errorf("write %s: %w", s.path(fileName), explain(err))
+		return s.failure.CompareAndSwap(nil, &err), err
+	}
+	return false, nil
+}
+
+// commitAt is commit between the two crash points of area.
+func (s *Store) commitAt(area string, edits []edit) error {
+	if err := s.opts.Knobs.At(area + "/before-commit"); err != nil {
+		return err
+	}
+	if err := s.commit(edits); err != nil {
+		return err
+	}
+	return s.opts.Knobs.At(area + "/after-commit")
+}
+
+// commit makes edits durable and visible to reads. It needs writeMu.
+func (s *Store) commit(edits []edit) error {
+	// Even an up-to-date reader keeps the last commit's freed pages from reuse.
+	s.releaseReaders()
+	if err := s.file.Load().apply(s.maxGrowth(), edits); err != nil {
+		return err
+	}
+	s.copy.mirror(edits)
+	s.settle()
+	return nil
+}
+
+// readers returns every table that may hold a read transaction.
+func (s *Store) readers() []*Table { return append(s.Tables(), s.node) }
+
+// settle follows each change of the file. It ends the tables' read
+// transactions, which show the old contents.
+func (s *Store) settle() {
+	s.measureFile()
+	s.releaseReaders()
+}
+
+func (s *Store) releaseReaders() {
+	for _, t := range s.readers() {
+		t.mu.Lock()
+		t.release()
+		t.mu.Unlock()
+	}
+}
+
+// removeBuckets deletes buckets that no table uses. It needs writeMu. One with
+// a bad page cannot be deleted, and is left for Compact to shed: replacing a
+// damaged table must not stop the node.
+func (s *Store) removeBuckets(names []string) error {
+	for _, name := range names {
+		e, walked := edit{bucket: name, remove: true}, false
+		err := s.file.Load().update(s.maxGrowth(), func(tx *bbolt.Tx) error {
+			if err := s.file.Load().passable(name); err != nil {
+				return err
+			}
+			err := e.apply(tx)
+			walked = err == nil
+			return err
+		})
+		if err != nil && (walked || !errors.Is(err, fault.ErrCorrupt)) {
+			return err
+		}
+		if err != nil {
+			s.abandoned[name] = true
+			s.opts.Logger.Warn("a damaged table is no longer used; compact to give its space back", "error", err)
+		}
+		s.copy.mirror([]edit{e})
+		s.settle()
+	}
+	return nil
+}
+
+// Close ends any open views, flushes what is committed, and unlocks the
+// directory.
+func (s *Store) Close() error {
+	s.closeOnce.Do(func() {
+		s.cancel()
+		s.views.close()
+		s.flusher.Wait()
+		s.compacting <- struct{}{}
+		if err := s.flush(); !s.opts.ReadOnly && !errors.Is(err, fault.ErrClosed) {
+			s.closeErr = err
+		}
+		s.writeMu.Lock()
+		defer s.writeMu.Unlock()
+		s.failure.Store(new(fault.ErrClosed))
+		s.closeErr = errors.Join(s.closeErr, s.releaseFiles())
+	})
+	return s.closeErr
+}
+
+// Abort closes the store without flushing, as a crash would.
+func (s *Store) Abort() {
+	s.failure.CompareAndSwap(nil, new(fault.ErrClosed))
+	_ = s.Close()
+}
+
+func (s *Store) releaseFiles() (err error) {
+	for _, t := range s.readers() {
+		t.kill()
+	}
+	if f := s.file.Load(); f != nil {
+		err = f.leave()
+	}
+	if s.lock != nil {
+		unlockFile(s.lock)
+		err = errors.Join(err, s.lock.Close())
+	}
+	return err
+}
+
+// signal wakes the reader of a channel of capacity 1.
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}

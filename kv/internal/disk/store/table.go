@@ -1,0 +1,250 @@
+package store
+
+import (
+	"bytes"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/pogokv/pogokv/kv/internal/base/fault"
+	"github.com/pogokv/pogokv/kv/internal/base/ident"
+)
+
+// maxSpareUndos bounds the undo list that a table keeps between commits.
+const maxSpareUndos = 1024
+
+// A Table is one nest's ordered records. The caller serialises its methods,
+// except Nest and Durable. Once the table is replaced or dropped, or the store
+// is closed, writes are ignored and reads give fault.ErrClosed.
+type Table struct {
+	store   *Store
+	nest    ident.Nest
+	id      uint64
+	bucket  string
+	durable atomic.Pointer[Mark]
+
+	// mu keeps the flusher out. It is never held across a write to the file.
+	mu sync.Mutex
+	image
+	undos []undo // For the writes in active that are not yet committed.
+	mark  Mark
+	dirty bool // There was a Commit since the last freeze.
+	dead  bool
+	// What the uncommitted, committed and frozen writes cost. The last two
+	// count towards Store.buffered.
+	openCost, activeCost, frozenCost int64
+	floors                           []floor
+}
+
+// A floor says that a space has no key below key. It spares a queue, which is
+// read and deleted from the front, a walk over its deletions at every poll.
+type floor struct {
+	space Space
+	key   string
+}
+
+func (s *Store) newTable(nest ident.Nest, id uint64, m Mark) *Table {
+	t := &Table{store: s, nest: nest, id: id, bucket: tableBucket(id), mark: m}
+	t.durable.Store(&m)
+	return t
+}
+
+// Nest returns the nest whose records these are.
+func (t *Table) Nest() ident.Nest { return t.nest }
+
+// Get returns the value of key, counting uncommitted writes. The value must not
+// be changed, and may be kept for ever.
+func (t *Table) Get(space Space, key string) (value []byte, ok bool, err error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if e := t.buffered(space, key); e != nil {
+		return e.value, e.state == present, nil
+	}
+	if err := t.beginRead(); err != nil {
+		return nil, false, err
+	}
+	defer t.endRead()
+	return t.stored(space, key)
+}
+
+// Range calls fn for the keys from start up to but excluding end, in order,
+// until it returns false. An empty end is no limit. The value is valid only
+// during fn, which must not call the store or its tables.
+func (t *Table) Range(space Space, start, end string, fn func(key string, value []byte) bool) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if err := t.beginRead(); err != nil {
+		return err
+	}
+	defer t.endRead()
+	f := t.floor(space)
+	if start > f.key {
+		return t.scan(space, start, end, fn)
+	}
+	found := false
+	err := t.scan(space, f.key, end, func(key string, value []byte) bool {
+		if !found {
+			found, f.key = true, key
+		}
+		return fn(key, value)
+	})
+	if err == nil && !found {
+		f.key = max(f.key, end)
+	}
+	return err
+}
+
+func (t *Table) floor(space Space) *floor {
+	for i := range t.floors {
+		if t.floors[i].space == space {
+			return &t.floors[i]
+		}
+	}
+	t.floors = append(t.floors, floor{space: space})
+	return &t.floors[len(t.floors)-1]
+}
+
+func (t *Table) errDead() error {
+	return fmt.Errorf("%w: the table of nest %d is no longer in use", fault.ErrClosed, t.nest)
+}
+
+func (t *Table) beginRead() error {
+	switch {
+	case t.dead:
+		return t.errDead()
+	case t.tx != nil:
+		return nil
+	}
+	return t.open(t.store.file.Load(), t.bucket)
+}
+
+// endRead keeps the transaction for the next read if it cannot obstruct a
+// remap. The store releases it after each commit.
+func (t *Table) endRead() {
+	if !t.file.roomy.Load() {
+		t.release()
+	}
+}
+
+// Set takes ownership of value. Keys may have up to 4200 bytes, and values up
+// to 20 MiB.
+func (t *Table) Set(space Space, key string, value []byte) {
+	t.put(space, entry{key: key, value: value, state: present})
+}
+
+// Delete removes key, if it exists.
+func (t *Table) Delete(space Space, key string) { t.put(space, entry{key: key, state: deleted}) }
+
+func (t *Table) put(space Space, e entry) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.dead {
+		return
+	}
+	u := t.active.put(space, e)
+	t.undos = append(t.undos, u)
+	t.openCost += e.cost()
+	if u.state != void {
+		t.openCost -= entryOverhead - overwriteOverhead
+	}
+	if e.state == present {
+		f := t.floor(space)
+		f.key = min(f.key, e.key)
+	}
+}
+
+// Commit closes the writes since the last Commit. They reach the file
+// atomically with m.
+func (t *Table) Commit(m Mark) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.dead {
+		return
+	}
+	t.mark.Index, t.mark.Term = m.Index, m.Term
+	if !bytes.Equal(t.mark.Config, m.Config) {
+		t.mark.Config = bytes.Clone(m.Config)
+	}
+	cost := t.openCost + commitOverhead
+	t.activeCost += cost
+	t.clearUndos()
+	s := t.store
+	if s.buffered.Add(cost) >= s.flushAt.Load() || !t.dirty {
+		signal(s.wake)
+	}
+	t.dirty = true
+}
+
+// Rollback forgets the writes since the last Commit.
+func (t *Table) Rollback() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.active.revert(t.undos)
+	t.clearUndos()
+	t.floors = nil
+}
+
+func (t *Table) clearUndos() {
+	clear(t.undos)
+	t.undos, t.openCost = t.undos[:0], 0
+	if cap(t.undos) > maxSpareUndos {
+		t.undos = nil
+	}
+}
+
+// Mark returns the mark of the last Commit. Its Config must not be changed.
+func (t *Table) Mark() Mark {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.mark
+}
+
+// Durable returns the last mark that is synced to the file.
+func (t *Table) Durable() Mark { return *t.durable.Load() }
+
+// waiting counts the keys written since the last freeze.
+func (t *Table) waiting() int {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.active.len()
+}
+
+// freeze sets the committed writes aside for the flusher, and carries any
+// uncommitted ones over to a new active layer.
+func (t *Table) freeze() (frozen layer, m Mark, dirty bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !t.dirty {
+		return nil, Mark{}, false
+	}
+	var active layer
+	var undos []undo
+	for _, u := range t.undos {
+		undos = append(undos, active.put(u.space, t.active.run(u.space).entries[u.at]))
+	}
+	t.active.revert(t.undos)
+	t.frozen, t.active, t.undos = t.active, active, undos
+	t.frozenCost, t.activeCost, t.dirty = t.activeCost, 0, false
+	return t.frozen, t.mark, true
+}
+
+// thaw forgets the frozen writes, which the file now holds up to m, and returns
+// their cost.
+func (t *Table) thaw(m Mark) (cost int64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.store.buffered.Add(-t.frozenCost)
+	cost, t.frozen, t.frozenCost = t.frozenCost, nil, 0
+	t.durable.Store(&m)
+	return cost
+}
+
+// kill drops the buffer and ends the table's use of the file.
+func (t *Table) kill() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.release()
+	t.store.buffered.Add(-t.activeCost - t.frozenCost)
+	t.image, t.undos = image{}, nil
+	t.activeCost, t.frozenCost, t.dirty, t.dead = 0, 0, false, true
+}

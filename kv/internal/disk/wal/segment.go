@@ -1,0 +1,135 @@
+package wal
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"strings"
+
+	"github.com/pogokv/pogokv/kv/internal/base/ident"
+	"github.com/pogokv/pogokv/kv/internal/base/knobs"
+)
+
+const (
+	segmentSuffix = ".log"
+	// draftName is the segment being made. It takes its number once synced.
+	draftName = "next.tmp"
+)
+
+// A segment is one file of the log.
+type segment struct {
+	number uint64
+	stamp
+	size int
+}
+
+// A folder holds the segments.
+type folder struct {
+	dir   string
+	knobs *knobs.Knobs
+}
+
+func (f folder) path(number uint64) string {
+	return filepath.Join(f.dir, fmt.Sprintf("%016x%s", number, segmentSuffix))
+}
+
+// list returns the numbers of the segments, rising.
+func (f folder) list() ([]uint64, error) {
+	files, err := os.ReadDir(f.dir)
+	if errors.Is(err, os.ErrNotExist) {
+		return nil, nil
+	}
+	var numbers []uint64
+	for _, file := range files {
+		n, err := strconv.ParseUint(strings.TrimSuffix(file.Name(), segmentSuffix), 16, 64)
+		if err == nil && file.Name() == filepath.Base(f.path(n)) {
+			numbers = append(numbers, n)
+		}
+	}
+	return numbers, err
+}
+
+// create makes a zeroed segment.
+func (f folder) create(number uint64, size int) (segment, error) {
+	return f.finishDraft(number, size, true)
+}
+
+// reuse makes a segment of one that was cut, which spares the disk as many zeros
+// as it will get batches. Under a new salt, the old batches are only noise.
+func (f folder) reuse(old segment, number uint64) (segment, error) {
+	if err := os.Rename(f.path(old.number), filepath.Join(f.dir, draftName)); err != nil {
+		return f.create(number, old.size)
+	}
+	return f.finishDraft(number, old.size, false)
+}
+
+// finishDraft makes the draft a segment that survives a crash whole or not at all.
+func (f folder) finishDraft(number uint64, size int, fresh bool) (segment, error) {
+	s := segment{number: number, stamp: stamp{version, ident.Random()}, size: size}
+	draft, flag := filepath.Join(f.dir, draftName), os.O_WRONLY
+	if fresh {
+		flag |= os.O_CREATE | os.O_TRUNC
+	}
+	file, err := os.OpenFile(draft, flag, 0o600)
+	if err != nil {
+		return s, err
+	}
+	if _, err = file.Write(segmentHeader(s.stamp, size)); err == nil && fresh {
+		err = writeZeros(file, headerSize, size)
+	}
+	if err == nil {
+		err = file.Sync()
+	}
+	if err = errors.Join(err, file.Close()); err == nil {
+		err = os.Rename(draft, f.path(number))
+	}
+	if err != nil {
+		_ = os.Remove(draft) // On a full disk, this is the room needed to reopen.
+		return s, err
+	}
+	return s, syncDir(f.dir)
+}
+
+func (f folder) open(number uint64, flag int) (knobs.File, error) {
+	file, err := os.OpenFile(f.path(number), flag, 0)
+	if err != nil {
+		return nil, err
+	}
+	if f.knobs.WrapLog != nil {
+		return f.knobs.WrapLog(file.Name(), dataFile{file}), nil
+	}
+	return dataFile{file}, nil
+}
+
+// A dataFile syncs its contents, but not its times.
+type dataFile struct{ *os.File }
+
+func writeZeros(w io.WriterAt, from, to int) error {
+	// Larger writes make the kernel cache larger pages, each of which it would
+	// write out whole for the smallest batch.
+	const page = 4 << 10
+	var zeros [page]byte
+	for from < to {
+		n, err := w.WriteAt(zeros[:min(to-from, page-from%page)], int64(from))
+		if err != nil {
+			return err
+		}
+		from += n
+	}
+	return nil
+}
+
+func syncDir(dir string) error {
+	if runtime.GOOS == "windows" {
+		return nil // It cannot sync a directory, and journals names by itself.
+	}
+	d, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(d.Sync(), d.Close())
+}

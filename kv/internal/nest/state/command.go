@@ -1,0 +1,150 @@
+package state
+
+import (
+	"github.com/pogokv/pogokv/kv/internal/base/cell"
+	"github.com/pogokv/pogokv/kv/internal/base/codec"
+	"github.com/pogokv/pogokv/kv/internal/base/ident"
+)
+
+// An Attempt names one try at a commit across nests. A retry takes a new one.
+type Attempt struct {
+	Anchor       ident.Nest
+	Term, Number uint64
+}
+
+// Write appends the attempt.
+func (a *Attempt) Write(w *codec.Writer) {
+	w.Uint(uint64(a.Anchor))
+	w.Uint(a.Term)
+	w.Uint(a.Number)
+}
+
+// Read reads an attempt.
+func (a *Attempt) Read(r *codec.Reader) {
+	a.Anchor, a.Term, a.Number = ident.Nest(r.Uint()), r.Uint(), r.Uint()
+}
+
+func (a Attempt) key() string {
+	var w codec.Writer
+	a.Write(&w)
+	return string(w.B)
+}
+
+// A Step is the kind of a Command. The numbers are stored in logs.
+type Step byte
+
+// The steps.
+const (
+	// Write applies each op on its own.
+	Write Step = iota + 1
+	// Prepare checks all ops, locks their keys and stores them, or does nothing.
+	Prepare
+	// Commit checks all ops and applies them, or does nothing. With Others it
+	// records that the attempt is committed.
+	Commit
+	// Resolve applies what the attempt prepared, and unlocks it.
+	Resolve
+	// Abort unlocks what the attempt prepared.
+	Abort
+	// Forget drops the record of a commit that all nests have resolved.
+	Forget
+	// Share sets Meta.Shared.
+	Share
+	// Surrender clears Meta.Served.
+	Surrender
+)
+
+// A Command is one change to a nest. A log entry holds the keeper's wall time
+// as a varint, and then as many commands as were waiting.
+type Command struct {
+	Step    Step
+	Ops     []cell.Op
+	Attempt Attempt
+	Others  []ident.Nest
+}
+
+// Write appends the command.
+func (c *Command) Write(w *codec.Writer) {
+	w.Byte(byte(c.Step))
+	codec.WriteList(w, c.Ops, (*cell.Op).Write)
+	if c.Step != Write {
+		c.Attempt.Write(w)
+		writeNests(w, c.Others)
+	}
+}
+
+// Read reads a command. Its values share the reader's memory.
+func (c *Command) Read(r *codec.Reader) { c.read(r, nil) }
+
+// read puts the ops of a Write in room. Those of other steps may be kept.
+func (c *Command) read(r *codec.Reader, room []cell.Op) {
+	*c = Command{Step: Step(r.Byte())}
+	if c.Step == Write {
+		c.Ops = codec.AppendList(room, r, (*cell.Op).Read)
+	} else {
+		c.Ops = codec.ReadList(r, (*cell.Op).Read)
+		c.Attempt.Read(r)
+		c.Others = readNests(r)
+	}
+	if c.Step < Write || c.Step > Surrender {
+		r.Fail()
+	}
+}
+
+// Size is about the length of the command's encoding, and seldom less.
+func (c *Command) Size() int {
+	size := 24
+	for i := range c.Ops {
+		size += c.Ops[i].Size() + 8
+	}
+	return size
+}
+
+func writeNests(w *codec.Writer, nests []ident.Nest) {
+	codec.WriteList(w, nests, func(n *ident.Nest, w *codec.Writer) { w.Uint(uint64(*n)) })
+}
+
+func readNests(r *codec.Reader) []ident.Nest {
+	return codec.ReadList(r, func(n *ident.Nest, r *codec.Reader) { *n = ident.Nest(r.Uint()) })
+}
+
+// An Outcome is what a Command came to.
+type Outcome struct {
+	// Results has one for each op. Those of a Write last only as long as the Effects.
+	Results []cell.Result
+	Refused bool // A Prepare or a Commit did nothing; Results say why.
+}
+
+// A Change is a record that an entry replaced.
+type Change struct {
+	Key     string
+	Record  Record
+	WasHere bool // A cell or a tombstone lived here before.
+}
+
+// Effects is all that one entry did, for the keeper to act on.
+type Effects struct {
+	Outcomes []Outcome // One for each command.
+	Changes  []Change
+	Locked   []string
+	Unlocked []string
+	// Together has the keys that a Commit changed along with others. Nobody may
+	// see some of those changes without the rest.
+	Together []string
+	// Fresh says that before this entry no other keeper could hold a lease.
+	Fresh bool
+
+	results []cell.Result // Of all the Writes.
+}
+
+// maxScratch is the most results for which memory is kept between entries.
+const maxScratch = 256
+
+func (e *Effects) reset() {
+	clear(e.Outcomes)
+	clear(e.Changes)
+	*e = Effects{Outcomes: e.Outcomes[:0], Changes: e.Changes[:0], results: e.results[:0]}
+	if cap(e.results) > maxScratch {
+		*e = Effects{}
+	}
+}

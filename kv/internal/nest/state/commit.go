@@ -1,0 +1,156 @@
+package state
+
+import (
+	"bytes"
+
+	"github.com/pogokv/pogokv/kv/internal/base/cell"
+	"github.com/pogokv/pogokv/kv/internal/base/codec"
+)
+
+// handBack bounds the values that one command hands back. It is part of what an
+// entry means, so changing it would make replicas disagree.
+const handBack = 1 << 20
+
+// examine checks every op of a Prepare or a Commit, and changes nothing.
+func (s *State) examine(ops []cell.Op) (Outcome, []Record, error) {
+	out := Outcome{Results: make([]cell.Result, len(ops))}
+	records := make([]Record, len(ops))
+	handed := 0
+	for i := range ops {
+		op := &ops[i]
+		rec, err := s.load(op.Key)
+		if err != nil {
+			return out, nil, err
+		}
+		res := s.judge(op, rec)
+		if res.Status == cell.OK && (op.Action == cell.Fetch || op.Action == cell.Leave) {
+			res.Cell = rec.Cell
+			if rec.Kind != Live {
+				res.Status = cell.Absent
+			}
+			if op.Action == cell.Fetch {
+				res.Cell = rec.Visible() // Only a move needs a tombstone's version.
+			}
+			if handed > 0 && handed+len(rec.Value) > handBack {
+				res = cell.Result{Status: cell.Withheld}
+			}
+			handed += len(res.Value)
+		}
+		// A move leaves behind the cells that it cannot take.
+		if op.Action != cell.Leave && !passed(res.Status) && res.Status != cell.Withheld {
+			out.Refused = true
+		}
+		out.Results[i], records[i] = res, rec
+	}
+	return out, records, nil
+}
+
+func passed(status cell.Status) bool { return status == cell.OK || status == cell.Absent }
+
+func (s *State) judge(op *cell.Op, rec Record) cell.Result {
+	holds := true
+	switch op.Action {
+	case cell.Redirect, cell.Arrive, cell.Bury:
+		if s.IsLocked(op.Key) {
+			return cell.Result{Status: cell.Locked}
+		}
+		if s.IsHome(op.Key) {
+			holds = rec.Kind == Trail && rec.Nest == op.From
+		} else {
+			holds = rec.Kind == Nothing && op.Action != cell.Redirect
+		}
+	default:
+		if res := s.admit(op, rec); res.Status != cell.OK {
+			return res
+		}
+		switch {
+		case op.Action == cell.Leave:
+			holds = rec.Kind != Nothing
+		case op.Action == cell.Fetch || op.If != cell.Always:
+			// An overdue cell is neither present nor yet absent. The rerun's
+			// read will expire it.
+			holds = !rec.Overdue(s.now) && op.Holds(rec.Visible().Version)
+		}
+	}
+	if !holds {
+		return cell.Result{Status: cell.Failed}
+	}
+	return cell.Result{}
+}
+
+func (s *State) prepare(c *Command) (Outcome, error) {
+	out, _, err := s.examine(c.Ops)
+	if err != nil || out.Refused {
+		return out, err
+	}
+	var ops []cell.Op
+	for i, op := range c.Ops {
+		if passed(out.Results[i].Status) {
+			op.Value = bytes.Clone(op.Value)
+			op.Expires, op.TTL = s.deadline(&op), 0
+			ops = append(ops, op)
+			s.effects.Locked = append(s.effects.Locked, op.Key)
+		}
+	}
+	if out.Refused = len(ops) == 0; out.Refused {
+		return out, nil
+	}
+	s.lock(c.Attempt, ops)
+	var w codec.Writer
+	codec.WriteList(&w, ops, (*cell.Op).Write)
+	s.table.Set(Locks, c.Attempt.key(), w.B)
+	return out, nil
+}
+
+func (s *State) lock(a Attempt, ops []cell.Op) {
+	s.prepared[a] = ops
+	for i := range ops {
+		s.locks[ops[i].Key] = a
+	}
+}
+
+func (s *State) commit(c *Command) (Outcome, error) {
+	out, records, err := s.examine(c.Ops)
+	if err != nil || out.Refused {
+		return out, err
+	}
+	before := len(s.effects.Changes)
+	for i := range c.Ops {
+		s.perform(&c.Ops[i], records[i])
+	}
+	if changes := s.effects.Changes[before:]; len(changes) > 1 {
+		for i := range changes {
+			s.effects.Together = append(s.effects.Together, changes[i].Key)
+		}
+	}
+	if len(c.Others) > 0 {
+		s.commits[c.Attempt] = c.Others
+		var w codec.Writer
+		writeNests(&w, c.Others)
+		s.table.Set(Commits, c.Attempt.key(), w.B)
+	}
+	return out, nil
+}
+
+// resolve touches only the locks of its own attempt, so it can be repeated.
+func (s *State) resolve(a Attempt, committed bool) error {
+	ops, ok := s.prepared[a]
+	if !ok {
+		return nil
+	}
+	for i := range ops {
+		op := &ops[i]
+		if committed && op.Action.Changes() {
+			rec, err := s.load(op.Key)
+			if err != nil {
+				return err
+			}
+			s.perform(op, rec)
+		}
+		delete(s.locks, op.Key)
+		s.effects.Unlocked = append(s.effects.Unlocked, op.Key)
+	}
+	delete(s.prepared, a)
+	s.table.Delete(Locks, a.key())
+	return nil
+}

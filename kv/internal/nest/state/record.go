@@ -1,0 +1,136 @@
+package state
+
+import (
+	"encoding/binary"
+	"fmt"
+
+	"github.com/pogokv/pogokv/kv/internal/base/cell"
+	"github.com/pogokv/pogokv/kv/internal/base/codec"
+	"github.com/pogokv/pogokv/kv/internal/base/fault"
+	"github.com/pogokv/pogokv/kv/internal/base/ident"
+	"github.com/pogokv/pogokv/kv/internal/disk/store"
+)
+
+// The spaces of a nest's table.
+const (
+	// Records maps a key to its Record.
+	Records store.Space = 'c'
+	// Deadlines has an empty value at 8 big-endian bytes of expiry and a key.
+	Deadlines store.Space = 'e'
+	// Guests has an empty value at each key that lives here, away from home.
+	Guests store.Space = 'g'
+	// Locks maps an Attempt to the ops that it has prepared.
+	Locks store.Space = 'l'
+	// Metas has the Meta, at the empty key.
+	Metas store.Space = 'm'
+	// Commits maps an Attempt that is anchored here to the other nests in it.
+	Commits store.Space = 'r'
+)
+
+// A Kind is what a nest knows of a key. The numbers are stored.
+type Kind byte
+
+// The kinds of record.
+const (
+	Nothing    Kind = iota
+	Live            // The cell lives here.
+	Tombstone       // The cell was deleted here, away from home.
+	Trail           // This is the key's home, and the cell lives in Record.Nest.
+	Unreadable      // Never stored: the record fails its checksum.
+)
+
+// A Record is what a nest stores at a key.
+type Record struct {
+	Kind Kind
+	cell.Cell
+	Nest ident.Nest
+}
+
+// Visible returns the cell that a user sees: none, unless the record is live.
+func (rec Record) Visible() cell.Cell {
+	if rec.Kind != Live {
+		return cell.Cell{}
+	}
+	return rec.Cell
+}
+
+// Encode returns the stored form: the kind, and then a trail's nest, or the
+// version, the expiry and the value.
+func (rec Record) Encode() []byte {
+	w := codec.Writer{B: make([]byte, 0, len(rec.Value)+1+2*binary.MaxVarintLen64)}
+	w.Byte(byte(rec.Kind))
+	if rec.Kind == Trail {
+		w.Uint(uint64(rec.Nest))
+		return w.B
+	}
+	w.Uint(rec.Version)
+	w.Int(rec.Expires)
+	return append(w.B, rec.Value...)
+}
+
+// DecodeRecord reads what Encode wrote. The value shares the memory of b.
+func DecodeRecord(key string, b []byte) (Record, error) {
+	r := codec.Reader{B: b}
+	rec := Record{Kind: Kind(r.Byte())}
+	switch rec.Kind {
+	case Trail:
+		rec.Nest = ident.Nest(r.Uint())
+	case Live, Tombstone:
+		rec.Version, rec.Expires = r.Uint(), r.Int()
+		rec.Value = r.B[:len(r.B):len(r.B)]
+	default:
+		r.Fail()
+	}
+	if r.Err() != nil {
+		return Record{}, fmt.Errorf("%w: the record of key %q is malformed", fault.ErrCorrupt, key)
+	}
+	return rec, nil
+}
+
+// DeadlineKey returns the entry in Deadlines for a cell that expires.
+func DeadlineKey(expires int64, key string) string {
+	return string(binary.BigEndian.AppendUint64(nil, uint64(expires))) + key
+}
+
+// Meta is the part of a nest's state that belongs to no key.
+type Meta struct {
+	// Counter is at least every version that a key living here has ever had.
+	Counter uint64
+	// Shared is set for good before the first grant or change of configuration.
+	// Until then no other node can hold a lease.
+	Shared bool
+	// Served is false while no keeper can hold or have granted a lease: in a new
+	// nest, and from a surrender to the next entry.
+	Served bool
+	// Cells and Bytes count the live cells, and their keys and values.
+	Cells, Bytes int64
+	// Trails counts the cells that are away from this, their home.
+	Trails int64
+}
+
+// Encode returns the stored form.
+func (m Meta) Encode() []byte {
+	w := codec.Writer{B: make([]byte, 0, 24)}
+	w.Uint(m.Counter)
+	w.Bool(m.Shared)
+	w.Bool(m.Served)
+	w.Int(m.Cells)
+	w.Int(m.Bytes)
+	w.Int(m.Trails)
+	return w.B
+}
+
+// DecodeMeta reads what Encode wrote.
+func DecodeMeta(b []byte) (Meta, error) {
+	r := codec.Reader{B: b}
+	m := Meta{Counter: r.Uint(), Shared: r.Bool(), Served: r.Bool(), Cells: r.Int(), Bytes: r.Int(), Trails: r.Int()}
+	return m, stored("counters", r.Done())
+}
+
+// stored turns a fault in what a nest has stored into damage.
+func stored(what string, err error) error {
+	if err != nil {
+		return fmt.Errorf("%w: a nest's %s: %w", fault.ErrCorrupt, what, err)
+	}
+	return nil
+}

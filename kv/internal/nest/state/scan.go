@@ -1,0 +1,97 @@
+package state
+
+import (
+	"bytes"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/pogokv/pogokv/kv/internal/base/cell"
+)
+
+// Scan lists the keys in q of which this nest is home, with values of about
+// budget bytes in all. An item whose status is not OK has yet to be read on its
+// own: it is away, locked, overdue at the wall time now, or too large.
+func (s *State) Scan(q cell.Query, budget int, now int64) (cell.Page, error) {
+	var page cell.Page
+	var bad error
+	room := budget
+	visits := 4*q.Limit + 64 // Guests count too, so that one page's work is bounded.
+	err := s.table.Range(Records, q.Start, q.End, func(key string, b []byte) bool {
+		if visits--; visits < 0 || room <= 0 || len(page.Items) >= q.Limit {
+			page.Next = key
+			return false
+		}
+		if !s.IsHome(key) {
+			return true
+		}
+		var rec Record
+		if rec, bad = DecodeRecord(key, b); bad != nil {
+			return false
+		}
+		item := cell.Item{Key: key}
+		switch {
+		case rec.Kind == Trail:
+			item.Status, item.Nest = cell.Elsewhere, rec.Nest
+		case s.IsLocked(key) || rec.Overdue(now):
+			item.Status = cell.Locked
+		case q.KeysOnly:
+			item.Version, item.Expires = rec.Version, rec.Expires
+		case len(rec.Value) > room:
+			item.Status = cell.Withheld
+		default:
+			item.Cell = rec.Cell
+			item.Value = bytes.Clone(rec.Value)
+		}
+		room -= len(key) + len(item.Value)
+		page.Items = append(page.Items, item)
+		return true
+	})
+	if err = errors.Join(err, bad); err != nil {
+		return cell.Page{}, err
+	}
+	s.addLockedAbsent(&page, q, budget)
+	return page, nil
+}
+
+// addLockedAbsent lists the keys that a transaction may already have created
+// elsewhere than in this replica's table. If they make the page too long, it
+// ends earlier.
+func (s *State) addLockedAbsent(page *cell.Page, q cell.Query, budget int) {
+	if page.Next != "" {
+		q.End = page.Next
+	}
+	byKey := func(a, b cell.Item) int { return strings.Compare(a.Key, b.Key) }
+	listed := len(page.Items)
+	for key := range s.locks {
+		if !q.Contains(key) || !s.IsHome(key) {
+			continue
+		}
+		item := cell.Item{Key: key, Result: cell.Result{Status: cell.Locked}}
+		if _, found := slices.BinarySearchFunc(page.Items[:listed], item, byKey); !found {
+			page.Items = append(page.Items, item)
+		}
+	}
+	if len(page.Items) == listed {
+		return
+	}
+	slices.SortFunc(page.Items, byKey)
+	for i, item := range page.Items {
+		if i >= q.Limit || budget <= 0 {
+			page.Items, page.Next = page.Items[:i], item.Key
+			return
+		}
+		budget -= len(item.Key) + len(item.Value)
+	}
+}
+
+// GuestsFrom returns up to limit of the keys that live here away from home,
+// starting at start.
+func (s *State) GuestsFrom(start string, limit int) ([]string, error) {
+	var keys []string
+	err := s.table.Range(Guests, start, "", func(key string, _ []byte) bool {
+		keys = append(keys, key)
+		return len(keys) < limit
+	})
+	return keys, err
+}

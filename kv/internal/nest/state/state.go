@@ -1,0 +1,300 @@
+// Package state is the replicated state of one nest: its cells, trails, locks
+// and commit records, and what each log entry does to them. Applying an entry
+// reads no clock and sends nothing, so every replica comes to the same bytes.
+//
+// It may import cell, codec, fault, ident and store.
+package state
+
+import (
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/pogokv/pogokv/kv/internal/base/cell"
+	"github.com/pogokv/pogokv/kv/internal/base/codec"
+	"github.com/pogokv/pogokv/kv/internal/base/fault"
+	"github.com/pogokv/pogokv/kv/internal/base/ident"
+	"github.com/pogokv/pogokv/kv/internal/disk/store"
+)
+
+// A State is not safe for concurrent use. After an error from Apply it is
+// useless, and must be loaded again.
+type State struct {
+	table *store.Table
+	nest  ident.Nest
+	nests int
+
+	meta     Meta
+	locks    map[string]Attempt
+	prepared map[Attempt][]cell.Op
+	commits  map[Attempt][]ident.Nest
+	soonest  int64 // No cell here expires before this.
+
+	now     int64 // The keeper's wall time, from the entry being applied.
+	alone   bool
+	effects Effects
+	ops     [16]cell.Op // Room for those of a Write.
+}
+
+// Load reads the state of one of a cluster's nests from its table.
+func Load(table *store.Table, nests int) (*State, error) {
+	s := &State{
+		table: table, nest: table.Nest(), nests: nests,
+		locks:    map[string]Attempt{},
+		prepared: map[Attempt][]cell.Op{},
+		commits:  map[Attempt][]ident.Nest{},
+	}
+	b, ok, err := table.Get(Metas, "")
+	if ok && err == nil {
+		s.meta, err = DecodeMeta(b)
+	}
+	if err != nil {
+		return nil, err
+	}
+	err = s.loadAttempts(Locks, "locks", func(a Attempt, r *codec.Reader) {
+		s.lock(a, codec.ReadList(r, (*cell.Op).Read))
+	})
+	if err != nil {
+		return nil, err
+	}
+	return s, s.loadAttempts(Commits, "commit records", func(a Attempt, r *codec.Reader) {
+		s.commits[a] = readNests(r)
+	})
+}
+
+func (s *State) loadAttempts(space store.Space, what string, read func(Attempt, *codec.Reader)) error {
+	var bad error
+	err := s.table.Range(space, "", "", func(key string, value []byte) bool {
+		var a Attempt
+		r := codec.Reader{B: append([]byte(key), value...)}
+		a.Read(&r)
+		read(a, &r)
+		bad = stored(what, r.Done())
+		return bad == nil
+	})
+	return errors.Join(err, bad)
+}
+
+// Meta returns the nest's counters and marks.
+func (s *State) Meta() Meta { return s.meta }
+
+// IsLocked reports whether an attempt has prepared key.
+func (s *State) IsLocked(key string) bool {
+	_, ok := s.locks[key]
+	return ok
+}
+
+// Prepared returns the ops of each attempt that holds locks. Do not change it.
+func (s *State) Prepared() map[Attempt][]cell.Op { return s.prepared }
+
+// Committed returns the other nests of each attempt that committed here and is
+// not yet forgotten. Do not change it.
+func (s *State) Committed() map[Attempt][]ident.Nest { return s.commits }
+
+// IsHome reports whether this nest is the home of key.
+func (s *State) IsHome(key string) bool { return ident.Home(key, s.nests) == s.nest }
+
+// Record returns what the nest stores at key.
+func (s *State) Record(key string) (Record, error) {
+	b, ok, err := s.table.Get(Records, key)
+	if !ok || err != nil {
+		return Record{}, err
+	}
+	return DecodeRecord(key, b)
+}
+
+// Elsewhere says where to ask for a key that this nest does not answer for. It
+// answers if the cell lives here, or if it is home and has no trail.
+func (s *State) Elsewhere(key string, rec Record) (ident.Nest, bool) {
+	switch rec.Kind {
+	case Trail:
+		return rec.Nest, true
+	case Nothing:
+		home := ident.Home(key, s.nests)
+		return home, home != s.nest
+	default:
+		return 0, false
+	}
+}
+
+// Apply applies one log entry; data is nil for those of Raft's own. replicas is
+// the size of the nest's configuration, and alone says that this replica is its
+// only voter, so that no other could mend a damaged record. The effects are
+// valid until the next call.
+func (s *State) Apply(data []byte, replicas int, alone bool) (*Effects, error) {
+	before := s.meta
+	s.effects.reset()
+	s.effects.Fresh = !s.meta.Shared || !s.meta.Served
+	s.alone = alone
+	s.meta.Served = true
+	s.meta.Shared = s.meta.Shared || replicas > 1
+
+	r := codec.Reader{B: data}
+	if r.More() {
+		s.now = r.Int()
+	}
+	for r.More() {
+		var c Command
+		if c.read(&r, s.ops[:0]); r.Err() != nil {
+			break
+		}
+		outcome, err := s.run(&c)
+		clear(s.ops[:min(len(c.Ops), len(s.ops))]) // They would keep the entry alive.
+		if err != nil {
+			return nil, err
+		}
+		s.effects.Outcomes = append(s.effects.Outcomes, outcome)
+	}
+	if err := r.Err(); err != nil {
+		return nil, fmt.Errorf("nest %d has a log entry that this version cannot read: %w", s.nest, err)
+	}
+	if s.meta != before {
+		s.table.Set(Metas, "", s.meta.Encode())
+	}
+	return &s.effects, nil
+}
+
+func (s *State) run(c *Command) (Outcome, error) {
+	switch c.Step {
+	case Write:
+		return s.write(c.Ops)
+	case Prepare:
+		return s.prepare(c)
+	case Commit:
+		return s.commit(c)
+	case Resolve, Abort:
+		return Outcome{}, s.resolve(c.Attempt, c.Step == Resolve)
+	case Forget:
+		delete(s.commits, c.Attempt)
+		s.table.Delete(Commits, c.Attempt.key())
+	case Share:
+		s.meta.Shared = true
+	case Surrender:
+		s.meta.Served = false
+	}
+	return Outcome{}, nil
+}
+
+// load is Record while applying. Where no replica can mend a damaged record,
+// the damage fails only the ops that need it.
+func (s *State) load(key string) (Record, error) {
+	rec, err := s.Record(key)
+	if s.alone && errors.Is(err, fault.ErrCorrupt) {
+		return Record{Kind: Unreadable}, nil
+	}
+	return rec, err
+}
+
+// replace is the one place where a record changes. It keeps the indexes and
+// counts in step.
+func (s *State) replace(key string, old, rec Record) {
+	s.account(key, old, -1)
+	s.account(key, rec, +1)
+	if rec.Kind == Nothing {
+		s.table.Delete(Records, key)
+	} else {
+		b := rec.Encode()
+		s.table.Set(Records, key, b)
+		rec.Value = b[len(b)-len(rec.Value):] // So that nobody keeps the whole entry alive.
+	}
+	if old.Expires != rec.Expires {
+		if old.Expires != 0 {
+			s.table.Delete(Deadlines, DeadlineKey(old.Expires, key))
+		}
+		if rec.Expires != 0 {
+			s.table.Set(Deadlines, DeadlineKey(rec.Expires, key), []byte{})
+			s.soonest = min(s.soonest, rec.Expires)
+		}
+	}
+	if old.IsHere() != rec.IsHere() && !s.IsHome(key) {
+		if rec.IsHere() {
+			s.table.Set(Guests, key, []byte{})
+		} else {
+			s.table.Delete(Guests, key)
+		}
+	}
+	if old.Kind == Unreadable {
+		s.recount()
+	}
+	s.effects.Changes = append(s.effects.Changes, Change{Key: key, Record: rec, WasHere: old.IsHere()})
+}
+
+// recount takes the counts from the records, since a damaged one cannot say what
+// it added to them. While any other is still damaged, they stay as they are.
+func (s *State) recount() {
+	var fresh State
+	var bad error
+	err := s.table.Range(Records, "", "", func(key string, value []byte) bool {
+		var rec Record
+		rec, bad = DecodeRecord(key, value)
+		fresh.account(key, rec, +1)
+		return bad == nil
+	})
+	if err == nil && bad == nil {
+		s.meta.Cells, s.meta.Bytes, s.meta.Trails = fresh.meta.Cells, fresh.meta.Bytes, fresh.meta.Trails
+	}
+}
+
+// IsHere reports whether the record is a cell or its tombstone.
+func (rec Record) IsHere() bool { return rec.Kind != Nothing && rec.Kind != Trail }
+
+func (s *State) account(key string, rec Record, sign int64) {
+	switch rec.Kind {
+	case Live, Unreadable:
+		s.meta.Cells += sign
+		s.meta.Bytes += sign * int64(len(key)+len(rec.Value))
+	case Trail:
+		s.meta.Trails += sign
+	}
+}
+
+// Mend replaces the record at key, outside any log. It is for recovery, which
+// makes one replica of each nest the only one.
+func (s *State) Mend(key string, rec Record) error {
+	s.alone = true
+	old, err := s.load(key)
+	if err != nil {
+		return err
+	}
+	s.replace(key, old, rec)
+	s.Lift(rec.Version)
+	return nil
+}
+
+// Lift raises the counter to at least version, outside any log, as Mend does.
+func (s *State) Lift(version uint64) {
+	s.effects.reset()
+	s.meta.Counter = max(s.meta.Counter, version)
+	s.table.Set(Metas, "", s.meta.Encode())
+}
+
+// Overdue returns an Expire op for at most limit cells whose deadline has
+// passed at the wall time now.
+func (s *State) Overdue(now int64, limit int) ([]cell.Op, error) {
+	if now < s.soonest {
+		return nil, nil
+	}
+	var ops []cell.Op
+	soonest := int64(math.MaxInt64)
+	err := s.table.Range(Deadlines, "", "", func(entry string, _ []byte) bool {
+		var expires int64
+		for _, b := range []byte(entry[:8]) {
+			expires = expires<<8 | int64(b)
+		}
+		soonest = min(soonest, expires)
+		if expires <= now {
+			ops = append(ops, ExpireOp(entry[8:], expires))
+		}
+		return expires <= now && len(ops) < limit
+	})
+	if err == nil {
+		s.soonest = soonest
+	}
+	return ops, err
+}
+
+// ExpireOp returns the op that removes the cell at key, if that still has this
+// deadline and the entry's time is past it.
+func ExpireOp(key string, expires int64) cell.Op {
+	return cell.Op{Action: cell.Expire, Key: key, Cell: cell.Cell{Expires: expires}}
+}

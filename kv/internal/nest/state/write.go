@@ -1,0 +1,142 @@
+package state
+
+import (
+	"math"
+	"strconv"
+
+	"github.com/pogokv/pogokv/kv/internal/base/cell"
+)
+
+func (s *State) write(ops []cell.Op) (Outcome, error) {
+	first := len(s.effects.results)
+	for i := range ops {
+		op := &ops[i]
+		rec, err := s.load(op.Key)
+		if err != nil {
+			return Outcome{}, err
+		}
+		s.effects.results = append(s.effects.results, s.writeOne(op, rec))
+	}
+	return Outcome{Results: s.effects.results[first:]}, nil
+}
+
+func (s *State) writeOne(op *cell.Op, rec Record) cell.Result {
+	if op.Action == cell.Expire && rec.Expires != op.Expires {
+		// Usually gone already; but one that outlived a damaged cell is not.
+		s.table.Delete(Deadlines, DeadlineKey(op.Expires, op.Key))
+		return cell.Result{Status: cell.Absent}
+	}
+	if res := s.admit(op, rec); res.Status != cell.OK {
+		return res
+	}
+	if rec.Overdue(s.now) {
+		rec = s.remove(op.Key, rec)
+	}
+	if !op.Holds(rec.Visible().Version) {
+		return cell.Result{Status: cell.Failed}
+	}
+	if op.Action == cell.Add {
+		return s.add(op, rec)
+	}
+	return s.perform(op, rec)
+}
+
+// admit checks, at the time of applying, that the op has come to the right
+// nest and that nobody has locked its key.
+func (s *State) admit(op *cell.Op, rec Record) cell.Result {
+	if s.IsLocked(op.Key) {
+		return cell.Result{Status: cell.Locked}
+	}
+	if nest, away := s.Elsewhere(op.Key, rec); away {
+		return cell.Result{Status: cell.Elsewhere, Nest: nest}
+	}
+	if rec.Kind == Unreadable {
+		// It can be overwritten, unless it might have been a trail.
+		blind := (op.Action == cell.Put || op.Action == cell.Delete) && op.If == cell.Always && !op.KeepTTL
+		if !blind || s.meta.Trails > 0 {
+			return cell.Result{Status: cell.Damaged}
+		}
+	}
+	return cell.Result{}
+}
+
+// perform carries out an op whose checks have passed.
+func (s *State) perform(op *cell.Op, rec Record) cell.Result {
+	switch op.Action {
+	case cell.Put:
+		expires := s.deadline(op)
+		if op.KeepTTL {
+			expires = rec.Expires
+		}
+		return s.put(op.Key, rec, op.Value, expires)
+	case cell.Delete:
+		if rec.Kind != Live && rec.Kind != Unreadable {
+			return cell.Result{Status: cell.Absent}
+		}
+		s.remove(op.Key, rec)
+	case cell.Leave, cell.Redirect:
+		var trail Record
+		if s.IsHome(op.Key) {
+			trail = Record{Kind: Trail, Nest: op.To}
+		}
+		s.replace(op.Key, rec, trail)
+	case cell.Arrive:
+		s.meta.Counter = max(s.meta.Counter, op.Version)
+		s.replace(op.Key, rec, Record{Kind: Live, Cell: op.Cell})
+	case cell.Bury:
+		s.meta.Counter = max(s.meta.Counter, op.Version)
+		s.replace(op.Key, rec, s.grave(op.Key, op.Version))
+	}
+	return cell.Result{}
+}
+
+func (s *State) deadline(op *cell.Op) int64 {
+	if op.TTL <= 0 {
+		return max(op.Expires, 0)
+	}
+	return s.now + min(int64(op.TTL), math.MaxInt64-s.now)
+}
+
+func (s *State) put(key string, old Record, value []byte, expires int64) cell.Result {
+	s.meta.Counter++
+	c := cell.Cell{Value: value, Version: s.meta.Counter, Expires: expires}
+	s.replace(key, old, Record{Kind: Live, Cell: c})
+	return cell.Result{Cell: cell.Cell{Version: c.Version}}
+}
+
+// remove deletes a cell and returns what is left in its place.
+func (s *State) remove(key string, old Record) Record {
+	s.meta.Counter++
+	rec := s.grave(key, s.meta.Counter)
+	s.replace(key, old, rec)
+	return rec
+}
+
+// grave is what stands for a deleted cell. At home the counter remembers its
+// version. Elsewhere a tombstone must, until it has been carried home.
+func (s *State) grave(key string, version uint64) Record {
+	if s.IsHome(key) {
+		return Record{}
+	}
+	return Record{Kind: Tombstone, Cell: cell.Cell{Version: version}}
+}
+
+func (s *State) add(op *cell.Op, rec Record) cell.Result {
+	var n int64
+	if rec.Kind == Live {
+		// Only the form that we write is a counter: no plus sign, no leading zero.
+		const longest = len("-9223372036854775808")
+		text := string(rec.Value[:min(len(rec.Value), longest+1)])
+		var err error
+		if n, err = strconv.ParseInt(text, 10, 64); err != nil || strconv.FormatInt(n, 10) != text {
+			return cell.Result{Status: cell.NotInteger}
+		}
+	}
+	sum := n + op.Delta
+	if (sum < n) != (op.Delta < 0) {
+		return cell.Result{Status: cell.Overflow}
+	}
+	res := s.put(op.Key, rec, strconv.AppendInt(nil, sum, 10), rec.Expires)
+	res.Number = sum
+	return res
+}

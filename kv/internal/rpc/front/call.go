@@ -1,0 +1,204 @@
+package front
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/pogokv/pogokv/kv/internal/base/cell"
+	"github.com/pogokv/pogokv/kv/internal/base/codec"
+	"github.com/pogokv/pogokv/kv/internal/base/fault"
+)
+
+type verb byte
+
+const (
+	verbRead verb = iota + 1
+	verbWrite
+	verbCommit
+	verbScan
+)
+
+// A request is one call of a thin client.
+type request struct {
+	verb    verb
+	timeout time.Duration // Zero: none.
+	keys    []string
+	quorum  bool
+	ops     []cell.Op
+	query   cell.Query
+}
+
+func (q *request) write(w *codec.Writer) {
+	w.Byte(byte(q.verb))
+	w.Int(int64(q.timeout))
+	switch q.verb {
+	case verbRead:
+		codec.WriteList(w, q.keys, func(key *string, w *codec.Writer) { w.Text(*key) })
+		w.Bool(q.quorum)
+	case verbScan:
+		q.query.Write(w)
+	default:
+		codec.WriteList(w, q.ops, (*cell.Op).Write)
+	}
+}
+
+// read appends the request's lists to those given.
+func (q *request) read(r *codec.Reader, keys []string, ops []cell.Op) {
+	*q = request{verb: verb(r.Byte()), timeout: time.Duration(r.Int())}
+	// A forged count would cost far more memory than the bytes that carry it.
+	if peek := *r; q.verb != verbScan && peek.Uint() > cell.MaxTxnKeys {
+		r.Fail()
+	}
+	switch q.verb {
+	case verbRead:
+		q.keys = codec.AppendList(keys, r, func(key *string, r *codec.Reader) { *key = r.Text() })
+		q.quorum = r.Bool()
+	case verbScan:
+		q.query.Read(r)
+	case verbWrite, verbCommit:
+		q.ops = codec.AppendList(ops, r, (*cell.Op).Read)
+	default:
+		r.Fail()
+	}
+}
+
+// plainGet reports whether the request reads one key, for which a lease will do.
+func (q *request) plainGet() bool { return q.verb == verbRead && len(q.keys) == 1 && !q.quorum }
+
+// changes reports whether the request may change anything.
+func (q *request) changes() bool {
+	for i := range q.ops {
+		if q.ops[i].Action.Changes() {
+			return true
+		}
+	}
+	return false
+}
+
+var errNotAllowed = fmt.Errorf("%w: the request is not one that a client makes", fault.ErrInvalid)
+
+// validate checks again all that our own client has checked.
+func (q *request) validate() error {
+	switch q.verb {
+	case verbScan:
+		if len(q.query.Start) > cell.MaxKey+1 || len(q.query.End) > cell.MaxKey+1 {
+			return errNotAllowed
+		}
+		return nil
+	case verbRead:
+		if len(q.keys) == 0 || Fit(len(q.keys), func(i int) int { return len(q.keys[i]) }) < len(q.keys) {
+			return errNotAllowed
+		}
+		for _, key := range q.keys {
+			if err := cell.CheckKey(key); err != nil {
+				return err
+			}
+		}
+		return nil
+	case verbWrite:
+		if Fit(len(q.ops), func(i int) int { return q.ops[i].Size() }) < len(q.ops) {
+			return errNotAllowed
+		}
+	}
+	return q.validateOps()
+}
+
+func (q *request) validateOps() error {
+	if len(q.ops) == 0 {
+		return errNotAllowed
+	}
+	var seen map[string]bool
+	if q.verb == verbCommit {
+		seen = make(map[string]bool, len(q.ops))
+	}
+	size := 0
+	for i := range q.ops {
+		op := &q.ops[i]
+		if err := op.Validate(); err != nil {
+			return err
+		}
+		size += op.Size()
+		allowed := op.Action <= cell.Add
+		if q.verb == verbCommit {
+			fetches := op.Action == cell.Fetch
+			allowed = op.Action <= cell.Fetch && op.Action != cell.Add && !seen[op.Key] &&
+				fetches == (q.ops[0].Action == cell.Fetch)
+			seen[op.Key] = true
+		}
+		if !allowed {
+			return errNotAllowed
+		}
+	}
+	return cell.CheckTxn(len(q.ops), size)
+}
+
+// A standing says whether a node took a request on.
+type standing byte
+
+const (
+	taken   standing = iota
+	full             // Not now; nothing was applied.
+	closing          // Not here; nothing was applied.
+)
+
+// A response answers a request.
+type response struct {
+	standing standing
+	err      error
+	cells    []cell.Cell
+	results  []cell.Result
+	page     cell.Page
+}
+
+func (p *response) write(w *codec.Writer, v verb) {
+	w.Byte(byte(p.standing))
+	fault.Write(w, p.err)
+	if p.standing != taken || p.err != nil {
+		return
+	}
+	switch v {
+	case verbRead:
+		w.Len(len(p.cells))
+		for _, c := range p.cells {
+			w.Bytes(c.Value)
+			w.Uint(c.Version)
+			w.Int(c.Expires)
+		}
+	case verbScan:
+		p.page.Write(w)
+	default:
+		codec.WriteList(w, p.results, (*cell.Result).Write)
+	}
+}
+
+// read puts the response's lists in those given, if they have room.
+func (p *response) read(r *codec.Reader, q *request, cells []cell.Cell, results []cell.Result) {
+	*p = response{standing: standing(r.Byte()), err: fault.Read(r)}
+	if p.standing != taken || p.err != nil {
+		return
+	}
+	switch q.verb {
+	case verbRead:
+		n := r.Len()
+		if n == 0 || n > len(q.keys) {
+			r.Fail()
+			return
+		}
+		p.cells = slices.Grow(cells, n)[:n]
+		for i := range p.cells {
+			p.cells[i] = cell.Cell{Value: r.Bytes(), Version: r.Uint(), Expires: r.Int()}
+		}
+	case verbScan:
+		p.page.Read(r)
+	default:
+		if r.Len() != len(q.ops) {
+			r.Fail()
+			return
+		}
+		p.results = slices.Grow(results, len(q.ops))[:len(q.ops)]
+		for i := range p.results {
+			p.results[i].Read(r)
+		}
+	}
+}

@@ -1,0 +1,151 @@
+package front
+
+import (
+	"bufio"
+	"context"
+	"encoding/binary"
+	"errors"
+	"io"
+
+	"github.com/pogokv/pogokv/kv/internal/base/cell"
+	"github.com/pogokv/pogokv/kv/internal/base/codec"
+	"github.com/pogokv/pogokv/kv/internal/base/fault"
+	"github.com/pogokv/pogokv/wire"
+)
+
+// A watch or an order has a stream of its own, made of frames: a length of four
+// bytes, and that many more. The client sends one, with its question. Each of the
+// node's starts with a byte that says whether it is the last, which holds the
+// error, so that a lost connection is never taken for the end.
+const (
+	maxQuestion = 64 << 10
+	maxFrame    = cell.MaxValue + maxQuestion
+	chunkBytes  = 256 << 10
+)
+
+func writeFrame(to io.Writer, fill func(*codec.Writer)) error {
+	w := codec.Writer{B: make([]byte, 4, 128)}
+	fill(&w)
+	binary.BigEndian.PutUint32(w.B, uint32(len(w.B)-4))
+	_, err := to.Write(w.B)
+	return err
+}
+
+func readFrame(from io.Reader, limit uint32) (*codec.Reader, error) {
+	var head [4]byte
+	if _, err := io.ReadFull(from, head[:]); err != nil {
+		return nil, err
+	}
+	size := binary.BigEndian.Uint32(head[:])
+	if size > limit {
+		return nil, codec.ErrMalformed
+	}
+	r := &codec.Reader{B: make([]byte, size)}
+	_, err := io.ReadFull(from, r.B)
+	return r, err
+}
+
+// Stream implements wire.Handler.
+func (s *Server) Stream(c *wire.Conn, kind wire.Kind, stream *wire.Stream) {
+	question, err := readFrame(stream, maxQuestion)
+	if err != nil {
+		return
+	}
+	switch kind {
+	case kindWatch:
+		keys := cell.Range{Start: question.Text(), End: question.Text()}
+		if err = question.Done(); err == nil {
+			err = s.watch(stream, keys)
+		}
+	case kindOperate:
+		order := Order{Verb: question.Text(), Args: question.Bytes(), Rights: rightsOf(c)}
+		if err = question.Done(); err == nil {
+			err = s.service.Operate(stream.Context(), order, chunks{stream})
+		}
+	default:
+		err = errNotAllowed
+	}
+	_ = writeFrame(stream, func(w *codec.Writer) { // The client may have gone.
+		w.Bool(true)
+		fault.Write(w, forClient(err))
+	})
+}
+
+func (s *Server) watch(stream *wire.Stream, keys cell.Range) error {
+	var lost error
+	err := s.service.Watch(stream.Context(), keys, func(e cell.Event) bool {
+		lost = writeFrame(stream, func(w *codec.Writer) {
+			w.Bool(false)
+			w.Byte(byte(e.Kind))
+			e.Write(w)
+		})
+		return lost == nil
+	})
+	return errors.Join(err, lost)
+}
+
+// chunks frames what an order writes.
+type chunks struct{ to io.Writer }
+
+func (c chunks) Write(p []byte) (n int, err error) {
+	for err == nil && n < len(p) {
+		chunk := p[n:min(len(p), n+chunkBytes)]
+		err = writeFrame(c.to, func(w *codec.Writer) {
+			w.Bool(false)
+			w.B = append(w.B, chunk...)
+		})
+		n += len(chunk)
+	}
+	return n, err
+}
+
+// A lostError says that a stream ended before its last frame.
+type lostError struct {
+	error
+	sent bool // The question may have arrived.
+}
+
+func (e lostError) Unwrap() error { return e.error }
+
+// converse asks a question on a new stream, and hands each frame of the answer
+// to fn. It returns the node's error, fn's, or a lostError.
+func converse(ctx context.Context, c *wire.Conn, kind wire.Kind, question func(*codec.Writer), fn func(*codec.Reader) error) error {
+	stream, err := c.OpenStream(ctx, kind)
+	if err != nil {
+		return lostError{error: err}
+	}
+	defer stream.Close()
+	if err := writeFrame(stream, question); err != nil {
+		return lostError{err, true}
+	}
+	for in := bufio.NewReader(stream); ; {
+		frame, err := readFrame(in, maxFrame)
+		if err != nil {
+			return lostError{err, true}
+		}
+		if frame.Bool() {
+			return errors.Join(fault.Read(frame), frame.Done())
+		}
+		if err := fn(frame); err != nil {
+			return err
+		}
+	}
+}
+
+// Operate gives an order to the node at the other end of c, once.
+func Operate(ctx context.Context, c *wire.Conn, order Order, out io.Writer) error {
+	err := converse(ctx, c, kindOperate, func(w *codec.Writer) {
+		w.Text(order.Verb)
+		w.Bytes(order.Args)
+	}, func(frame *codec.Reader) error {
+		_, err := out.Write(frame.B)
+		return err
+	})
+	if lost, ok := errors.AsType[lostError](err); ok {
+		if lost.sent && !order.Repeatable {
+			return fault.Unknown(lost)
+		}
+		return fault.Unavailable(lost)
+	}
+	return err
+}

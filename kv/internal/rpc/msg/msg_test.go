@@ -1,0 +1,65 @@
+package msg
+
+import (
+	"testing"
+
+	"github.com/pogokv/pogokv/kv/internal/base/cell"
+	"github.com/pogokv/pogokv/kv/internal/base/codec/codectest"
+	"github.com/pogokv/pogokv/kv/internal/base/fault"
+	"github.com/pogokv/pogokv/kv/internal/base/ident"
+	"github.com/pogokv/pogokv/kv/internal/lease"
+	"github.com/pogokv/pogokv/kv/internal/nest/state"
+	"github.com/pogokv/pogokv/placement"
+)
+
+var (
+	ops     = []cell.Op{{Action: cell.Put, Key: "k", Cell: cell.Cell{Value: []byte("v")}}}
+	epoch   = lease.Epoch{Term: 1, Serial: 2}
+	attempt = state.Attempt{Anchor: 1, Term: 2, Number: 3}
+	demand  = placement.Demand{Moves: 0.5, Nodes: []placement.Counter{{Node: 7, Reads: 1, Writes: 2}}}
+)
+
+func FuzzRequest(f *testing.F) {
+	wants := []Want{{Key: "k", Bid: placement.Bid{Accept: true, Margin: 1.5}, Have: 4}}
+	query := cell.Query{Range: cell.Range{Start: "a", End: "b"}, Limit: 3}
+	codectest.Fuzz(f, (*Request).Write, (*Request).Read,
+		Request{Verb: Read, Nest: 3, Wants: wants, Purpose: ForRegrant, Quorum: true, Budget: 100},
+		Request{Verb: Describe, Wants: wants},
+		Request{
+			Verb: Propose, Command: state.Command{Step: state.Commit, Ops: ops, Attempt: attempt, Others: []ident.Nest{2}},
+			Writer: 1 << 63, Member: 5, Yielded: []lease.Notice{{Kind: lease.Return, Epoch: epoch, Number: 3, Key: "k"}},
+		},
+		Request{Verb: Transact, Parts: []Part{{Nest: 1, Ops: ops}, {Nest: 2, Ops: ops}}},
+		Request{Verb: Scan, Query: query, Budget: 9},
+		Request{Verb: Subscribe, Query: query, Watch: 8},
+		Request{Verb: Renew},
+		Request{Verb: Inquire, Command: state.Command{Attempt: attempt}},
+		Request{Verb: Offer, Ant: &Ant{From: 2, Homeward: true, Passengers: []Passenger{{Key: "k", Gain: 2, Demand: demand}}}})
+}
+
+func FuzzReply(f *testing.F) {
+	codectest.Fuzz(f, (*Reply).Write, (*Reply).Read,
+		Reply{Results: []cell.Result{{Cell: ops[0].Cell, Grant: 3}}, Terms: lease.Terms{Epoch: epoch, For: 1e9}},
+		Reply{Verdict: Rejected, Err: fault.ErrNoSpace},
+		Reply{Fate: Aborted, Strength: Strength{Voters: 3, Zones: 2}},
+		Reply{Page: &cell.Page{Items: []cell.Item{{Key: "k"}}, Next: "l"}},
+		Reply{Description: &Description{Holders: []ident.Node{1, 2}, Demand: demand}})
+}
+
+func FuzzSignal(f *testing.F) {
+	codectest.Fuzz(f, (*Signal).Write, (*Signal).Read, Signal{ToKeeper: true}, Signal{Nest: 1, Watch: 2, Key: "k"})
+}
+
+func TestReplyOfTheWrongShapeDoesNotFit(t *testing.T) {
+	for _, q := range []Request{
+		{Verb: Read, Wants: []Want{{Key: "k"}}},
+		{Verb: Propose, Command: state.Command{Ops: ops}},
+		{Verb: Transact, Parts: []Part{{Ops: ops}}},
+		{Verb: Scan},
+	} {
+		right := Reply{Results: make([]cell.Result, 1), Page: new(cell.Page)}
+		if new(Reply).Fits(&q) || !right.Fits(&q) || !(&Reply{Verdict: Busy}).Fits(&q) {
+			t.Errorf("verb %d takes the wrong replies", q.Verb)
+		}
+	}
+}

@@ -1,0 +1,121 @@
+package msg
+
+import (
+	"time"
+
+	"github.com/pogokv/pogokv/kv/internal/base/cell"
+	"github.com/pogokv/pogokv/kv/internal/base/codec"
+	"github.com/pogokv/pogokv/kv/internal/base/fault"
+	"github.com/pogokv/pogokv/kv/internal/base/ident"
+	"github.com/pogokv/pogokv/kv/internal/lease"
+	"github.com/pogokv/pogokv/placement"
+)
+
+// A Verdict says how a request as a whole was met.
+type Verdict byte
+
+// The verdicts. All but Served and InDoubt prove that nothing was applied.
+const (
+	Served    Verdict = iota
+	NotKeeper         // The node does not keep the nest, or does not serve it yet.
+	Busy              // The keeper has no room for the request now.
+	Refused           // A prepare or commit did nothing; Results say why.
+	Rejected          // For the reason in Err, which another try will not mend.
+	InDoubt           // It was proposed, and may yet be applied.
+)
+
+// A Fate is an anchor's answer about an attempt.
+type Fate byte
+
+// The fates.
+const (
+	Undecided Fate = iota
+	Committed
+	Aborted
+)
+
+// A Strength is how well a nest guards its cells. No move may lessen it.
+type Strength struct{ Voters, Zones int }
+
+// A Description explains where a cell is.
+type Description struct {
+	Holders []ident.Node
+	Demand  placement.Demand
+}
+
+// A Reply answers a Request.
+type Reply struct {
+	Verdict Verdict
+	Err     error
+	Results []cell.Result // One for each want or op, in order.
+	Terms   lease.Terms   // If a copy is granted or a lease renewed.
+
+	Fate        Fate
+	Strength    Strength // Of a nest that has prepared a move.
+	Page        *cell.Page
+	Description *Description
+}
+
+// Write appends the reply.
+func (p *Reply) Write(w *codec.Writer) {
+	w.Byte(byte(p.Verdict))
+	fault.Write(w, p.Err)
+	codec.WriteList(w, p.Results, (*cell.Result).Write)
+	p.Terms.Epoch.Write(w)
+	w.Int(int64(p.Terms.For))
+	w.Byte(byte(p.Fate))
+	w.Byte(byte(p.Strength.Voters))
+	w.Byte(byte(p.Strength.Zones))
+	if w.Bool(p.Page != nil); p.Page != nil {
+		p.Page.Write(w)
+	}
+	if w.Bool(p.Description != nil); p.Description != nil {
+		codec.WriteList(w, p.Description.Holders, func(n *ident.Node, w *codec.Writer) { w.Uint(uint64(*n)) })
+		writeDemand(w, &p.Description.Demand)
+	}
+}
+
+// Read reads a reply. Its values share the reader's memory.
+func (p *Reply) Read(r *codec.Reader) {
+	*p = Reply{Verdict: Verdict(r.Byte()), Err: fault.Read(r), Results: codec.ReadList(r, (*cell.Result).Read)}
+	p.Terms.Epoch.Read(r)
+	p.Terms.For = time.Duration(r.Int())
+	p.Fate = Fate(r.Byte())
+	p.Strength = Strength{Voters: int(r.Byte()), Zones: int(r.Byte())}
+	if r.Bool() {
+		p.Page = new(cell.Page)
+		p.Page.Read(r)
+	}
+	if r.Bool() {
+		p.Description = &Description{
+			Holders: codec.ReadList(r, func(n *ident.Node, r *codec.Reader) { *n = ident.Node(r.Uint()) }),
+			Demand:  readDemand(r),
+		}
+	}
+	if p.Verdict > InDoubt || p.Fate > Aborted || p.Verdict == Rejected && p.Err == nil {
+		r.Fail()
+	}
+}
+
+// Fits reports whether the reply has the shape that q calls for.
+func (p *Reply) Fits(q *Request) bool {
+	if p.Verdict != Served && p.Verdict != Refused {
+		return true
+	}
+	switch q.Verb {
+	case Read, Describe:
+		return len(p.Results) == len(q.Wants)
+	case Propose:
+		return len(p.Results) == len(q.Command.Ops)
+	case Transact:
+		ops := 0
+		for _, part := range q.Parts {
+			ops += len(part.Ops)
+		}
+		return len(p.Results) == ops
+	case Scan:
+		return p.Page != nil
+	default:
+		return true
+	}
+}

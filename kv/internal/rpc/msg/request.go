@@ -1,0 +1,219 @@
+package msg
+
+import (
+	"github.com/pogokv/pogokv/kv/internal/base/cell"
+	"github.com/pogokv/pogokv/kv/internal/base/codec"
+	"github.com/pogokv/pogokv/kv/internal/base/ident"
+	"github.com/pogokv/pogokv/kv/internal/lease"
+	"github.com/pogokv/pogokv/kv/internal/nest/state"
+	"github.com/pogokv/pogokv/placement"
+)
+
+// A Verb says what a Request asks of a nest's keeper.
+type Verb byte
+
+// The verbs, with the fields that each uses.
+const (
+	Read      Verb = iota + 1 // Wants, Purpose, Quorum, Budget.
+	Propose                   // Command, Member, Yielded.
+	Transact                  // Parts, Member: coordinate these, as the anchor.
+	Scan                      // Query, Budget.
+	Renew                     // Extend the sender's lease.
+	Inquire                   // Command.Attempt: what became of it?
+	Subscribe                 // Watch, Query.Range.
+	Offer                     // Ant: take these cells in, if you will.
+	Describe                  // Wants[0].Key: who holds it, and why is it here?
+)
+
+// A Purpose says why keys are read, and so how the read counts for placement.
+type Purpose byte
+
+// The purposes.
+const (
+	ForUser    Purpose = iota // Counted; may be granted a copy.
+	ForUpkeep                 // A scan or a watch: neither.
+	ForRegrant                // Copies of an ended epoch: granted, not counted.
+)
+
+// A Want is one key to read.
+type Want struct {
+	Key  string
+	Bid  placement.Bid
+	Have uint64 // The version whose value need not be sent.
+}
+
+// A Part is one nest's share of a transaction.
+type Part struct {
+	Nest ident.Nest
+	Ops  []cell.Op
+}
+
+// An Ant is a group of cells that is offered to another keeper.
+type Ant struct {
+	From       ident.Nest
+	Homeward   bool // The cells go home, which cannot refuse them.
+	Passengers []Passenger
+}
+
+// A Passenger is a cell in an Ant, with the counters that travel with it.
+type Passenger struct {
+	Key    string
+	Gain   float32
+	Demand placement.Demand
+}
+
+// A Request goes to the keeper of Nest.
+type Request struct {
+	Verb Verb
+	Nest ident.Nest
+
+	Wants   []Want
+	Purpose Purpose
+	Quorum  bool
+	Budget  int // Values past this many bytes are withheld.
+
+	Command state.Command
+	Parts   []Part
+	// Writer is the node whose demand a write is, and Member the one nearest to
+	// it. Both are zero for a write that no user asked for.
+	Writer, Member ident.Node
+	// Yielded names the copies that the writer has dropped.
+	Yielded []lease.Notice
+
+	Query cell.Query
+	Watch uint64
+	Ant   *Ant
+
+	// Room is not sent. The keeper may put a single result there, which therefore lasts
+	// only until the request is used again.
+	Room [1]cell.Result
+}
+
+// UserKeys counts the keys that the request reads or writes for a user.
+func (q *Request) UserKeys() int {
+	n := len(q.Command.Ops)
+	if q.Purpose == ForUser {
+		n += len(q.Wants)
+	}
+	for _, p := range q.Parts {
+		n += len(p.Ops)
+	}
+	return n
+}
+
+// Write appends the request.
+func (q *Request) Write(w *codec.Writer) {
+	w.Byte(byte(q.Verb))
+	w.Uint(uint64(q.Nest))
+	switch q.Verb {
+	case Read, Describe:
+		codec.WriteList(w, q.Wants, (*Want).write)
+		w.Byte(byte(q.Purpose))
+		w.Bool(q.Quorum)
+		w.Len(q.Budget)
+	case Propose, Transact:
+		if q.Verb == Propose {
+			q.Command.Write(w)
+		} else {
+			codec.WriteList(w, q.Parts, (*Part).write)
+		}
+		w.Uint(uint64(q.Writer))
+		w.Uint(uint64(q.Member))
+		codec.WriteList(w, q.Yielded, (*lease.Notice).Write)
+	case Scan, Subscribe:
+		q.Query.Write(w)
+		w.Len(q.Budget)
+		w.Uint(q.Watch)
+	case Inquire:
+		q.Command.Attempt.Write(w)
+	case Offer:
+		w.Uint(uint64(q.Ant.From))
+		w.Bool(q.Ant.Homeward)
+		codec.WriteList(w, q.Ant.Passengers, (*Passenger).write)
+	}
+}
+
+// Read reads a request. Its values share the reader's memory.
+func (q *Request) Read(r *codec.Reader) {
+	*q = Request{Verb: Verb(r.Byte()), Nest: ident.Nest(r.Uint())}
+	switch q.Verb {
+	case Read, Describe:
+		q.Wants = codec.ReadList(r, (*Want).read)
+		q.Purpose, q.Quorum, q.Budget = Purpose(r.Byte()), r.Bool(), readBudget(r)
+		if len(q.Wants) == 0 || len(q.Wants) > cell.MaxPage {
+			r.Fail()
+		}
+	case Propose, Transact:
+		if q.Verb == Propose {
+			q.Command.Read(r)
+		} else if q.Parts = codec.ReadList(r, (*Part).read); len(q.Parts) == 0 {
+			r.Fail()
+		}
+		q.Writer, q.Member = ident.Node(r.Uint()), ident.Node(r.Uint())
+		q.Yielded = codec.ReadList(r, (*lease.Notice).Read)
+	case Scan, Subscribe:
+		q.Query.Read(r)
+		q.Budget, q.Watch = readBudget(r), r.Uint()
+	case Inquire:
+		q.Command.Attempt.Read(r)
+	case Offer:
+		q.Ant = &Ant{From: ident.Nest(r.Uint()), Homeward: r.Bool()}
+		q.Ant.Passengers = codec.ReadList(r, (*Passenger).read)
+	case Renew:
+	default:
+		r.Fail()
+	}
+}
+
+func readBudget(r *codec.Reader) int { return int(min(r.Uint(), cell.MaxValue)) }
+
+func (x *Want) write(w *codec.Writer) {
+	w.Text(x.Key)
+	w.Bool(x.Bid.Accept)
+	writeFloat(w, x.Bid.Margin)
+	w.Uint(x.Have)
+}
+
+func (x *Want) read(r *codec.Reader) {
+	*x = Want{Key: r.Text(), Bid: placement.Bid{Accept: r.Bool(), Margin: readFloat(r)}, Have: r.Uint()}
+}
+
+func (p *Part) write(w *codec.Writer) {
+	w.Uint(uint64(p.Nest))
+	codec.WriteList(w, p.Ops, (*cell.Op).Write)
+}
+
+func (p *Part) read(r *codec.Reader) {
+	*p = Part{Nest: ident.Nest(r.Uint()), Ops: codec.ReadList(r, (*cell.Op).Read)}
+	if len(p.Ops) == 0 {
+		r.Fail()
+	}
+}
+
+func (p *Passenger) write(w *codec.Writer) {
+	w.Text(p.Key)
+	writeFloat(w, p.Gain)
+	writeDemand(w, &p.Demand)
+}
+
+func (p *Passenger) read(r *codec.Reader) {
+	*p = Passenger{Key: r.Text(), Gain: readFloat(r), Demand: readDemand(r)}
+}
+
+func writeDemand(w *codec.Writer, d *placement.Demand) {
+	writeFloat(w, d.Moves)
+	codec.WriteList(w, d.Nodes, func(c *placement.Counter, w *codec.Writer) {
+		w.Uint(uint64(c.Node))
+		writeFloat(w, c.Reads)
+		writeFloat(w, c.Writes)
+	})
+}
+
+func readDemand(r *codec.Reader) placement.Demand {
+	return placement.Demand{
+		Moves: readFloat(r),
+		Nodes: codec.ReadList(r, func(c *placement.Counter, r *codec.Reader) {
+			*c = placement.Counter{Node: placement.Node(r.Uint()), Reads: readFloat(r), Writes: readFloat(r)}
+		}),
+	}
+}
