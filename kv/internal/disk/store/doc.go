@@ -49,5 +49,4 @@
 //	drop/before-commit     drop/after-commit
 //	meta/before-commit     meta/after-commit
 //	compact/copy           compact/before-swap   compact/after-swap
-//	renew/before-swap
 package store

@@ -48,7 +48,7 @@ func openFile(path string, readOnly bool, mapBytes int64) (*file, error) {
 		mapBytes = min(max(mapBytes, 4*info.Size()), math.MaxInt)
 	}
 	f := &file{mapped: mapBytes}
-	err := f.start(path, readOnly, os.OpenFile)
+	err := f.start(path, readOnly)
 	var errno syscall.Errno
 	switch {
 	case err == nil:
@@ -66,8 +66,8 @@ func openFile(path string, readOnly bool, mapBytes int64) (*file, error) {
 	return nil, corruptf("its header is damaged, or it is not PogoKV's file (%v)", err)
 }
 
-// start runs bbolt on the handle that open gives it.
-func (f *file) start(path string, readOnly bool, open func(string, int, fs.FileMode) (*os.File, error)) error {
+// start runs bbolt on path, and notes the handle that bbolt opens.
+func (f *file) start(path string, readOnly bool) error {
 	f.users.Store(1)
 	return guard(func() (err error) {
 		f.db, err = bbolt.Open(path, 0o600, &bbolt.Options{
@@ -77,7 +77,7 @@ func (f *file) start(path string, readOnly bool, open func(string, int, fs.FileM
 			InitialMmapSize: int(f.mapped),
 			FreelistType:    bbolt.FreelistMapType,
 			OpenFile: func(name string, flag int, mode fs.FileMode) (_ *os.File, err error) {
-				f.handle, err = open(name, flag, mode)
+				f.handle, err = os.OpenFile(name, flag, mode)
 				return f.handle, err
 			},
 		})

@@ -135,7 +135,7 @@ func (s *Store) flushSome(tables []*Table) ([]*Table, error) {
 	}
 	s.measureScatter(cost, s.file.Load().pagesWritten()-pagesBefore)
 	signal(s.flushed)
-	return tables, s.renew()
+	return tables, nil
 }
 
 // listing is the write that names t as its nest's table, applied up to m.

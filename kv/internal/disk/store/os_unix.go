@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"math/bits"
 	"os"
-	"runtime"
 
 	"golang.org/x/sys/unix"
 
@@ -40,22 +39,6 @@ func lockDir(dir string, shared bool) (*os.File, error) {
 
 // unlockFile gives up a lock at once, whoever else shares the descriptor.
 func unlockFile(f *os.File) { _ = unix.Flock(int(f.Fd()), unix.LOCK_UN) }
-
-// relockFile takes bbolt's lock again. It does nothing if that is still held.
-func relockFile(f *os.File) error { return unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB) }
-
-// duplicate returns a second handle on f's file, which shares its lock.
-func duplicate(f *os.File) (*os.File, error) {
-	switch runtime.GOOS {
-	case "android", "illumos", "solaris":
-		return nil, errors.ErrUnsupported // There, closing either would end bbolt's lock.
-	}
-	fd, err := unix.FcntlInt(f.Fd(), unix.F_DUPFD_CLOEXEC, 0)
-	if err != nil {
-		return nil, err
-	}
-	return os.NewFile(uintptr(fd), f.Name()), nil
-}
 
 func syncDir(dir string) error {
 	f, err := os.Open(dir)

@@ -34,10 +34,6 @@ func lockDir(dir string, _ bool) (*os.File, error) {
 // unlockFile has nothing to do: closing a handle ends its locks.
 func unlockFile(*os.File) {}
 
-// relockFile and duplicate serve only roomy files, and Windows has none.
-func relockFile(*os.File) error            { return nil }
-func duplicate(*os.File) (*os.File, error) { return nil, errors.ErrUnsupported }
-
 // syncDir has nothing to do: NTFS journals names, and commits that journal with
 // the next sync of a file.
 func syncDir(string) error { return nil }

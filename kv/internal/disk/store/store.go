@@ -32,7 +32,6 @@ type Store struct {
 	writeMu   sync.Mutex
 	copy      *compaction     // Receives every commit too, if not nil.
 	abandoned map[string]bool // Unwanted buckets too damaged to delete.
-	noRenewal bool            // One has failed.
 
 	buffered atomic.Int64 // The cost of all committed writes not yet in the file.
 	staged   atomic.Int64 // The cost of what all stagings hold in memory.

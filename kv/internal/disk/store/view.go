@@ -165,17 +165,6 @@ func (s *viewSet) remove(v *View) {
 	s.changed.Broadcast()
 }
 
-// ifEmpty reports whether no view is open, and if so runs fn before one can be.
-func (s *viewSet) ifEmpty(fn func()) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if len(s.open) > 0 {
-		return false
-	}
-	fn()
-	return true
-}
-
 // exclude waits until no view is open, and holds new ones back until admit.
 func (s *viewSet) exclude() {
 	s.mu.Lock()

@@ -3,8 +3,6 @@ package faulttest
 import (
 	"context"
 	"errors"
-	"math/bits"
-	"runtime"
 	"slices"
 	"sync"
 	"testing"
@@ -134,20 +132,6 @@ func TestLoneNodeSurvivesAPowerCutAtEveryStep(t *testing.T) {
 func TestLoneNodeSurvivesAPowerCutWhileCompacting(t *testing.T) {
 	d := newDrill(t, 1, false)
 	d.crashAt(compactPoints, d.compact)
-}
-
-func TestLoneNodeSurvivesAPowerCutWhileRenewingItsFile(t *testing.T) {
-	if bits.UintSize < 64 || runtime.GOOS == "windows" {
-		t.Skip("only a file with a large mapping is renewed")
-	}
-	d := newDrill(t, 1, false)
-	s := &shelf{world: d.world, size: 64 << 10}
-	d.crashAt(renewPoints, func(ctx context.Context) {
-		if err := s.add(ctx, d.DB(0), 8); ctx.Err() == nil {
-			d.judge(err)
-		}
-	})
-	s.wantWhole()
 }
 
 func TestPowerCutInALogWriteOrFlush(t *testing.T) {

@@ -18,7 +18,6 @@ var (
 	transactionPoints = []string{"transaction/prepared", "transaction/decided", "commit/resolved"}
 	movePoints        = []string{"move/left", "move/prepared", "move/decided"}
 	compactPoints     = []string{"compact/copy", "compact/before-swap", "compact/after-swap"}
-	renewPoints       = []string{"renew/before-swap"}
 	snapshotPoints    = []string{
 		"snapshot/before-send", "install/stage", "snapshot/before-install",
 		"install/before-commit", "install/after-commit", "snapshot/after-install",
@@ -34,7 +33,7 @@ var (
 	dismissPoints  = []string{"floor/dismissed"}
 	foundingPoints = []string{"cluster/pledged", "cluster/installed"}
 
-	allPoints = slices.Concat(writePoints, transactionPoints, movePoints, compactPoints, renewPoints,
+	allPoints = slices.Concat(writePoints, transactionPoints, movePoints, compactPoints,
 		snapshotPoints, changePoints, joinAndDropPoints, dismissPoints, foundingPoints)
 )
 
