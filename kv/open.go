@@ -60,7 +60,10 @@ func Open(ctx context.Context, cfg Config) (*DB, error) {
 
 // Dial returns a thin client: the node that it reaches does the work, and is the
 // one whose demand counts. It fails with [ErrUnavailable] if no address answers.
-// Later it reconnects by itself. Within one site, [DialConfig.Direct] is faster.
+// Later it reconnects by itself, but only to the cluster that it first met: one that
+// is founded anew, restored or recovered takes a new Dial.
+//
+// Within one site, [DialConfig.Direct] is faster.
 func Dial(ctx context.Context, cfg DialConfig) (*DB, error) {
 	if len(cfg.Addrs) == 0 || slices.Contains(cfg.Addrs, "") {
 		return nil, fmt.Errorf("%w: an address to dial is missing", ErrInvalid)

@@ -65,6 +65,13 @@ func refusalFor(err error) *Refusal {
 	return r
 }
 
+// IsOtherCluster reports whether a dial failed because the two ends belong to
+// different clusters.
+func IsOtherCluster(err error) bool {
+	r, ok := errors.AsType[*Refusal](err)
+	return ok && r.Code == CodeCluster
+}
+
 // IsRefused reports whether a dial failed because nobody listens at the
 // address. It is false for a *Refusal, which comes from a live peer.
 func IsRefused(err error) bool {

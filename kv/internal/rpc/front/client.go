@@ -21,6 +21,9 @@ import (
 // A Client is the Service of a thin client.
 type Client struct {
 	links
+	// cluster is the id of the cluster that Dial met. Every later handshake names
+	// it, so a node of any other cluster refuses the connection.
+	cluster   uint64
 	shortcuts shortcuts
 	buffers   msg.Buffers
 	exchanges sync.Pool // Of *exchange.
@@ -31,7 +34,7 @@ type Client struct {
 // others, for shortcuts.
 func Dial(ctx, life context.Context, addrs []string, direct bool, options wire.Options) (*Client, error) {
 	c := new(Client)
-	options.Hello = func() wire.Hello { return wire.Hello{Role: wire.RoleWriter} }
+	options.Hello = func() wire.Hello { return wire.Hello{Role: wire.RoleWriter, Cluster: c.cluster} }
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
 	options.Crowd = new(wire.Crowd)
 	c.init(life, addrs, options)
@@ -43,8 +46,9 @@ func Dial(ctx, life context.Context, addrs []string, direct bool, options wire.O
 		return nil, fault.Unavailable(err)
 	}
 	defer l.release()
+	c.cluster = l.conn.Peer().Cluster
 	if direct {
-		c.shortcuts.open(&c.links, l.conn.Peer().Cluster)
+		c.shortcuts.open(&c.links)
 	}
 	return c, nil
 }
@@ -152,7 +156,7 @@ func (c *Client) Watch(ctx context.Context, keys cell.Range, yield func(cell.Eve
 		if ended := retry.Ended(ctx, c.life); ended != nil {
 			return ended
 		}
-		if errors.Is(err, fault.ErrDenied) {
+		if isFinal(err) {
 			return err
 		}
 		if time.Since(heard) > lostTime || backoff.Wait(ctx, c.life, nil) != nil {

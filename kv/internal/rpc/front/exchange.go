@@ -21,7 +21,7 @@ func (c *Client) persist(ctx context.Context, try func(*link) (done bool, err er
 	ended := retry.Ended(ctx, c.life)
 	for ended == nil {
 		l, err := c.acquire(ctx)
-		done := errors.Is(err, fault.ErrDenied)
+		done := isFinal(err)
 		if err == nil {
 			done, err = try(l)
 			if errors.Is(err, fault.ErrUnavailable) && len(c.addrs) > 1 {

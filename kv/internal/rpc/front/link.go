@@ -85,6 +85,7 @@ func (ls *links) acquire(ctx context.Context) (*link, error) {
 		return l, nil
 	}
 	var errs []error
+	foreign := 0
 	for range ls.addrs {
 		addr := ls.addrs[ls.next]
 		ls.next = (ls.next + 1) % len(ls.addrs)
@@ -95,11 +96,24 @@ func (ls *links) acquire(ctx context.Context) (*link, error) {
 		if errors.Is(err, wire.ErrDenied) {
 			return nil, fmt.Errorf("%w by %s: %w", fault.ErrDenied, addr, err)
 		}
+		if wire.IsOtherCluster(err) {
+			foreign++
+		}
 		if errs = append(errs, err); ctx.Err() != nil {
 			break
 		}
 	}
+	if foreign == len(ls.addrs) {
+		return nil, fmt.Errorf("%w: %w: %w", fault.ErrUnavailable, errOtherCluster, errors.Join(errs...))
+	}
 	return nil, fmt.Errorf("no node answers: %w", errors.Join(errs...))
+}
+
+var errOtherCluster = errors.New("this client keeps to the cluster that it first met, and its addresses lead to another cluster; dial again to use that one")
+
+// isFinal reports whether an error from acquire is one that waiting will not cure.
+func isFinal(err error) bool {
+	return errors.Is(err, fault.ErrDenied) || errors.Is(err, errOtherCluster)
 }
 
 func (ls *links) dial(ctx context.Context, addr string) (*link, error) {

@@ -9,7 +9,6 @@ import (
 
 	"github.com/pogokv/pogokv/kv/internal/base/codec"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
-	"github.com/pogokv/pogokv/wire"
 )
 
 const (
@@ -40,12 +39,10 @@ type claim struct {
 }
 
 // open starts a scout for each of main's addresses, which ends with main's life.
-func (s *shortcuts) open(main *links, cluster uint64) {
-	options := main.options
-	options.Hello = func() wire.Hello { return wire.Hello{Role: wire.RoleWriter, Cluster: cluster} }
+func (s *shortcuts) open(main *links) {
 	for _, addr := range slices.Compact(slices.Sorted(slices.Values(main.addrs))) {
 		way := new(shortcut)
-		way.init(main.life, []string{addr}, options)
+		way.init(main.life, []string{addr}, main.options)
 		s.all = append(s.all, way)
 		s.scouts.Go(way.scout)
 	}
