@@ -53,7 +53,7 @@ func (t *attempts) close(number uint64) {
 
 // fate answers a keeper that holds locks of an attempt anchored here. Aborts are
 // not recorded: an attempt that has no record and can no longer get one is one.
-func (k *keeper) fate(a state.Attempt) msg.Fate {
+func (k *keeper) fate(a state.Attempt) msg.TxnStatus {
 	if _, ok := k.state.Committed()[a]; ok {
 		return msg.Committed
 	}
@@ -68,7 +68,7 @@ func (k *keeper) acceptPart(c call) {
 	cmd, a := &c.Command, c.Command.Attempt
 	anchors := cmd.Step == state.Commit && a != state.Attempt{}
 	if anchors && (a.Term != k.term || k.attempts.open[a.Number] == 0) {
-		c.reply(msg.Reply{Verdict: msg.NotKeeper})
+		c.reply(msg.Reply{Outcome: msg.NotKeeper})
 		return
 	}
 	// A part that only fetches waits for locks; see commit.Coordinator for why that
@@ -79,7 +79,7 @@ func (k *keeper) acceptPart(c call) {
 	}); i >= 0 && !patient {
 		results := make([]cell.Result, len(cmd.Ops))
 		results[i].Status = cell.Locked
-		c.reply(msg.Reply{Verdict: msg.Refused, Results: results})
+		c.reply(msg.Reply{Outcome: msg.Refused, Results: results})
 		return
 	}
 	if anchors {
@@ -101,15 +101,15 @@ func (k *keeper) acceptPart(c call) {
 func (k *keeper) proposePart(c call, patient bool, reply func(msg.Reply)) {
 	k.propose(&c.Command, func(out state.Outcome, f fate) {
 		if f != done {
-			reply(msg.Reply{Verdict: f.verdict()})
+			reply(msg.Reply{Outcome: f.verdict()})
 			return
 		}
 		if !out.Refused {
 			k.countWrites(c, out.Results)
-			reply(msg.Reply{Results: out.Results, Strength: k.strength()})
+			reply(msg.Reply{Results: out.Results, Redundancy: k.strength()})
 			return
 		}
-		refusal := msg.Reply{Verdict: msg.Refused, Results: out.Results}
+		refusal := msg.Reply{Outcome: msg.Refused, Results: out.Results}
 		i := slices.IndexFunc(out.Results, func(res cell.Result) bool { return res.Status == cell.Locked })
 		if i < 0 || !patient {
 			reply(refusal)
@@ -125,7 +125,7 @@ func (k *keeper) proposePart(c call, patient bool, reply func(msg.Reply)) {
 	})
 }
 
-func (k *keeper) strength() msg.Strength {
+func (k *keeper) strength() msg.Redundancy {
 	var room [8]string
 	voters, zones := k.group.Config().Voters, room[:0]
 	for _, id := range voters {
@@ -133,13 +133,13 @@ func (k *keeper) strength() msg.Strength {
 			zones = append(zones, zone)
 		}
 	}
-	return msg.Strength{Voters: len(voters), Zones: len(zones)}
+	return msg.Redundancy{Voters: len(voters), Zones: len(zones)}
 }
 
 // Shelters reports whether the nest may take in cells from one of the given
 // strength: it is served here, all its voters are caught up, it is not changing
 // them, and it is no weaker.
-func (n *Nest) Shelters(source msg.Strength) (ok bool) {
+func (n *Nest) Shelters(source msg.Redundancy) (ok bool) {
 	n.withKeeper(func(k *keeper) {
 		own := k.strength()
 		ok = n.group.Settled() && own.Voters >= source.Voters && own.Zones >= source.Zones

@@ -27,9 +27,9 @@ func (p *peer) commit(a state.Attempt, ops ...cell.Op) answer {
 	return p.ask(msg.Request{Verb: msg.Propose, Command: state.Command{Step: state.Commit, Attempt: a, Ops: ops, Others: []ident.Nest{1}}})
 }
 
-func (p *peer) wantFate(a state.Attempt, want msg.Fate, when string) {
+func (p *peer) wantFate(a state.Attempt, want msg.TxnStatus, when string) {
 	p.to.t.Helper()
-	if got := p.ask(msg.Request{Verb: msg.Inquire, Command: state.Command{Attempt: a}}).want(msg.Served).Fate; got != want {
+	if got := p.ask(msg.Request{Verb: msg.Inquire, Command: state.Command{Attempt: a}}).want(msg.Served).TxnStatus; got != want {
 		p.to.t.Fatalf("the fate is %d %s, want %d", got, when, want)
 	}
 }
@@ -130,12 +130,12 @@ func TestWriteThatOutwaitsALockIsNeverAppliedLater(t *testing.T) {
 func TestNestSheltersNoCellsOfAStrongerOneNorWithAVoterAway(t *testing.T) {
 	m := newCluster(t, 3, longLease)
 	n := m.nest()
-	eventually(t, "it shelters its equal", func() bool { return n.Shelters(msg.Strength{Voters: 3, Zones: 1}) })
-	if n.Shelters(msg.Strength{Voters: 4, Zones: 1}) || n.Shelters(msg.Strength{Voters: 3, Zones: 2}) {
+	eventually(t, "it shelters its equal", func() bool { return n.Shelters(msg.Redundancy{Voters: 3, Zones: 1}) })
+	if n.Shelters(msg.Redundancy{Voters: 4, Zones: 1}) || n.Shelters(msg.Redundancy{Voters: 3, Zones: 2}) {
 		t.Error("a move would weaken a cell")
 	}
 	m.members[int(m.env.Self)%3].isolated.Store(true)
-	eventually(t, "it shelters none", func() bool { return !n.Shelters(msg.Strength{}) })
+	eventually(t, "it shelters none", func() bool { return !n.Shelters(msg.Redundancy{}) })
 }
 
 func TestPauseWaitsForPreparesAndWritesThatAreUnderWay(t *testing.T) {
@@ -177,7 +177,7 @@ func TestPausePastItsDeadlineFreesWritersAndFailsTheBackup(t *testing.T) {
 	view, err := pause.Freeze(t.Context(), 1)
 	must(t, err)
 	view.Close()
-	eventually(t, "a write is taken", func() bool { return m.peer().write(put("k", "v")).next().Verdict == msg.Served })
+	eventually(t, "a write is taken", func() bool { return m.peer().write(put("k", "v")).next().Outcome == msg.Served })
 	if err := pause.Resume(t.Context()); !errors.Is(err, fault.ErrUnavailable) {
 		t.Errorf("a pause that lapsed ended with %v", err)
 	}
@@ -200,7 +200,7 @@ func TestRepeatedResolvesDoNotPileUpBehindAHungDisk(t *testing.T) {
 	for range maxQueued {
 		q := msg.Request{Verb: msg.Propose, Command: state.Command{Step: state.Resolve, Attempt: foreign(1)}}
 		m.nest().Serve(p, &q, func(reply msg.Reply) {
-			if reply.Verdict == msg.Served {
+			if reply.Outcome == msg.Served {
 				served.Add(1)
 			}
 		})

@@ -159,7 +159,7 @@ func TestWriterGetsItsCopyBackWhateverBecomesOfItsWrite(t *testing.T) {
 	held := p.take("k")
 	for _, c := range []struct {
 		ops  []cell.Op
-		want msg.Verdict
+		want msg.Outcome
 	}{
 		{[]cell.Op{put("k", "new")}, msg.Served},
 		{[]cell.Op{put("k", "refused"), put("locked", "refused")}, msg.Refused},

@@ -101,7 +101,7 @@ func (n *Nest) CountReads(entries []*hot.Entry) {
 }
 
 // Swarm returns the cells that would be better off elsewhere, by destination.
-func (n *Nest) Swarm() (offers map[ident.Node][]msg.Passenger) {
+func (n *Nest) Swarm() (offers map[ident.Node][]msg.MovingCell) {
 	n.withKeeper(func(k *keeper) {
 		now := k.env.Ants.Clock()
 		holders := func(key string) (nodes []placement.Node) {
@@ -112,19 +112,19 @@ func (n *Nest) Swarm() (offers map[ident.Node][]msg.Passenger) {
 		}
 		for _, ant := range k.ledger.Swarm(now, placement.Node(k.env.Self), holders) {
 			if offers == nil {
-				offers = map[ident.Node][]msg.Passenger{}
+				offers = map[ident.Node][]msg.MovingCell{}
 			}
 			to := ident.Node(ant.To)
 			for _, p := range ant.Cells {
-				offers[to] = append(offers[to], msg.Passenger{Key: p.Key, Gain: p.Gain, Demand: k.ledger.Demand(now, p.Key)})
+				offers[to] = append(offers[to], msg.MovingCell{Key: p.Key, Gain: p.Gain, Demand: k.ledger.Demand(now, p.Key)})
 			}
 		}
 	})
 	return offers
 }
 
-// Passengers readies keys for the way home: all of them, or only tombstones.
-func (n *Nest) Passengers(keys []string, onlyTombstones bool) (passengers []msg.Passenger) {
+// Cells readies keys for the way home: all of them, or only tombstones.
+func (n *Nest) Cells(keys []string, onlyTombstones bool) (passengers []msg.MovingCell) {
 	n.withKeeper(func(k *keeper) {
 		for _, key := range keys {
 			if onlyTombstones {
@@ -133,14 +133,14 @@ func (n *Nest) Passengers(keys []string, onlyTombstones bool) (passengers []msg.
 				}
 				k.env.Ants.Bury(key) // In case this move fails.
 			}
-			passengers = append(passengers, msg.Passenger{Key: key, Demand: k.ledger.Demand(k.env.Ants.Clock(), key)})
+			passengers = append(passengers, msg.MovingCell{Key: key, Demand: k.ledger.Demand(k.env.Ants.Clock(), key)})
 		}
 	})
 	return passengers
 }
 
 // Welcome takes over the counters of cells that have moved in.
-func (n *Nest) Welcome(passengers []msg.Passenger) {
+func (n *Nest) Welcome(passengers []msg.MovingCell) {
 	n.withKeeper(func(k *keeper) {
 		for _, p := range passengers {
 			k.ledger.Arrive(k.env.Ants.Clock(), p.Key, p.Demand)

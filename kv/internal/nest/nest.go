@@ -158,7 +158,7 @@ func (n *Nest) Serve(from msg.Peer, q *msg.Request, reply func(msg.Reply)) {
 	n.group.Lock()
 	defer n.group.Unlock()
 	if !n.Serving() {
-		reply(msg.Reply{Verdict: msg.NotKeeper})
+		reply(msg.Reply{Outcome: msg.NotKeeper})
 		return
 	}
 	k, c := n.keeper, call{q, from, reply}
@@ -166,7 +166,7 @@ func (n *Nest) Serve(from msg.Peer, q *msg.Request, reply func(msg.Reply)) {
 	case msg.Propose:
 		k.accept(c)
 	case msg.Inquire:
-		reply(msg.Reply{Fate: k.fate(q.Command.Attempt)})
+		reply(msg.Reply{TxnStatus: k.fate(q.Command.Attempt)})
 	default:
 		k.look(c)
 	}

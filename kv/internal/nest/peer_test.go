@@ -39,10 +39,10 @@ func (in inbox[T]) wantEmpty(when string) {
 
 type answer struct{ inbox[msg.Reply] }
 
-func (a answer) want(verdict msg.Verdict) msg.Reply {
+func (a answer) want(verdict msg.Outcome) msg.Reply {
 	a.t.Helper()
 	reply := a.next()
-	if reply.Verdict != verdict {
+	if reply.Outcome != verdict {
 		a.t.Fatalf("got %+v, want verdict %d", reply, verdict)
 	}
 	return reply

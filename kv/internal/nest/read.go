@@ -21,7 +21,7 @@ const maxCopy = 1 << 20
 func (k *keeper) look(c call) {
 	switch {
 	case k.phase != serving:
-		c.reply(msg.Reply{Verdict: msg.NotKeeper})
+		c.reply(msg.Reply{Outcome: msg.NotKeeper})
 	case c.Quorum || k.lease.Left(k.now()) <= 0:
 		k.awaitRound(c)
 	default:
@@ -64,14 +64,14 @@ func (k *keeper) answer(c call) {
 	}
 	switch {
 	case k.phase != serving:
-		c.reply(msg.Reply{Verdict: msg.NotKeeper})
+		c.reply(msg.Reply{Outcome: msg.NotKeeper})
 	case c.Verb == msg.Renew:
 		now := k.now()
 		c.reply(msg.Reply{Terms: k.book.Extend(c.from, now.Mono, k.lease.Left(now))})
 	case c.Verb == msg.Subscribe:
 		k.subscribe(c)
 	case c.from.Congested():
-		c.reply(msg.Reply{Verdict: msg.Busy})
+		c.reply(msg.Reply{Outcome: msg.Busy})
 	case c.Verb == msg.Scan:
 		k.scan(c)
 	default:
@@ -92,10 +92,10 @@ func (k *keeper) scan(c call) {
 // takes over and this one is rebuilt.
 func (k *keeper) unreadable(c call, err error) {
 	if !errors.Is(err, fault.ErrCorrupt) || k.alone(k.group.Config()) {
-		c.reply(msg.Reply{Verdict: msg.Rejected, Err: err})
+		c.reply(msg.Reply{Outcome: msg.Rejected, Err: err})
 		return
 	}
-	c.reply(msg.Reply{Verdict: msg.NotKeeper})
+	c.reply(msg.Reply{Outcome: msg.NotKeeper})
 	k.group.Damaged(err)
 }
 

@@ -58,7 +58,7 @@ func (k *keeper) tickRounds(now clock.Instant) {
 func (k *keeper) awaitRound(c call) {
 	r := &k.rounds
 	if len(r.waiters) >= maxRoundWaiters {
-		c.reply(msg.Reply{Verdict: msg.Busy})
+		c.reply(msg.Reply{Outcome: msg.Busy})
 		return
 	}
 	r.waiters = append(r.waiters, roundWaiter{r.latest, c})
@@ -95,6 +95,6 @@ func (k *keeper) failRounds() {
 	waiters := k.rounds.waiters
 	k.rounds.waiters = nil
 	for _, w := range waiters {
-		w.call.reply(msg.Reply{Verdict: msg.NotKeeper})
+		w.call.reply(msg.Reply{Outcome: msg.NotKeeper})
 	}
 }

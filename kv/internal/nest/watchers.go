@@ -22,7 +22,7 @@ func (k *keeper) subscribe(c call) {
 	switch {
 	case slices.Contains(k.watchers, w):
 	case len(k.watchers) >= maxWatchers:
-		c.reply(msg.Reply{Verdict: msg.Busy})
+		c.reply(msg.Reply{Outcome: msg.Busy})
 		return
 	default:
 		k.watchers = append(k.watchers, w)

@@ -22,7 +22,7 @@ const maxQueued = 2 * maxWeight / proposalOverhead
 // accept takes on a command from a node, or says why not.
 func (k *keeper) accept(c call) {
 	cmd := &c.Command
-	if refusal := k.screen(cmd); refusal.Verdict != msg.Served {
+	if refusal := k.screen(cmd); refusal.Outcome != msg.Served {
 		c.reply(refusal)
 		return
 	}
@@ -36,15 +36,15 @@ func (k *keeper) accept(c call) {
 	case state.Prepare, state.Commit:
 		k.acceptPart(c)
 	default:
-		k.propose(cmd, func(_ state.Outcome, f fate) { c.reply(msg.Reply{Verdict: f.verdict()}) })
+		k.propose(cmd, func(_ state.Outcome, f fate) { c.reply(msg.Reply{Outcome: f.verdict()}) })
 	}
 	for _, n := range c.Yielded {
 		k.settle(n.Key) // A command that was refused has not made it busy.
 	}
 }
 
-func (f fate) verdict() msg.Verdict {
-	return [...]msg.Verdict{done: msg.Served, unsent: msg.NotKeeper, inDoubt: msg.InDoubt}[f]
+func (f fate) verdict() msg.Outcome {
+	return [...]msg.Outcome{done: msg.Served, unsent: msg.NotKeeper, inDoubt: msg.InDoubt}[f]
 }
 
 // screen turns a command away before it costs anything.
@@ -52,14 +52,14 @@ func (k *keeper) screen(c *state.Command) msg.Reply {
 	switch c.Step {
 	case state.Resolve, state.Abort, state.Forget:
 		if len(k.queued) >= maxQueued {
-			return msg.Reply{Verdict: msg.Busy}
+			return msg.Reply{Outcome: msg.Busy}
 		}
 		return msg.Reply{} // These free what others wait for.
 	case state.Share, state.Surrender:
-		return msg.Reply{Verdict: msg.Rejected, Err: fmt.Errorf("%w: only a keeper proposes that", fault.ErrInvalid)}
+		return msg.Reply{Outcome: msg.Rejected, Err: fmt.Errorf("%w: only a keeper proposes that", fault.ErrInvalid)}
 	}
 	if k.weight > maxWeight || k.writesPaused() || c.Step == state.Prepare && k.preparesPaused() {
-		return msg.Reply{Verdict: msg.Busy}
+		return msg.Reply{Outcome: msg.Busy}
 	}
 	for i := range c.Ops {
 		if c.Ops[i].Action.Grows() {
@@ -80,9 +80,9 @@ func (k *keeper) room() msg.Reply {
 	}
 	switch {
 	case 2*low >= len(voters):
-		return msg.Reply{Verdict: msg.Rejected, Err: fmt.Errorf("%w, or nearly: delete keys, or free space on it", fault.ErrNoSpace)}
+		return msg.Reply{Outcome: msg.Rejected, Err: fmt.Errorf("%w, or nearly: delete keys, or free space on it", fault.ErrNoSpace)}
 	case self:
-		return msg.Reply{Verdict: msg.Busy}
+		return msg.Reply{Outcome: msg.Busy}
 	}
 	return msg.Reply{}
 }
@@ -121,7 +121,7 @@ func (w *write) recycle() {
 
 func (w *write) applied(out state.Outcome, f fate) {
 	if f != done {
-		w.call.reply(msg.Reply{Verdict: f.verdict()})
+		w.call.reply(msg.Reply{Outcome: f.verdict()})
 		return
 	}
 	w.results = append(w.call.Room[:0], out.Results...)

@@ -46,7 +46,7 @@ func (r *rig) watchSteps(lost state.Step) (attempts func(state.Step) []state.Att
 		mu.Unlock()
 		local(q, func(p msg.Reply) {
 			if lose {
-				p = msg.Reply{Verdict: msg.InDoubt}
+				p = msg.Reply{Outcome: msg.InDoubt}
 			}
 			reply(p)
 		})
@@ -188,7 +188,7 @@ func TestOldLockGoesTheWayOfItsAttempt(t *testing.T) {
 	r.decide(slow, 0, put(second, "v"))
 	r.wantValue(first, "v")
 	eventually(t, "the commit is forgotten", func() bool {
-		return r.ask(msg.Request{Verb: msg.Inquire, Nest: 2, Command: state.Command{Attempt: slow}}).Fate == msg.Aborted
+		return r.ask(msg.Request{Verb: msg.Inquire, Nest: 2, Command: state.Command{Attempt: slow}}).TxnStatus == msg.Aborted
 	})
 }
 
@@ -199,7 +199,7 @@ func TestCellsAndTombstonesThatAreSentHomeLeaveNoTrail(t *testing.T) {
 	for _, key := range []string{first, deleted} {
 		r.write(put(key, "v"))
 		r.move(key, 1)
-		ant.Passengers = append(ant.Passengers, msg.Passenger{Key: key})
+		ant.Cells = append(ant.Cells, msg.MovingCell{Key: key})
 	}
 	r.write(cell.Op{Action: cell.Delete, Key: deleted})
 	eventually(t, "both are home", func() bool {

@@ -82,7 +82,7 @@ func (n *Node) serve(from msg.Peer, q *msg.Request, reply func(msg.Reply)) {
 		nest.Serve(from, q, reply)
 		return
 	}
-	reply(msg.Reply{Verdict: msg.NotKeeper})
+	reply(msg.Reply{Outcome: msg.NotKeeper})
 }
 
 func (n *Node) notify(from msg.Peer, notice lease.Notice) {

@@ -61,7 +61,7 @@ func (r *Router) Exchange(ctx context.Context, errands []*Errand, repeatable boo
 		for _, e := range errands {
 			if all || r.Cluster.Keeper(e.Nest) != e.keeper {
 				e.abandoned = true
-				e.settle(Answer{Reply: msg.Reply{Verdict: msg.InDoubt, Err: err}})
+				e.settle(Answer{Reply: msg.Reply{Outcome: msg.InDoubt, Err: err}})
 			}
 		}
 		if all {

@@ -172,10 +172,10 @@ func (r *Router) fetch(ctx context.Context, l *lookup, pending []int, budget int
 		r.Exchange(ctx, errands, true)
 		pending = nil
 		for _, e := range errands {
-			if e.Answer.Verdict == msg.Rejected {
+			if e.Answer.Outcome == msg.Rejected {
 				return e.Answer.Err
 			}
-			if e.Answer.Verdict != msg.Served {
+			if e.Answer.Outcome != msg.Served {
 				pending = append(pending, e.at...)
 				t.stall(e)
 				continue

@@ -67,11 +67,11 @@ func (a *Answer) why(nest ident.Nest) error {
 	switch {
 	case a.Err != nil:
 		return fmt.Errorf("nest %d: %w", nest, a.Err)
-	case a.Verdict == msg.NotKeeper:
+	case a.Outcome == msg.NotKeeper:
 		cause = errNoKeeper
-	case a.Verdict == msg.Busy:
+	case a.Outcome == msg.Busy:
 		cause = errBusy
-	case a.Verdict == msg.InDoubt:
+	case a.Outcome == msg.InDoubt:
 		cause = errDeposed
 	}
 	return fmt.Errorf("nest %d %w", nest, cause)
@@ -87,12 +87,12 @@ func (r *Router) Send(keeper ident.Node, q *msg.Request, done func(Answer)) {
 	}
 	conn := r.Cluster.Conn(keeper)
 	if conn == nil {
-		done(Answer{Reply: msg.Reply{Verdict: msg.NotKeeper}})
+		done(Answer{Reply: msg.Reply{Outcome: msg.NotKeeper}})
 		return
 	}
 	if q.Verb == msg.Propose && q.Command.Step == state.Write && conn.Congested() && q.Command.Size() >= largeWrite {
 		// It waits with its caller, where it takes no memory and is in no doubt.
-		done(Answer{Reply: msg.Reply{Verdict: msg.Busy}})
+		done(Answer{Reply: msg.Reply{Outcome: msg.Busy}})
 		return
 	}
 	var asked clock.Instant
@@ -117,7 +117,7 @@ func (r *Router) Send(keeper ident.Node, q *msg.Request, done func(Answer)) {
 			}
 		}
 		if err != nil {
-			a.Reply = msg.Reply{Verdict: msg.InDoubt, Err: err}
+			a.Reply = msg.Reply{Outcome: msg.InDoubt, Err: err}
 		} else if q.Verb == msg.Read || q.Verb == msg.Renew {
 			r.Holder.Receive(msg.Remote{Conn: conn, Buffers: r.Buffers}, asked, q, &a.Reply)
 		}
@@ -125,7 +125,7 @@ func (r *Router) Send(keeper ident.Node, q *msg.Request, done func(Answer)) {
 	})
 	r.Buffers.Put(w)
 	if err != nil {
-		done(Answer{Reply: msg.Reply{Verdict: msg.NotKeeper, Err: err}})
+		done(Answer{Reply: msg.Reply{Outcome: msg.NotKeeper, Err: err}})
 	}
 }
 
@@ -145,7 +145,7 @@ func (r *Router) AskAll(ctx context.Context, requests []msg.Request) ([]Answer, 
 		r.Exchange(ctx, errands, true)
 		pending = nil
 		for _, e := range errands {
-			switch e.Answer.Verdict {
+			switch e.Answer.Outcome {
 			case msg.Served:
 				answers[e.at[0]] = e.Answer
 			case msg.Rejected:
@@ -185,7 +185,7 @@ func (r *Router) begin(ctx context.Context) tries { return tries{router: r, ctx:
 
 func (t *tries) stall(e *Errand) {
 	t.stalled, t.last = true, e
-	if e.Answer.Verdict == msg.Busy && e.Answer.Conn != nil {
+	if e.Answer.Outcome == msg.Busy && e.Answer.Conn != nil {
 		t.bounced += e.Command.Size()
 	}
 }

@@ -59,7 +59,7 @@ func (s *shot) fire(op *cell.Op) {
 
 func (s *shot) land(a *Answer) {
 	r, res := s.router, cell.Result{Status: cell.Again}
-	switch a.Verdict {
+	switch a.Outcome {
 	case msg.Served:
 		res = a.Results[0]
 	case msg.InDoubt:
@@ -70,7 +70,7 @@ func (s *shot) land(a *Answer) {
 		r.Hints.Learn(s.op[0].Key, res.Nest)
 		res = cell.Result{Status: cell.Again}
 	case cell.Unknown:
-		a.Verdict, a.Err = msg.InDoubt, cmp.Or(a.Err, context.Cause(r.Life))
+		a.Outcome, a.Err = msg.InDoubt, cmp.Or(a.Err, context.Cause(r.Life))
 		res.Err = r.unknown(a.why(s.request.Nest))
 	}
 	done := s.done

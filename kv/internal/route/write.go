@@ -40,7 +40,7 @@ func (r *Router) Write(ctx context.Context, ops []cell.Op) []cell.Result {
 		r.Exchange(ctx, errands, false)
 		pending = nil
 		for _, e := range errands {
-			switch e.Answer.Verdict {
+			switch e.Answer.Outcome {
 			case msg.Served:
 			case msg.Rejected:
 				fail(e.at, cell.Again, e.Answer.Err)
@@ -173,7 +173,7 @@ func (r *Router) commit(ctx context.Context, ops []cell.Op) ([]cell.Result, erro
 		}
 		e := r.transaction(ops, r.split(nil, count(len(ops)), func(i int) ident.Nest { return results[i].Nest }), readOnly)
 		r.Exchange(ctx, []*Errand{e}, readOnly)
-		switch e.Answer.Verdict {
+		switch e.Answer.Outcome {
 		case msg.Served:
 			for j, i := range e.at {
 				results[i] = e.Answer.Results[j]
@@ -195,7 +195,7 @@ func (r *Router) commit(ctx context.Context, ops []cell.Op) ([]cell.Result, erro
 		case msg.Rejected:
 			return nil, e.Answer.Err
 		default:
-			if e.Answer.Verdict == msg.InDoubt && !readOnly {
+			if e.Answer.Outcome == msg.InDoubt && !readOnly {
 				return nil, r.unknown(e.Answer.why(e.Nest))
 			}
 			t.stall(e)

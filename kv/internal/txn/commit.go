@@ -74,7 +74,7 @@ func (c *Coordinator) Serve(q *msg.Request, reply func(msg.Reply)) {
 		}
 	})
 	if !started {
-		reply(msg.Reply{Verdict: msg.Busy})
+		reply(msg.Reply{Outcome: msg.Busy})
 	}
 }
 
@@ -92,7 +92,7 @@ type attempt struct {
 	// only have to let go.
 	writers, readers []ident.Nest
 	locked           []ident.Nest // Those of them that are known to.
-	fate             msg.Fate
+	fate             msg.TxnStatus
 }
 
 // begin opens an attempt, or returns nil if this node does not serve the anchor.
@@ -124,7 +124,7 @@ func (a *attempt) prepare(parts ...msg.Part) (errands []*route.Errand, ok bool) 
 	a.router.Exchange(a.ctx, errands, false)
 	ok = true
 	for _, e := range errands {
-		verdict := e.Answer.Verdict
+		verdict := e.Answer.Outcome
 		if verdict == msg.Served {
 			a.locked = append(a.locked, e.Nest)
 		} else {
@@ -145,18 +145,18 @@ func (a *attempt) prepare(parts ...msg.Part) (errands []*route.Errand, ok bool) 
 func (a *attempt) commit(ops []cell.Op) msg.Reply {
 	// Not ctx.Err: after a pause, its timer may have yet to fire.
 	if deadline, _ := a.ctx.Deadline(); !time.Now().Before(deadline) {
-		return msg.Reply{Verdict: msg.Busy}
+		return msg.Reply{Outcome: msg.Busy}
 	}
 	e := a.errand(state.Commit, msg.Part{Nest: a.id.Anchor, Ops: ops})
 	e.Command.Others = a.writers
 	answered := make(chan msg.Reply, 1)
 	a.router.Local(&e.Request, func(reply msg.Reply) { answered <- reply })
-	reply := msg.Reply{Verdict: msg.InDoubt}
+	reply := msg.Reply{Outcome: msg.InDoubt}
 	select {
 	case reply = <-answered:
 	case <-a.router.Life.Done():
 	}
-	switch reply.Verdict {
+	switch reply.Outcome {
 	case msg.Served:
 		a.fate = msg.Committed
 	case msg.InDoubt:
@@ -193,7 +193,7 @@ func (c *Coordinator) transact(q *msg.Request, reply func(msg.Reply)) {
 	last := len(q.Parts) - 1
 	a := c.begin(q.Parts[last].Nest)
 	if a == nil {
-		reply(msg.Reply{Verdict: msg.NotKeeper})
+		reply(msg.Reply{Outcome: msg.NotKeeper})
 		return
 	}
 	a.writer, a.member = q.Writer, q.Member
@@ -207,8 +207,8 @@ func (c *Coordinator) transact(q *msg.Request, reply func(msg.Reply)) {
 		var errands []*route.Errand
 		errands, ok = a.prepare(q.Parts[i : i+stride]...)
 		for _, e := range errands {
-			if e.Answer.Verdict == msg.InDoubt {
-				e.Answer.Verdict = msg.Busy // The transaction is not in doubt: we abort it.
+			if e.Answer.Outcome == msg.InDoubt {
+				e.Answer.Outcome = msg.Busy // The transaction is not in doubt: we abort it.
 			}
 			answers = append(answers, e.Answer.Reply)
 		}
@@ -236,8 +236,8 @@ func combine(parts []msg.Part, answers []msg.Reply) (reply msg.Reply) {
 		results := make([]cell.Result, len(part.Ops))
 		if i < len(answers) {
 			copy(results, answers[i].Results)
-			if answers[i].Verdict > reply.Verdict {
-				reply.Verdict, reply.Err = answers[i].Verdict, answers[i].Err
+			if answers[i].Outcome > reply.Outcome {
+				reply.Outcome, reply.Err = answers[i].Outcome, answers[i].Err
 			}
 		}
 		for j := range results {

@@ -18,9 +18,9 @@ func (c *Coordinator) takeIn(ant *msg.Ant) {
 		return
 	}
 	shelter, sheltered := c.shelter(ant.From)
-	groups := map[ident.Nest][]msg.Passenger{}
+	groups := map[ident.Nest][]msg.MovingCell{}
 	var guests []string
-	for _, p := range ant.Passengers {
+	for _, p := range ant.Cells {
 		to := ident.Home(p.Key, nests)
 		switch {
 		case r.Cluster.Keeper(to) == self:
@@ -54,7 +54,7 @@ func (c *Coordinator) takeIn(ant *msg.Ant) {
 func (c *Coordinator) shelter(from ident.Nest) (ident.Nest, bool) {
 	var ours []ident.Nest
 	for i := range ident.Nest(c.router.Cluster.Settings().Nests) {
-		if n := c.nest(i); n != nil && i != from && n.Shelters(msg.Strength{}) {
+		if n := c.nest(i); n != nil && i != from && n.Shelters(msg.Redundancy{}) {
 			ours = append(ours, i)
 		}
 	}
@@ -67,7 +67,7 @@ func (c *Coordinator) shelter(from ident.Nest) (ident.Nest, bool) {
 // move carries cells from one nest to another, which is the anchor. The source
 // locks them and hands them back, and each cell's home turns its trail. A nest
 // with two of these roles plays both in one entry.
-func (c *Coordinator) move(from, to ident.Nest, passengers []msg.Passenger) {
+func (c *Coordinator) move(from, to ident.Nest, passengers []msg.MovingCell) {
 	a := c.begin(to)
 	if a == nil {
 		return
@@ -76,7 +76,7 @@ func (c *Coordinator) move(from, to ident.Nest, passengers []msg.Passenger) {
 	for _, p := range passengers {
 		leave.Ops = append(leave.Ops, cell.Op{Action: cell.Leave, Key: p.Key, To: to})
 	}
-	if !a.anchor.Shelters(msg.Strength{}) {
+	if !a.anchor.Shelters(msg.Redundancy{}) {
 		a.end()
 		return
 	}
@@ -86,14 +86,14 @@ func (c *Coordinator) move(from, to ident.Nest, passengers []msg.Passenger) {
 		return
 	}
 	var plan movePlan
-	if ok = ok && a.anchor.Shelters(errands[0].Answer.Strength); ok {
+	if ok = ok && a.anchor.Shelters(errands[0].Answer.Redundancy); ok {
 		plan = planMove(from, to, c.router.Cluster.Settings().Nests, passengers, errands[0].Answer.Results)
 		_, ok = a.prepare(plan.redirects...)
 	}
 	if !c.point("move/prepared") {
 		return
 	}
-	if ok && a.commit(plan.arrivals).Verdict == msg.Served {
+	if ok && a.commit(plan.arrivals).Outcome == msg.Served {
 		a.anchor.Welcome(plan.aboard)
 		for _, p := range plan.aboard {
 			c.router.Hints.Learn(p.Key, to)
@@ -107,12 +107,12 @@ func (c *Coordinator) move(from, to ident.Nest, passengers []msg.Passenger) {
 
 // A movePlan is the rest of a move, once the source has said which cells go.
 type movePlan struct {
-	aboard    []msg.Passenger
+	aboard    []msg.MovingCell
 	redirects []msg.Part
 	arrivals  []cell.Op
 }
 
-func planMove(from, to ident.Nest, nests int, passengers []msg.Passenger, left []cell.Result) (plan movePlan) {
+func planMove(from, to ident.Nest, nests int, passengers []msg.MovingCell, left []cell.Result) (plan movePlan) {
 	homes := map[ident.Nest][]cell.Op{}
 	for i, p := range passengers {
 		op := cell.Op{Action: cell.Arrive, Key: p.Key, Cell: left[i].Cell, From: from}

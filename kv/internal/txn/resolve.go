@@ -85,9 +85,9 @@ func (c *Coordinator) Inquire(in ident.Nest, a state.Attempt) {
 		answers, ok := c.ask(msg.Request{Verb: msg.Inquire, Nest: a.Anchor, Command: state.Command{Attempt: a}})
 		switch {
 		case !ok:
-		case answers[0].Fate == msg.Committed:
+		case answers[0].TxnStatus == msg.Committed:
 			c.ask(proposal(in, state.Resolve, a))
-		case answers[0].Fate == msg.Aborted:
+		case answers[0].TxnStatus == msg.Aborted:
 			c.ask(proposal(in, state.Abort, a))
 		}
 	})

@@ -74,7 +74,7 @@ func (s *Swarm) round(elapsed time.Duration) {
 		for to, passengers := range n.Swarm() {
 			s.offer(to, msg.Ant{From: i}, passengers)
 		}
-		s.sendHome(i, slices.Concat(n.Passengers(plan.Hungry[i], false), n.Passengers(plan.Buried[i], true)))
+		s.sendHome(i, slices.Concat(n.Cells(plan.Hungry[i], false), n.Cells(plan.Buried[i], true)))
 	}
 }
 
@@ -101,9 +101,9 @@ func (s *Swarm) harvest() {
 	}
 }
 
-func (s *Swarm) sendHome(from ident.Nest, passengers []msg.Passenger) {
+func (s *Swarm) sendHome(from ident.Nest, passengers []msg.MovingCell) {
 	c := s.Router.Cluster
-	byKeeper := map[ident.Node][]msg.Passenger{}
+	byKeeper := map[ident.Node][]msg.MovingCell{}
 	seen := map[string]bool{}
 	for _, p := range passengers {
 		if !seen[p.Key] {
@@ -117,13 +117,13 @@ func (s *Swarm) sendHome(from ident.Nest, passengers []msg.Passenger) {
 	}
 }
 
-func (s *Swarm) offer(to ident.Node, ant msg.Ant, passengers []msg.Passenger) {
+func (s *Swarm) offer(to ident.Node, ant msg.Ant, passengers []msg.MovingCell) {
 	for chunk := range slices.Chunk(passengers, maxAnt) {
 		if s.offers.Load() >= maxOffers {
 			return
 		}
 		s.offers.Add(1)
-		ant := msg.Ant{From: ant.From, Homeward: ant.Homeward, Passengers: chunk}
+		ant := msg.Ant{From: ant.From, Homeward: ant.Homeward, Cells: chunk}
 		s.Router.Send(to, &msg.Request{Verb: msg.Offer, Ant: &ant}, func(route.Answer) { s.offers.Add(-1) })
 	}
 }

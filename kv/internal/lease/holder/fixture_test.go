@@ -71,7 +71,7 @@ func (k *keeper) confirm() { k.ends = k.time() + length }
 func (k *keeper) answer(from lease.Link, q *msg.Request) msg.Reply {
 	left := k.ends - k.time()
 	if left <= 0 {
-		return msg.Reply{Verdict: msg.NotKeeper}
+		return msg.Reply{Outcome: msg.NotKeeper}
 	}
 	reply := msg.Reply{Terms: k.book.Extend(from, k.time(), left)}
 	for _, want := range q.Wants {

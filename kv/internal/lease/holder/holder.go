@@ -120,7 +120,7 @@ func (h *Holder) Receive(link lease.Link, asked clock.Instant, q *msg.Request, r
 	}
 	for i, want := range q.Wants {
 		var res cell.Result
-		if reply.Verdict == msg.Served {
+		if reply.Outcome == msg.Served {
 			res = reply.Results[i]
 		}
 		c := h.copies[want.Key]

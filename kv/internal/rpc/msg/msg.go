@@ -1,7 +1,5 @@
 // Package msg has the messages that nodes send to keepers, and their encodings.
 // A node's requests to itself are the same values, never encoded.
-//
-// It may import cell, codec, fault, ident, lease, state, placement and wire.
 package msg
 
 import (
@@ -14,7 +12,7 @@ import (
 	"github.com/pogokv/pogokv/wire"
 )
 
-// The kinds of message between nodes. Those below belong to the cluster layer.
+// The kinds of message between nodes. Lower numbers belong to the cluster layer.
 const (
 	KindRequest wire.Kind = 32 + iota // A Request, answered by a Reply.
 	KindNotice                        // A lease.Notice.
@@ -79,7 +77,7 @@ type Remote struct {
 	Buffers *Buffers
 }
 
-// Node returns who it is.
+// Node returns the id of the peer.
 func (p Remote) Node() ident.Node { return ident.Node(p.Conn.Peer().Node) }
 
 // Congested reports whether the connection's queue is long.
@@ -99,8 +97,8 @@ func (p Remote) Signal(s Signal) {
 	p.send(KindSignal, w)
 }
 
-// send closes a connection that loses a message, since both kinds rely on there
-// being no gap.
+// send closes a connection that loses a message, since notices and signals must
+// arrive without a gap.
 func (p Remote) send(kind wire.Kind, w *codec.Writer) {
 	if p.Conn.Send(kind, w.B) != nil {
 		_ = p.Conn.Close()

@@ -34,14 +34,14 @@ func FuzzRequest(f *testing.F) {
 		Request{Verb: Subscribe, Query: query, Watch: 8},
 		Request{Verb: Renew},
 		Request{Verb: Inquire, Command: state.Command{Attempt: attempt}},
-		Request{Verb: Offer, Ant: &Ant{From: 2, Homeward: true, Passengers: []Passenger{{Key: "k", Gain: 2, Demand: demand}}}})
+		Request{Verb: Offer, Ant: &Ant{From: 2, Homeward: true, Cells: []MovingCell{{Key: "k", Gain: 2, Demand: demand}}}})
 }
 
 func FuzzReply(f *testing.F) {
 	codectest.Fuzz(f, (*Reply).Write, (*Reply).Read,
 		Reply{Results: []cell.Result{{Cell: ops[0].Cell, Grant: 3}}, Terms: lease.Terms{Epoch: epoch, For: 1e9}},
-		Reply{Verdict: Rejected, Err: fault.ErrNoSpace},
-		Reply{Fate: Aborted, Strength: Strength{Voters: 3, Zones: 2}},
+		Reply{Outcome: Rejected, Err: fault.ErrNoSpace},
+		Reply{TxnStatus: Aborted, Redundancy: Redundancy{Voters: 3, Zones: 2}},
 		Reply{Page: &cell.Page{Items: []cell.Item{{Key: "k"}}, Next: "l"}},
 		Reply{Description: &Description{Holders: []ident.Node{1, 2}, Demand: demand}})
 }
@@ -58,7 +58,7 @@ func TestReplyOfTheWrongShapeDoesNotFit(t *testing.T) {
 		{Verb: Scan},
 	} {
 		right := Reply{Results: make([]cell.Result, 1), Page: new(cell.Page)}
-		if new(Reply).Fits(&q) || !right.Fits(&q) || !(&Reply{Verdict: Busy}).Fits(&q) {
+		if new(Reply).Fits(&q) || !right.Fits(&q) || !(&Reply{Outcome: Busy}).Fits(&q) {
 			t.Errorf("verb %d takes the wrong replies", q.Verb)
 		}
 	}

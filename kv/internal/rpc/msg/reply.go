@@ -11,31 +11,32 @@ import (
 	"github.com/pogokv/pogokv/placement"
 )
 
-// A Verdict says how a request as a whole was met.
-type Verdict byte
+// An Outcome says how a request as a whole ended.
+type Outcome byte
 
-// The verdicts. All but Served and InDoubt prove that nothing was applied.
+// The outcomes. All but Served and InDoubt prove that nothing was applied.
 const (
-	Served    Verdict = iota
+	Served    Outcome = iota
 	NotKeeper         // The node does not keep the nest, or does not serve it yet.
 	Busy              // The keeper has no room for the request now.
 	Refused           // A prepare or commit did nothing; Results say why.
-	Rejected          // For the reason in Err, which another try will not mend.
+	Rejected          // For the reason in Err, which another try will not change.
 	InDoubt           // It was proposed, and may yet be applied.
 )
 
-// A Fate is an anchor's answer about an attempt.
-type Fate byte
+// A TxnStatus is an anchor's answer to whether a transaction has committed.
+type TxnStatus byte
 
-// The fates.
+// The statuses of a transaction.
 const (
-	Undecided Fate = iota
+	Undecided TxnStatus = iota
 	Committed
 	Aborted
 )
 
-// A Strength is how well a nest guards its cells. No move may lessen it.
-type Strength struct{ Voters, Zones int }
+// A Redundancy says on how many voters, in how many zones, a nest stores its cells.
+// No move may lessen either number.
+type Redundancy struct{ Voters, Zones int }
 
 // A Description explains where a cell is.
 type Description struct {
@@ -45,27 +46,27 @@ type Description struct {
 
 // A Reply answers a Request.
 type Reply struct {
-	Verdict Verdict
+	Outcome Outcome
 	Err     error
 	Results []cell.Result // One for each want or op, in order.
 	Terms   lease.Terms   // If a copy is granted or a lease renewed.
 
-	Fate        Fate
-	Strength    Strength // Of a nest that has prepared a move.
+	TxnStatus   TxnStatus
+	Redundancy  Redundancy // Set by a nest that has prepared a move.
 	Page        *cell.Page
 	Description *Description
 }
 
 // Write appends the reply.
 func (p *Reply) Write(w *codec.Writer) {
-	w.Byte(byte(p.Verdict))
+	w.Byte(byte(p.Outcome))
 	fault.Write(w, p.Err)
 	codec.WriteList(w, p.Results, (*cell.Result).Write)
 	p.Terms.Epoch.Write(w)
 	w.Int(int64(p.Terms.For))
-	w.Byte(byte(p.Fate))
-	w.Byte(byte(p.Strength.Voters))
-	w.Byte(byte(p.Strength.Zones))
+	w.Byte(byte(p.TxnStatus))
+	w.Byte(byte(p.Redundancy.Voters))
+	w.Byte(byte(p.Redundancy.Zones))
 	if w.Bool(p.Page != nil); p.Page != nil {
 		p.Page.Write(w)
 	}
@@ -77,11 +78,11 @@ func (p *Reply) Write(w *codec.Writer) {
 
 // Read reads a reply. Its values share the reader's memory.
 func (p *Reply) Read(r *codec.Reader) {
-	*p = Reply{Verdict: Verdict(r.Byte()), Err: fault.Read(r), Results: codec.ReadList(r, (*cell.Result).Read)}
+	*p = Reply{Outcome: Outcome(r.Byte()), Err: fault.Read(r), Results: codec.ReadList(r, (*cell.Result).Read)}
 	p.Terms.Epoch.Read(r)
 	p.Terms.For = time.Duration(r.Int())
-	p.Fate = Fate(r.Byte())
-	p.Strength = Strength{Voters: int(r.Byte()), Zones: int(r.Byte())}
+	p.TxnStatus = TxnStatus(r.Byte())
+	p.Redundancy = Redundancy{Voters: int(r.Byte()), Zones: int(r.Byte())}
 	if r.Bool() {
 		p.Page = new(cell.Page)
 		p.Page.Read(r)
@@ -92,14 +93,14 @@ func (p *Reply) Read(r *codec.Reader) {
 			Demand:  readDemand(r),
 		}
 	}
-	if p.Verdict > InDoubt || p.Fate > Aborted || p.Verdict == Rejected && p.Err == nil {
+	if p.Outcome > InDoubt || p.TxnStatus > Aborted || p.Outcome == Rejected && p.Err == nil {
 		r.Fail()
 	}
 }
 
 // Fits reports whether the reply has the shape that q calls for.
 func (p *Reply) Fits(q *Request) bool {
-	if p.Verdict != Served && p.Verdict != Refused {
+	if p.Outcome != Served && p.Outcome != Refused {
 		return true
 	}
 	switch q.Verb {

@@ -21,7 +21,7 @@ const (
 	Renew                     // Extend the sender's lease.
 	Inquire                   // Command.Attempt: what became of it?
 	Subscribe                 // Watch, Query.Range.
-	Offer                     // Ant: take these cells in, if you will.
+	Offer                     // Ant: move these cells to your node, if placement agrees.
 	Describe                  // Wants[0].Key: who holds it, and why is it here?
 )
 
@@ -31,8 +31,8 @@ type Purpose byte
 // The purposes.
 const (
 	ForUser    Purpose = iota // Counted; may be granted a copy.
-	ForUpkeep                 // A scan or a watch: neither.
-	ForRegrant                // Copies of an ended epoch: granted, not counted.
+	ForUpkeep                 // A scan, a watch or a validation: neither counted nor granted.
+	ForRegrant                // Asks again for the copies of an ended epoch: granted, not counted.
 )
 
 // A Want is one key to read.
@@ -50,13 +50,13 @@ type Part struct {
 
 // An Ant is a group of cells that is offered to another keeper.
 type Ant struct {
-	From       ident.Nest
-	Homeward   bool // The cells go home, which cannot refuse them.
-	Passengers []Passenger
+	From     ident.Nest
+	Homeward bool // The cells go home, which cannot refuse them.
+	Cells    []MovingCell
 }
 
-// A Passenger is a cell in an Ant, with the counters that travel with it.
-type Passenger struct {
+// A MovingCell is a cell in an Ant, with the counters that travel with it.
+type MovingCell struct {
 	Key    string
 	Gain   float32
 	Demand placement.Demand
@@ -129,7 +129,7 @@ func (q *Request) Write(w *codec.Writer) {
 	case Offer:
 		w.Uint(uint64(q.Ant.From))
 		w.Bool(q.Ant.Homeward)
-		codec.WriteList(w, q.Ant.Passengers, (*Passenger).write)
+		codec.WriteList(w, q.Ant.Cells, (*MovingCell).write)
 	}
 }
 
@@ -158,7 +158,7 @@ func (q *Request) Read(r *codec.Reader) {
 		q.Command.Attempt.Read(r)
 	case Offer:
 		q.Ant = &Ant{From: ident.Nest(r.Uint()), Homeward: r.Bool()}
-		q.Ant.Passengers = codec.ReadList(r, (*Passenger).read)
+		q.Ant.Cells = codec.ReadList(r, (*MovingCell).read)
 	case Renew:
 	default:
 		r.Fail()
@@ -190,14 +190,14 @@ func (p *Part) read(r *codec.Reader) {
 	}
 }
 
-func (p *Passenger) write(w *codec.Writer) {
+func (p *MovingCell) write(w *codec.Writer) {
 	w.Text(p.Key)
 	writeFloat(w, p.Gain)
 	writeDemand(w, &p.Demand)
 }
 
-func (p *Passenger) read(r *codec.Reader) {
-	*p = Passenger{Key: r.Text(), Gain: readFloat(r), Demand: readDemand(r)}
+func (p *MovingCell) read(r *codec.Reader) {
+	*p = MovingCell{Key: r.Text(), Gain: readFloat(r), Demand: readDemand(r)}
 }
 
 func writeDemand(w *codec.Writer, d *placement.Demand) {
