@@ -137,7 +137,7 @@ func TestARestoreKeepsCellsAndSettingsAndCanGrow(t *testing.T) {
 	if err != nil || restored != info || info.Cells != len(values) {
 		t.Fatalf("restored %+v of %+v: %v", restored, info, err)
 	}
-	c := kvtest.New(t, kvtest.Options{Nodes: 1, Dir: dir, Knobs: func(_ int, k *kvtest.Knobs) { k.ElectionTicks = bulkTicks }})
+	c := kvtest.New(t, kvtest.Options{Nodes: 1, Dir: dir, Hooks: func(_ int, k *kvtest.Hooks) { k.ElectionTicks = bulkTicks }})
 	_, err = c.Add(ctx)
 	must(t, err)
 	awaitHealthy(t, c.DB(1), 2, 2)
@@ -223,7 +223,7 @@ func TestABackupWaitsOutTheLossOfAKeeper(t *testing.T) {
 func TestABackupDoesNotFillTheDisk(t *testing.T) {
 	var free atomic.Uint64
 	free.Store(1 << 40)
-	db := kvtest.New(t, kvtest.Options{Nodes: 1, Knobs: func(_ int, k *kvtest.Knobs) { k.FreeSpace = free.Load }}).DB(0)
+	db := kvtest.New(t, kvtest.Options{Nodes: 1, Hooks: func(_ int, k *kvtest.Hooks) { k.FreeSpace = free.Load }}).DB(0)
 	large := make([]byte, 6<<20)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(large)
 	put(t, db, "large", string(large))

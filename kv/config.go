@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/pogokv/pogokv/kv/internal/base/hooks"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
 )
 
@@ -68,7 +69,12 @@ type Config struct {
 	DialContext func(ctx context.Context, network, addr string) (net.Conn, error)
 	// Logger is told what the node does. Nil discards it.
 	Logger *slog.Logger
+
+	testHooks
 }
+
+// testHooks is where kvtest and the simulation put a node's hooks.
+type testHooks = hooks.Slot
 
 const (
 	defaultMaxCells = 250_000

@@ -12,7 +12,7 @@ import (
 // clockedCluster returns an eager cluster, and a way to set all its wall clocks forward.
 func clockedCluster(t *testing.T, nodes int) (*kvtest.Cluster, func(time.Duration)) {
 	clock := kvtest.NewClock(0)
-	return kvtest.New(t, kvtest.Options{Nodes: nodes, Knobs: func(_ int, k *kvtest.Knobs) {
+	return kvtest.New(t, kvtest.Options{Nodes: nodes, Hooks: func(_ int, k *kvtest.Hooks) {
 		k.Clock, k.Round = clock, 20*time.Millisecond
 	}}), clock.StepWall
 }

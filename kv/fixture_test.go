@@ -53,7 +53,7 @@ func tunedCluster(t *testing.T, nodes int, configure func(*kv.Config), electionT
 				configure(c)
 			}
 		},
-		Knobs: func(_ int, k *kvtest.Knobs) { k.Round, k.ElectionTicks = 20*time.Millisecond, electionTicks },
+		Hooks: func(_ int, k *kvtest.Hooks) { k.Round, k.ElectionTicks = 20*time.Millisecond, electionTicks },
 	})
 }
 

@@ -93,7 +93,7 @@ func TestPinFormats(t *testing.T) {
 	c := kvtest.New(t, kvtest.Options{
 		Nodes:  2,
 		Config: func(_ int, c *kv.Config) { c.Floor, c.Nests = 1, 4 },
-		Knobs: func(_ int, k *kvtest.Knobs) {
+		Hooks: func(_ int, k *kvtest.Hooks) {
 			k.Point = func(name string) error {
 				if name == "flush/before-commit" && noFlush.Load() {
 					return errors.New("stopped before the flush")

@@ -14,7 +14,7 @@ const module = "github.com/pogokv/pogokv/"
 // internals says what each folder of kv/internal is for.
 var internals = map[string]string{
 	"base":    "the nouns and small tools that all the others share",
-	"disk":    "files: the write-ahead log, and the store over bbolt",
+	"disk":    "files: the file system, the write-ahead log, and the store over bbolt",
 	"replica": "all Raft groups of a node, on etcd's library",
 	"lease":   "leases from both sides, and the cache that they guard",
 	"rpc":     "the messages between nodes, and the thin client with its server",
@@ -34,8 +34,8 @@ var internals = map[string]string{
 // stands for the packages below it that have none of their own.
 var layers = [][]string{
 	{"placement", "wire"},
-	{"./base/clock", "./base/codec", "./base/ident", "./base/retry", "./base/workers"},
-	{"./base/fault", "./base/knobs"},
+	{"./base/clock", "./base/codec", "./base/ident", "./base/retry", "./base/workers", "./disk/vfs"},
+	{"./base/fault", "./base/hooks"},
 	{"./base/cell", "./base/guard", "./disk/store", "./disk/wal", "./balance/ants"},
 	{"./replica", "./nest/state", "./lease", "./lease/hot"},
 	{"./cluster/registry", "./cluster/floor", "./rpc/msg"},

@@ -89,7 +89,7 @@ func TestStatusTellsOfAFullDiskAndOfAMemberThatHangs(t *testing.T) {
 	t.Parallel()
 	var free atomic.Uint64
 	free.Store(1 << 40)
-	c := kvtest.New(t, kvtest.Options{Nodes: 3, Knobs: func(i int, k *kvtest.Knobs) {
+	c := kvtest.New(t, kvtest.Options{Nodes: 3, Hooks: func(i int, k *kvtest.Hooks) {
 		if i == 1 {
 			k.FreeSpace = free.Load
 		}

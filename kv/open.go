@@ -8,7 +8,7 @@ import (
 	"net"
 	"slices"
 
-	"github.com/pogokv/pogokv/kv/internal/base/knobs"
+	"github.com/pogokv/pogokv/kv/internal/base/hooks"
 	"github.com/pogokv/pogokv/kv/internal/cluster"
 	"github.com/pogokv/pogokv/kv/internal/node"
 	"github.com/pogokv/pogokv/kv/internal/rpc/front"
@@ -46,7 +46,7 @@ func Open(ctx context.Context, cfg Config) (*DB, error) {
 			Dir: cfg.Dir, Visitor: cfg.Visitor, Name: cfg.Name, Zone: cfg.Zone,
 			Advertise: cfg.Advertise, Listener: listener, Join: cfg.Join,
 			Floor: cfg.Floor, Nests: cfg.Nests, Lease: cfg.Lease, ReplaceAfter: cfg.ReplaceAfter,
-			Identity: identity, DialContext: cfg.DialContext, Logger: cfg.Logger, Knobs: knobs.From(ctx),
+			Identity: identity, DialContext: cfg.DialContext, Logger: cfg.Logger, Hooks: hooks.Of(&cfg),
 		},
 		Colony:       placement.Params{MaxCells: cfg.MaxCells, MaxCopyBytes: maxCopyBytes, HalfLife: cfg.HalfLife},
 		PlacementOff: cfg.DisablePlacement,

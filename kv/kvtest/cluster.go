@@ -18,17 +18,14 @@ import (
 
 	"github.com/pogokv/pogokv/kv"
 	"github.com/pogokv/pogokv/kv/internal/base/clock"
+	"github.com/pogokv/pogokv/kv/internal/base/hooks"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
-	"github.com/pogokv/pogokv/kv/internal/base/knobs"
 )
 
-// Knobs are the settings of a node that only tests and benchmarks may change.
-type Knobs = knobs.Knobs
+// Hooks are the settings of a node that only tests and benchmarks may change.
+type Hooks = hooks.Hooks
 
-// A File is a segment of a node's log, as Knobs.WrapLog sees it.
-type File = knobs.File
-
-// A Clock is what Knobs.Clock takes.
+// A Clock is what Hooks.Clock takes.
 type Clock = clock.Clock
 
 // NewClock returns a clock that runs fast by the share drift, or slow.
@@ -42,10 +39,10 @@ type Options struct {
 	Nodes int
 	Dir   string        // Empty for a temporary one, which Close removes.
 	RTT   time.Duration // Added to the round trip between any two nodes.
-	// Config and Knobs may change a node's settings, each time that it starts.
+	// Config and Hooks may change a node's settings, each time that it starts.
 	// For a visitor, i is -1.
 	Config func(i int, c *kv.Config)
-	Knobs  func(i int, k *Knobs)
+	Hooks  func(i int, k *Hooks)
 }
 
 // A Cluster is safe for concurrent use, by one caller for each node.
@@ -174,14 +171,15 @@ func (c *Cluster) Addrs() []string {
 }
 
 func (c *Cluster) open(ctx context.Context, i int, cfg kv.Config, crash chan struct{}) (*kv.DB, error) {
-	k := &Knobs{Crash: crash}
+	k := &Hooks{Crash: crash}
 	if c.options.Config != nil {
 		c.options.Config(i, &cfg)
 	}
-	if c.options.Knobs != nil {
-		c.options.Knobs(i, k)
+	if c.options.Hooks != nil {
+		c.options.Hooks(i, k)
 	}
-	return kv.Open(knobs.With(ctx, k), cfg)
+	hooks.Set(&cfg, k)
+	return kv.Open(ctx, cfg)
 }
 
 // Restart starts the given stopped nodes together, and waits until all are ready.

@@ -1,7 +1,7 @@
 // Package cluster makes a node part of a cluster: its identity, founding and
 // joining, its connections, and gossip of the roster and of who keeps each
 // nest. It owns the store, the replica host and the port, and knows nothing of
-// cells. It may import codec, fault, floor, ident, knobs, registry, replica,
+// cells. It may import codec, fault, floor, ident, hooks, registry, replica,
 // store, placement and wire.
 package cluster
 
@@ -126,10 +126,10 @@ func (c *Cluster) start(ctx context.Context) error {
 func (c *Cluster) identify() (err error) {
 	o := c.opts
 	if o.Visitor {
-		c.self = ident.NewVisitor()
+		c.self = ident.NewVisitor(o.Hooks.Uint64)
 		return nil
 	}
-	if c.store, err = store.Open(store.Options{Dir: o.Dir, Logger: c.log, Knobs: o.Knobs, Fatal: c.fail}); err != nil {
+	if c.store, err = store.Open(store.Options{Dir: o.Dir, Logger: c.log, Hooks: o.Hooks, Fatal: c.fail}); err != nil {
 		return err
 	}
 	if c.rec, err = readRecord(c.store); err != nil {
@@ -139,7 +139,7 @@ func (c *Cluster) identify() (err error) {
 		return err
 	}
 	if c.rec.ID == 0 {
-		c.rec.ID = ident.NewMember()
+		c.rec.ID = ident.NewMember(o.Hooks.Uint64)
 	}
 	if !c.rec.empty() {
 		c.roster.Store(c.rec.Roster)
@@ -203,7 +203,7 @@ func (c *Cluster) openGroups(newMachine func(*replica.Group) replica.Machine) er
 	host, err := replica.Open(replica.Options{
 		Dir: c.opts.Dir, Self: c.self, Store: c.store, Transport: transport{c},
 		NewMachine: withRegistry(newMachine, c.adopt),
-		Logger:     c.log, Knobs: c.opts.Knobs, Reads: c.opts.Reads, Fatal: c.fail,
+		Logger:     c.log, Hooks: c.opts.Hooks, Reads: c.opts.Reads, Fatal: c.fail,
 		Changed: func() { nudge(c.wakeGossip) },
 		Stale:   func(err error) { c.fail(fmt.Errorf("%s: %w (%w)", c.opts.Dir, ErrOldCopy, err)) },
 	})
@@ -212,7 +212,8 @@ func (c *Cluster) openGroups(newMachine func(*replica.Group) replica.Machine) er
 	}
 	c.host.Store(host)
 	c.enforcer = floor.New(floor.Options{
-		Self: c.self, Host: host, ReplaceAfter: c.opts.ReplaceAfter, Logger: c.log,
+		Random: c.opts.Hooks,
+		Self:   c.self, Host: host, ReplaceAfter: c.opts.ReplaceAfter, Logger: c.log,
 		Survey: c.survey, Changed: c.Changed, Serving: c.serving,
 		Point: c.point,
 	})
@@ -237,7 +238,7 @@ func (c *Cluster) serving(g *replica.Group) bool {
 
 // point passes a crash point, and stops the node if that says so.
 func (c *Cluster) point(name string) error {
-	err := c.opts.Knobs.At(name)
+	err := c.opts.Hooks.At(name)
 	if err != nil {
 		c.fail(err)
 	}
@@ -246,7 +247,7 @@ func (c *Cluster) point(name string) error {
 
 func (c *Cluster) awaitCrash() {
 	select {
-	case <-c.opts.Knobs.Crash:
+	case <-c.opts.Hooks.Crash:
 		c.stop(errors.New("the node was made to crash"))
 	case <-c.ctx.Done():
 	}

@@ -32,7 +32,7 @@ func TestOnlyMembersReachRaftAndTheRoster(t *testing.T) {
 	} {
 		conn, err := wire.Dial(w.ctx, "a", wire.Options{
 			Hello: func() wire.Hello {
-				return wire.Hello{Role: tc.role, Cluster: a.Settings().Cluster, Node: uint64(ident.NewVisitor()), Extra: encode(greeting{})}
+				return wire.Hello{Role: tc.role, Cluster: a.Settings().Cluster, Node: uint64(ident.NewVisitor(ident.Random)), Extra: encode(greeting{})}
 			},
 			Admit: func(wire.Hello) error { return nil }, Handler: echo{},
 			DialContext: func(ctx context.Context, _, to string) (net.Conn, error) { return w.dial(ctx, "client", to) },

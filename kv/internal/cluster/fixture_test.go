@@ -18,8 +18,8 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/pogokv/pogokv/kv/internal/base/hooks"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
-	"github.com/pogokv/pogokv/kv/internal/base/knobs"
 	"github.com/pogokv/pogokv/kv/internal/disk/store"
 	"github.com/pogokv/pogokv/kv/internal/replica"
 	"github.com/pogokv/pogokv/wire"
@@ -221,7 +221,7 @@ func (n *node) open(ctx context.Context) error {
 		o.Listener, o.Advertise = port{l, w, addr}, addr
 	}
 	n.crash = make(chan struct{})
-	o.Knobs = &knobs.Knobs{Crash: n.crash, Point: n.point, SegmentBytes: 256 << 10}
+	o.Hooks = &hooks.Hooks{Crash: n.crash, Point: n.point, SegmentBytes: 256 << 10}
 	o.Logger = slog.New(slog.NewTextHandler(w, nil)).With("at", addr)
 	o.DialContext = func(ctx context.Context, _, to string) (net.Conn, error) { return w.dial(ctx, addr, to) }
 	o.Attach = func(*Cluster) (wire.Handler, func(*replica.Group) replica.Machine) { return echo{}, newSetMachine }

@@ -124,7 +124,7 @@ func Plant(dir string, floor, nests int, lease time.Duration, fill func(tables [
 	if !old.empty() {
 		return fmt.Errorf("%w: %s already holds a database; restore into an empty directory", fault.ErrInvalid, dir)
 	}
-	id := ident.NewMember()
+	id := ident.NewMember(ident.Random)
 	g, err := newGenesis([]registry.Member{{ID: id, Name: defaultName(id)}}, floor, nests, lease)
 	if err != nil {
 		return err
@@ -162,7 +162,7 @@ func stageFilled(s *store.Store, nests int, fill func([]*store.Staging) error) (
 
 func openOffline(dir string) (*store.Store, error) {
 	o := Options{}.withDefaults()
-	return store.Open(store.Options{Dir: dir, Logger: o.Logger, Knobs: o.Knobs, Fatal: func(error) {}})
+	return store.Open(store.Options{Dir: dir, Logger: o.Logger, Hooks: o.Hooks, Fatal: func(error) {}})
 }
 
 // ReadSettings returns what a stopped member's directory says of its cluster.

@@ -200,7 +200,7 @@ func (c *Cluster) gossip(relay bool) {
 	}
 	if relay && len(connected) > 0 {
 		update.Reports = c.reports
-		c.tellLocked(connected[rand.IntN(len(connected))], update, roster)
+		c.tellLocked(connected[rand.New(c.opts.Hooks).IntN(len(connected))], update, roster)
 	}
 }
 

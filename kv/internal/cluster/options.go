@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
+	"github.com/pogokv/pogokv/kv/internal/base/hooks"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
-	"github.com/pogokv/pogokv/kv/internal/base/knobs"
 	"github.com/pogokv/pogokv/kv/internal/cluster/registry"
 	"github.com/pogokv/pogokv/kv/internal/replica"
 	"github.com/pogokv/pogokv/wire"
@@ -56,7 +56,7 @@ type Options struct {
 	Identity    *wire.Identity
 	DialContext func(ctx context.Context, network, addr string) (net.Conn, error)
 	Logger      *slog.Logger
-	Knobs       *knobs.Knobs
+	Hooks       *hooks.Hooks
 
 	// Attach is called once, when the id and Settings are known, before any
 	// group starts. The handler gets the kinds from FirstUserKind up, and the
@@ -73,8 +73,8 @@ func (o Options) withDefaults() Options {
 	if o.Logger == nil {
 		o.Logger = slog.New(slog.DiscardHandler)
 	}
-	if o.Knobs == nil {
-		o.Knobs = &knobs.Knobs{}
+	if o.Hooks == nil {
+		o.Hooks = &hooks.Hooks{}
 	}
 	if o.Listener != nil && o.Advertise == "" {
 		o.Advertise = reachable(o.Listener.Addr())

@@ -16,8 +16,8 @@ import (
 
 	"github.com/pogokv/pogokv/kv/internal/balance/ants"
 	"github.com/pogokv/pogokv/kv/internal/base/clock"
+	"github.com/pogokv/pogokv/kv/internal/base/hooks"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
-	"github.com/pogokv/pogokv/kv/internal/base/knobs"
 	"github.com/pogokv/pogokv/kv/internal/disk/store"
 	"github.com/pogokv/pogokv/kv/internal/lease/hot"
 	"github.com/pogokv/pogokv/kv/internal/nest/state"
@@ -121,8 +121,8 @@ func (m *member) start() {
 	h, err := replica.Open(replica.Options{
 		Dir: m.dir, Self: m.env.Self, Store: m.store, Transport: m, Fatal: m.fatal, Stale: m.fatal,
 		NewMachine: func(g *replica.Group) replica.Machine { return witness{New(m.env, g), m} },
-		Knobs: &knobs.Knobs{Point: func(name string) error {
-			if name == "log/before-sync" {
+		Hooks: &hooks.Hooks{Point: func(name string) error {
+			if name == "log/before-write" {
 				m.stall()()
 			}
 			return nil

@@ -14,8 +14,8 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
+	"github.com/pogokv/pogokv/kv/internal/base/hooks"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
-	"github.com/pogokv/pogokv/kv/internal/base/knobs"
 	"github.com/pogokv/pogokv/kv/internal/cluster"
 	"github.com/pogokv/pogokv/kv/internal/nest/state"
 	"github.com/pogokv/pogokv/kv/internal/rpc/msg"
@@ -60,7 +60,7 @@ func start(t *testing.T, o cluster.Options) *rig {
 	t.Cleanup(cancel)
 	r := &rig{t: t, ctx: ctx}
 	o.Logger = slog.New(slog.DiscardHandler)
-	o.Knobs = &knobs.Knobs{Point: func(step string) error {
+	o.Hooks = &hooks.Hooks{Point: func(step string) error {
 		if hook, ok := r.hooks.LoadAndDelete(step); ok {
 			hook.(func())()
 		}

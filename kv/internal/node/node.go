@@ -41,7 +41,7 @@ const keptBytes = 48 << 20
 
 // Options describe a node.
 type Options struct {
-	// Cluster has all but Attach and Serving. Its Knobs are not nil.
+	// Cluster has all but Attach and Serving. Its Hooks are not nil.
 	Cluster      cluster.Options
 	Colony       placement.Params
 	PlacementOff bool
@@ -77,7 +77,7 @@ func Start(ctx context.Context, o Options) (*Node, error) {
 		n.wait()
 		return nil, err
 	}
-	s := &swarm.Swarm{Router: n.Router, Nest: n.Nest, Direct: n.front.Direct, Round: cmp.Or(o.Cluster.Knobs.Round, swarm.DefaultRound)}
+	s := &swarm.Swarm{Router: n.Router, Nest: n.Nest, Direct: n.front.Direct, Round: cmp.Or(o.Cluster.Hooks.Round, swarm.DefaultRound)}
 	n.loops.Go(func() { s.Run(n.Life) })
 	n.loops.Go(func() { s.Renew(n.Life) })
 	n.loops.Go(n.follow)
@@ -91,7 +91,7 @@ func Start(ctx context.Context, o Options) (*Node, error) {
 func (n *Node) attach(c *cluster.Cluster) (wire.Handler, func(*replica.Group) replica.Machine) {
 	settings := c.Settings()
 	n.Cluster = c
-	n.Clock = cmp.Or(n.Options.Cluster.Knobs.Clock, clock.New(0))
+	n.Clock = cmp.Or(n.Options.Cluster.Hooks.Clock, clock.New(0))
 	n.Ants = ants.New(n.Options.Colony, n.Options.PlacementOff)
 	n.Holder = holder.New(n.Clock, n.Ants, settings.Nests)
 	n.Kept = hot.New(n.Clock, keptBytes)

@@ -9,8 +9,8 @@ import (
 
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
+	"github.com/pogokv/pogokv/kv/internal/base/hooks"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
-	"github.com/pogokv/pogokv/kv/internal/base/knobs"
 	"github.com/pogokv/pogokv/kv/internal/cluster"
 	"github.com/pogokv/pogokv/kv/internal/route"
 	"github.com/pogokv/pogokv/kv/internal/rpc/front"
@@ -72,7 +72,7 @@ func TestLateAnswerToAWriteThatWasGivenUpReachesNoOther(t *testing.T) {
 	for round := range int64(20) {
 		ctx, giveUp := context.WithCancel(r.ctx)
 		resume := make(chan struct{})
-		r.hooks.Store("log/before-sync", func() { <-resume })
+		r.hooks.Store("log/before-write", func() { <-resume })
 		res := r.WriteOne(impatient{ctx, giveUp}, add)
 		if close(resume); !errors.Is(res.Err, fault.ErrUnknownOutcome) || !errors.Is(res.Err, context.Canceled) {
 			t.Fatalf("a write that was given up gave %+v", res)
@@ -90,7 +90,7 @@ func TestLocalWriteEndsWhenItsNodeStops(t *testing.T) {
 	var broken atomic.Bool
 	n, err := Start(t.Context(), Options{Cluster: cluster.Options{
 		Dir: t.TempDir(), Nests: nestCount, Lease: time.Second,
-		Knobs: &knobs.Knobs{Point: func(step string) error {
+		Hooks: &hooks.Hooks{Point: func(step string) error {
 			if step == "log/before-write" && broken.Load() {
 				return errors.New("the disk is gone")
 			}
@@ -113,7 +113,7 @@ func TestLocalWriteEndsWithItsNodeThoughTheKeeperCannotAnswer(t *testing.T) {
 	t.Parallel()
 	r, resume := newMember(t, nil), make(chan struct{})
 	defer close(resume)
-	r.hooks.Store("log/before-sync", func() { <-resume })
+	r.hooks.Store("log/before-write", func() { <-resume })
 	ctx := impatient{r.ctx, func() { r.end(fault.ErrClosed) }}
 	if res := r.WriteOne(ctx, put(first, "v")); res.Status != cell.Unknown || r.ctx.Err() != nil {
 		t.Errorf("the write ended with %+v, and its context with %v", res, r.ctx.Err())

@@ -10,7 +10,7 @@ import (
 	pb "go.etcd.io/raft/v3/raftpb"
 
 	"github.com/pogokv/pogokv/kv/internal/base/codec"
-	"github.com/pogokv/pogokv/kv/internal/base/knobs"
+	"github.com/pogokv/pogokv/kv/internal/base/hooks"
 )
 
 func (n *node) alone() (yes bool) {
@@ -19,7 +19,7 @@ func (n *node) alone() (yes bool) {
 }
 
 // newAlone returns n nodes, of which the first has the only replica and has set Raft aside.
-func newAlone(t *testing.T, n int, k knobs.Knobs) (*cluster, *node) {
+func newAlone(t *testing.T, n int, k hooks.Hooks) (*cluster, *node) {
 	c := newCluster(t, n, 1, 1, k)
 	c.write(2, 1)
 	if !c.nodes[0].alone() {
@@ -32,7 +32,7 @@ func newAlone(t *testing.T, n int, k knobs.Knobs) (*cluster, *node) {
 func (n *node) nudge() { must(n.c.t, n.group(0).once(func() error { return nil })) }
 
 func TestOnlyReplicaCommitsNothingBeforeItIsSynced(t *testing.T) {
-	_, n := newAlone(t, 1, knobs.Knobs{})
+	_, n := newAlone(t, 1, hooks.Hooks{})
 	before := n.status()
 	release := n.disk.Hang()
 	defer release()
@@ -53,7 +53,7 @@ func TestOnlyReplicaCommitsNothingBeforeItIsSynced(t *testing.T) {
 }
 
 func TestOnlyReplicaConfirmsRoundsWithoutItsDisk(t *testing.T) {
-	_, n := newAlone(t, 1, knobs.Knobs{})
+	_, n := newAlone(t, 1, hooks.Hooks{})
 	defer n.disk.Hang()()
 	n.propose(0, "k=v")
 	n.confirm(7)
@@ -61,7 +61,7 @@ func TestOnlyReplicaConfirmsRoundsWithoutItsDisk(t *testing.T) {
 }
 
 func TestRaftReturnsForEntriesThatWaitForAFullStore(t *testing.T) {
-	c, n := newAlone(t, 1, knobs.Knobs{FlushBytes: 1 << 10})
+	c, n := newAlone(t, 1, hooks.Hooks{FlushBytes: 1 << 10})
 	resume := make(chan struct{})
 	release := sync.OnceFunc(func() { close(resume) })
 	defer release()
@@ -86,7 +86,7 @@ func TestRaftReturnsForEntriesThatWaitForAFullStore(t *testing.T) {
 }
 
 func TestOnlyReplicaAnswersAMessage(t *testing.T) {
-	c, n := newAlone(t, 2, knobs.Knobs{})
+	c, n := newAlone(t, 2, hooks.Hooks{})
 	var answered atomic.Bool
 	c.pass(func(m *message) bool {
 		answered.CompareAndSwap(false, m.kind == pb.MsgPreVoteResp && m.reject)
@@ -103,7 +103,7 @@ func TestOnlyReplicaAnswersAMessage(t *testing.T) {
 }
 
 func TestRaftStaysForAChangeWhoseCallerHasGone(t *testing.T) {
-	c, n := newAlone(t, 2, knobs.Knobs{})
+	c, n := newAlone(t, 2, hooks.Hooks{})
 	syncs, release := n.disk.Syncs(), n.disk.Hang()
 	defer release()
 	n.nudge() // Its empty entry must be applied before a change can be proposed.
@@ -135,7 +135,7 @@ func TestRaftStaysForAChangeWhoseCallerHasGone(t *testing.T) {
 }
 
 func TestBusyReplicaGainsAndLosesCompanyInOneTerm(t *testing.T) {
-	c, n := newAlone(t, 2, knobs.Knobs{SegmentBytes: 4 << 10}) // With little retained, no learner would catch up.
+	c, n := newAlone(t, 2, hooks.Hooks{SegmentBytes: 4 << 10}) // With little retained, no learner would catch up.
 	term := n.status().Term
 	var stop atomic.Bool
 	var writers sync.WaitGroup

@@ -75,7 +75,7 @@ func (g *Group) applyEntry(e *pb.Entry) error {
 	g.table.Commit(store.Mark{Index: e.GetIndex(), Term: e.GetTerm(), Config: g.seat})
 	g.applied = e.GetIndex()
 	if isChange {
-		return g.h.o.Knobs.At("config/applied")
+		return g.h.o.Hooks.At("config/applied")
 	}
 	return nil
 }
@@ -89,7 +89,7 @@ func (g *Group) applyChange(data []byte) error {
 	if !ok {
 		return nil
 	}
-	if err := g.h.o.Knobs.At("config/before-apply"); err != nil {
+	if err := g.h.o.Hooks.At("config/before-apply"); err != nil {
 		return err
 	}
 	g.setConfig(next)

@@ -7,8 +7,8 @@ import (
 	"log/slog"
 
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
+	"github.com/pogokv/pogokv/kv/internal/base/hooks"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
-	"github.com/pogokv/pogokv/kv/internal/base/knobs"
 	"github.com/pogokv/pogokv/kv/internal/disk/store"
 )
 
@@ -66,7 +66,7 @@ type Options struct {
 	Transport  Transport
 	NewMachine func(*Group) Machine
 	Logger     *slog.Logger
-	Knobs      *knobs.Knobs
+	Hooks      *hooks.Hooks
 	// Reads counts the reads that the node has served from memory, for whose
 	// sake the log may rest. Nil means none.
 	Reads func() uint64

@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/pogokv/pogokv/kv/internal/base/knobs"
+	"github.com/pogokv/pogokv/kv/internal/base/hooks"
 )
 
 func TestCuttingAsksForOneFlushAndCutsOnce(t *testing.T) {
@@ -36,7 +36,7 @@ func (n *node) forgets() {
 }
 
 func TestEntriesLeaveMemoryBeforeTheirFlushAndSurviveACrash(t *testing.T) {
-	c := newCluster(t, 3, 3, 1, knobs.Knobs{})
+	c := newCluster(t, 3, 3, 1, hooks.Hooks{})
 	for _, n := range c.nodes {
 		n.forgets()
 	}
@@ -45,7 +45,7 @@ func TestEntriesLeaveMemoryBeforeTheirFlushAndSurviveACrash(t *testing.T) {
 }
 
 func TestCloseLeavesTheLogWholeWhileATableIsBeingReplaced(t *testing.T) {
-	c := newCluster(t, 1, 1, 1, knobs.Knobs{})
+	c := newCluster(t, 1, 1, 1, hooks.Hooks{})
 	n := c.nodes[0]
 	n.forgets()
 	n.with(0, func(m *machine) { m.g.installing = true })

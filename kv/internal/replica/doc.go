@@ -1,6 +1,6 @@
 // Package replica runs all Raft groups of one node over the shared log and the
 // store. It knows nothing of cells: a [Machine] gives entries their meaning. It
-// may import wal, store, ident, codec, fault and knobs.
+// may import wal, store, ident, codec, fault and hooks.
 //
 // One goroutine, the driver, steps every group that has something to do. It
 // collects their records in one batch and their messages in one body per peer.

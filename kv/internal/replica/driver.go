@@ -206,7 +206,7 @@ func (h *Host) collect(all bool) (groups []*Group) {
 		h.gathering.synced(time.Now(), b.took, b.bytes(), b.shared)
 		h.pacing.survey.batches++
 		h.pacing.survey.entries += b.entries()
-		if b.shared && (h.pacing.wanted || h.o.Knobs.AlwaysRest) {
+		if b.shared && (h.pacing.wanted || h.o.Hooks.AlwaysRest) {
 			h.restLocked()
 		}
 		if h.cutting.logged(b.number, b.appetite) {

@@ -13,11 +13,11 @@ import (
 	pb "go.etcd.io/raft/v3/raftpb"
 
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
+	"github.com/pogokv/pogokv/kv/internal/base/hooks"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
-	"github.com/pogokv/pogokv/kv/internal/base/knobs"
 )
 
-var small = knobs.Knobs{SegmentBytes: 4 << 10, RetainBytes: 8 << 10}
+var small = hooks.Hooks{SegmentBytes: 4 << 10, RetainBytes: 8 << 10}
 
 func TestAcknowledgedWritesSurvivePowerLossOfEveryNode(t *testing.T) {
 	c := newCluster(t, 3, 3, 3, small)
@@ -74,7 +74,7 @@ func TestCutsCarryAnIdleGroupsVoteAndKeepTheLogSmall(t *testing.T) {
 
 func TestLogIsCutEarlyAfterAFlushThatCameAnyway(t *testing.T) {
 	const segment = 64 << 10
-	c := newCluster(t, 1, 1, 1, knobs.Knobs{SegmentBytes: segment})
+	c := newCluster(t, 1, 1, 1, hooks.Hooks{SegmentBytes: segment})
 	n := c.nodes[0]
 	var cut atomic.Bool
 	n.at("log/before-cut", func() error { cut.Store(true); return nil })
@@ -109,7 +109,7 @@ func TestCloseLeavesNothingToApply(t *testing.T) {
 }
 
 func TestStoreAheadOfTheLoggedCommitStarts(t *testing.T) {
-	c := newCluster(t, 1, 1, 1, knobs.Knobs{})
+	c := newCluster(t, 1, 1, 1, hooks.Hooks{})
 	n := c.nodes[0]
 	c.write(2, 10)
 	must(t, n.store.Flush(c.ctx))
@@ -120,7 +120,7 @@ func TestStoreAheadOfTheLoggedCommitStarts(t *testing.T) {
 }
 
 func TestNothingIsAppliedBeforeItIsSyncedHere(t *testing.T) {
-	c := newCluster(t, 3, 3, 1, knobs.Knobs{})
+	c := newCluster(t, 3, 3, 1, hooks.Hooks{})
 	leader, others := c.settled()
 	before := leader.status().Applied
 	defer leader.disk.Hang()()
@@ -133,7 +133,7 @@ func TestNothingIsAppliedBeforeItIsSyncedHere(t *testing.T) {
 }
 
 func TestNothingIsCommittedBeforeAMajorityHasSynced(t *testing.T) {
-	c := newCluster(t, 3, 3, 1, knobs.Knobs{})
+	c := newCluster(t, 3, 3, 1, hooks.Hooks{})
 	leader, others := c.settled()
 	release := others[0].disk.Hang()
 	defer release()
@@ -149,7 +149,7 @@ func TestNothingIsCommittedBeforeAMajorityHasSynced(t *testing.T) {
 }
 
 func TestNoVoteIsAskedForBeforeTheTermIsSynced(t *testing.T) {
-	c := newCluster(t, 3, 3, 1, knobs.Knobs{})
+	c := newCluster(t, 3, 3, 1, hooks.Hooks{})
 	leader, others := c.settled()
 	term, heir := leader.status().Term, others[0]
 	var leaked atomic.Bool
@@ -166,7 +166,7 @@ func TestNoVoteIsAskedForBeforeTheTermIsSynced(t *testing.T) {
 }
 
 func TestFullDiskIsFatalAndLosesNothing(t *testing.T) {
-	c := newCluster(t, 1, 1, 1, knobs.Knobs{})
+	c := newCluster(t, 1, 1, 1, hooks.Hooks{})
 	n := c.nodes[0]
 	c.write(2, 10)
 	n.disk.Fail(syscall.ENOSPC)
@@ -179,7 +179,7 @@ func TestFullDiskIsFatalAndLosesNothing(t *testing.T) {
 }
 
 func TestPanicStopsTheHostOnly(t *testing.T) {
-	n := newCluster(t, 1, 1, 1, knobs.Knobs{}).leader(0)
+	n := newCluster(t, 1, 1, 1, hooks.Hooks{}).leader(0)
 	if <-n.propose(0, "panic=now") {
 		t.Fatal("the write was acknowledged")
 	}
@@ -189,7 +189,7 @@ func TestPanicStopsTheHostOnly(t *testing.T) {
 func TestOldCopyOfADirectoryIsFoundOut(t *testing.T) {
 	for _, founder := range []bool{true, false} {
 		t.Run(fmt.Sprint("had the replica: ", founder), func(t *testing.T) {
-			c := newCluster(t, 4, 3, 1, knobs.Knobs{})
+			c := newCluster(t, 4, 3, 1, hooks.Hooks{})
 			_, others := c.settled()
 			n, old := others[0], t.TempDir()
 			if !founder {
@@ -210,7 +210,7 @@ func TestOldCopyOfADirectoryIsFoundOut(t *testing.T) {
 }
 
 func TestCellsWithoutTheirLogAreRefused(t *testing.T) {
-	c := newCluster(t, 1, 1, 1, knobs.Knobs{})
+	c := newCluster(t, 1, 1, 1, hooks.Hooks{})
 	n := c.nodes[0]
 	c.write(1, 1)
 	n.close()
@@ -221,7 +221,7 @@ func TestCellsWithoutTheirLogAreRefused(t *testing.T) {
 }
 
 func TestReplayAppliesUncommittedEntriesOnlyIfAsked(t *testing.T) {
-	c := newCluster(t, 3, 3, 1, knobs.Knobs{})
+	c := newCluster(t, 3, 3, 1, hooks.Hooks{})
 	n, _ := c.settled()
 	c.write(2, 10)
 	c.pass(func(m *message) bool { return m.kind != pb.MsgApp })
@@ -244,7 +244,7 @@ func TestReplayAppliesUncommittedEntriesOnlyIfAsked(t *testing.T) {
 }
 
 func TestFullStorePausesApplyingUntilItIsFlushed(t *testing.T) {
-	c := newCluster(t, 1, 1, 1, knobs.Knobs{FlushBytes: 4 << 10})
+	c := newCluster(t, 1, 1, 1, hooks.Hooks{FlushBytes: 4 << 10})
 	n := c.leader(0)
 	flush := make(chan struct{})
 	n.at("flush/before-commit", func() error { <-flush; return nil })
@@ -260,7 +260,7 @@ func TestFullStorePausesApplyingUntilItIsFlushed(t *testing.T) {
 }
 
 func TestLogIsSmallOnASmallDisk(t *testing.T) {
-	c := newCluster(t, 1, 1, 1, knobs.Knobs{FreeSpace: func() uint64 { return 16 << 20 }})
+	c := newCluster(t, 1, 1, 1, hooks.Hooks{FreeSpace: func() uint64 { return 16 << 20 }})
 	if got := c.nodes[0].host.Load().segmentBytes(); got > 256<<10 {
 		t.Fatalf("segments of %d bytes", got)
 	}

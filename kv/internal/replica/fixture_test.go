@@ -19,10 +19,10 @@ import (
 
 	"github.com/pogokv/pogokv/kv/internal/base/codec"
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
+	"github.com/pogokv/pogokv/kv/internal/base/hooks"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
-	"github.com/pogokv/pogokv/kv/internal/base/knobs"
 	"github.com/pogokv/pogokv/kv/internal/disk/store"
-	"github.com/pogokv/pogokv/kv/internal/disk/wal/waltest"
+	"github.com/pogokv/pogokv/kv/internal/disk/vfs/faulty"
 )
 
 func TestMain(m *testing.M) {
@@ -164,9 +164,8 @@ type node struct {
 	c        *cluster
 	id       ident.Node
 	dir      string
-	knobs    knobs.Knobs
-	disk     *waltest.Disk
-	bare     bool // The next start leaves the log unwrapped, and has no crash points.
+	hooks    hooks.Hooks
+	disk     *faulty.Disk
 	store    *store.Store
 	host     atomic.Pointer[Host]
 	isolated atomic.Bool
@@ -176,18 +175,18 @@ type node struct {
 }
 
 // newCluster starts n nodes, of which the first voters found every nest.
-func newCluster(t *testing.T, n, voters, nests int, k knobs.Knobs) *cluster {
+func newCluster(t *testing.T, n, voters, nests int, k hooks.Hooks) *cluster {
 	t.Parallel()
 	return startCluster(t, n, voters, nests, k)
 }
 
 // startCluster is newCluster for a test that is not parallel.
-func startCluster(t *testing.T, n, voters, nests int, k knobs.Knobs) *cluster {
+func startCluster(t *testing.T, n, voters, nests int, k hooks.Hooks) *cluster {
 	ctx, cancel := context.WithTimeout(context.Background(), 4*patience)
 	c := &cluster{t: t, ctx: ctx, nests: nests, acked: map[ident.Nest]map[string]string{}}
 	var founders []ident.Node
 	for i := range n {
-		c.nodes = append(c.nodes, &node{c: c, id: ident.Node(i + 1), dir: t.TempDir(), knobs: k})
+		c.nodes = append(c.nodes, &node{c: c, id: ident.Node(i + 1), dir: t.TempDir(), hooks: k})
 		if i < voters {
 			founders = append(founders, ident.Node(i+1))
 		}
@@ -216,7 +215,7 @@ func startCluster(t *testing.T, n, voters, nests int, k knobs.Knobs) *cluster {
 }
 
 func (n *node) openStore() *store.Store {
-	s, err := store.Open(store.Options{Dir: n.dir, Knobs: &n.knobs, Fatal: func(error) {}})
+	s, err := store.Open(store.Options{Dir: n.dir, Hooks: &n.hooks, Fatal: func(error) {}})
 	must(n.c.t, err)
 	return s
 }
@@ -225,9 +224,10 @@ func (n *node) newMachine(g *Group) Machine { return &machine{node: n, g: g} }
 
 func (n *node) tryStart() error {
 	n.onPoint.Store(nil)
-	n.disk, n.stopped = waltest.Tearing(uint64(n.c.written)), make(chan error, 1)
-	n.knobs.WrapLog = n.disk.Wrap
-	n.knobs.Point = func(name string) error {
+	n.disk, n.stopped = faulty.Tearing(uint64(n.c.written)), make(chan error, 1)
+	n.hooks.Disk = n.disk
+	n.disk.BeforeSync = func() error { return n.hooks.At("log/before-sync") }
+	n.hooks.Point = func(name string) error {
 		if name == "snapshot/after-install" {
 			n.installs.Add(1)
 		}
@@ -236,12 +236,9 @@ func (n *node) tryStart() error {
 		}
 		return nil
 	}
-	if n.bare {
-		n.knobs.WrapLog, n.knobs.Point = nil, nil
-	}
 	n.store = n.openStore()
 	h, err := Open(Options{
-		Dir: n.dir, Self: n.id, Store: n.store, Transport: n, Knobs: &n.knobs, NewMachine: n.newMachine,
+		Dir: n.dir, Self: n.id, Store: n.store, Transport: n, Hooks: &n.hooks, NewMachine: n.newMachine,
 		Fatal: func(err error) { n.stopped <- err },
 		Stale: func(err error) { n.stopped <- fmt.Errorf("stale: %w", err) },
 	})

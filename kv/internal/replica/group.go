@@ -181,7 +181,7 @@ func (g *Group) startRaft(s raft.Storage) (err error) {
 	g.committed, g.waiting, g.applyFence = nil, nil, g.lastBatch
 	g.raft, err = raft.NewRawNode(&raft.Config{
 		ID: uint64(g.id), Storage: s, Applied: g.applied, Logger: raftLogger{g.logger},
-		ElectionTick: cmp.Or(g.h.o.Knobs.ElectionTicks, electionTicks), HeartbeatTick: 1,
+		ElectionTick: cmp.Or(g.h.o.Hooks.ElectionTicks, electionTicks), HeartbeatTick: 1,
 		AsyncStorageWrites: true, PreVote: true, CheckQuorum: true,
 		StepDownOnRemoval: true, DisableProposalForwarding: true, ReadOnlyOption: raft.ReadOnlySafe,
 		MaxSizePerMsg: maxAppendBytes, MaxInflightMsgs: maxFlowMessages, MaxInflightBytes: maxFlowBytes,

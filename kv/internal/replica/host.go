@@ -14,8 +14,8 @@ import (
 	"sync/atomic"
 
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
+	"github.com/pogokv/pogokv/kv/internal/base/hooks"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
-	"github.com/pogokv/pogokv/kv/internal/base/knobs"
 	"github.com/pogokv/pogokv/kv/internal/disk/wal"
 )
 
@@ -87,8 +87,8 @@ func newHost(o Options) *Host {
 	if o.Logger == nil {
 		o.Logger = slog.New(slog.DiscardHandler)
 	}
-	if o.Knobs == nil {
-		o.Knobs = &knobs.Knobs{}
+	if o.Hooks == nil {
+		o.Hooks = &hooks.Hooks{}
 	}
 	if o.Reads == nil {
 		o.Reads = func() uint64 { return 0 }
@@ -111,7 +111,7 @@ func Open(o Options) (*Host, error) {
 	if err := requireLog(o.Dir, o.Store); err != nil {
 		return nil, err
 	}
-	log, states, err := wal.Open(filepath.Join(o.Dir, logFolder), h.segmentBytes(), h.o.Knobs)
+	log, states, err := wal.Open(filepath.Join(o.Dir, logFolder), h.segmentBytes(), h.o.Hooks)
 	if err != nil {
 		return nil, err
 	}
@@ -131,7 +131,7 @@ func Open(o Options) (*Host, error) {
 
 // segmentBytes keeps the log to a small share of a small disk.
 func (h *Host) segmentBytes() int {
-	return cmp.Or(h.o.Knobs.SegmentBytes, int(min(h.o.Store.Reserve()/segmentsPerReserve, maxSegmentBytes)))
+	return cmp.Or(h.o.Hooks.SegmentBytes, int(min(h.o.Store.Reserve()/segmentsPerReserve, maxSegmentBytes)))
 }
 
 func (h *Host) start(states wal.States) error {
@@ -230,7 +230,7 @@ func (h *Host) stop(err error) error {
 }
 
 // at is a point at which a test may crash the node.
-func (h *Host) at(point string) error { return h.stop(h.o.Knobs.At(point)) }
+func (h *Host) at(point string) error { return h.stop(h.o.Hooks.At(point)) }
 
 // enter counts the caller among the workers, unless the host has stopped.
 func (h *Host) enter() bool {

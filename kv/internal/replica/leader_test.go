@@ -10,8 +10,8 @@ import (
 	pb "go.etcd.io/raft/v3/raftpb"
 
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
+	"github.com/pogokv/pogokv/kv/internal/base/hooks"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
-	"github.com/pogokv/pogokv/kv/internal/base/knobs"
 )
 
 func (n *node) confirm(round uint64) { n.with(0, func(m *machine) { m.g.Confirm(round) }) }
@@ -22,7 +22,7 @@ func (n *node) confirmed(round uint64) (yes bool) {
 }
 
 func TestWaitingWritesOfAllGroupsShareOneSync(t *testing.T) {
-	c := newCluster(t, 1, 1, 16, knobs.Knobs{})
+	c := newCluster(t, 1, 1, 16, hooks.Hooks{})
 	n := c.nodes[0]
 	c.write(1, 1)
 	before, release := n.disk.Syncs(), n.disk.Hang()
@@ -42,7 +42,7 @@ func TestWaitingWritesOfAllGroupsShareOneSync(t *testing.T) {
 }
 
 func TestCommitsAloneAreNotAnnounced(t *testing.T) {
-	c := newCluster(t, 3, 3, 1, knobs.Knobs{})
+	c := newCluster(t, 3, 3, 1, hooks.Hooks{})
 	c.settled()
 	var empty, beats atomic.Int32
 	c.pass(func(m *message) bool {
@@ -62,7 +62,7 @@ func TestCommitsAloneAreNotAnnounced(t *testing.T) {
 }
 
 func TestLostAppendsAreSentAgain(t *testing.T) {
-	c := newCluster(t, 3, 3, 1, knobs.Knobs{})
+	c := newCluster(t, 3, 3, 1, hooks.Hooks{})
 	var count atomic.Int32
 	c.pass(func(m *message) bool { return m.kind != pb.MsgApp && m.kind != pb.MsgAppResp || count.Add(1)%5 != 0 })
 	c.write(12, 10)
@@ -71,13 +71,13 @@ func TestLostAppendsAreSentAgain(t *testing.T) {
 
 // Under the race detector, copying the entry can hold up a node or the process for seconds.
 func TestLargestEntryIsReplicated(t *testing.T) {
-	c := startCluster(t, 2, 2, 1, knobs.Knobs{ElectionTicks: 600})
+	c := startCluster(t, 2, 2, 1, hooks.Hooks{ElectionTicks: 600})
 	c.put(0, "big", strings.Repeat("v", 20<<20-4))
 	c.wantAll(c.nodes...)
 }
 
 func TestRoundsNeedAQuorumButNoDisk(t *testing.T) {
-	c := newCluster(t, 3, 3, 1, knobs.Knobs{})
+	c := newCluster(t, 3, 3, 1, hooks.Hooks{})
 	leader, _ := c.settled()
 	for _, n := range c.nodes {
 		defer n.disk.Hang()()
@@ -94,7 +94,7 @@ func TestRoundsNeedAQuorumButNoDisk(t *testing.T) {
 
 // Raft parks a read until the leader's first commit, and keeps it across terms.
 func TestRoundOfAnEarlierTermIsNeverConfirmed(t *testing.T) {
-	c := newCluster(t, 3, 3, 1, knobs.Knobs{})
+	c := newCluster(t, 3, 3, 1, hooks.Hooks{})
 	leader, others := c.settled()
 	n := others[0]
 	c.pass(func(m *message) bool { return m.kind != pb.MsgAppResp || ID(m.to).Node() != n.id })
@@ -117,7 +117,7 @@ func TestRoundOfAnEarlierTermIsNeverConfirmed(t *testing.T) {
 }
 
 func TestIsolatedLeaderStepsDownAndLosesItsUncommittedEntries(t *testing.T) {
-	c := newCluster(t, 3, 3, 1, knobs.Knobs{})
+	c := newCluster(t, 3, 3, 1, hooks.Hooks{})
 	leader, _ := c.settled()
 	leader.isolated.Store(true)
 	if <-leader.propose(0, "lost=v") {
@@ -132,7 +132,7 @@ func TestIsolatedLeaderStepsDownAndLosesItsUncommittedEntries(t *testing.T) {
 }
 
 func TestRefusedLeaderIsReplacedBeforeAnElectionTimeout(t *testing.T) {
-	c := newCluster(t, 3, 3, 1, knobs.Knobs{})
+	c := newCluster(t, 3, 3, 1, hooks.Hooks{})
 	leader, others := c.settled()
 	c.write(1, 1)
 	leader.kill()
@@ -151,7 +151,7 @@ func TestRefusedLeaderIsReplacedBeforeAnElectionTimeout(t *testing.T) {
 }
 
 func TestHandOverSurrendersFirst(t *testing.T) {
-	c := newCluster(t, 4, 3, 1, knobs.Knobs{})
+	c := newCluster(t, 4, 3, 1, hooks.Hooks{})
 	leader, others := c.settled()
 	g := leader.group(0)
 	if err := g.HandOver(c.ctx, 4); !errors.Is(err, fault.ErrUnavailable) || !leader.leads(0) {
@@ -167,7 +167,7 @@ func TestHandOverSurrendersFirst(t *testing.T) {
 }
 
 func TestFailedHandOverEndsTheTerm(t *testing.T) {
-	c := newCluster(t, 3, 3, 1, knobs.Knobs{})
+	c := newCluster(t, 3, 3, 1, hooks.Hooks{})
 	leader, _ := c.settled()
 	term := leader.status().Term
 	c.pass(func(m *message) bool { return m.kind != pb.MsgTimeoutNow })
@@ -180,14 +180,14 @@ func TestFailedHandOverEndsTheTerm(t *testing.T) {
 }
 
 func TestSoleVoterOnlySurrenders(t *testing.T) {
-	c := newCluster(t, 1, 1, 1, knobs.Knobs{})
+	c := newCluster(t, 1, 1, 1, hooks.Hooks{})
 	n := c.leader(0)
 	must(t, n.group(0).HandOver(c.ctx, 0))
 	n.with(0, func(m *machine) { m.check(m.surrendered && m.term != 0, "did not surrender") })
 }
 
 func TestLeaderSeesASilentVoter(t *testing.T) {
-	c := newCluster(t, 3, 3, 1, knobs.Knobs{})
+	c := newCluster(t, 3, 3, 1, hooks.Hooks{})
 	leader, others := c.settled()
 	eventually(t, "a follower has caught up", func() bool { return others[0].status().CaughtUp })
 	others[0].isolated.Store(true)

@@ -11,7 +11,7 @@ import (
 	pb "go.etcd.io/raft/v3/raftpb"
 
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
-	"github.com/pogokv/pogokv/kv/internal/base/knobs"
+	"github.com/pogokv/pogokv/kv/internal/base/hooks"
 )
 
 func (n *node) wantDropped() {
@@ -20,7 +20,7 @@ func (n *node) wantDropped() {
 }
 
 func TestSwapReplacesAVoterInOneJointChange(t *testing.T) {
-	c := newCluster(t, 4, 3, 1, knobs.Knobs{})
+	c := newCluster(t, 4, 3, 1, hooks.Hooks{})
 	c.write(5, 100)
 	leader, others := c.settled()
 	old, fresh := others[0], c.nodes[3]
@@ -38,7 +38,7 @@ func TestSwapReplacesAVoterInOneJointChange(t *testing.T) {
 }
 
 func TestSwapWaitsForTheLearnerAndRefusesNonsense(t *testing.T) {
-	c := newCluster(t, 2, 1, 1, knobs.Knobs{})
+	c := newCluster(t, 2, 1, 1, hooks.Hooks{})
 	c.nodes[1].isolated.Store(true)
 	id, g := c.addLearner(c.nodes[1]), c.nodes[0].group(0)
 	if again := c.addLearner(c.nodes[1]); again != id {
@@ -60,7 +60,7 @@ func TestSwapWaitsForTheLearnerAndRefusesNonsense(t *testing.T) {
 }
 
 func TestRemovedReplicaStaysUntilTheRestCanDoWithoutIt(t *testing.T) {
-	c := newCluster(t, 2, 1, 1, knobs.Knobs{})
+	c := newCluster(t, 2, 1, 1, hooks.Hooks{})
 	old, fresh := c.nodes[0], c.nodes[1]
 	c.write(2, 10)
 	id := c.addLearner(fresh)
@@ -85,7 +85,7 @@ func TestRemovedReplicaStaysUntilTheRestCanDoWithoutIt(t *testing.T) {
 }
 
 func TestChangeIsAppliedOnlyOnceItsCommitIsSynced(t *testing.T) {
-	c := newCluster(t, 2, 1, 1, knobs.Knobs{})
+	c := newCluster(t, 2, 1, 1, hooks.Hooks{})
 	n := c.nodes[0]
 	n.at("config/applied", func() error { return errCrash })
 	_, _ = c.leader(0).group(0).AddLearner(c.ctx, 2)
@@ -100,7 +100,7 @@ func TestChangeIsAppliedOnlyOnceItsCommitIsSynced(t *testing.T) {
 }
 
 func TestDroppedReplicaIsNeverMadeAgainButItsNodeMayRejoin(t *testing.T) {
-	c := newCluster(t, 2, 1, 1, knobs.Knobs{})
+	c := newCluster(t, 2, 1, 1, hooks.Hooks{})
 	leader, n := c.nodes[0], c.nodes[1]
 	g := leader.group(0)
 	before := leader.status().Config
@@ -134,7 +134,7 @@ func TestDroppedReplicaIsNeverMadeAgainButItsNodeMayRejoin(t *testing.T) {
 }
 
 func TestNewerIDReplacesAReplicaThatMissedItsRemoval(t *testing.T) {
-	c := newCluster(t, 2, 1, 1, knobs.Knobs{})
+	c := newCluster(t, 2, 1, 1, hooks.Hooks{})
 	n := c.nodes[1]
 	first := c.addLearner(n)
 	c.write(2, 10)
@@ -160,7 +160,7 @@ func TestReplacementSurvivesACrashAtEachStep(t *testing.T) {
 		"drop/before-record": oldRole, "drop/after-record": oldRole,
 	} {
 		t.Run(point, func(t *testing.T) {
-			c := newCluster(t, 4, 3, 1, knobs.Knobs{})
+			c := newCluster(t, 4, 3, 1, hooks.Hooks{})
 			c.write(3, 100)
 			leader, others := c.settled()
 			cast := append([]*node{leader}, others...)

@@ -7,12 +7,12 @@ import (
 	"go.etcd.io/raft/v3"
 	pb "go.etcd.io/raft/v3/raftpb"
 
-	"github.com/pogokv/pogokv/kv/internal/base/knobs"
+	"github.com/pogokv/pogokv/kv/internal/base/hooks"
 )
 
 // A forwarded proposal could be appended in a term that its machine never led.
 func TestFollowerRefusesAProposalRatherThanForwardIt(t *testing.T) {
-	c := newCluster(t, 3, 3, 1, knobs.Knobs{})
+	c := newCluster(t, 3, 3, 1, hooks.Hooks{})
 	_, others := c.settled()
 	g := others[0].group(0)
 	eventually(t, "a follower that knows its leader is asked", func() (asked bool) {
@@ -30,7 +30,7 @@ func TestFollowerRefusesAProposalRatherThanForwardIt(t *testing.T) {
 }
 
 func TestRemovedLeaderStepsDownWithoutBeingDeposed(t *testing.T) {
-	c := newCluster(t, 2, 1, 1, knobs.Knobs{})
+	c := newCluster(t, 2, 1, 1, hooks.Hooks{})
 	id, g := c.addLearner(c.nodes[1]), c.nodes[0].group(0)
 	// It hears of no later term, and of nothing that would let it be dropped.
 	term := g.Status().Term
@@ -48,7 +48,7 @@ func TestRemovedLeaderStepsDownWithoutBeingDeposed(t *testing.T) {
 
 // A Raft that is started afresh takes the whole tail for synced.
 func TestNothingUnsyncedIsAppliedAfterSteppingDown(t *testing.T) {
-	c := newCluster(t, 3, 3, 1, knobs.Knobs{})
+	c := newCluster(t, 3, 3, 1, hooks.Hooks{})
 	leader, _ := c.settled()
 	before, g := leader.status().Applied, leader.group(0)
 	defer leader.disk.Hang()()

@@ -8,14 +8,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/pogokv/pogokv/kv/internal/base/hooks"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
-	"github.com/pogokv/pogokv/kv/internal/base/knobs"
 )
 
 func TestGroupsThatAreSlowToApplyDoSoTogether(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(max(2, runtime.GOMAXPROCS(0))))
 	const slow = 3
-	c := newCluster(t, 1, 1, slow+1, knobs.Knobs{})
+	c := newCluster(t, 1, 1, slow+1, hooks.Hooks{})
 	for nest := range ident.Nest(slow + 1) {
 		c.put(nest, "k", "old")
 	}
@@ -58,7 +58,7 @@ func TestGroupsThatAreSlowToApplyDoSoTogether(t *testing.T) {
 }
 
 func TestGroupThatSendsASnapshotGetsItsTurnAtABusyLog(t *testing.T) {
-	c := newCluster(t, 2, 1, 2, knobs.Knobs{})
+	c := newCluster(t, 2, 1, 2, hooks.Hooks{})
 	c.put(0, "k", "old")
 	c.put(1, "k", "old")
 	n, held, resume := c.leader(0), make(chan struct{}), make(chan struct{})

@@ -8,7 +8,7 @@ import (
 
 	pb "go.etcd.io/raft/v3/raftpb"
 
-	"github.com/pogokv/pogokv/kv/internal/base/knobs"
+	"github.com/pogokv/pogokv/kv/internal/base/hooks"
 	"github.com/pogokv/pogokv/kv/internal/disk/wal"
 )
 
@@ -79,7 +79,7 @@ func TestRestKeepsTheNextBatchBackAndEndsByItself(t *testing.T) {
 }
 
 func TestDriverListensAgainAfterEachRest(t *testing.T) {
-	c := newCluster(t, 3, 3, 1, knobs.Knobs{AlwaysRest: true})
+	c := newCluster(t, 3, 3, 1, hooks.Hooks{AlwaysRest: true})
 	leader, _ := c.settled()
 	h := leader.host.Load()
 	for range 20 {

@@ -44,7 +44,7 @@ func (h *Host) trimTails() {
 		})
 	}
 	slices.SortFunc(hoards, func(a, b hoard) int { return cmp.Compare(a.bytes, b.bytes) })
-	room := int64(cmp.Or(h.o.Knobs.RetainBytes, defaultRetainBytes))
+	room := int64(cmp.Or(h.o.Hooks.RetainBytes, defaultRetainBytes))
 	pinnedRoom := pinnedFactor * room
 	for _, o := range hoards {
 		left := &room

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
-	"github.com/pogokv/pogokv/kv/internal/base/knobs"
+	"github.com/pogokv/pogokv/kv/internal/base/hooks"
 )
 
 // outrun writes until no running node has the entries that n lacks.
@@ -50,7 +50,7 @@ func TestSlowFollowerCatchesUpFromOneSnapshotWhileWritesGoOn(t *testing.T) {
 func TestGivingUpADeadFollowerKeepsTheEntriesThatASlowOneMayLack(t *testing.T) {
 	k, leader, live, dead := newCrank(t)
 	g := leader.g
-	leader.h.o.Knobs.RetainBytes = small.RetainBytes
+	leader.h.o.Hooks.RetainBytes = small.RetainBytes
 	for range 10 {
 		leader.write("k=" + strings.Repeat("v", 1000))
 		k.settle(leader, live)
@@ -64,7 +64,7 @@ func TestGivingUpADeadFollowerKeepsTheEntriesThatASlowOneMayLack(t *testing.T) {
 }
 
 func TestBrieflyAbsentFollowerNeedsNoSnapshotFromANewLeader(t *testing.T) {
-	c := newCluster(t, 3, 3, 1, knobs.Knobs{})
+	c := newCluster(t, 3, 3, 1, hooks.Hooks{})
 	leader, others := c.settled()
 	others[0].crash()
 	c.write(10, 2000)
@@ -119,7 +119,7 @@ func TestSnapshotOverAConflictingLogSurvivesCrashes(t *testing.T) {
 }
 
 func TestManyNestsReachANewNodeAndLargeOnesAreSpooled(t *testing.T) {
-	c := newCluster(t, 2, 1, 8, knobs.Knobs{})
+	c := newCluster(t, 2, 1, 8, hooks.Hooks{})
 	noise := make([]byte, 2*maxSpoolMemory)
 	_, _ = rand.Read(noise)
 	c.put(0, "noise", string(noise))
@@ -136,7 +136,7 @@ func TestManyNestsReachANewNodeAndLargeOnesAreSpooled(t *testing.T) {
 }
 
 func TestSecondSnapshotIsTurnedAwayAndSentLater(t *testing.T) {
-	c := newCluster(t, 2, 1, 1, knobs.Knobs{})
+	c := newCluster(t, 2, 1, 1, hooks.Hooks{})
 	c.write(1, 1)
 	h := c.nodes[1].host.Load()
 	h.takeTurn()
@@ -162,7 +162,7 @@ func TestDamagedReplicaIsRebuiltFromAnother(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			c := newCluster(t, 2, 2, 1, knobs.Knobs{}) // With two voters, the damaged one's vote is needed.
+			c := newCluster(t, 2, 2, 1, hooks.Hooks{}) // With two voters, the damaged one's vote is needed.
 			c.write(3, 10)
 			leader, others := c.settled()
 			n := damage(leader, others[0])
@@ -178,7 +178,7 @@ func TestDamagedReplicaIsRebuiltFromAnother(t *testing.T) {
 }
 
 func TestDamagedCellIsNeverCopied(t *testing.T) {
-	c := newCluster(t, 3, 2, 1, knobs.Knobs{})
+	c := newCluster(t, 3, 2, 1, hooks.Hooks{})
 	const value = "a value that will rot on disk"
 	c.put(0, "k", value)
 	n, _ := c.settled()
@@ -194,7 +194,7 @@ func TestDamagedCellIsNeverCopied(t *testing.T) {
 }
 
 func TestSoleVoterCarriesOnAfterADamagedRead(t *testing.T) {
-	c := newCluster(t, 1, 1, 1, knobs.Knobs{})
+	c := newCluster(t, 1, 1, 1, hooks.Hooks{})
 	c.leader(0).with(0, func(m *machine) { m.g.Damaged(fault.ErrCorrupt) })
 	c.write(1, 1)
 }

@@ -7,12 +7,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/pogokv/pogokv/kv/internal/base/hooks"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
-	"github.com/pogokv/pogokv/kv/internal/base/knobs"
 )
 
 func TestNodeWithAHungDiskGivesUpItsNests(t *testing.T) {
-	c := newCluster(t, 3, 3, 1, knobs.Knobs{})
+	c := newCluster(t, 3, 3, 1, hooks.Hooks{})
 	leader, _ := c.settled()
 	release := leader.disk.Hang()
 	defer release()
@@ -27,7 +27,7 @@ func TestNodeWithAHungDiskGivesUpItsNests(t *testing.T) {
 }
 
 func TestLeaderWhoseStoreIsStuckGivesUpItsNests(t *testing.T) {
-	c := newCluster(t, 3, 3, 1, knobs.Knobs{FlushBytes: 4 << 10})
+	c := newCluster(t, 3, 3, 1, hooks.Hooks{FlushBytes: 4 << 10})
 	n, _ := c.settled()
 	flush := make(chan struct{})
 	defer close(flush)
@@ -73,7 +73,7 @@ func (n *node) awaitHung() {
 }
 
 func TestLeaderWaitsOutAStallOfEveryDisk(t *testing.T) {
-	c := newCluster(t, 3, 3, 1, knobs.Knobs{})
+	c := newCluster(t, 3, 3, 1, hooks.Hooks{})
 	leader, others := c.settled()
 	term := leader.status().Term
 	releaseLeader, releaseFirst, releaseSecond := leader.hang(), others[0].hang(), others[1].hang()
@@ -91,7 +91,7 @@ func TestLeaderWaitsOutAStallOfEveryDisk(t *testing.T) {
 }
 
 func TestHungLeaderGivesUpOnceTheOthersHaveRecovered(t *testing.T) {
-	c := newCluster(t, 3, 3, 1, knobs.Knobs{})
+	c := newCluster(t, 3, 3, 1, hooks.Hooks{})
 	leader, others := c.settled()
 	leader.hang()
 	release := others[0].hang()
@@ -114,7 +114,7 @@ func (c *cluster) cutLink(a, b *node) {
 }
 
 func TestSilentVotersStallEndsWithTheLeaders(t *testing.T) {
-	c := newCluster(t, 3, 3, 1, knobs.Knobs{})
+	c := newCluster(t, 3, 3, 1, hooks.Hooks{})
 	leader, others := c.settled()
 	g := leader.group(0)
 	stalled := func() (ticks int) {
@@ -132,7 +132,7 @@ func TestSilentVotersStallEndsWithTheLeaders(t *testing.T) {
 }
 
 func TestHungLeaderGivesUpForAVoterThatItCannotHear(t *testing.T) {
-	c := newCluster(t, 3, 3, 1, knobs.Knobs{})
+	c := newCluster(t, 3, 3, 1, hooks.Hooks{})
 	leader, others := c.settled()
 	c.cutLink(leader, others[1])
 	leader.hang()
@@ -143,7 +143,7 @@ func TestHungLeaderGivesUpForAVoterThatItCannotHear(t *testing.T) {
 }
 
 func TestHungLeaderGivesUpInAJointConfigurationThatTheOthersHaveLeft(t *testing.T) {
-	c := newCluster(t, 4, 3, 1, knobs.Knobs{})
+	c := newCluster(t, 4, 3, 1, hooks.Hooks{})
 	leader, others := c.settled()
 	fresh := c.addLearner(c.nodes[3])
 	c.write(1, 1)

@@ -22,7 +22,7 @@ func TestAStuckLockIsNamedAndHoldsUpNoOtherKey(t *testing.T) {
 	db := kvtest.New(t, kvtest.Options{
 		Nodes:  1,
 		Config: func(_ int, c *kv.Config) { c.Nests, c.Lease = 2, 300*time.Millisecond },
-		Knobs: func(_ int, k *kvtest.Knobs) {
+		Hooks: func(_ int, k *kvtest.Hooks) {
 			k.Point = func(name string) error {
 				if name == "transaction/prepared" {
 					hang()

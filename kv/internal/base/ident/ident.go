@@ -19,16 +19,16 @@ const MemberBits = 40
 const visitorBit = 1 << 63
 
 // NewMember draws the id of a member.
-func NewMember() Node {
+func NewMember(random func() uint64) Node {
 	for {
-		if n := Node(Random() >> (64 - MemberBits)); n != 0 {
+		if n := Node(random() >> (64 - MemberBits)); n != 0 {
 			return n
 		}
 	}
 }
 
 // NewVisitor draws the id of a visitor.
-func NewVisitor() Node { return Node(Random() | visitorBit) }
+func NewVisitor(random func() uint64) Node { return Node(random() | visitorBit) }
 
 // IsVisitor reports whether n has neither a directory nor a vote.
 func (n Node) IsVisitor() bool { return n&visitorBit != 0 }

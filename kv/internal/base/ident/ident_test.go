@@ -33,7 +33,7 @@ func TestHomeSpreadsSimilarKeysEvenly(t *testing.T) {
 
 func TestMembersAndVisitorsCanBeToldApart(t *testing.T) {
 	for range 100 {
-		if m, v := NewMember(), NewVisitor(); m == 0 || m>>MemberBits != 0 || m.IsVisitor() || !v.IsVisitor() {
+		if m, v := NewMember(Random), NewVisitor(Random); m == 0 || m>>MemberBits != 0 || m.IsVisitor() || !v.IsVisitor() {
 			t.Fatalf("drew member %v and visitor %v", m, v)
 		}
 	}

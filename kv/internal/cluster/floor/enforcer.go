@@ -43,6 +43,8 @@ type Options struct {
 	Serving func(*replica.Group) bool
 	// Point passes a named crash point.
 	Point func(name string) error
+	// Random is the source of the enforcer's random choices.
+	Random rand.Source
 }
 
 // An Enforcer looks after the nests that its node keeps.
@@ -78,7 +80,7 @@ func New(o Options) *Enforcer {
 	return &Enforcer{
 		o: o, wake: make(chan struct{}, 1),
 		jobs: map[ident.Nest]*job{}, tended: map[ident.Nest]*tending{}, loans: loans{},
-		rnd: rand.New(rand.NewPCG(ident.Random(), ident.Random())),
+		rnd: rand.New(o.Random),
 	}
 }
 

@@ -88,7 +88,7 @@ func (s *Store) runCompaction(ctx context.Context, c *compaction) error {
 			return err
 		}
 		err := s.write(func() error {
-			if err := s.opts.Knobs.At("compact/copy"); err != nil {
+			if err := s.opts.Hooks.At("compact/copy"); err != nil {
 				return err
 			}
 			s.copy = c
@@ -187,7 +187,7 @@ func (c *compaction) mirror(edits []edit) {
 // swap puts the finished, synced copy in the file's place. It returns the old
 // file if the caller is to leave it.
 func (s *Store) swap(c *compaction) (old *file, err error) {
-	if err := s.opts.Knobs.At("compact/before-swap"); err != nil {
+	if err := s.opts.Hooks.At("compact/before-swap"); err != nil {
 		return nil, err
 	}
 	to := c.to
@@ -206,7 +206,7 @@ func (s *Store) swap(c *compaction) (old *file, err error) {
 	}
 	clear(s.abandoned)
 	s.settle()
-	return old, s.opts.Knobs.At("compact/after-swap")
+	return old, s.opts.Hooks.At("compact/after-swap")
 }
 
 // swapClosed swaps with both files closed, as Windows demands. Views are

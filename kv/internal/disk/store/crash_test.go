@@ -10,7 +10,7 @@ import (
 	"go.etcd.io/bbolt"
 
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
-	"github.com/pogokv/pogokv/kv/internal/base/knobs"
+	"github.com/pogokv/pogokv/kv/internal/base/hooks"
 )
 
 func TestCrashAtAnyPointLeavesTheOldStateOrTheNew(t *testing.T) {
@@ -46,13 +46,13 @@ func TestCrashAtAnyPointLeavesTheOldStateOrTheNew(t *testing.T) {
 				crash := errors.New("crash")
 				var armed atomic.Bool
 				var fatals atomic.Int32
-				k := &knobs.Knobs{FlushBytes: 64 << 10, Point: func(name string) error {
+				k := &hooks.Hooks{FlushBytes: 64 << 10, Point: func(name string) error {
 					if armed.Load() && name == c.point {
 						return crash
 					}
 					return nil
 				}}
-				s := mustOpenMapped(t, Options{Knobs: k, Fatal: func(error) { fatals.Add(1) }}, mapBytes)
+				s := mustOpenMapped(t, Options{Hooks: k, Fatal: func(error) { fatals.Add(1) }}, mapBytes)
 				install(t, s, 0, before)
 				armed.Store(true)
 				wantError(t, c.do(t, s), crash)
@@ -104,7 +104,7 @@ func TestCommitsBetweenTheStepsOfACompactionAreKept(t *testing.T) {
 		var s *Store
 		var want [3]contents
 		round := 0
-		s = mustOpenMapped(t, Options{Knobs: &knobs.Knobs{Point: func(name string) error {
+		s = mustOpenMapped(t, Options{Hooks: &hooks.Hooks{Point: func(name string) error {
 			if name != "compact/copy" && name != "compact/before-swap" {
 				return nil
 			}
@@ -146,7 +146,7 @@ func TestCloseEndsACompactionAndLosesNothing(t *testing.T) {
 	t.Parallel()
 	var s *Store
 	closed := make(chan error, 1)
-	s = mustOpen(t, Options{Knobs: &knobs.Knobs{Point: func(name string) error {
+	s = mustOpen(t, Options{Hooks: &hooks.Hooks{Point: func(name string) error {
 		if name == "compact/copy" {
 			commit(s.Tables()[0])
 			go func() { closed <- s.Close() }()

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/pogokv/pogokv/kv/internal/base/hooks"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
-	"github.com/pogokv/pogokv/kv/internal/base/knobs"
 )
 
 // A model is what one table should hold.
@@ -44,7 +44,7 @@ func TestStoreMatchesAPlainMap(t *testing.T) {
 			t.Run(fmt.Sprint("seed", seed), func(t *testing.T) {
 				t.Parallel()
 				x := &simulation{T: t, rnd: rand.New(rand.NewPCG(uint64(seed), uint64(mapBytes))), mapBytes: mapBytes}
-				x.opts = Options{Dir: t.TempDir(), Knobs: &knobs.Knobs{FlushBytes: flushBytes}, Fatal: func(err error) { t.Error(err) }}
+				x.opts = Options{Dir: t.TempDir(), Hooks: &hooks.Hooks{FlushBytes: flushBytes}, Fatal: func(err error) { t.Error(err) }}
 				x.s = mustOpenMapped(t, x.opts, mapBytes)
 				for nest := range x.models {
 					x.install(nest)

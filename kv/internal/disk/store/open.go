@@ -12,14 +12,14 @@ import (
 	"go.etcd.io/bbolt"
 
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
-	"github.com/pogokv/pogokv/kv/internal/base/knobs"
+	"github.com/pogokv/pogokv/kv/internal/base/hooks"
 )
 
 // Options says where and how a store runs. Only Dir is required.
 type Options struct {
 	Dir    string
 	Logger *slog.Logger
-	Knobs  *knobs.Knobs
+	Hooks  *hooks.Hooks
 	// Fatal is called once if a commit fails, after which nothing more is
 	// written. It runs on the goroutine that was writing, so it must not call
 	// Close or Abort, nor wait for anything that does.
@@ -38,8 +38,8 @@ func open(o Options, mapBytes int64) (*Store, error) {
 	if o.Logger == nil {
 		o.Logger = slog.New(slog.DiscardHandler)
 	}
-	if o.Knobs == nil {
-		o.Knobs = &knobs.Knobs{}
+	if o.Hooks == nil {
+		o.Hooks = &hooks.Hooks{}
 	}
 	s := &Store{
 		opts: o, mapBytes: mapBytes, views: newViewSet(), abandoned: map[string]bool{},

@@ -3,14 +3,14 @@ package store
 import (
 	"testing"
 
+	"github.com/pogokv/pogokv/kv/internal/base/hooks"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
-	"github.com/pogokv/pogokv/kv/internal/base/knobs"
 )
 
 func TestBufferShrinksOnlyWhileWritesHavePagesToThemselves(t *testing.T) {
 	t.Parallel()
 	const keys, size = 30_000, 256
-	s := mustOpen(t, Options{Knobs: &knobs.Knobs{FreeSpace: func() uint64 { return 1 << 40 }}})
+	s := mustOpen(t, Options{Hooks: &hooks.Hooks{FreeSpace: func() uint64 { return 1 << 40 }}})
 	table := install(t, s, 0, numbered(keys, size))
 	for nest := range ident.Nest(15) {
 		install(t, s, nest+1, nil)

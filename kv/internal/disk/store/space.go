@@ -96,7 +96,7 @@ func (s *Store) measureDisk() {
 	defer s.spaceMu.Unlock()
 	const plenty = math.MaxInt64 / 4
 	free, total, err := diskSpace(s.opts.Dir)
-	if fake := s.opts.Knobs.FreeSpace; fake != nil {
+	if fake := s.opts.Hooks.FreeSpace; fake != nil {
 		free = min(fake(), plenty)
 		total = free + s.usage.FileBytes
 	} else if err != nil || total == 0 {
@@ -112,7 +112,7 @@ func (s *Store) measureDisk() {
 	s.reserve.Store(reserve)
 	s.room.Store(room)
 	// Until the next flush measures again, the log grows as much as the buffer.
-	spillAt := min(int64(cmp.Or(s.opts.Knobs.FlushBytes, defaultFlushBytes)), max(min(room, logRoom)/8, minFlushBytes))
+	spillAt := min(int64(cmp.Or(s.opts.Hooks.FlushBytes, defaultFlushBytes)), max(min(room, logRoom)/8, minFlushBytes))
 	s.spillAt.Store(spillAt)
 	flushAt := min(spillAt, s.scatter.flushBytes(len(*s.tables.Load())))
 	if s.flushAt.Swap(flushAt) != flushAt && s.buffered.Load() > 0 {

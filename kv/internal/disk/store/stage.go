@@ -58,7 +58,7 @@ func (g *Staging) Put(space Space, key string, value []byte) error {
 	}
 	edits := []edit{g.edit()}
 	return s.write(func() error {
-		if err := s.opts.Knobs.At("install/stage"); err != nil {
+		if err := s.opts.Hooks.At("install/stage"); err != nil {
 			return err
 		}
 		g.spilled = true

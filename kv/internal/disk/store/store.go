@@ -120,13 +120,13 @@ func (s *Store) writeLocked(fn func() error) (firstFailure bool, err error) {
 
 // commitAt is commit between the two crash points of area.
 func (s *Store) commitAt(area string, edits []edit) error {
-	if err := s.opts.Knobs.At(area + "/before-commit"); err != nil {
+	if err := s.opts.Hooks.At(area + "/before-commit"); err != nil {
 		return err
 	}
 	if err := s.commit(edits); err != nil {
 		return err
 	}
-	return s.opts.Knobs.At(area + "/after-commit")
+	return s.opts.Hooks.At(area + "/after-commit")
 }
 
 // commit makes edits durable and visible to reads. It needs writeMu.

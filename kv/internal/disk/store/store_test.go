@@ -16,8 +16,8 @@ import (
 	"go.etcd.io/bbolt"
 
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
+	"github.com/pogokv/pogokv/kv/internal/base/hooks"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
-	"github.com/pogokv/pogokv/kv/internal/base/knobs"
 )
 
 func eventually(t *testing.T, what string, ok func() bool) {
@@ -105,7 +105,7 @@ func TestCommitBecomesDurableUnasked(t *testing.T) {
 func TestReadsAndWritesGoOnDuringAFlushUntilTheBufferIsFull(t *testing.T) {
 	t.Parallel()
 	flushing, resume := make(chan struct{}, 1), make(chan struct{})
-	s := mustOpen(t, Options{Knobs: &knobs.Knobs{FlushBytes: 32 << 10, Point: func(name string) error {
+	s := mustOpen(t, Options{Hooks: &hooks.Hooks{FlushBytes: 32 << 10, Point: func(name string) error {
 		if name == "flush/before-commit" {
 			signal(flushing)
 			<-resume
@@ -168,7 +168,7 @@ func commits(t *testing.T, s *Store) (id int) {
 func TestTablesShareACommitOnlyWithinItsBound(t *testing.T) {
 	t.Parallel()
 	for writes, want := range map[int]int{maxCommitWrites / 2: 1, maxCommitWrites/2 + 1: 2, maxCommitWrites + 1: 2} {
-		s := mustOpen(t, Options{Knobs: &knobs.Knobs{FreeSpace: func() uint64 { return 1 << 40 }}})
+		s := mustOpen(t, Options{Hooks: &hooks.Hooks{FreeSpace: func() uint64 { return 1 << 40 }}})
 		a, b, c := install(t, s, 0, nil), install(t, s, 1, nil), numbered(writes, 1)
 		before := commits(t, s)
 		s.writeMu.Lock() // No flush may see one table without the other.
@@ -300,7 +300,7 @@ func TestDeletingEndsLowOnSpace(t *testing.T) {
 	const disk = 10 << 20
 	dir := t.TempDir()
 	var others atomic.Int64
-	s := mustOpen(t, Options{Dir: dir, Knobs: &knobs.Knobs{FreeSpace: func() uint64 {
+	s := mustOpen(t, Options{Dir: dir, Hooks: &hooks.Hooks{FreeSpace: func() uint64 {
 		info, err := os.Stat(filepath.Join(dir, fileName))
 		if err != nil {
 			return disk

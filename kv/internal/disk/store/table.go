@@ -109,6 +109,7 @@ func (t *Table) errDead() error {
 }
 
 func (t *Table) beginRead() error {
+	t.store.opts.Hooks.Reading()
 	switch {
 	case t.dead:
 		return t.errDead()

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
+	"github.com/pogokv/pogokv/kv/internal/base/hooks"
 )
 
 // viewBatchBytes is how much Each copies out at a time. It calls fn between
@@ -20,6 +21,7 @@ const viewBatchBytes = 256 << 10
 // reuse the pages freed since; and on Windows and 32-bit systems, where growing
 // the file means mapping it again, nothing is written at all. Close it promptly.
 type View struct {
+	hooks *hooks.Hooks
 	views *viewSet
 	mark  Mark
 
@@ -50,6 +52,7 @@ func (v *View) capture(t *Table) error {
 	if v.closed || t.dead {
 		return t.errDead()
 	}
+	v.hooks = t.store.opts.Hooks
 	if err := v.open(t.store.file.Load(), t.bucket); err != nil {
 		return err
 	}
@@ -96,6 +99,7 @@ func (v *View) EachIntact(fn func(space Space, key string, value []byte) error, 
 
 // read appends the next records to batch.
 func (v *View) read(space Space, start string, batch []entry) (_ []entry, more bool, err error) {
+	v.hooks.Reading()
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if v.closed {

@@ -1,6 +1,5 @@
 // Package wal is the append-only log that all Raft groups of a node share, so
-// that one write and one sync serve them all. It may import ident, codec, fault
-// and knobs.
+// that one write and one sync serve them all.
 //
 // # Format, version 2
 //

@@ -3,7 +3,6 @@ package wal
 import (
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"runtime"
 	"sync/atomic"
@@ -11,7 +10,8 @@ import (
 
 	"github.com/pogokv/pogokv/kv/internal/base/codec"
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
-	"github.com/pogokv/pogokv/kv/internal/base/knobs"
+	"github.com/pogokv/pogokv/kv/internal/base/hooks"
+	"github.com/pogokv/pogokv/kv/internal/disk/vfs"
 )
 
 const (
@@ -29,10 +29,11 @@ const (
 // writes nothing more, since a failed sync may have lost any unsynced page.
 type Log struct {
 	folder
+	hooks        *hooks.Hooks
 	segmentBytes int
 
 	live     []segment // Oldest first; file is the last.
-	file     knobs.File
+	file     vfs.File
 	offset   int
 	sequence uint64
 	oldest   uint64
@@ -41,8 +42,7 @@ type Log struct {
 	buffer   []byte
 	err      error
 
-	polling, ringTried bool
-	ring               *ring // Nil until it is wanted, and where there is none.
+	wait vfs.Wait // How Append waits for the disk.
 
 	sinceCut, carried int // Bytes written since the last cut, and by it.
 	bytes             atomic.Int64
@@ -55,8 +55,8 @@ type spare struct {
 
 // Open opens or creates the log in dir, with segments of up to segmentBytes,
 // and drops a torn last batch. All that it returns is synced.
-func Open(dir string, segmentBytes int, k *knobs.Knobs) (*Log, States, error) {
-	l := &Log{folder: folder{dir, k}, segmentBytes: aligned(max(segmentBytes, minSegmentBytes))}
+func Open(dir string, segmentBytes int, h *hooks.Hooks) (*Log, States, error) {
+	l := &Log{folder: folder{dir, h.FS()}, hooks: h, segmentBytes: aligned(max(segmentBytes, minSegmentBytes))}
 	s, err := l.survey()
 	if err != nil {
 		return nil, nil, err
@@ -75,10 +75,10 @@ func Open(dir string, segmentBytes int, k *knobs.Knobs) (*Log, States, error) {
 }
 
 func (l *Log) begin() error {
-	if err := os.MkdirAll(l.dir, 0o700); err != nil {
+	if err := l.fs.MkdirAll(l.dir); err != nil {
 		return err
 	}
-	if err := syncDir(filepath.Dir(l.dir)); err != nil {
+	if err := l.fs.SyncDir(filepath.Dir(l.dir)); err != nil {
 		return err
 	}
 	first, err := l.create(1, min(firstSegmentBytes, l.segmentBytes))
@@ -93,8 +93,8 @@ func (l *Log) resume(s survey) (err error) {
 	for _, seg := range l.live {
 		l.bytes.Add(int64(seg.size))
 	}
-	_ = os.Remove(filepath.Join(l.dir, draftName)) // Seldom there, and harmless.
-	if l.file, err = l.open(l.current().number, os.O_RDWR); err != nil {
+	_ = l.fs.Remove(filepath.Join(l.dir, draftName)) // Seldom there, and harmless.
+	if l.file, err = l.open(l.current().number); err != nil {
 		return err
 	}
 	if err := writeZeros(l.file, s.last.end, s.last.tornEnd); err != nil {
@@ -107,14 +107,14 @@ func (l *Log) resume(s survey) (err error) {
 	if err := l.remove(s.needless...); err != nil {
 		return err
 	}
-	return syncDir(l.dir)
+	return l.fs.SyncDir(l.dir)
 }
 
 func (l *Log) current() *segment { return &l.live[len(l.live)-1] }
 
 // enter makes s the segment that is written.
 func (l *Log) enter(s segment) error {
-	file, err := l.open(s.number, os.O_RDWR)
+	file, err := l.open(s.number)
 	if err != nil {
 		return err
 	}
@@ -129,6 +129,9 @@ func (l *Log) enter(s segment) error {
 // Bytes returns the size of the segments that are in use, or kept for that.
 func (l *Log) Bytes() uint64 { return uint64(l.bytes.Load()) }
 
+// Poll says whether Append waits for the disk as vfs.Poll describes.
+func (l *Log) Poll(on bool) { l.wait = vfs.Wait(on) }
+
 // Append writes records as one batch, and syncs it.
 func (l *Log) Append(records []Record) error {
 	if l.err != nil {
@@ -138,7 +141,7 @@ func (l *Log) Append(records []Record) error {
 	return l.fail(inOrder(
 		func() error { return l.makeRoom(len(frame)) },
 		l.point("log/before-write"),
-		func() error { return l.commit(frame, l.seal(frame, body)) },
+		func() error { return l.file.WriteSynced(frame, l.seal(frame, body), l.wait) },
 		l.point("log/after-sync"),
 	))
 }
@@ -226,10 +229,6 @@ func (l *Log) Abort() {
 		_ = l.file.Close() // All that was acknowledged is synced.
 		l.file = nil
 	}
-	if l.ring != nil {
-		l.ring.close()
-		l.ring = nil
-	}
 }
 
 func (l *Log) dropSpare() {
@@ -308,7 +307,7 @@ func (l *Log) seal(frame, body []byte) (offset int64) {
 }
 
 func (l *Log) point(name string) func() error {
-	return func() error { return l.knobs.At(name) }
+	return func() error { return l.hooks.At(name) }
 }
 
 func inOrder(steps ...func() error) error {

@@ -16,8 +16,9 @@ import (
 
 	"github.com/pogokv/pogokv/kv/internal/base/codec"
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
-	"github.com/pogokv/pogokv/kv/internal/base/knobs"
-	"github.com/pogokv/pogokv/kv/internal/disk/wal/waltest"
+	"github.com/pogokv/pogokv/kv/internal/base/hooks"
+	"github.com/pogokv/pogokv/kv/internal/disk/vfs"
+	"github.com/pogokv/pogokv/kv/internal/disk/vfs/faulty"
 )
 
 var first = Replica{Nest: 3, ID: 7}
@@ -29,7 +30,7 @@ func must(t testing.TB, err error) {
 	}
 }
 
-func open(t testing.TB, dir string, k *knobs.Knobs) (*Log, States) {
+func open(t testing.TB, dir string, k *hooks.Hooks) (*Log, States) {
 	t.Helper()
 	l, states, err := Open(dir, minSegmentBytes, k)
 	must(t, err)
@@ -62,7 +63,7 @@ func (l *Log) settle() {
 
 // fill writes n entries of 500 bytes, one to a batch, and returns the segments.
 func fill(t testing.TB, dir string, n uint64) []string {
-	l, _ := open(t, dir, &knobs.Knobs{})
+	l, _ := open(t, dir, &hooks.Hooks{})
 	for i := range n {
 		must(t, l.Append(one(i+1, 500)))
 		l.settle()
@@ -88,7 +89,7 @@ func flipIn(index byte) func([]byte) []byte {
 
 func TestReplayKeepsReplicasApartAndReplacesSuffixes(t *testing.T) {
 	dir := t.TempDir()
-	l, _ := open(t, dir, &knobs.Knobs{})
+	l, _ := open(t, dir, &hooks.Hooks{})
 	reborn, headless := Replica{3, 8}, Replica{4, 7}
 	must(t, l.Append([]Record{
 		{Replica: first, Term: 1, Whole: true, BaseIndex: 4, BaseTerm: 1, Entries: []*pb.Entry{entry(5, 1, []byte("a")), entry(6, 1, nil), entry(7, 1, nil)}},
@@ -97,7 +98,7 @@ func TestReplayKeepsReplicasApartAndReplacesSuffixes(t *testing.T) {
 	}))
 	must(t, l.Append([]Record{{Replica: first, Term: 2, Vote: 11, Commit: 5, Entries: []*pb.Entry{entry(6, 2, []byte("b"))}}}))
 	must(t, l.Close(nil))
-	_, states := open(t, dir, &knobs.Knobs{})
+	_, states := open(t, dir, &hooks.Hooks{})
 	s := states[first]
 	if len(states) != 2 || len(states[reborn].Entries) != 0 || s.Term != 2 || s.Vote != 11 || s.Commit != 5 ||
 		len(s.Entries) != 2 || string(s.Entries[0].Data) != "a" || s.Entries[1].GetTerm() != 2 {
@@ -113,14 +114,18 @@ func TestPowerLossAtAnyPointLosesNothingSynced(t *testing.T) {
 			var synced uint64
 			for range 12 {
 				fuse := random.IntN(8)
-				l, states := open(t, dir, &knobs.Knobs{WrapLog: waltest.Tearing(random.Uint64()).Wrap, Point: func(name string) error {
+				disk := faulty.Tearing(random.Uint64())
+				h := &hooks.Hooks{Disk: disk, Point: func(name string) error {
 					if name == point {
 						if fuse--; fuse < 0 {
 							return crash
 						}
 					}
 					return nil
-				}})
+				}}
+				disk.BeforeSync = func() error { return h.At("log/before-sync") }
+				l, states := open(t, dir, h)
+				l.Poll(random.IntN(2) == 0)
 				if got := last(states); got != synced && got != synced+1 {
 					t.Fatalf("the log ends at %d after %d was synced", got, synced)
 				}
@@ -145,13 +150,13 @@ func TestPowerLossAtAnyPointLosesNothingSynced(t *testing.T) {
 func TestTornLastBatchIsDroppedAndOverwritten(t *testing.T) {
 	dir := t.TempDir()
 	edit(t, fill(t, dir, 3)[0], flipIn(3))
-	l, states := open(t, dir, &knobs.Knobs{})
+	l, states := open(t, dir, &hooks.Hooks{})
 	if last(states) != 2 {
 		t.Fatalf("the log ends at %d, want 2", last(states))
 	}
 	must(t, l.Append(one(3, 10)))
 	l.Abort()
-	if _, states = open(t, dir, &knobs.Knobs{}); last(states) != 3 || len(states[first].Entries[2].Data) != 10 {
+	if _, states = open(t, dir, &hooks.Hooks{}); last(states) != 3 || len(states[first].Entries[2].Data) != 10 {
 		t.Fatalf("replayed %+v", states[first])
 	}
 }
@@ -168,7 +173,7 @@ func TestDamageBeforeTheLastBatchIsRefusedUntouched(t *testing.T) {
 		"missing middle":        func(t *testing.T, f []string) { must(t, os.Remove(f[1])) },
 		"last batch after a clean close": func(t *testing.T, f []string) {
 			dir := filepath.Dir(f[0])
-			l, _ := open(t, dir, &knobs.Knobs{})
+			l, _ := open(t, dir, &hooks.Hooks{})
 			must(t, l.Close(one(1, 500)))
 			edit(t, l.path(l.oldest), flipIn(1))
 		},
@@ -178,7 +183,7 @@ func TestDamageBeforeTheLastBatchIsRefusedUntouched(t *testing.T) {
 			dir := t.TempDir()
 			damage(t, fill(t, dir, 18))
 			for range 2 {
-				_, _, err := Open(dir, minSegmentBytes, &knobs.Knobs{})
+				_, _, err := Open(dir, minSegmentBytes, &hooks.Hooks{})
 				if !errors.Is(err, fault.ErrCorrupt) || !strings.Contains(err.Error(), "restore a backup") {
 					t.Fatalf("got %v", err)
 				}
@@ -192,13 +197,13 @@ func TestStoredCopyOfALogDoesNotPoseAsBatches(t *testing.T) {
 	must(t, err)
 	for shift := range alignment {
 		dir := t.TempDir()
-		l, _ := open(t, dir, &knobs.Knobs{})
+		l, _ := open(t, dir, &hooks.Hooks{})
 		records := one(1, 200+shift)
 		records[0].Entries[0].Data = append(records[0].Entries[0].Data, copied[:2000]...)
 		must(t, l.Append(records))
 		l.Abort()
 		edit(t, l.path(1), flipIn(1))
-		if _, states := open(t, dir, &knobs.Knobs{}); last(states) != 0 {
+		if _, states := open(t, dir, &hooks.Hooks{}); last(states) != 0 {
 			t.Fatal("a torn batch was replayed")
 		}
 	}
@@ -219,8 +224,8 @@ func TestChanceChecksumInATornBatchIsNotTakenForALaterOne(t *testing.T) {
 }
 
 func TestFullDiskStopsTheLogAndItReopens(t *testing.T) {
-	dir, disk := t.TempDir(), waltest.Tearing(1)
-	l, _ := open(t, dir, &knobs.Knobs{WrapLog: disk.Wrap})
+	dir, disk := t.TempDir(), faulty.Tearing(1)
+	l, _ := open(t, dir, &hooks.Hooks{Disk: disk})
 	must(t, l.Append(one(1, 100)))
 	disk.Fail(syscall.ENOSPC)
 	for range 2 {
@@ -230,14 +235,14 @@ func TestFullDiskStopsTheLogAndItReopens(t *testing.T) {
 		disk.Fail(nil)
 	}
 	l.Abort()
-	if _, states := open(t, dir, &knobs.Knobs{}); last(states) < 1 {
+	if _, states := open(t, dir, &hooks.Hooks{}); last(states) < 1 {
 		t.Fatal("a synced entry was lost")
 	}
 }
 
 func TestDiskUseLevelsOff(t *testing.T) {
 	dir := t.TempDir()
-	l, _ := open(t, dir, &knobs.Knobs{WrapLog: new(waltest.Disk).Wrap})
+	l, _ := open(t, dir, &hooks.Hooks{Disk: new(faulty.Disk)})
 	for i := range uint64(300) {
 		must(t, l.Append(one(i+1, 500)))
 		if l.settle(); l.WantsCut() {
@@ -279,12 +284,12 @@ func TestFormatIsPinned(t *testing.T) {
 }
 
 func TestLogOfVersion1GoesOnInVersion2(t *testing.T) {
-	f := folder{dir: t.TempDir()}
+	f := folder{t.TempDir(), vfs.OS{}}
 	old := make([]byte, 1<<10)
 	copy(old, sampleSegment(1))
 	must(t, os.WriteFile(f.path(1), old, 0o600))
 	for end := uint64(5); end < 20; end++ {
-		l, states := open(t, f.dir, &knobs.Knobs{})
+		l, states := open(t, f.dir, &hooks.Hooks{})
 		if last(states) != end {
 			t.Fatalf("the log ends at %d, not %d", last(states), end)
 		}

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
-	"github.com/pogokv/pogokv/kv/internal/base/knobs"
+	"github.com/pogokv/pogokv/kv/internal/disk/vfs"
 )
 
 // Damaged describes a log that cannot be trusted, and what to do about it.
@@ -29,7 +29,7 @@ type survey struct {
 // Read returns what the log in dir holds, or nil if there is no log. It changes
 // nothing.
 func Read(dir string) (States, error) {
-	s, err := folder{dir, &knobs.Knobs{}}.survey()
+	s, err := folder{dir, vfs.OS{}}.survey()
 	return s.states, err
 }
 
@@ -48,7 +48,7 @@ func (f folder) survey() (survey, error) {
 			s.needless = append(s.needless, number)
 			continue
 		}
-		data, err := os.ReadFile(f.path(number))
+		data, err := f.fs.ReadFile(f.path(number))
 		if err != nil {
 			return survey{}, err
 		}
@@ -88,7 +88,7 @@ func (f folder) survey() (survey, error) {
 // remove deletes segments. They need not stay deleted after a crash.
 func (f folder) remove(numbers ...uint64) error {
 	for _, number := range numbers {
-		if err := os.Remove(f.path(number)); err != nil && !errors.Is(err, os.ErrNotExist) {
+		if err := f.fs.Remove(f.path(number)); err != nil && !errors.Is(err, os.ErrNotExist) {
 			return err
 		}
 	}

@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
-	"github.com/pogokv/pogokv/kv/internal/base/knobs"
-	"github.com/pogokv/pogokv/kv/internal/disk/wal/waltest"
+	"github.com/pogokv/pogokv/kv/internal/base/hooks"
+	"github.com/pogokv/pogokv/kv/internal/disk/vfs/faulty"
 )
 
 // step appends the entry after last, or cuts the log. It returns the last entry.
@@ -32,7 +32,7 @@ func (l *Log) inUsedSegment(t *testing.T) bool {
 
 // wear writes until a used segment has two new batches, and returns the last entry.
 func wear(t *testing.T, dir string) (l *Log, end uint64) {
-	l, _ = open(t, dir, &knobs.Knobs{})
+	l, _ = open(t, dir, &hooks.Hooks{})
 	for fresh := 0; fresh < 2; {
 		var err error
 		end, err = l.step(end, 500)
@@ -50,7 +50,7 @@ func TestOldBatchesInAUsedSegmentAreNotReplayed(t *testing.T) {
 	dir := t.TempDir()
 	l, end := wear(t, dir)
 	l.Abort()
-	if _, states := open(t, dir, &knobs.Knobs{}); last(states) != end {
+	if _, states := open(t, dir, &hooks.Hooks{}); last(states) != end {
 		t.Fatalf("the log ends at %d, not %d", last(states), end)
 	}
 }
@@ -89,7 +89,7 @@ func TestSegmentsKeptForReuseGoAtCloseAndAfterACrash(t *testing.T) {
 		},
 		"crash": func(l *Log, _ uint64) {
 			l.Abort()
-			open(t, l.dir, &knobs.Knobs{})
+			open(t, l.dir, &hooks.Hooks{})
 		},
 	} {
 		l, end := wear(t, t.TempDir())
@@ -109,8 +109,9 @@ func TestPowerLossInUsedSegmentsLosesNothingSynced(t *testing.T) {
 	var synced uint64
 	inUsed := 0
 	for range 20 {
-		disk := waltest.Tearing(random.Uint64())
-		l, states := open(t, dir, &knobs.Knobs{WrapLog: disk.Wrap})
+		disk := faulty.Tearing(random.Uint64())
+		l, states := open(t, dir, &hooks.Hooks{Disk: disk})
+		l.Poll(true)
 		if got := last(states); got != synced && got != synced+1 {
 			t.Fatalf("the log ends at %d after %d was synced", got, synced)
 		}

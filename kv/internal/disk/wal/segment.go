@@ -6,12 +6,11 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strconv"
 	"strings"
 
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
-	"github.com/pogokv/pogokv/kv/internal/base/knobs"
+	"github.com/pogokv/pogokv/kv/internal/disk/vfs"
 )
 
 const (
@@ -29,8 +28,8 @@ type segment struct {
 
 // A folder holds the segments.
 type folder struct {
-	dir   string
-	knobs *knobs.Knobs
+	dir string
+	fs  vfs.FS
 }
 
 func (f folder) path(number uint64) string {
@@ -39,7 +38,7 @@ func (f folder) path(number uint64) string {
 
 // list returns the numbers of the segments, rising.
 func (f folder) list() ([]uint64, error) {
-	files, err := os.ReadDir(f.dir)
+	files, err := f.fs.ReadDir(f.dir)
 	if errors.Is(err, os.ErrNotExist) {
 		return nil, nil
 	}
@@ -61,7 +60,7 @@ func (f folder) create(number uint64, size int) (segment, error) {
 // reuse makes a segment of one that was cut, which spares the disk as many zeros
 // as it will get batches. Under a new salt, the old batches are only noise.
 func (f folder) reuse(old segment, number uint64) (segment, error) {
-	if err := os.Rename(f.path(old.number), filepath.Join(f.dir, draftName)); err != nil {
+	if err := f.fs.Rename(f.path(old.number), filepath.Join(f.dir, draftName)); err != nil {
 		return f.create(number, old.size)
 	}
 	return f.finishDraft(number, old.size, false)
@@ -74,39 +73,29 @@ func (f folder) finishDraft(number uint64, size int, fresh bool) (segment, error
 	if fresh {
 		flag |= os.O_CREATE | os.O_TRUNC
 	}
-	file, err := os.OpenFile(draft, flag, 0o600)
+	file, err := f.fs.OpenFile(draft, flag)
 	if err != nil {
 		return s, err
 	}
-	if _, err = file.Write(segmentHeader(s.stamp, size)); err == nil && fresh {
+	if _, err = file.WriteAt(segmentHeader(s.stamp, size), 0); err == nil && fresh {
 		err = writeZeros(file, headerSize, size)
 	}
 	if err == nil {
 		err = file.Sync()
 	}
 	if err = errors.Join(err, file.Close()); err == nil {
-		err = os.Rename(draft, f.path(number))
+		err = f.fs.Rename(draft, f.path(number))
 	}
 	if err != nil {
-		_ = os.Remove(draft) // On a full disk, this is the room needed to reopen.
+		_ = f.fs.Remove(draft) // On a full disk, this is the room needed to reopen.
 		return s, err
 	}
-	return s, syncDir(f.dir)
+	return s, f.fs.SyncDir(f.dir)
 }
 
-func (f folder) open(number uint64, flag int) (knobs.File, error) {
-	file, err := os.OpenFile(f.path(number), flag, 0)
-	if err != nil {
-		return nil, err
-	}
-	if f.knobs.WrapLog != nil {
-		return f.knobs.WrapLog(file.Name(), dataFile{file}), nil
-	}
-	return dataFile{file}, nil
+func (f folder) open(number uint64) (vfs.File, error) {
+	return f.fs.OpenFile(f.path(number), os.O_RDWR)
 }
-
-// A dataFile syncs its contents, but not its times.
-type dataFile struct{ *os.File }
 
 func writeZeros(w io.WriterAt, from, to int) error {
 	// Larger writes make the kernel cache larger pages, each of which it would
@@ -121,15 +110,4 @@ func writeZeros(w io.WriterAt, from, to int) error {
 		from += n
 	}
 	return nil
-}
-
-func syncDir(dir string) error {
-	if runtime.GOOS == "windows" {
-		return nil // It cannot sync a directory, and journals names by itself.
-	}
-	d, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(d.Sync(), d.Close())
 }

@@ -30,7 +30,7 @@ func drills(t *testing.T, nodes int, test func(*drill)) {
 
 func newDrill(t *testing.T, nodes int, everyone bool) *drill {
 	t.Parallel()
-	w := newWorld(t, kvtest.Options{Nodes: nodes, Knobs: func(_ int, k *kvtest.Knobs) {
+	w := newWorld(t, kvtest.Options{Nodes: nodes, Hooks: func(_ int, k *kvtest.Hooks) {
 		k.SegmentBytes, k.FlushBytes = 16<<10, 64<<10
 	}})
 	return &drill{bank: w.openBank(), everyone: everyone, leaving: -1}

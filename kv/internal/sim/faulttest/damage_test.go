@@ -249,7 +249,7 @@ func (s *shelf) use(db *kv.DB) (noticed bool) {
 
 func TestBadPageOrCutFileGivesErrCorrupt(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t, kvtest.Options{Nodes: 1, Knobs: func(_ int, k *kvtest.Knobs) { k.SegmentBytes = 16 << 10 }})
+	w := newWorld(t, kvtest.Options{Nodes: 1, Hooks: func(_ int, k *kvtest.Hooks) { k.SegmentBytes = 16 << 10 }})
 	s := &shelf{world: w, size: 300}
 	s.stock(0, 100)
 	w.must(w.Stop(0))

@@ -10,11 +10,12 @@ import (
 	"testing"
 
 	"github.com/pogokv/pogokv/kv"
+	"github.com/pogokv/pogokv/kv/internal/disk/vfs"
 	"github.com/pogokv/pogokv/kv/kvtest"
 )
 
 // A volume is a small disk for one node: a real file system, or a directory
-// whose limit the knobs enforce.
+// whose limit the hooks enforce.
 type volume struct {
 	root string
 	size int64
@@ -72,27 +73,37 @@ func (v *volume) start(t *testing.T, nodes int) *world {
 				c.Dir = v.dir()
 			}
 		},
-		Knobs: func(i int, k *kvtest.Knobs) {
+		Hooks: func(i int, k *kvtest.Hooks) {
 			if k.SegmentBytes = 0; i == nodes-1 && !v.real {
-				wrap := k.WrapLog
 				k.FreeSpace = v.free
-				k.WrapLog = func(path string, f kvtest.File) kvtest.File { return limited{wrap(path, f), v} }
+				k.Disk = limitedDisk{k.FS(), v}
 			}
 		},
 	})
 }
 
-// A limited file cannot be written while its volume is full.
-type limited struct {
-	kvtest.File
+// A limitedDisk has limited files.
+type limitedDisk struct {
+	vfs.FS
 	volume *volume
 }
 
-func (f limited) WriteAt(p []byte, at int64) (int, error) {
+func (d limitedDisk) OpenFile(path string, flag int) (vfs.File, error) {
+	f, err := d.FS.OpenFile(path, flag)
+	return limited{f, d.volume}, err
+}
+
+// A limited file cannot be written while its volume is full.
+type limited struct {
+	vfs.File
+	volume *volume
+}
+
+func (f limited) WriteSynced(p []byte, at int64, wait vfs.Wait) error {
 	if f.volume.free() == 0 {
-		return 0, syscall.ENOSPC
+		return syscall.ENOSPC
 	}
-	return f.File.WriteAt(p, at)
+	return f.File.WriteSynced(p, at, wait)
 }
 
 // fill writes through node 0 until it is refused, and returns the error.
@@ -189,9 +200,9 @@ func TestClusterRefusesWritesBeforeItsDisksAreFull(t *testing.T) {
 	w := newWorld(t, kvtest.Options{
 		Nodes:  len(volumes),
 		Config: func(i int, c *kv.Config) { c.Dir = volumes[i].dir() },
-		Knobs: func(i int, k *kvtest.Knobs) {
+		Hooks: func(i int, k *kvtest.Hooks) {
 			k.SegmentBytes, k.FreeSpace = 0, volumes[i].free
-			k.WrapLog = func(_ string, f kvtest.File) kvtest.File { return limited{f, volumes[i]} }
+			k.Disk = limitedDisk{vfs.OS{}, volumes[i]}
 		},
 	})
 	s := &shelf{world: w, size: 4 << 10}
@@ -243,7 +254,7 @@ func TestNodeWhoseDiskHangsGivesUpItsNests(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			w := newWorld(t, kvtest.Options{Nodes: 3, Knobs: func(_ int, k *kvtest.Knobs) { k.FlushBytes = 32 << 10 }})
+			w := newWorld(t, kvtest.Options{Nodes: 3, Hooks: func(_ int, k *kvtest.Hooks) { k.FlushBytes = 32 << 10 }})
 			b := w.openBank()
 			b.awaitProgress()
 			w.awaitKeeper(2)

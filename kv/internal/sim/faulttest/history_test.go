@@ -201,7 +201,7 @@ func isolateWithBadClocks(t *testing.T, lease time.Duration, drift float64) {
 	w := newWorld(t, kvtest.Options{
 		Nodes:  3,
 		Config: func(_ int, c *kv.Config) { c.Lease = lease },
-		Knobs: func(i int, k *kvtest.Knobs) {
+		Hooks: func(i int, k *kvtest.Hooks) {
 			if k.Clock = outside; i <= 0 {
 				k.Clock = inside
 			}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/pogokv/pogokv/kv"
+	"github.com/pogokv/pogokv/kv/internal/disk/vfs/faulty"
 	"github.com/pogokv/pogokv/kv/kvtest"
 )
 
@@ -28,7 +29,7 @@ func TestSlowFollowerCatchesUpAndHoldsNobodyBack(t *testing.T) {
 	w := newWorld(t, kvtest.Options{
 		Nodes:  3,
 		Config: func(_ int, c *kv.Config) { c.DisablePlacement = true },
-		Knobs:  func(_ int, k *kvtest.Knobs) { k.RetainBytes, k.FlushBytes = 512<<10, 1<<20 },
+		Hooks:  func(_ int, k *kvtest.Hooks) { k.RetainBytes, k.FlushBytes = 512<<10, 1<<20 },
 	})
 	s := &shelf{world: w, size: 8 << 10}
 	s.stock(0, 64)
@@ -85,7 +86,7 @@ func TestNoReadWriteOrHeartbeatWaitsForAFlush(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, kvtest.Options{
 		Nodes: 3,
-		Knobs: func(_ int, k *kvtest.Knobs) { k.FlushBytes = 1 << 20 },
+		Hooks: func(_ int, k *kvtest.Hooks) { k.FlushBytes = 1 << 20 },
 	})
 	w.wantSound()
 	stuck, release := context.WithCancel(t.Context())
@@ -109,24 +110,6 @@ func TestNoReadWriteOrHeartbeatWaitsForAFlush(t *testing.T) {
 	}
 }
 
-// A slowFile takes as long to sync as a slow disk would to write.
-type slowFile struct {
-	kvtest.File
-	bytesPerSecond int
-	unsynced       int
-}
-
-func (f *slowFile) WriteAt(p []byte, at int64) (int, error) {
-	f.unsynced += len(p)
-	return f.File.WriteAt(p, at)
-}
-
-func (f *slowFile) Sync() error {
-	time.Sleep(time.Duration(f.unsynced) * time.Second / time.Duration(f.bytesPerSecond))
-	f.unsynced = 0
-	return f.File.Sync()
-}
-
 func TestOverloadIsPushedBackWithBoundedMemoryAndNoElection(t *testing.T) {
 	const (
 		diskRate  = 5 << 20
@@ -143,9 +126,11 @@ func TestOverloadIsPushedBackWithBoundedMemoryAndNoElection(t *testing.T) {
 			c.Nests, c.Lease, c.DisablePlacement = 3, 0, true
 			c.Logger = slog.New(slog.NewTextHandler(&raft, &slog.HandlerOptions{Level: slog.LevelDebug})).With("at", c.Name)
 		},
-		Knobs: func(_ int, k *kvtest.Knobs) {
+		Hooks: func(_ int, k *kvtest.Hooks) {
 			k.SegmentBytes = 0
-			k.WrapLog = func(_ string, f kvtest.File) kvtest.File { return &slowFile{File: f, bytesPerSecond: diskRate} }
+			disk := new(faulty.Disk)
+			disk.Slow(func(bytes int) time.Duration { return time.Duration(bytes) * time.Second / diskRate })
+			k.Disk = disk
 		},
 	})
 	for i := range w.Len() {

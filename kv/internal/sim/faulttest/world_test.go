@@ -18,7 +18,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/pogokv/pogokv/kv"
-	"github.com/pogokv/pogokv/kv/internal/disk/wal/waltest"
+	"github.com/pogokv/pogokv/kv/internal/disk/vfs/faulty"
 	"github.com/pogokv/pogokv/kv/kvtest"
 )
 
@@ -47,7 +47,7 @@ type world struct {
 	journal journal
 
 	mu    sync.Mutex
-	disks map[int]*waltest.Disk // Of each node's latest start.
+	disks map[int]*faulty.Disk // Of each node's latest start.
 	boots uint64
 }
 
@@ -61,7 +61,7 @@ func newWorld(t *testing.T, o kvtest.Options) *world {
 }
 
 func prepareWorld(t *testing.T) *world {
-	w := &world{t: t, points: newPoints(t), disks: map[int]*waltest.Disk{}}
+	w := &world{t: t, points: newPoints(t), disks: map[int]*faulty.Disk{}}
 	t.Cleanup(func() {
 		if t.Failed() {
 			t.Logf("the nodes' last words:\n%s", w.journal.tail(80))
@@ -72,7 +72,7 @@ func prepareWorld(t *testing.T) *world {
 
 // options puts the world's settings beneath those of o.
 func (w *world) options(o kvtest.Options) kvtest.Options {
-	config, knobs := o.Config, o.Knobs
+	config, hooks := o.Config, o.Hooks
 	o.Config = func(i int, c *kv.Config) {
 		c.Nests, c.Lease = nests, 300*time.Millisecond
 		c.Logger = slog.New(slog.NewTextHandler(&w.journal, nil)).With("at", c.Name)
@@ -84,29 +84,31 @@ func (w *world) options(o kvtest.Options) kvtest.Options {
 			config(i, c)
 		}
 	}
-	o.Knobs = func(i int, k *kvtest.Knobs) {
+	o.Hooks = func(i int, k *kvtest.Hooks) {
 		k.Round, k.SegmentBytes = 40*time.Millisecond, 1<<20
 		k.Point = func(name string) error { return w.points.pass(i, name) }
-		k.WrapLog = w.newDisk(i).Wrap
-		if knobs != nil {
-			knobs(i, k)
+		disk := w.newDisk(i)
+		disk.BeforeSync = func() error { return k.At("log/before-sync") }
+		k.Disk = disk
+		if hooks != nil {
+			hooks(i, k)
 		}
 	}
 	return o
 }
 
 // newDisk takes turns at disks that discard what is not synced, and that tear it.
-func (w *world) newDisk(i int) *waltest.Disk {
+func (w *world) newDisk(i int) *faulty.Disk {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.disks[i] = new(waltest.Disk)
+	w.disks[i] = new(faulty.Disk)
 	if w.boots++; w.boots%2 == 0 {
-		w.disks[i] = waltest.Tearing(w.boots)
+		w.disks[i] = faulty.Tearing(w.boots)
 	}
 	return w.disks[i]
 }
 
-func (w *world) disk(i int) *waltest.Disk {
+func (w *world) disk(i int) *faulty.Disk {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return w.disks[i]

@@ -1,4 +1,4 @@
-package wal
+package vfs
 
 import (
 	"bytes"
@@ -78,21 +78,21 @@ func setUpRing(layout *ringLayout) (fd uintptr, errno syscall.Errno) {
 	return fd, errno
 }
 
-// honoursDsync reports whether dir is on a file system that is known to sync a
+// honoursDsync reports whether path is on a file system that is known to sync a
 // write that asks for it. Each must see to that itself, and FUSE with direct I/O
 // acknowledges such a write without any sync.
-func honoursDsync(dir string) bool {
+func honoursDsync(path string) bool {
 	var fs unix.Statfs_t
-	if unix.Statfs(dir, &fs) != nil {
+	if unix.Statfs(path, &fs) != nil {
 		return false
 	}
 	kind := uint32(fs.Type)
 	return kind == unix.EXT4_SUPER_MAGIC || kind == unix.XFS_SUPER_MAGIC || kind == unix.BTRFS_SUPER_MAGIC
 }
 
-// openRing returns nil where there is no ring to be had for the files in dir.
-func openRing(dir string) *ring {
-	if !honoursDsync(dir) {
+// openRing returns nil where there is no ring to be had for the file at path.
+func openRing(path string) *ring {
+	if !honoursDsync(path) {
 		return nil
 	}
 	r := new(ring)

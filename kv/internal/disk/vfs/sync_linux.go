@@ -1,4 +1,4 @@
-package wal
+package vfs
 
 import (
 	"errors"
@@ -7,8 +7,8 @@ import (
 	"syscall"
 )
 
-// Sync calls fdatasync.
-func (f dataFile) Sync() error {
+// Sync calls fdatasync, which leaves out the file's times.
+func (f *osFile) Sync() error {
 	defer runtime.KeepAlive(f.File)
 	for {
 		if err := syscall.Fdatasync(int(f.Fd())); !errors.Is(err, syscall.EINTR) {
