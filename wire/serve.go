@@ -9,6 +9,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/pogokv/pogokv/wire/fdlimit"
 )
 
 const (
@@ -72,28 +74,39 @@ type guest struct {
 	spoke   bool // It sent a good preamble.
 	seated  bool // It counts towards the limit on connections.
 	evicted bool
+	// reserved says that it holds a file descriptor that is kept from clients.
+	reserved bool
 }
 
 // enter puts a connection in the lobby. A full lobby loses its oldest guest,
 // a silent one if there is any, so idle strangers never keep a peer out.
 func (s *server) enter(c net.Conn) *guest {
+	g := &guest{conn: c, reserved: fdlimit.InReserve(c)}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if len(s.lobby) >= s.opts.limits.handshakes {
-		// The newer half may only be silent because it has had no time to speak.
-		older := s.lobby[:len(s.lobby)/2]
-		i := max(0, slices.IndexFunc(older, func(g *guest) bool { return !g.spoke }))
-		s.lobby[i].evicted = true
-		s.lobby[i].conn.Close()
-		s.lobby = slices.Delete(s.lobby, i, i+1)
+	rivals, limit := s.lobby, s.opts.limits.handshakes
+	if g.reserved && len(rivals) < limit {
+		// Only the handshake shows who is a member, so it may use part of the reserve.
+		rivals = slices.DeleteFunc(slices.Clone(rivals), func(other *guest) bool { return !other.reserved })
+		limit = max(fdlimit.Reserve()/4, 1)
 	}
-	g := &guest{conn: c}
+	if len(rivals) >= limit {
+		// The newer half may only be silent because it has had no time to speak.
+		older := rivals[:len(rivals)/2]
+		oldest := rivals[max(0, slices.IndexFunc(older, func(g *guest) bool { return !g.spoke }))]
+		oldest.evicted = true
+		oldest.conn.Close()
+		s.lobby = slices.DeleteFunc(s.lobby, func(other *guest) bool { return other == oldest })
+	}
 	s.lobby = append(s.lobby, g)
 	return g
 }
 
 // seat counts an authenticated guest. Thin clients cannot take the last seats.
 func (s *server) seat(g *guest, role Role) error {
+	if g.reserved && role != RoleMember {
+		return refusef(CodeBusy, "the node is near its limit of open files: share connections, use another node, or raise the limit")
+	}
 	limit := s.opts.limits.conns
 	if !role.thin() {
 		limit += limit / 4

@@ -27,6 +27,7 @@ import (
 
 	"github.com/pogokv/pogokv/kv"
 	"github.com/pogokv/pogokv/kv/internal/base/guard"
+	"github.com/pogokv/pogokv/wire/fdlimit"
 )
 
 // Options says how the port is protected. The zero value serves on loopback.
@@ -155,7 +156,7 @@ func (s *server) accept(l net.Listener, clients *sync.WaitGroup) error {
 func (s *server) admit(socket net.Conn) (id int64, ok bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if len(s.sockets) >= s.limits.clients {
+	if len(s.sockets) >= s.limits.clients || fdlimit.InReserve(socket) {
 		return 0, false
 	}
 	s.lastID++
@@ -171,7 +172,7 @@ func (s *server) dismiss(id int64) {
 
 // turnAway does not wait for the client, so one that uses TLS learns no reason.
 func (s *server) turnAway(socket net.Conn) {
-	s.log.Warn("turned a Redis client away", "client", socket.RemoteAddr(), "limit", s.limits.clients)
+	s.log.Warn("turned a Redis client away", "client", socket.RemoteAddr(), "limit", s.limits.clients, "near_open_files_limit", fdlimit.InReserve(socket))
 	if s.tls == nil {
 		_ = socket.SetDeadline(time.Now().Add(acceptPause))
 		_, _ = socket.Write([]byte("-ERR max number of clients reached\r\n"))

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/pogokv/pogokv/kv"
+	"github.com/pogokv/pogokv/wire/fdlimit"
 )
 
 var errLocked = errors.New("another kv command owns the directory")
@@ -68,6 +69,7 @@ func own(ctx context.Context, config kv.Config, kind byte) (*Owner, error) {
 		return nil, err
 	}
 	o := &Owner{kind: kind, dir: config.Dir, lock: lock, wanted: make(chan struct{})}
+	inheritOwner(config.Dir, lockName)
 	if err = tryLock(lock); err == nil {
 		syncNew(config.Dir)
 		o.DB, err = open(ctx, config)
@@ -77,6 +79,7 @@ func own(ctx context.Context, config kv.Config, kind byte) (*Owner, error) {
 		return nil, err
 	}
 	if o.socket, err = listen(o.dir); err == nil {
+		inheritOwner(o.dir, socketName)
 		o.serve()
 	} else if config.Logger != nil {
 		config.Logger.Warn("other commands cannot share the directory", "dir", o.dir, "error", err)
@@ -149,6 +152,8 @@ func (o *Owner) admit(c net.Conn, calls *handoff) {
 	}
 	if ask[0] == askYield {
 		o.yield()
+	} else if fdlimit.InReserve(c) {
+		return
 	}
 	if _, err := c.Write([]byte{o.kind}); err == nil {
 		_, _ = c.Read(ask)
@@ -179,6 +184,9 @@ type guest struct {
 	net.Conn
 	gone func()
 }
+
+// NetConn lets the server see which file descriptor the connection holds.
+func (g *guest) NetConn() net.Conn { return g.Conn }
 
 func (g *guest) Close() error {
 	defer g.gone()

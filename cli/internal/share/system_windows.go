@@ -19,3 +19,6 @@ func tryLock(f *os.File) error {
 
 // keepPrivate has nothing to do: a socket takes its directory's access list.
 func keepPrivate() (restore func()) { return func() {} }
+
+// inheritOwner has nothing to do: a new file takes its directory's access list.
+func inheritOwner(_, _ string) {}

@@ -11,6 +11,7 @@ import (
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
 	"github.com/pogokv/pogokv/kv/internal/cluster/registry"
 	"github.com/pogokv/pogokv/kv/internal/disk/store"
+	"github.com/pogokv/pogokv/kv/internal/disk/vfs"
 	"github.com/pogokv/pogokv/kv/internal/replica"
 )
 
@@ -191,6 +192,10 @@ func reducedRoster(old *registry.Roster, survivors []*survivor) (*registry.Roste
 func (s *survivor) build(nests []ident.Nest, roster *registry.Roster, keepsRegistry bool) (err error) {
 	dir := filepath.Join(s.dir, scratchFolder)
 	if err := os.RemoveAll(dir); err != nil {
+		return err
+	}
+	// The new store takes its owner from this folder, which takes the directory's.
+	if err := (vfs.OS{}).MkdirAll(dir); err != nil {
 		return err
 	}
 	if s.scratch, err = openOffline(dir); err != nil {

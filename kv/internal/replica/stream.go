@@ -11,6 +11,7 @@ import (
 
 	"github.com/pogokv/pogokv/kv/internal/base/codec"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
+	"github.com/pogokv/pogokv/kv/internal/disk/vfs"
 )
 
 // A stream carries one snapshot:
@@ -172,7 +173,7 @@ func (s *spool) Write(p []byte) (n int, err error) {
 		if s.memory.Len()+len(p) <= maxSpoolMemory {
 			return s.memory.Write(p)
 		}
-		if err := os.MkdirAll(s.dir, 0o700); err != nil {
+		if err := (vfs.OS{}).MkdirAll(s.dir); err != nil {
 			return 0, err
 		}
 		if s.file, err = os.CreateTemp(s.dir, "snapshot"); err != nil {

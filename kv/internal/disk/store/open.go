@@ -13,6 +13,7 @@ import (
 
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
 	"github.com/pogokv/pogokv/kv/internal/base/hooks"
+	"github.com/pogokv/pogokv/kv/internal/disk/vfs"
 )
 
 // Options says where and how a store runs. Only Dir is required.
@@ -180,6 +181,9 @@ func (s *Store) createTemp(mapBytes int64) (*file, error) {
 }
 
 func (s *Store) promoteTemp() error {
+	if err := vfs.InheritOwner(s.path(tempName)); err != nil {
+		return err
+	}
 	if err := os.Rename(s.path(tempName), s.path(fileName)); err != nil {
 		return err
 	}

@@ -21,6 +21,11 @@ func (OS) OpenFile(path string, flag int) (File, error) {
 	if err != nil {
 		return nil, err
 	}
+	if flag&os.O_CREATE != 0 {
+		if err := InheritOwner(path); err != nil {
+			return nil, errors.Join(err, f.Close())
+		}
+	}
 	return &osFile{File: f}, nil
 }
 
@@ -31,7 +36,12 @@ func (OS) ReadFile(path string) ([]byte, error) { return os.ReadFile(path) }
 func (OS) ReadDir(dir string) ([]fs.DirEntry, error) { return os.ReadDir(dir) }
 
 // MkdirAll implements FS.
-func (OS) MkdirAll(dir string) error { return os.MkdirAll(dir, 0o700) }
+func (OS) MkdirAll(dir string) error {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	return InheritOwner(dir)
+}
 
 // Rename implements FS.
 func (OS) Rename(from, to string) error { return os.Rename(from, to) }
