@@ -7,7 +7,9 @@ import (
 )
 
 // A Version numbers the states of one key. It only grows: through moves,
-// restarts, deletion and re-creation. Versions of different keys say nothing
+// restarts, deletion and re-creation, restores and recoveries. A new cluster's
+// versions begin at the time in microseconds, so those of a cluster that it
+// replaces do not recur either. Versions of different keys say nothing
 // about each other, and zero means absent.
 type Version uint64
 

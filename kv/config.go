@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/pogokv/pogokv/kv/internal/base/guard"
 	"github.com/pogokv/pogokv/kv/internal/base/hooks"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
 )
@@ -23,7 +24,8 @@ type Config struct {
 	// Listen is the TCP address for peers and clients. Empty means no port.
 	Listen string
 	// Advertise is the address at which peers reach this node, if it is not the
-	// one that it listens on.
+	// one that it listens on. A node that listens on all interfaces advertises the
+	// first that is routable. A wildcard such as 0.0.0.0 is refused.
 	Advertise string
 	// Join lists addresses of the cluster's members. An empty node joins them,
 	// or founds the cluster with them if all are empty and share this list.
@@ -64,6 +66,7 @@ type Config struct {
 	Insecure bool
 
 	// Listener is used in place of Listen. The DB closes it, even if Open fails.
+	// Unless its address is loopback or a Unix socket, it needs Secret or Insecure.
 	Listener net.Listener
 	// DialContext makes the connections to peers. Nil uses TCP.
 	DialContext func(ctx context.Context, network, addr string) (net.Conn, error)
@@ -131,7 +134,7 @@ func (c Config) listen(ctx context.Context) (net.Listener, error) {
 	if l == nil || c.Secret != "" || c.Insecure {
 		return l, nil
 	}
-	if addr, ok := l.Addr().(*net.TCPAddr); ok && !addr.IP.IsLoopback() {
+	if addr := l.Addr(); !guard.Local(addr) {
 		_ = l.Close()
 		return nil, fmt.Errorf("%w: anyone who reaches %s could read and change everything; give the cluster a secret, or allow it as insecure", ErrInvalid, addr)
 	}

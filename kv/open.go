@@ -39,7 +39,7 @@ func Open(ctx context.Context, cfg Config) (*DB, error) {
 		return nil, err
 	}
 	if listener != nil {
-		cfg.Advertise = cmp.Or(cfg.Advertise, listener.Addr().String())
+		cfg.Advertise = cmp.Or(cfg.Advertise, cluster.Reachable(listener.Addr()))
 	}
 	n, err := node.Start(ctx, node.Options{
 		Cluster: cluster.Options{

@@ -59,7 +59,7 @@ func TestQuorumLossFailsCallsAndIsRecoveredFrom(t *testing.T) {
 	must(t, c.Restart(ctx, 0))
 	wantLedgerWhole(t, c.DB(0))
 	wantValue(t, c.DB(0), "drawn", "far from home")
-	if again := put(t, c.DB(0), "last", "2"); again < version+1e9 {
+	if again := put(t, c.DB(0), "last", "2"); again < version+1000 {
 		t.Fatalf("version %d may have been that of a lost write after %d", again, version)
 	}
 	for range 2 {

@@ -12,6 +12,7 @@ import (
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
 	"github.com/pogokv/pogokv/kv/internal/cluster/registry"
+	"github.com/pogokv/pogokv/kv/internal/disk/store"
 	"github.com/pogokv/pogokv/wire"
 )
 
@@ -152,7 +153,14 @@ func (c *Cluster) foundWith(members []registry.Member) error {
 
 // found installs this node's part of a new cluster.
 func (c *Cluster) found(g *genesis) error {
-	if err := g.install(c.store, c.self, nil); err != nil {
+	stage := func(n ident.Nest) (*store.Staging, error) {
+		table, err := c.store.Stage(n)
+		if err == nil && c.opts.StageNest != nil {
+			err = c.opts.StageNest(table, g.Founded)
+		}
+		return table, err
+	}
+	if err := g.install(c.store, c.self, stage); err != nil {
 		return err
 	}
 	if err := c.point("cluster/installed"); err != nil {

@@ -19,6 +19,7 @@ import (
 type genesis struct {
 	Settings Settings
 	Roster   *registry.Roster
+	Founded  time.Time      `json:",omitzero"` // By the founder's clock. The first release left it out.
 	Voters   [][]ident.Node // By nest, keeper first. The registry has those of nest 0.
 }
 
@@ -43,6 +44,7 @@ func newGenesis(members []registry.Member, floor, nests int, lease time.Duration
 	g := &genesis{
 		Settings: Settings{Cluster: newClusterID(), Nests: cmp.Or(nests, DefaultNests), Lease: cmp.Or(lease, DefaultLease)},
 		Roster:   roster,
+		Founded:  time.Now().UTC(),
 	}
 	var places []placement.Member
 	for _, m := range members {
@@ -58,9 +60,9 @@ func newGenesis(members []registry.Member, floor, nests int, lease time.Duration
 	return g, nil
 }
 
-// install makes self's replicas, from staged if that is not nil. The directory
+// install makes self's replicas, from the tables that stage returns. The directory
 // counts as empty until a record with the cluster's id follows.
-func (g *genesis) install(s *store.Store, self ident.Node, staged []*store.Staging) error {
+func (g *genesis) install(s *store.Store, self ident.Node, stage func(ident.Nest) (*store.Staging, error)) error {
 	if g.Roster == nil || len(g.Voters) == 0 || len(g.Voters) != g.Settings.Nests {
 		return fmt.Errorf("%w: the founder sent a malformed layout", fault.ErrInvalid)
 	}
@@ -72,11 +74,11 @@ func (g *genesis) install(s *store.Store, self ident.Node, staged []*store.Stagi
 		if !slices.Contains(voters, self) {
 			continue
 		}
-		f := replica.Founding{Nest: ident.Nest(i), Voters: voters}
-		if staged != nil {
-			f.Staged = staged[i]
+		staged, err := stage(ident.Nest(i))
+		if err != nil {
+			return err
 		}
-		groups = append(groups, f)
+		groups = append(groups, replica.Founding{Nest: ident.Nest(i), Voters: voters, Staged: staged})
 	}
 	if slices.Contains(g.Voters[0], self) {
 		f, err := stageRegistry(s, g.Roster, g.Voters[0])
@@ -136,7 +138,7 @@ func Plant(dir string, floor, nests int, lease time.Duration, fill func(tables [
 	if err := (&record{Planting: true}).write(s); err != nil {
 		return err
 	}
-	if err := g.install(s, id, staged); err != nil {
+	if err := g.install(s, id, func(n ident.Nest) (*store.Staging, error) { return staged[n], nil }); err != nil {
 		return err
 	}
 	return (&record{ID: id, Settings: g.Settings, Roster: g.Roster}).write(s)

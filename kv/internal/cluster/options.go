@@ -8,13 +8,13 @@ import (
 	"log/slog"
 	"net"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
 	"github.com/pogokv/pogokv/kv/internal/base/hooks"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
 	"github.com/pogokv/pogokv/kv/internal/cluster/registry"
+	"github.com/pogokv/pogokv/kv/internal/disk/store"
 	"github.com/pogokv/pogokv/kv/internal/replica"
 	"github.com/pogokv/pogokv/wire"
 )
@@ -41,8 +41,7 @@ type Options struct {
 	// Name and Zone default to those that the directory had last. A new node
 	// is named after its id.
 	Name, Zone string
-	// Advertise is where others reach this node. The default is the
-	// listener's address.
+	// Advertise is where others reach this node, if it has a port.
 	Advertise string
 	// Listener is owned from Start on. Nil means no port.
 	Listener net.Listener
@@ -62,6 +61,9 @@ type Options struct {
 	// group starts. The handler gets the kinds from FirstUserKind up, and the
 	// end of every connection. The function makes the machine of each nest.
 	Attach func(*Cluster) (wire.Handler, func(*replica.Group) replica.Machine)
+	// StageNest fills the table of each nest that this node has at the founding.
+	// Nil leaves them empty.
+	StageNest func(table *store.Staging, founded time.Time) error
 	// Serving reports, with the group's lock held, whether the machine of a
 	// nest that this node leads is serving. Nil means that it always is.
 	Serving func(*replica.Group) bool
@@ -76,16 +78,13 @@ func (o Options) withDefaults() Options {
 	if o.Hooks == nil {
 		o.Hooks = &hooks.Hooks{}
 	}
-	if o.Listener != nil && o.Advertise == "" {
-		o.Advertise = reachable(o.Listener.Addr())
-	}
 	o.ReplaceAfter = cmp.Or(o.ReplaceAfter, DefaultReplaceAfter)
 	o.Join = slices.Compact(slices.Sorted(slices.Values(o.Join)))
 	return o
 }
 
 func (o Options) check() error {
-	errs := []error{checkShape(o.Floor, o.Nests, o.Lease)}
+	errs := []error{checkShape(o.Floor, o.Nests, o.Lease), checkAdvertised(o.Advertise)}
 	refuse := func(wrong bool, text string) {
 		if wrong {
 			errs = append(errs, fmt.Errorf("%w: %s", fault.ErrInvalid, text))
@@ -109,24 +108,6 @@ func checkShape(floor, nests int, lease time.Duration) error {
 		return fmt.Errorf("%w: the lease must not be negative", fault.ErrInvalid)
 	}
 	return registry.CheckFloor(cmp.Or(floor, DefaultFloor))
-}
-
-// reachable turns a listener's address into one that others can dial. For a
-// listener on all interfaces, that is the first routable IPv4 address.
-func reachable(addr net.Addr) string {
-	tcp, ok := addr.(*net.TCPAddr)
-	if !ok || !tcp.IP.IsUnspecified() {
-		return addr.String()
-	}
-	host := "127.0.0.1"
-	own, _ := net.InterfaceAddrs() // Without them, loopback is all there is.
-	for _, a := range own {
-		if n, ok := a.(*net.IPNet); ok && n.IP.IsGlobalUnicast() && n.IP.To4() != nil {
-			host = n.IP.String()
-			break
-		}
-	}
-	return net.JoinHostPort(host, strconv.Itoa(tcp.Port))
 }
 
 // warnOfIgnored logs the founding options that the cluster contradicts.

@@ -26,6 +26,7 @@ import (
 	"github.com/pogokv/pogokv/kv/internal/lease/holder"
 	"github.com/pogokv/pogokv/kv/internal/lease/hot"
 	"github.com/pogokv/pogokv/kv/internal/nest"
+	"github.com/pogokv/pogokv/kv/internal/nest/state"
 	"github.com/pogokv/pogokv/kv/internal/replica"
 	"github.com/pogokv/pogokv/kv/internal/route"
 	"github.com/pogokv/pogokv/kv/internal/rpc/front"
@@ -69,6 +70,7 @@ func Start(ctx context.Context, o Options) (*Node, error) {
 	n := &Node{Router: new(route.Router), Options: o}
 	n.Life, n.end = context.WithCancelCause(context.Background())
 	o.Cluster.Attach = n.attach
+	o.Cluster.StageNest = state.StageEmpty
 	o.Cluster.Serving = func(g *replica.Group) bool { return g.Machine().(*nest.Nest).Serving() }
 	o.Cluster.Reads = n.CachedReads
 	c, err := cluster.Start(ctx, o.Cluster)

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
@@ -23,7 +24,7 @@ const storeFile = "cells.db"
 // Restore makes dir a new cluster of one member, with the cells of a backup. If
 // it fails, dir is as it was.
 func Restore(ctx context.Context, dir string, r io.Reader) (info Info, err error) {
-	made, err := survey(dir)
+	made, err := checkEmpty(dir)
 	if err != nil {
 		return Info{}, err
 	}
@@ -48,9 +49,9 @@ func Restore(ctx context.Context, dir string, r io.Reader) (info Info, err error
 	return info, nil
 }
 
-// survey refuses a directory that is in use for anything, and lists what a
+// checkEmpty refuses a directory that is in use for anything, and lists what a
 // restore would leave there, innermost first.
-func survey(dir string) (made []string, err error) {
+func checkEmpty(dir string) (made []string, err error) {
 	if dir == "" {
 		return nil, fmt.Errorf("%w: a directory to restore into is required", fault.ErrInvalid)
 	}
@@ -92,8 +93,9 @@ func fill(ctx context.Context, d *decoder, tables []*store.Staging) (totals, err
 		}
 		return err
 	})
+	counter := state.FreshCounter(t.Counter, time.Now())
 	for i := 0; err == nil && i < len(tables); i++ {
-		metas[i].Counter = t.Counter
+		metas[i].Counter = counter
 		err = tables[i].Put(state.Metas, "", metas[i].Encode())
 	}
 	return t, err

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
 	"github.com/pogokv/pogokv/kv/internal/base/codec"
@@ -16,12 +17,7 @@ import (
 	"github.com/pogokv/pogokv/kv/internal/nest/state"
 )
 
-const (
-	// leap is added to the greatest counter, to pass every version that lost writes
-	// can have had. It is twelve days of a million writes a second to one nest.
-	leap = 1 << 40
-	page = 1024
-)
+const page = 1024
 
 type mender struct {
 	tables []*store.Table
@@ -54,8 +50,9 @@ func Tables(ctx context.Context, tables []*store.Table) (mended int, err error) 
 	for _, s := range m.states {
 		counter = max(counter, s.Meta().Counter)
 	}
+	counter = state.FreshCounter(counter, time.Now())
 	for _, s := range m.states {
-		s.Lift(counter + leap)
+		s.Lift(counter)
 	}
 	m.commit()
 	return m.mended, ctx.Err()

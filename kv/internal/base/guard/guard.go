@@ -1,5 +1,4 @@
-// Package guard decides whether a front end may serve on an address. It may
-// import fault.
+// Package guard decides whether an address may be served without protection.
 package guard
 
 import (
