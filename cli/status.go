@@ -62,6 +62,8 @@ func (c *call) printStatus(s kv.Status) error {
 	c.printf("\n")
 	if len(s.Nodes) == 1 && s.Floor > 1 {
 		c.printf("This node is alone, so it holds the only copy. The floor is met once there are %d members.\n", s.Floor)
+	} else {
+		c.printf("%s\n", screen.Clean(s.Survives))
 	}
 	c.printProblems(s.Problems)
 	return nil

@@ -101,7 +101,7 @@ func TestStatusTellsOfAFullDiskAndOfAMemberThatHangs(t *testing.T) {
 	})
 	c.Isolate(2)
 	s := statusFrom(t, c.DB(0))
-	wantMention(t, s.Problems, "n3 is down", "kv node remove n3", "no spare member")
+	wantMention(t, s.Problems, "n3 is down", "--name n3", "no spare member")
 	if s.BelowFloor != s.Nests || s.Nodes[2].State != kv.NodeDown || s.Nodes[2].Nests != s.Nests {
 		t.Fatalf("%+v", s)
 	}

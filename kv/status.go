@@ -25,6 +25,9 @@ type Status struct {
 	Nests      int          `json:"nests"`
 	Self       string       `json:"self"`  // The node that answered.
 	Nodes      []NodeStatus `json:"nodes"` // The members, by name. Visitors are not listed.
+	// Survives says in a sentence which failures of members and zones would leave
+	// every key available, counting from the present state.
+	Survives string `json:"survives"`
 	// Problems say what is wrong and what to do, the gravest first. Being the
 	// only member is not among them, though it counts in BelowFloor.
 	Problems []string `json:"problems"`
@@ -84,7 +87,7 @@ func (db *DB) Status(ctx context.Context) (Status, error) {
 // A selfReport is what only a member itself knows.
 type selfReport struct {
 	NodeStatus
-	Damaged []ident.Nest
+	health.Report
 }
 
 func status(ctx context.Context, n *node.Node) Status {
@@ -95,18 +98,20 @@ func status(ctx context.Context, n *node.Node) Status {
 		Floor:   view.Floor, Nests: len(view.Nests),
 		Self: view.Name(n.Cluster.Self()), Nodes: []NodeStatus{},
 	}
-	damaged := map[ident.Node][]ident.Nest{}
+	answers := map[ident.Node]health.Report{}
 	for i := range view.Members {
 		m := &view.Members[i]
 		report, asked := reports[m.ID]
 		if m.Up = m.Up && (report != nil || !asked); report == nil {
 			report = &selfReport{NodeStatus: NodeStatus{Colony: []Ant{}, Recent: []Activity{}}}
+		} else {
+			answers[m.ID] = report.Report
 		}
-		damaged[m.ID] = report.Damaged
 		s.Nodes = append(s.Nodes, describe(*m, view, report.NodeStatus))
 	}
 	slices.SortFunc(s.Nodes, func(a, b NodeStatus) int { return cmp.Compare(a.Name, b.Name) })
-	s.BelowFloor, s.Problems = len(health.Below(view, view.Floor)), health.Problems(view, damaged)
+	s.BelowFloor, s.Problems = len(health.Below(view, view.Floor)), health.Problems(view, answers)
+	s.Survives = health.Survives(view)
 	return s
 }
 
@@ -160,6 +165,11 @@ func ownStatus(n *node.Node) selfReport {
 		FileBytes: n.Cluster.Store().Usage().FileBytes + host.LogBytes(),
 		Stats:     statsOf(n), Recent: recent(n),
 	}}
+	for _, m := range n.Cluster.View().Members {
+		if m.Up {
+			r.Reaches = append(r.Reaches, m.ID)
+		}
+	}
 	for _, a := range census.Ants {
 		r.Colony = append(r.Colony, Ant{Cells: a.Cells, Hunger: a.Hunger, Food: a.Food})
 	}

@@ -12,9 +12,10 @@ import (
 // long as it is connected. A peer is up while it has a connection: wire closes
 // one that goes silent.
 type peer struct {
-	conn  *wire.Conn
-	since time.Time // When conn last came or went.
-	tried bool      // A dial has succeeded or failed since this node started.
+	conn         *wire.Conn
+	since        time.Time // When conn last came or went.
+	tried        bool      // A dial has succeeded or failed since this node started.
+	otherCluster bool      // The latest dial reached a node of another cluster.
 	// unheard counts only the time in which we could have heard from it.
 	unheard time.Duration
 
@@ -44,6 +45,7 @@ func (c *Cluster) peerUp(node uint64, _ *wire.Conn) {
 	if conn := c.mesh.Conn(node); conn != nil {
 		p := c.peerLocked(ident.Node(node))
 		p.conn, p.since, p.tried, p.unheard, p.briefed = conn, time.Now(), true, 0, false
+		p.otherCluster = false
 		c.pickNearestLocked()
 	}
 	c.mu.Unlock()
@@ -76,8 +78,12 @@ func (c *Cluster) dialFailed(node uint64, err error) {
 	c.mu.Lock()
 	p := c.peerLocked(id)
 	first := !p.tried
-	p.tried = true
+	replaced := wire.IsOtherCluster(err) && !p.otherCluster
+	p.tried, p.otherCluster = true, wire.IsOtherCluster(err)
 	c.mu.Unlock()
+	if replaced {
+		c.log.Warn("a member's address leads to another cluster; this node keeps to its own", "node", id, "cause", err)
+	}
 	if first {
 		c.log.Info("cannot reach a member", "node", id, "cause", err)
 		c.notify()

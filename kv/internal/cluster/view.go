@@ -12,6 +12,7 @@ import (
 
 // A View is the cluster as one node sees it.
 type View struct {
+	Self     ident.Node // Zero for a stopped node.
 	Floor    int
 	Members  []MemberView
 	Nests    []NestView // By number.
@@ -24,6 +25,7 @@ type MemberView struct {
 	Name, Addr, Zone        string
 	Up, Leaving, LowOnSpace bool
 	Silent                  time.Duration // Zero while it is up.
+	OtherCluster            bool          // A node of another cluster answers at its address.
 }
 
 // A NestView describes one group.
@@ -54,6 +56,7 @@ func (c *Cluster) View() View {
 	defer c.mu.Unlock()
 	roster := c.roster.Load()
 	v := blankView(roster, c.settings.Nests)
+	v.Self = c.self
 	for i, m := range roster.Members {
 		view := &v.Members[i]
 		view.Addr = c.addrLocked(m)
@@ -62,7 +65,7 @@ func (c *Cluster) View() View {
 		} else if p := c.peerLocked(m.ID); p.conn != nil {
 			view.Up, view.LowOnSpace = true, p.said.LowOnSpace
 		} else {
-			view.Silent = time.Since(p.since)
+			view.Silent, view.OtherCluster = time.Since(p.since), p.otherCluster
 		}
 	}
 	for slot, r := range c.reports {

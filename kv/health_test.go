@@ -1,0 +1,122 @@
+package kv_test
+
+import (
+	"context"
+	"errors"
+	"net"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/pogokv/pogokv/kv"
+	"github.com/pogokv/pogokv/kv/kvtest"
+)
+
+func oneNestCluster(t *testing.T, nodes int, configure func(i int, c *kv.Config)) *kvtest.Cluster {
+	return kvtest.New(t, kvtest.Options{Nodes: nodes, Config: func(i int, c *kv.Config) {
+		if c.Nests = 1; configure != nil {
+			configure(i, c)
+		}
+	}})
+}
+
+func awaitProblem(t *testing.T, db *kv.DB, text string) (s kv.Status) {
+	t.Helper()
+	eventually(t, func() error {
+		s = statusFrom(t, db)
+		return unless(mentions(s.Problems, text), s.Problems)
+	})
+	return s
+}
+
+func wantNoMention(t *testing.T, problems []string, texts ...string) {
+	t.Helper()
+	for _, text := range texts {
+		if mentions(problems, text) {
+			t.Fatalf("a problem mentions %q: %q", text, problems)
+		}
+	}
+}
+
+func TestMembersThatCannotReachEachOtherAreInEveryStatus(t *testing.T) {
+	t.Parallel()
+	var first string
+	c := oneNestCluster(t, 1, func(i int, c *kv.Config) {
+		if i == 0 {
+			first = c.Listener.Addr().String()
+		} else if dial := c.DialContext; i > 0 {
+			c.DialContext = func(ctx context.Context, network, addr string) (net.Conn, error) {
+				if addr != first {
+					return nil, errors.New("no route")
+				}
+				return dial(ctx, network, addr)
+			}
+		}
+	})
+	for range 2 {
+		_, err := c.Add(t.Context())
+		must(t, err)
+	}
+	visitor, err := c.Visit(t.Context(), 0)
+	must(t, err)
+	for _, db := range []*kv.DB{c.DB(0), c.DB(1), c.DB(2), visitor} {
+		s := awaitProblem(t, db, "n2 and n3 cannot reach each other")
+		wantNoMention(t, s.Problems, "is down", "kv node remove", "kv recover")
+	}
+}
+
+func TestStatusNamesAZoneWhoseLossWouldStopTheCluster(t *testing.T) {
+	t.Parallel()
+	c := oneNestCluster(t, 3, func(i int, c *kv.Config) { c.Zone = []string{"z1", "z1", "z2", "z3"}[i] })
+	s := awaitProblem(t, c.DB(2), "Losing zone z1")
+	if !strings.Contains(s.Survives, "any one member, but not of zone z1") {
+		t.Errorf("it survives %q", s.Survives)
+	}
+	_, err := c.Add(t.Context()) // As the problem advises.
+	must(t, err)
+	awaitHealthy(t, c.DB(2), 4, 3)
+	if s := statusFrom(t, c.DB(2)); !strings.Contains(s.Survives, "any one zone") {
+		t.Errorf("it survives %q", s.Survives)
+	}
+}
+
+func TestAdviceForADeadMemberOfThreeWorks(t *testing.T) {
+	t.Parallel()
+	c := oneNestCluster(t, 3, nil)
+	c.Kill(2)
+	s := awaitProblem(t, c.DB(0), "n3 is down")
+	wantNoMention(t, s.Problems, "kv node remove")
+	wantMention(t, s.Problems, "an empty directory", "--name n3")
+	must(t, os.RemoveAll(c.Dir(2)))
+	must(t, c.Restart(t.Context(), 2))
+	awaitHealthy(t, c.DB(0), 3, 3)
+}
+
+func TestAdviceForADeadMemberOfTwoWorks(t *testing.T) {
+	t.Parallel()
+	c := oneNestCluster(t, 2, nil)
+	put(t, c.DB(0), "k", "v")
+	c.Kill(1)
+	s := awaitProblem(t, c.DB(0), "n2 is down")
+	wantNoMention(t, s.Problems, "kv node remove", "kv floor", "--join")
+	wantMention(t, s.Problems, "kv recover --force")
+	must(t, c.Stop(0))
+	_, err := kv.Recover(t.Context(), []string{c.Dir(0)})
+	must(t, err)
+	must(t, c.Restart(t.Context(), 0))
+	wantValue(t, c.DB(0), "k", "v")
+}
+
+func TestVisitorSaysThatItsAddressLeadsToAnotherCluster(t *testing.T) {
+	t.Parallel()
+	c := oneNestCluster(t, 1, nil)
+	visitor, err := c.Visit(t.Context(), 0)
+	must(t, err)
+	old := statusFrom(t, visitor).Cluster
+	must(t, c.Stop(0))
+	must(t, os.RemoveAll(c.Dir(0)))
+	must(t, c.Restart(t.Context(), 0))
+	if s := awaitProblem(t, visitor, "another cluster"); s.Cluster != old {
+		t.Fatalf("the visitor has moved from cluster %s to %s", old, s.Cluster)
+	}
+}
