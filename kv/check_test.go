@@ -134,8 +134,8 @@ func TestCheckFindsWhatDoesNotAddUp(t *testing.T) {
 		},
 		"index of guests":   func(_ *testing.T, tables []*store.Table) { tables[away].Set(state.Guests, "k", []byte{}) },
 		"it counts 1 cells": func(_ *testing.T, tables []*store.Table) { tables[home].Delete(state.Records, "k") },
-		"a cell has version 99": func(_ *testing.T, tables []*store.Table) {
-			tables[home].Set(state.Records, "k", liveRecord("v", 99).Encode())
+		"a cell has version 9000000000000000": func(_ *testing.T, tables []*store.Table) {
+			tables[home].Set(state.Records, "k", liveRecord("v", 9e15).Encode())
 		},
 	} {
 		t.Run(want, func(t *testing.T) {

@@ -1,7 +1,6 @@
 package kv
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -37,9 +36,6 @@ func Open(ctx context.Context, cfg Config) (*DB, error) {
 	listener, err := cfg.listen(ctx)
 	if err != nil {
 		return nil, err
-	}
-	if listener != nil {
-		cfg.Advertise = cmp.Or(cfg.Advertise, cluster.Reachable(listener.Addr()))
 	}
 	n, err := node.Start(ctx, node.Options{
 		Cluster: cluster.Options{
@@ -93,7 +89,7 @@ func (db *DB) Addr() string {
 	if db.node == nil {
 		return ""
 	}
-	return db.node.Options.Cluster.Advertise
+	return db.node.Cluster.Addr()
 }
 
 // ServeClients lets thin clients use this node through l, until ctx ends or the

@@ -9,10 +9,10 @@ import (
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
 )
 
-// Reachable turns a listener's address into one that others can dial. For a
+// reachable turns a listener's address into one that others can dial. For a
 // listener on all interfaces that is the machine's first routable address,
 // IPv4 if it has one.
-func Reachable(addr net.Addr) string {
+func reachable(addr net.Addr) string {
 	parsed, err := netip.ParseAddrPort(addr.String())
 	host, port, _ := net.SplitHostPort(addr.String())
 	if port == "" || !isWildcard(host) {

@@ -271,6 +271,9 @@ func (c *Cluster) within(ctx context.Context) (context.Context, context.CancelFu
 // Self returns this node's id.
 func (c *Cluster) Self() ident.Node { return c.self }
 
+// Addr returns the address that this node advertises, or "" if it has no port.
+func (c *Cluster) Addr() string { return c.opts.Advertise }
+
 // Settings returns what was fixed when the cluster was made.
 func (c *Cluster) Settings() Settings { return c.settings }
 

@@ -41,7 +41,8 @@ type Options struct {
 	// Name and Zone default to those that the directory had last. A new node
 	// is named after its id.
 	Name, Zone string
-	// Advertise is where others reach this node, if it has a port.
+	// Advertise is where others reach this node. The default is the
+	// listener's address.
 	Advertise string
 	// Listener is owned from Start on. Nil means no port.
 	Listener net.Listener
@@ -77,6 +78,9 @@ func (o Options) withDefaults() Options {
 	}
 	if o.Hooks == nil {
 		o.Hooks = &hooks.Hooks{}
+	}
+	if o.Listener != nil && o.Advertise == "" {
+		o.Advertise = reachable(o.Listener.Addr())
 	}
 	o.ReplaceAfter = cmp.Or(o.ReplaceAfter, DefaultReplaceAfter)
 	o.Join = slices.Compact(slices.Sorted(slices.Values(o.Join)))
