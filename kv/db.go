@@ -2,8 +2,6 @@ package kv
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"sync"
 
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
@@ -15,10 +13,10 @@ import (
 // A DB is a node of the database, or a thin client of one. It is safe for
 // concurrent use.
 type DB struct {
-	service  front.Service
-	node     *node.Node // Nil in a thin client.
-	turns    turns
-	identity *wire.Identity // A node's, if its cluster is secured.
+	service   front.Service
+	node      *node.Node // Nil in a thin client.
+	conflicts conflictQueues
+	identity  *wire.Identity // A node's, if its cluster is secured.
 
 	life    context.Context // Ends with the DB; its cause is what Err returns.
 	release func() error
@@ -52,14 +50,14 @@ func (db *DB) Get(ctx context.Context, key string, opts ...ReadOption) (Cell, er
 	if err := cell.CheckKey(key); err != nil {
 		return Cell{}, err
 	}
-	c, err := db.service.ReadOne(ctx, key, quorum)
+	cells, err := db.service.Read(ctx, []string{key}, quorum)
 	if err != nil {
 		return Cell{}, err
 	}
-	if c.Version == 0 {
+	if cells[0].Version == 0 {
 		return Cell{}, ErrNotFound
 	}
-	return newCell(key, c), nil
+	return newCell(key, cells[0]), nil
 }
 
 // GetMany reads keys in parallel and returns a cell for each, in order. That of
@@ -105,8 +103,7 @@ func (db *DB) write(ctx context.Context, op Op) Result {
 	if op.err != nil {
 		return Result{Err: op.err}
 	}
-	res := db.service.WriteOne(ctx, op.op)
-	return newResult(&op.op, &res)
+	return newResult(&op.op, &db.service.Write(ctx, []cell.Op{op.op})[0])
 }
 
 // A Result is the outcome of one [Op].
@@ -125,54 +122,4 @@ func newResult(op *cell.Op, res *cell.Result) Result {
 		return Result{Deleted: res.Status == cell.OK}
 	}
 	return Result{Version: Version(res.Version), Sum: res.Number}
-}
-
-// Batch applies many writes that share round trips and syncs. Those of one key
-// are applied in order, but the batch is not atomic.
-//
-// There is always a Result for each op, and the error is the first of theirs. If
-// an op is malformed or too large, none is applied.
-func (db *DB) Batch(ctx context.Context, ops []Op) ([]Result, error) {
-	results := make([]Result, len(ops))
-	plain := make([]cell.Op, len(ops))
-	for i, op := range ops {
-		if op.err == nil && op.op.Action == 0 {
-			op.err = fmt.Errorf("%w: an Op must come from PutOp, DeleteOp or AddOp", ErrInvalid)
-		}
-		if op.err != nil {
-			err := fmt.Errorf("op %d of the batch: %w", i, op.err)
-			failAll(results, err)
-			return results, err
-		}
-		plain[i] = op.op
-	}
-	for done := 0; done < len(ops); {
-		part := plain[done:]
-		part = part[:front.Fit(len(part), func(i int) int { return part[i].Size() })]
-		stalled := false
-		written := db.service.Write(ctx, part)
-		for i := range written {
-			res := &written[i]
-			results[done+i] = newResult(&part[i], res)
-			stalled = stalled || res.Status == cell.Unknown || errors.Is(res.Err, ErrUnavailable)
-		}
-		done += len(part)
-		if stalled {
-			// A later write could overtake one that is in doubt, so none is sent.
-			failAll(results[done:], fmt.Errorf("%w: not sent, because an earlier write of the batch did not get through", ErrUnavailable))
-			break
-		}
-	}
-	for _, res := range results {
-		if res.Err != nil {
-			return results, res.Err
-		}
-	}
-	return results, nil
-}
-
-func failAll(results []Result, err error) {
-	for i := range results {
-		results[i].Err = err
-	}
 }

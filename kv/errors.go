@@ -19,7 +19,8 @@ var (
 	// it is safe to try again.
 	ErrUnavailable = fault.ErrUnavailable
 	// ErrUnknownOutcome means that a write was sent and no answer came. It may
-	// yet be applied, so repeat it only if applying it twice is harmless.
+	// yet be applied, so repeat it only if applying it twice is harmless. A
+	// [DB.Batch] that only partly got through gives it too.
 	ErrUnknownOutcome = fault.ErrUnknownOutcome
 	// ErrTooLarge means that a key, a value or a transaction is past its limit.
 	ErrTooLarge = fault.ErrTooLarge

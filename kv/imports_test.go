@@ -34,9 +34,9 @@ var internals = map[string]string{
 // stands for the packages below it that have none of their own.
 var layers = [][]string{
 	{"placement", "wire"},
-	{"./base/clock", "./base/codec", "./base/ident", "./base/retry", "./base/workers", "./disk/vfs"},
+	{"./base/clock", "./base/codec", "./base/ident", "./base/workers", "./disk/vfs"},
 	{"./base/fault", "./base/hooks"},
-	{"./base/cell", "./base/guard", "./disk/store", "./disk/wal", "./balance/ants"},
+	{"./base/cell", "./base/guard", "./base/retry", "./disk/store", "./disk/wal", "./balance/ants"},
 	{"./replica", "./nest/state", "./lease", "./lease/hot"},
 	{"./cluster/registry", "./cluster/floor", "./rpc/msg"},
 	{"./cluster", "./nest", "./lease/holder", "./rpc/front"},

@@ -10,20 +10,25 @@ import (
 // Stats counts what one node has done since it was opened, its thin clients'
 // calls included.
 type Stats struct {
-	Reads        uint64 `json:"reads"`       // Keys read.
-	LocalReads   uint64 `json:"local_reads"` // Those that crossed no network.
-	Writes       uint64 `json:"writes"`      // Keys written.
-	Transactions uint64 `json:"transactions"`
-	Conflicts    uint64 `json:"conflicts"` // Runs of a transaction that met another.
-	Errors       uint64 `json:"errors"`
+	// Reads counts the keys that gets and transactions have read, present or not.
+	Reads      uint64 `json:"reads"`
+	LocalReads uint64 `json:"local_reads"` // Those that crossed no network.
+	// Writes counts the keys that were changed, and those that committed transactions put
+	// or deleted. A write that was refused or is in doubt does not count.
+	Writes       uint64 `json:"writes"`
+	Transactions uint64 `json:"transactions"` // Updates and Views that succeeded.
+	Conflicts    uint64 `json:"conflicts"`    // Runs of a transaction that met another writer.
+	// Errors counts the reads, writes, scans and commits that the cluster could not serve.
+	// An absent key, a failed condition and bad input are answers, and do not count.
+	Errors uint64 `json:"errors"`
 
 	CopiesTaken   uint64 `json:"copies_taken"`
 	CopiesDropped uint64 `json:"copies_dropped"`
 	MovesIn       uint64 `json:"moves_in"` // Cells that came to a nest that this node keeps.
 	MovesOut      uint64 `json:"moves_out"`
 
-	// ReadTime and WriteTime are summed over keys. A read that is answered from
-	// memory counts as zero. In JSON they are nanoseconds.
+	// ReadTime and WriteTime are summed over Reads and Writes. A read that is answered
+	// from memory counts as zero. In JSON they are nanoseconds.
 	ReadTime  time.Duration `json:"read_time"`
 	WriteTime time.Duration `json:"write_time"`
 }
@@ -37,15 +42,15 @@ func (db *DB) Stats() Stats {
 }
 
 func statsOf(n *node.Node) Stats {
-	c, deeds := &n.Counters, n.Ants.Totals()
+	c, totals := &n.Counters, n.Ants.Totals()
 	served := n.CachedReads()
 	local := c.LocalReads.Load() // Before Reads, which it must never exceed.
 	return Stats{
 		Reads: c.Reads.Load() + served, LocalReads: local + served,
 		Writes: c.Writes.Load(), Transactions: c.Transactions.Load(),
 		Conflicts: c.Conflicts.Load(), Errors: c.Errors.Load(),
-		CopiesTaken: deeds[ants.Copied], CopiesDropped: deeds[ants.Dropped],
-		MovesIn: deeds[ants.MovedIn], MovesOut: deeds[ants.MovedOut],
+		CopiesTaken: totals[ants.Copied], CopiesDropped: totals[ants.Dropped],
+		MovesIn: totals[ants.MovedIn], MovesOut: totals[ants.MovedOut],
 		ReadTime: time.Duration(c.ReadTime.Load()), WriteTime: time.Duration(c.WriteTime.Load()),
 	}
 }

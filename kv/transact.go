@@ -1,6 +1,7 @@
 package kv
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,16 +12,16 @@ import (
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
 	"github.com/pogokv/pogokv/kv/internal/base/retry"
-	"github.com/pogokv/pogokv/kv/internal/rpc/front"
 )
 
 // Update runs fn as a strictly serializable transaction over any keys, and
 // commits its writes if it returns nil.
 //
 // fn is run again whenever another writer gets in its way, so it should have no
-// effect but through tx. A run that is thrown away may have seen a mix of states;
-// so even fn's own error is returned only once its reads are known to have been
-// consistent. If conflicts last until ctx ends, the error is [ErrConflict].
+// effect but through tx. A run that is thrown away may have seen a mix of states, but
+// nothing comes of that: fn's error or panic reaches the caller only once its reads are
+// known to have been consistent, and a long run is checked on its way. If conflicts last
+// until ctx ends, the error is [ErrConflict].
 func (db *DB) Update(ctx context.Context, fn func(tx *Tx) error) error {
 	return db.transact(ctx, true, fn)
 }
@@ -33,80 +34,89 @@ func (db *DB) View(ctx context.Context, fn func(tx *Tx) error) error {
 
 var errTxOver = fmt.Errorf("%w: the transaction has ended", ErrInvalid)
 
-func (db *DB) transact(ctx context.Context, writable bool, fn func(*Tx) error) error {
-	var backoff retry.Backoff
-	var snapshot map[string]cell.Cell
-	var leave func()
-	for conflicts := 0; ; conflicts++ {
-		tx := &Tx{ctx: ctx, service: db.service, writable: writable, slots: map[string]*slot{}, snapshot: snapshot}
-		own := fn(tx)
-		failed := tx.failed
-		tx.failed = errTxOver
-		ops, writes := tx.ops(own == nil)
-		err := failed
-		switch {
-		case failed != nil:
-		case writes:
-			_, err = db.service.Commit(ctx, ops)
-		case tx.strayed && len(ops) > 1:
-			err = db.validate(ctx, ops)
-		}
+// firstValidation is how long a run lasts before its reads are validated on the way.
+const firstValidation = 100 * time.Millisecond
 
+func (db *DB) transact(ctx context.Context, writable bool, fn func(*Tx) error) error {
+	var loop retry.Loop
+	var snapshotOf []cell.Op // The reads of a read-only run that met a conflict.
+	var leaveQueue func()
+	interval, conflicts := firstValidation, 0
+	for loop.Next(ctx, db.life, nil) {
+		tx := &Tx{ctx: ctx, db: db, writable: writable, keys: map[string]*txKey{}, snapshot: db.fetch(ctx, snapshotOf)}
+		tx.interval, tx.validateAt = interval, time.Now().Add(interval)
+		fnErr, err := tx.run(fn)
 		switch {
-		case err == nil:
-			return own
-		case errors.Is(own, err):
-			return own // It says the same, with more to it.
+		case errors.Is(err, ErrConflict):
+		case err == nil || errors.Is(fnErr, err): // fn's error may add to err.
+			return fnErr
 		case conflicts > 0 && errors.Is(err, ErrUnavailable) && errors.Is(err, context.DeadlineExceeded):
 			return fmt.Errorf("%w, %d times, and then: %w", ErrConflict, conflicts, err)
-		case !errors.Is(err, ErrConflict):
+		default:
 			return err
 		}
-		if writes && leave == nil {
-			leave = db.turns.wait(ctx, ops)
-			defer leave()
-			continue
+
+		conflicts++
+		interval = tx.interval // Each run gets further than the last before it is stopped.
+		ops, writes := tx.ops(fnErr == nil)
+		if snapshotOf = nil; !writes {
+			snapshotOf = ops
 		}
-		if writes || conflicts > 0 {
-			if err := backoff.Wait(ctx, db.life, nil); errors.Is(err, ErrClosed) {
-				return err
-			} else if err != nil {
-				return fmt.Errorf("%w, %d times (%w)", ErrConflict, conflicts+1, err)
-			}
-		}
-		if snapshot = nil; !writes {
-			snapshot = db.fetch(ctx, ops)
+		if writes && leaveQueue == nil {
+			leaveQueue = db.conflicts.wait(ctx, ops)
+			defer leaveQueue()
+		} else if writes || conflicts > 1 {
+			loop.BackOff(err)
 		}
 	}
+	if conflicts == 0 || errors.Is(loop.Stopped(), ErrClosed) {
+		return loop.Err()
+	}
+	return fmt.Errorf("%w, %d times (%w)", ErrConflict, conflicts, loop.Stopped())
 }
 
-// validate returns ErrConflict unless the reads behind checks were all true at
-// one moment. Versions only grow, so finding the same ones again proves that;
-// but an absent key may have come and gone, and has to be locked.
-func (db *DB) validate(ctx context.Context, checks []cell.Op) error {
-	if slices.ContainsFunc(checks, func(op cell.Op) bool { return op.Version == 0 }) {
-		_, err := db.service.Commit(ctx, checks)
-		return err
+// run calls fn once, and commits what it wrote if it returned nil. It returns fn's error
+// and its own. If its own is ErrConflict, the run is void.
+func (tx *Tx) run(fn func(*Tx) error) (fnErr, err error) {
+	returned := false
+	defer func() {
+		// Without a call of recover, a panic goes on with its stack intact.
+		if !returned {
+			if err = tx.checkReads(); err != nil {
+				err = fmt.Errorf("%w; the function panicked: %v", err, recover())
+			}
+		}
+		tx.err = errTxOver
+	}()
+	fnErr = fn(tx)
+	returned = true
+	if ops, writes := tx.ops(true); writes && fnErr == nil && tx.err == nil {
+		_, err = tx.db.service.Commit(tx.ctx, ops)
+		return nil, err
 	}
-	keys := make([]string, len(checks))
-	for i := range checks {
-		keys[i] = checks[i].Key
+	err = cmp.Or(tx.checkReads(), tx.err)
+	if err == nil && fnErr == nil {
+		tx.db.service.CountReadOnly()
 	}
-	i, same := 0, true
-	err := front.ReadAll(ctx, db.service, keys, true, func(_ string, c cell.Cell) {
-		same = same && c.Version == checks[i].Version
-		i++
-	})
-	if err == nil && !same {
-		return ErrConflict
+	return fnErr, err
+}
+
+// checkReads returns nil if all that a run has seen was true at one moment. A run that
+// broke a rule may have done so because it was not, so its reads are validated too.
+func (tx *Tx) checkReads() error {
+	if tx.err == nil || errors.Is(tx.err, ErrInvalid) || errors.Is(tx.err, ErrTooLarge) {
+		return tx.validate()
 	}
-	return err
+	return tx.err
 }
 
 // fetch reads the keys of a run that has failed to validate, together and under
 // locks, so that busy writers cannot starve a reader. What it cannot get, the
 // next run reads as usual.
 func (db *DB) fetch(ctx context.Context, checks []cell.Op) map[string]cell.Cell {
+	if len(checks) == 0 {
+		return nil
+	}
 	ops := make([]cell.Op, len(checks))
 	for i := range checks {
 		ops[i] = cell.Op{Action: cell.Fetch, Key: checks[i].Key}
@@ -121,31 +131,31 @@ func (db *DB) fetch(ctx context.Context, checks []cell.Op) map[string]cell.Cell 
 	return snapshot
 }
 
-// turns lines up those of a DB's transactions that have met a conflict on the
-// same key, so that they stop undoing each other. It decides only who tries next.
-type turns struct {
-	once  sync.Once
-	lines [256]chan struct{}
+// conflictQueues line up those of a DB's transactions that have met a conflict on the
+// same key, so that they stop undoing each other. They decide only who tries next.
+type conflictQueues struct {
+	once   sync.Once
+	queues [256]chan struct{}
 }
 
 // maxTurnWait keeps a slow function, or one that starts a transaction of its own,
-// from holding up the line.
+// from holding up its queue.
 const maxTurnWait = time.Second
 
 // wait returns when it is the turn of a transaction with these ops. The caller
 // calls leave when it has ended.
-func (t *turns) wait(ctx context.Context, ops []cell.Op) (leave func()) {
+func (t *conflictQueues) wait(ctx context.Context, ops []cell.Op) (leave func()) {
 	t.once.Do(func() {
-		for i := range t.lines {
-			t.lines[i] = make(chan struct{}, 1)
+		for i := range t.queues {
+			t.queues[i] = make(chan struct{}, 1)
 		}
 	})
-	// Its line is that of the first key that it both read and wrote, if any.
+	// Its queue is that of the first key that it both read and wrote, if any.
 	i := max(0, slices.IndexFunc(ops, func(op cell.Op) bool { return op.If != cell.Always && op.Action != cell.Check }))
-	line := t.lines[ident.Home(ops[i].Key, len(t.lines))]
+	queue := t.queues[ident.Home(ops[i].Key, len(t.queues))]
 	select {
-	case line <- struct{}{}:
-		return func() { <-line }
+	case queue <- struct{}{}:
+		return func() { <-queue }
 	case <-time.After(maxTurnWait):
 	case <-ctx.Done():
 	}

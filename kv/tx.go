@@ -4,9 +4,11 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
+	"github.com/pogokv/pogokv/kv/internal/base/fault"
 	"github.com/pogokv/pogokv/kv/internal/rpc/front"
 )
 
@@ -16,95 +18,145 @@ const Uncommitted Version = math.MaxUint64
 // A Tx is one run of the function given to [DB.Update] or [DB.View]. It reads
 // its own writes, which nobody else sees until it commits. It is not safe for
 // concurrent use, and is of no use once the function has returned.
+//
+// Once the context has ended, or the run has been found to have read a mix of states,
+// every method returns an error, which the function should return.
 type Tx struct {
 	ctx      context.Context
-	service  front.Service
+	db       *DB
 	writable bool
 
-	slots map[string]*slot
-	order []string // The keys of slots, as they came.
+	keys  map[string]*txKey
+	order []string // The keys, in the order of their first use.
 	bytes int
-	// snapshot has cells that were read together, under locks. A run that reads
-	// nothing else has nothing to validate.
-	snapshot map[string]cell.Cell
-	strayed  bool  // It has read outside the snapshot.
-	failed   error // A read failed or a limit was passed, so it must not commit.
+	// err ends the run, even if the function goes on regardless: a read failed, the reads
+	// were found inconsistent, or the function broke a rule.
+	err error
+
+	// snapshot has cells that were read together, under locks.
+	snapshot     map[string]cell.Cell
+	pastSnapshot bool // A key that is not in snapshot has been read.
+	reads        int  // How many keys have been read,
+	validReads   int  // and how many of them are known to have been true at one moment.
+	// A long run is validated when validateAt has passed, which then moves on by twice the
+	// interval. So a function that loops on a mix of states is stopped, at little cost.
+	validateAt time.Time
+	interval   time.Duration
 }
 
-// A slot is what a transaction knows of one key.
-type slot struct {
+// A txKey is what a transaction knows of one key.
+type txKey struct {
 	read  bool
 	seen  cell.Cell // What the read found.
 	write cell.Op   // Its Action is zero until the key is written.
 }
 
 // view returns the key's cell as the transaction sees it.
-func (s *slot) view() cell.Cell {
-	switch s.write.Action {
+func (k *txKey) view() cell.Cell {
+	switch k.write.Action {
 	case cell.Put:
-		c := cell.Cell{Value: s.write.Value, Version: uint64(Uncommitted), Expires: s.write.Expires}
-		if s.write.TTL > 0 {
-			c.Expires = deadline(time.Now().Add(s.write.TTL))
+		c := cell.Cell{Value: k.write.Value, Version: uint64(Uncommitted), Expires: k.write.Expires}
+		if k.write.TTL > 0 {
+			c.Expires = deadline(time.Now().Add(k.write.TTL))
 		}
 		return c
 	case cell.Delete:
 		return cell.Cell{}
 	default:
-		return s.seen
+		return k.seen
 	}
 }
 
-// fail dooms the transaction, even if its function goes on regardless.
+// fail ends the run with err, unless it has ended already.
 func (tx *Tx) fail(err error) error {
-	if tx.failed == nil {
-		tx.failed = err
+	if tx.err == nil {
+		tx.err = err
 	}
-	return err
+	return tx.err
 }
 
-func (tx *Tx) slot(key string) (*slot, error) {
-	if tx.failed != nil {
-		return nil, tx.failed
+// enter begins each call of a Tx, and returns an error if the run must not go on.
+func (tx *Tx) enter() error {
+	if tx.err != nil {
+		return tx.err
 	}
-	if s := tx.slots[key]; s != nil {
-		return s, nil
+	if tx.db.life.Err() != nil {
+		return tx.fail(tx.db.Err())
+	}
+	if err := tx.ctx.Err(); err != nil {
+		return tx.fail(fault.Unavailable(err))
+	}
+	if tx.mayBeMixed() && !time.Now().Before(tx.validateAt) {
+		err := tx.validate()
+		tx.interval *= 2
+		tx.validateAt = time.Now().Add(tx.interval)
+		return tx.fail(err)
+	}
+	return nil
+}
+
+// mayBeMixed reports whether the reads so far may come from different states.
+func (tx *Tx) mayBeMixed() bool { return tx.pastSnapshot && tx.reads > max(1, tx.validReads) }
+
+// validate returns ErrConflict unless all the reads so far were true at one moment.
+func (tx *Tx) validate() error {
+	if !tx.mayBeMixed() {
+		return nil
+	}
+	checks, _ := tx.ops(false)
+	if _, err := tx.db.service.Commit(tx.ctx, checks); err != nil {
+		return err
+	}
+	tx.validReads = tx.reads
+	return nil
+}
+
+// use returns what the transaction knows of key, which counts against its limits.
+func (tx *Tx) use(key string) (*txKey, error) {
+	if k := tx.keys[key]; k != nil {
+		return k, nil
 	}
 	if err := cell.CheckKey(key); err != nil {
 		return nil, err
 	}
 	tx.bytes += len(key)
-	if err := cell.CheckTxn(len(tx.slots)+1, tx.bytes); err != nil {
+	if err := cell.CheckTxn(len(tx.keys)+1, tx.bytes); err != nil {
 		return nil, tx.fail(err)
 	}
-	s := new(slot)
-	tx.slots[key], tx.order = s, append(tx.order, key)
-	return s, nil
+	k := new(txKey)
+	tx.keys[key], tx.order = k, append(tx.order, key)
+	return k, nil
 }
 
-// load reads those of keys that the transaction knows nothing of.
+// load reads those of keys that the transaction has neither read nor written.
 func (tx *Tx) load(keys ...string) error {
+	if err := tx.enter(); err != nil {
+		return err
+	}
 	var missing []string
 	for _, key := range keys {
-		if _, err := tx.slot(key); err != nil {
+		k, err := tx.use(key)
+		if err != nil {
 			return err
 		}
-	}
-	for _, key := range keys {
-		s := tx.slots[key]
-		if s.read || s.write.Action != 0 {
+		if k.read || k.write.Action != 0 {
 			continue
 		}
-		var known bool
-		s.read = true
-		if s.seen, known = tx.snapshot[key]; !known {
-			missing, tx.strayed = append(missing, key), true
+		if c, ok := tx.snapshot[key]; ok {
+			tx.noteRead(key, c)
+		} else {
+			missing = append(missing, key)
 		}
 	}
-	err := front.ReadAll(tx.ctx, tx.service, missing, false, func(key string, c cell.Cell) { tx.slots[key].seen = c })
-	if err != nil {
-		return tx.fail(err)
-	}
-	return nil
+	slices.Sort(missing)
+	tx.pastSnapshot = tx.pastSnapshot || len(missing) > 0
+	return tx.fail(front.ReadAll(tx.ctx, tx.db.service, slices.Compact(missing), false, tx.noteRead))
+}
+
+func (tx *Tx) noteRead(key string, c cell.Cell) {
+	k := tx.keys[key]
+	k.read, k.seen = true, c
+	tx.reads++
 }
 
 // Get returns the cell at key, or [ErrNotFound].
@@ -112,7 +164,7 @@ func (tx *Tx) Get(key string) (Cell, error) {
 	if err := tx.load(key); err != nil {
 		return Cell{}, err
 	}
-	c := tx.slots[key].view()
+	c := tx.keys[key].view()
 	if c.Version == 0 {
 		return Cell{}, ErrNotFound
 	}
@@ -126,7 +178,7 @@ func (tx *Tx) GetMany(keys []string) ([]Cell, error) {
 	}
 	cells := make([]Cell, len(keys))
 	for i, key := range keys {
-		cells[i] = newCell(key, tx.slots[key].view())
+		cells[i] = newCell(key, tx.keys[key].view())
 	}
 	return cells, nil
 }
@@ -141,6 +193,9 @@ func (tx *Tx) Put(key string, value []byte, opts ...WriteOption) error {
 func (tx *Tx) Delete(key string, opts ...WriteOption) error { return tx.write(DeleteOp(key, opts...)) }
 
 func (tx *Tx) write(w Op) error {
+	if err := tx.enter(); err != nil {
+		return err
+	}
 	op := w.op
 	switch {
 	case !tx.writable:
@@ -148,42 +203,42 @@ func (tx *Tx) write(w Op) error {
 	case w.err != nil:
 		return tx.fail(w.err)
 	}
-	s, err := tx.slot(op.Key)
+	k, err := tx.use(op.Key)
 	if err == nil && (op.If != cell.Always || op.KeepTTL) {
 		err = tx.load(op.Key)
 	}
 	if err != nil {
 		return err
 	}
-	now := s.view()
+	now := k.view()
 	if !op.Holds(now.Version) {
 		return fmt.Errorf("key %q: %w", op.Key, ErrConditionFailed)
 	}
 	if op.KeepTTL {
 		op.KeepTTL, op.Expires = false, now.Expires
 	}
-	tx.bytes += len(op.Value) - len(s.write.Value)
-	if err := cell.CheckTxn(len(tx.slots), tx.bytes); err != nil {
+	tx.bytes += len(op.Value) - len(k.write.Value)
+	if err := cell.CheckTxn(len(tx.keys), tx.bytes); err != nil {
 		return tx.fail(err)
 	}
 	op.If, op.Version, op.Value = cell.Always, 0, cloneValue(op.Value)
-	s.write = op
+	k.write = op
 	return nil
 }
 
-// ops returns what commits the transaction: its writes, if they are to stand,
-// each read as a condition.
+// ops returns the ops that commit the transaction. Each read becomes a condition on the
+// key's version. writes reports whether any op changes a key.
 func (tx *Tx) ops(withWrites bool) (ops []cell.Op, writes bool) {
 	for _, key := range tx.order {
-		s := tx.slots[key]
+		k := tx.keys[key]
 		op := cell.Op{Action: cell.Check, Key: key}
-		if withWrites && s.write.Action != 0 {
-			op, writes = s.write, true
+		if withWrites && k.write.Action != 0 {
+			op, writes = k.write, true
 		}
-		if s.read {
-			op.If, op.Version = cell.IfVersion, s.seen.Version
+		if k.read {
+			op.If, op.Version = cell.IfVersion, k.seen.Version
 		}
-		if s.read || op.Action != cell.Check {
+		if k.read || op.Action != cell.Check {
 			ops = append(ops, op)
 		}
 	}

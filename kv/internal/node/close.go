@@ -16,7 +16,7 @@ const lingerTime = 250 * time.Millisecond
 
 // Close stops the node. It must be called once.
 func (n *Node) Close() error {
-	n.front.Goodbye()
+	n.front.Drain()
 	n.linger(n.front.Busy)
 	n.closing.Store(true)
 	n.linger(n.coordinator.Busy)

@@ -1,8 +1,5 @@
 // Package node assembles a running node from its parts, connects them, and takes
 // them apart again in the right order. It has no logic of its own.
-//
-// It may import placement, wire and the packages beside it, except those that
-// work on a whole node: audit, backup, cut, health and mend.
 package node
 
 import (
@@ -167,20 +164,6 @@ func (n *Node) Keeps() []bool {
 		keeps[id] = n.Cluster.Keeper(ident.Nest(id)) == n.Cluster.Self()
 	}
 	return keeps
-}
-
-// Glance implements front.Node.
-func (n *Node) Glance(key string) (found cell.Cell, ok bool) {
-	start := time.Now()
-	if id := n.Hints.Nest(key); n.Cluster.Keeper(id) == n.Cluster.Self() {
-		if kept := n.Nest(id); kept != nil {
-			found, ok = kept.Glance(key)
-		}
-	}
-	if ok {
-		n.Counters.CountReads(1, 1, time.Since(start))
-	}
-	return found, ok
 }
 
 // Watch implements front.Service.

@@ -12,18 +12,22 @@ import (
 	"github.com/pogokv/pogokv/kv/internal/base/hooks"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
 	"github.com/pogokv/pogokv/kv/internal/cluster"
-	"github.com/pogokv/pogokv/kv/internal/route"
 	"github.com/pogokv/pogokv/kv/internal/rpc/front"
 	"github.com/pogokv/pogokv/kv/internal/rpc/msg"
 	"github.com/pogokv/pogokv/placement"
 	"github.com/pogokv/pogokv/wire"
 )
 
-// batching gives each single write company, so that it goes the way of a batch.
+// writeOne writes op, and returns its result.
+func writeOne(ctx context.Context, s front.Service, op cell.Op) cell.Result {
+	return s.Write(ctx, []cell.Op{op})[0]
+}
+
+// batching adds another op to each write.
 type batching struct{ front.Service }
 
-func (b batching) WriteOne(ctx context.Context, op cell.Op) cell.Result {
-	return b.Write(ctx, []cell.Op{op, put("company", "")})[0]
+func (b batching) Write(ctx context.Context, ops []cell.Op) []cell.Result {
+	return b.Service.Write(ctx, append(ops, put("another", "")))
 }
 
 func TestWriteWhoseReplyIsLostIsNotSentAgain(t *testing.T) {
@@ -41,7 +45,7 @@ func TestWriteWhoseReplyIsLostIsNotSentAgain(t *testing.T) {
 		must(t, err)
 		c.deafen()
 		written := make(chan cell.Result, 1)
-		go func() { written <- service.WriteOne(r.ctx, cell.Op{Action: cell.Add, Key: key, Delta: 1}) }()
+		go func() { written <- writeOne(r.ctx, service, cell.Op{Action: cell.Add, Key: key, Delta: 1}) }()
 		eventually(t, "the write is applied", func() bool {
 			cells, err := r.Inspect(r.ctx, []string{key}, false)
 			return err == nil && cells[0].Version != 0
@@ -73,15 +77,15 @@ func TestLateAnswerToAWriteThatWasGivenUpReachesNoOther(t *testing.T) {
 		ctx, giveUp := context.WithCancel(r.ctx)
 		resume := make(chan struct{})
 		r.hooks.Store("log/before-write", func() { <-resume })
-		res := r.WriteOne(impatient{ctx, giveUp}, add)
+		res := writeOne(impatient{ctx, giveUp}, r, add)
 		if close(resume); !errors.Is(res.Err, fault.ErrUnknownOutcome) || !errors.Is(res.Err, context.Canceled) {
 			t.Fatalf("a write that was given up gave %+v", res)
 		}
-		if res := r.WriteOne(r.ctx, add); res.Number != 2*(round+1) {
+		if res := writeOne(r.ctx, r, add); res.Number != 2*(round+1) {
 			t.Fatalf("in round %d the next write gave %+v", round, res)
 		}
 	}
-	if writes, failed := r.Counters.Writes.Load(), r.Counters.Errors.Load(); writes != 40 || failed != 20 {
+	if writes, failed := r.Counters.Writes.Load(), r.Counters.Errors.Load(); writes != 20 || failed != 20 {
 		t.Errorf("counted %d writes and %d errors", writes, failed)
 	}
 }
@@ -101,10 +105,10 @@ func TestLocalWriteEndsWhenItsNodeStops(t *testing.T) {
 	defer n.Close()
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
-	first := n.WriteOne(ctx, put("k", "old"))
+	first := writeOne(ctx, n, put("k", "old"))
 	must(t, first.Error("k"))
 	broken.Store(true)
-	if res := n.WriteOne(ctx, put("k", "new")); res.Status != cell.Unknown || ctx.Err() != nil {
+	if res := writeOne(ctx, n, put("k", "new")); res.Status != cell.Unknown || ctx.Err() != nil {
 		t.Errorf("the write ended with %+v, and its context with %v", res, ctx.Err())
 	}
 }
@@ -115,7 +119,7 @@ func TestLocalWriteEndsWithItsNodeThoughTheKeeperCannotAnswer(t *testing.T) {
 	defer close(resume)
 	r.hooks.Store("log/before-write", func() { <-resume })
 	ctx := impatient{r.ctx, func() { r.end(fault.ErrClosed) }}
-	if res := r.WriteOne(ctx, put(first, "v")); res.Status != cell.Unknown || r.ctx.Err() != nil {
+	if res := writeOne(ctx, r, put(first, "v")); res.Status != cell.Unknown || r.ctx.Err() != nil {
 		t.Errorf("the write ended with %+v, and its context with %v", res, r.ctx.Err())
 	}
 }
@@ -130,7 +134,7 @@ func TestSingleWriteFollowsAWrongHintAndCountsOnce(t *testing.T) {
 	for _, service := range []front.Service{r, client} {
 		for hint := range ident.Nest(nestCount) {
 			r.Hints.Learn(first, hint)
-			res := service.WriteOne(r.ctx, cell.Op{Action: cell.Add, Key: first, Delta: 1})
+			res := writeOne(r.ctx, service, cell.Op{Action: cell.Add, Key: first, Delta: 1})
 			if sum++; res.Number != sum {
 				t.Fatalf("write %d, sent to nest %d, gave %+v", sum, hint, res)
 			}
@@ -151,7 +155,7 @@ func TestThinClientsGetFollowsAWrongHintAndCountsOnce(t *testing.T) {
 	for hint := range ident.Nest(nestCount) {
 		r.Kept.Remove(first)
 		r.Hints.Learn(first, hint)
-		if c, err := client.ReadOne(r.ctx, first, false); err != nil || string(c.Value) != "v" {
+		if c, err := client.Read(r.ctx, []string{first}, false); err != nil || string(c[0].Value) != "v" {
 			t.Fatalf("a get that was sent to nest %d gave %+v, %v", hint, c, err)
 		}
 	}
@@ -196,7 +200,7 @@ func (r *rig) take(key string) {
 	eventually(r.t, "the visitor has a copy", func() bool {
 		want := msg.Want{Key: key, Bid: placement.Bid{Accept: true}}
 		q := msg.Request{Verb: msg.Read, Nest: ident.Home(key, nestCount), Wants: []msg.Want{want}, Budget: 100}
-		r.Exchange(gone, []*route.Errand{{Request: q}}, true)
+		r.Exchange(gone, []msg.Request{q}, true)
 		ok := r.Peek(key) != nil
 		return ok
 	})

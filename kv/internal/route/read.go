@@ -2,9 +2,6 @@ package route
 
 import (
 	"context"
-	"slices"
-	"strings"
-	"time"
 
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
@@ -24,49 +21,29 @@ func (r *Router) Peek(key string) *cell.Cell {
 	return r.Kept.Read(key)
 }
 
-// A lookup is the state of one call that reads keys.
-type lookup struct {
-	purpose msg.Purpose
-	quorum  bool
-	wants   []msg.Want
-	results []cell.Result // Nest says where each is asked for next.
-	remote  []bool        // Whether it has crossed the network.
-}
-
-func (r *Router) newLookup(keys []string, purpose msg.Purpose, quorum bool) lookup {
-	l := lookup{
-		purpose: purpose,
-		quorum:  quorum,
-		wants:   make([]msg.Want, len(keys)),
-		results: make([]cell.Result, len(keys)),
-		remote:  make([]bool, len(keys)),
-	}
-	for i, key := range keys {
-		// A cache may keep the key, and must not keep the text that it was cut from.
-		l.wants[i].Key, l.results[i].Nest = strings.Clone(key), r.Hints.Nest(key)
-	}
-	return l
-}
-
 // Read reads keys for a user. It returns the cells of as many of the first ones
 // as make about 8 MiB, and at least one.
 func (r *Router) Read(ctx context.Context, keys []string, quorum bool) ([]cell.Cell, error) {
-	if quorum || len(keys) == 1 { // A caller with one key has peeked.
-		return r.ask(ctx, keys, quorum)
+	if quorum || len(keys) == 1 { // A caller with one key has tried Peek already.
+		return r.askKeepers(ctx, keys, quorum)
 	}
 	cells := make([]cell.Cell, len(keys))
 	var missed []string
-	for i, key := range keys {
-		if c := r.Peek(key); c != nil {
-			cells[i] = *c
+	for i, cached := 0, 0; i < len(keys); i++ {
+		if cached > readBytes {
+			cells = cells[:i]
+			break
+		}
+		if c := r.Peek(keys[i]); c != nil {
+			cells[i], cached = *c, cached+len(c.Value)
 		} else {
-			missed = append(missed, key)
+			missed = append(missed, keys[i])
 		}
 	}
 	var asked []cell.Cell
 	if len(missed) > 0 {
 		var err error
-		if asked, err = r.ask(ctx, missed, false); err != nil {
+		if asked, err = r.askKeepers(ctx, missed, false); err != nil {
 			return nil, err
 		}
 	}
@@ -85,134 +62,31 @@ func (r *Router) Read(ctx context.Context, keys []string, quorum bool) ([]cell.C
 	return cells, nil
 }
 
-// ReadOne is [Router.Read] for one key.
-func (r *Router) ReadOne(ctx context.Context, key string, quorum bool) (cell.Cell, error) {
-	cells, err := r.ask(ctx, []string{key}, quorum)
-	if err != nil {
-		return cell.Cell{}, err
-	}
-	return cells[0], nil
-}
-
-// ask is Read for keys that only their keepers can answer for.
-func (r *Router) ask(ctx context.Context, keys []string, quorum bool) ([]cell.Cell, error) {
-	start := time.Now()
+// askKeepers is Read for keys that this node cannot answer from memory.
+func (r *Router) askKeepers(ctx context.Context, keys []string, quorum bool) ([]cell.Cell, error) {
+	start := r.Clock.Mono()
 	l := r.newLookup(keys, msg.ForUser, quorum)
-	cells, err := r.gather(ctx, &l)
+	defer l.release()
+	cells, err := l.readCells(ctx)
 	if err != nil {
 		r.Counters.Errors.Add(1)
 		return nil, err
 	}
 	local := 0
-	for _, remote := range l.remote {
+	for _, remote := range l.remote[:len(cells)] {
 		if !remote && !quorum {
 			local++
 		}
 	}
-	r.Counters.CountReads(len(keys), local, time.Since(start))
+	r.Counters.countReads(len(cells), local, r.Clock.Mono()-start)
 	return cells, nil
 }
 
-// Inspect is Read for the node's own purposes, which are no demand.
+// Inspect is Read for the node's own purposes. Placement does not count it as demand.
 func (r *Router) Inspect(ctx context.Context, keys []string, quorum bool) ([]cell.Cell, error) {
 	l := r.newLookup(keys, msg.ForUpkeep, quorum)
-	return r.gather(ctx, &l)
-}
-
-// gather completes a prefix of a lookup. Values that the first replies withheld
-// for their size are asked for again, as far as they fit.
-func (r *Router) gather(ctx context.Context, l *lookup) ([]cell.Cell, error) {
-	if err := r.fetch(ctx, l, count(len(l.wants)), readBytes, true); err != nil {
-		return nil, err
-	}
-	var withheld []int
-	n, size := 0, 0
-	for ; n < len(l.results); n++ {
-		res := &l.results[n]
-		if size += len(res.Value) + int(res.Number); n > 0 && size > readBytes {
-			break
-		}
-		if res.Status == cell.Withheld {
-			withheld = append(withheld, n)
-		}
-	}
-	if err := r.fetch(ctx, l, withheld, readBytes, false); err != nil {
-		return nil, err
-	}
-	cells := make([]cell.Cell, 0, n)
-	size = 0
-	for _, res := range l.results[:n] {
-		// Either has grown since its size was told. The first never is withheld.
-		if size += len(res.Value); res.Status == cell.Withheld || size > readBytes {
-			break
-		}
-		cells = append(cells, res.Cell)
-	}
-	return cells, nil
-}
-
-// fetch asks for the pending keys until each is found, absent or withheld. Each
-// nest may send budget bytes, or its share of them.
-func (r *Router) fetch(ctx context.Context, l *lookup, pending []int, budget int, share bool) error {
-	for t := r.begin(ctx); len(pending) > 0; {
-		if err := t.next(); err != nil {
-			return err
-		}
-		errands := r.split(make([]*Errand, 0, 16), pending, func(i int) ident.Nest { return l.results[i].Nest })
-		for _, e := range errands {
-			e.Verb, e.Purpose, e.Quorum, e.Budget = msg.Read, l.purpose, l.quorum, budget
-			if share {
-				e.Budget /= len(errands)
-			}
-			if e.at[0] == 0 {
-				e.Budget = budget
-			}
-			r.fillWants(l, e)
-		}
-		r.Exchange(ctx, errands, true)
-		pending = nil
-		for _, e := range errands {
-			if e.Answer.Outcome == msg.Rejected {
-				return e.Answer.Err
-			}
-			if e.Answer.Outcome != msg.Served {
-				pending = append(pending, e.at...)
-				t.stall(e)
-				continue
-			}
-			for j, i := range e.at {
-				switch res := e.Answer.Results[j]; res.Status {
-				case cell.Elsewhere:
-					l.results[i].Nest = r.Hints.Learn(l.wants[i].Key, res.Nest)
-				case cell.Again:
-					t.last = e // The keeper does the waiting.
-				default:
-					l.results[i], l.results[i].Nest = res, e.Nest
-					continue
-				}
-				pending = append(pending, i)
-			}
-		}
-		t.recycle(errands)
-		slices.Sort(pending)
-	}
-	return nil
-}
-
-// fillWants lists an errand's keys, each with this node's bid for a copy if it
-// is about to cross the network.
-func (r *Router) fillWants(l *lookup, e *Errand) {
-	remote := r.Cluster.Keeper(e.Nest) != r.Cluster.Self()
-	e.Wants = make([]msg.Want, len(e.at))
-	for j, i := range e.at {
-		if remote && !l.remote[i] {
-			l.remote[i] = true
-			if l.purpose == msg.ForUser && !l.quorum {
-				l.wants[i].Bid = r.Ants.Ask(l.wants[i].Key)
-			}
-		}
-		e.Wants[j] = l.wants[i]
-	}
+	defer l.release()
+	return l.readCells(ctx)
 }
 
 // A Location is where a cell lives, and why.
@@ -224,10 +98,8 @@ type Location struct {
 // Locate finds a cell. It reports false if the key is absent.
 func (r *Router) Locate(ctx context.Context, key string) (Location, bool, error) {
 	nest := r.Hints.Nest(key)
-	for t := r.begin(ctx); ; {
-		if err := t.next(); err != nil {
-			return Location{}, false, err
-		}
+	t := retrier{router: r}
+	for t.next(ctx) {
 		q := msg.Request{Verb: msg.Describe, Nest: nest, Purpose: msg.ForUpkeep, Wants: []msg.Want{{Key: key}}}
 		answers, err := r.AskAll(ctx, []msg.Request{q})
 		if err != nil {
@@ -240,4 +112,5 @@ func (r *Router) Locate(ctx context.Context, key string) (Location, bool, error)
 			return Location{nest, *a.Description}, a.Results[0].Status != cell.Absent, nil
 		}
 	}
+	return Location{}, false, t.Err()
 }

@@ -13,6 +13,14 @@ import (
 // Scan returns the next page of a range. Every nest lists the keys of which it
 // is home, so each is listed once wherever its cell goes meanwhile.
 func (r *Router) Scan(ctx context.Context, q cell.Query) (cell.Page, error) {
+	page, err := r.scan(ctx, q)
+	if err != nil {
+		r.Counters.Errors.Add(1)
+	}
+	return page, err
+}
+
+func (r *Router) scan(ctx context.Context, q cell.Query) (cell.Page, error) {
 	nests := r.Cluster.Settings().Nests
 	q.Limit = min(max(q.Limit, 1), cell.MaxPage)
 	share := q
@@ -64,6 +72,7 @@ func (r *Router) complete(ctx context.Context, page *cell.Page, keysOnly bool) e
 		return nil
 	}
 	l := r.newLookup(keys, msg.ForUpkeep, false)
+	defer l.release()
 	for j, i := range at {
 		if item := page.Items[i]; item.Status == cell.Elsewhere && int(item.Nest) < r.Hints.nests {
 			l.results[j].Nest = item.Nest
@@ -72,12 +81,12 @@ func (r *Router) complete(ctx context.Context, page *cell.Page, keysOnly bool) e
 	var cells []cell.Cell
 	var err error
 	if keysOnly {
-		err = r.fetch(ctx, &l, count(len(keys)), 0, false)
+		err = l.readVersions(ctx)
 		for _, res := range l.results {
 			cells = append(cells, cell.Cell{Version: res.Version, Expires: res.Expires})
 		}
 	} else {
-		cells, err = r.gather(ctx, &l)
+		cells, err = l.readCells(ctx)
 	}
 	if err != nil {
 		return err

@@ -109,36 +109,36 @@ func (c *Coordinator) begin(anchor ident.Nest) *attempt {
 	return a
 }
 
-func (a *attempt) errand(step state.Step, part msg.Part) *route.Errand {
-	return &route.Errand{Request: msg.Request{
+func (a *attempt) request(step state.Step, part msg.Part) msg.Request {
+	return msg.Request{
 		Verb: msg.Propose, Nest: part.Nest, Writer: a.writer, Member: a.member,
 		Command: state.Command{Step: step, Ops: part.Ops, Attempt: a.id},
-	}}
+	}
 }
 
 // prepare prepares the parts in parallel, and reports whether all were.
-func (a *attempt) prepare(parts ...msg.Part) (errands []*route.Errand, ok bool) {
-	for _, part := range parts {
-		errands = append(errands, a.errand(state.Prepare, part))
+func (a *attempt) prepare(parts ...msg.Part) (answers []route.Answer, ok bool) {
+	requests := make([]msg.Request, len(parts))
+	for i, part := range parts {
+		requests[i] = a.request(state.Prepare, part)
 	}
-	a.router.Exchange(a.ctx, errands, false)
-	ok = true
-	for _, e := range errands {
-		verdict := e.Answer.Outcome
-		if verdict == msg.Served {
-			a.locked = append(a.locked, e.Nest)
+	answers, ok = a.router.Exchange(a.ctx, requests, false), true
+	for i, part := range parts {
+		outcome := answers[i].Outcome
+		if outcome == msg.Served {
+			a.locked = append(a.locked, part.Nest)
 		} else {
 			ok = false
 		}
 		switch {
-		case verdict != msg.Served && verdict != msg.InDoubt:
-		case slices.ContainsFunc(e.Command.Ops, func(op cell.Op) bool { return op.Action.Changes() }):
-			a.writers = append(a.writers, e.Nest)
+		case outcome != msg.Served && outcome != msg.InDoubt:
+		case slices.ContainsFunc(part.Ops, func(op cell.Op) bool { return op.Action.Changes() }):
+			a.writers = append(a.writers, part.Nest)
 		default:
-			a.readers = append(a.readers, e.Nest)
+			a.readers = append(a.readers, part.Nest)
 		}
 	}
-	return errands, ok
+	return answers, ok
 }
 
 // commit proposes the anchor's entry, and waits to learn what became of it.
@@ -147,10 +147,10 @@ func (a *attempt) commit(ops []cell.Op) msg.Reply {
 	if deadline, _ := a.ctx.Deadline(); !time.Now().Before(deadline) {
 		return msg.Reply{Outcome: msg.Busy}
 	}
-	e := a.errand(state.Commit, msg.Part{Nest: a.id.Anchor, Ops: ops})
-	e.Command.Others = a.writers
+	q := a.request(state.Commit, msg.Part{Nest: a.id.Anchor, Ops: ops})
+	q.Command.Others = a.writers
 	answered := make(chan msg.Reply, 1)
-	a.router.Local(&e.Request, func(reply msg.Reply) { answered <- reply })
+	a.router.Local(&q, func(reply msg.Reply) { answered <- reply })
 	reply := msg.Reply{Outcome: msg.InDoubt}
 	select {
 	case reply = <-answered:
@@ -204,13 +204,13 @@ func (c *Coordinator) transact(q *msg.Request, reply func(msg.Reply)) {
 	var answers []msg.Reply
 	ok := true
 	for i := 0; i < last && ok; i += stride {
-		var errands []*route.Errand
-		errands, ok = a.prepare(q.Parts[i : i+stride]...)
-		for _, e := range errands {
-			if e.Answer.Outcome == msg.InDoubt {
-				e.Answer.Outcome = msg.Busy // The transaction is not in doubt: we abort it.
+		var prepared []route.Answer
+		prepared, ok = a.prepare(q.Parts[i : i+stride]...)
+		for _, answer := range prepared {
+			if answer.Outcome == msg.InDoubt {
+				answer.Outcome = msg.Busy // Only the prepare is in doubt: the transaction is aborted.
 			}
-			answers = append(answers, e.Answer.Reply)
+			answers = append(answers, answer.Reply)
 		}
 	}
 	if !c.point("transaction/prepared") {

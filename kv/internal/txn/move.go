@@ -81,13 +81,13 @@ func (c *Coordinator) move(from, to ident.Nest, passengers []msg.MovingCell) {
 		return
 	}
 	source := c.router.Cluster.Keeper(from)
-	errands, ok := a.prepare(leave)
+	left, ok := a.prepare(leave)
 	if !c.point("move/left") {
 		return
 	}
 	var plan movePlan
-	if ok = ok && a.anchor.Shelters(errands[0].Answer.Redundancy); ok {
-		plan = planMove(from, to, c.router.Cluster.Settings().Nests, passengers, errands[0].Answer.Results)
+	if ok = ok && a.anchor.Shelters(left[0].Redundancy); ok {
+		plan = planMove(from, to, c.router.Cluster.Settings().Nests, passengers, left[0].Results)
 		_, ok = a.prepare(plan.redirects...)
 	}
 	if !c.point("move/prepared") {

@@ -23,7 +23,7 @@ type tally struct {
 func (s *Swarm) tally() tally {
 	c := &s.Router.Counters
 	return tally{
-		writes: c.Writes.Load() + c.CommittedWrites.Load(), remote: c.RemoteWrites.Load(),
+		writes: c.TriedWrites.Load(), remote: c.RemoteWrites.Load(),
 		reads:    c.Reads.Load() + c.Transactions.Load() + s.Router.Kept.Served(),
 		visitors: c.Visitors.Load(), direct: s.Direct(),
 	}

@@ -1,5 +1,5 @@
 // Package fault declares the errors that callers can act on, once, and carries
-// them across the wire. It may import codec.
+// them across the wire.
 package fault
 
 import (
@@ -46,8 +46,16 @@ func Unavailable(cause error) error {
 // Unknown says that a write may yet be applied. It never matches
 // ErrUnavailable, even if cause does: that would invite a second try.
 func Unknown(cause error) error {
+	return unsafeToRepeat(fmt.Sprintf("%v (the write may or may not be applied): %v", ErrUnknownOutcome, cause), cause)
+}
+
+// Partial is Unknown for a call of many writes that failed after some were, or may
+// be, applied. It keeps the text of cause.
+func Partial(cause error) error { return unsafeToRepeat(cause.Error(), cause) }
+
+func unsafeToRepeat(text string, cause error) error {
 	return &carried{
-		text: fmt.Sprintf("%v (the write may or may not be applied): %v", ErrUnknownOutcome, cause),
+		text: text,
 		bits: bitsOf(cause)&^bitsOf(ErrUnavailable) | bitsOf(ErrUnknownOutcome),
 		ctx:  errors.Is(cause, context.Canceled),
 	}

@@ -1,8 +1,6 @@
 // Package front is the seam between a DB and whoever does its work: the node in
 // the same process, or for a thin client the one at the other end of a
 // connection. It has both ends of that protocol.
-//
-// It may import cell, codec, crew, fault, ident, msg, retry and wire.
 package front
 
 import (
@@ -16,18 +14,16 @@ import (
 // A Service does the work of a DB. Its callers have checked keys and values, and
 // nobody changes the values that it returns.
 type Service interface {
-	// Peek returns a cell if that takes no waiting, or else nil. Nobody changes it.
+	// Peek returns a cell from the hot cache, or nil. It never waits.
 	Peek(key string) *cell.Cell
 	// Read returns the cells of the first keys: at least one, and as many as fit.
 	Read(ctx context.Context, keys []string, quorum bool) ([]cell.Cell, error)
-	// ReadOne is Read for one key.
-	ReadOne(ctx context.Context, key string, quorum bool) (cell.Cell, error)
-	// Write applies each op on its own. They must Fit.
+	// Write applies each op on its own. The ops must fit in one call; see Fit.
 	Write(ctx context.Context, ops []cell.Op) []cell.Result
-	// WriteOne is Write for one op.
-	WriteOne(ctx context.Context, op cell.Op) cell.Result
 	// Commit applies all ops or none; fault.ErrConflict means none, this time.
 	Commit(ctx context.Context, ops []cell.Op) ([]cell.Result, error)
+	// CountReadOnly counts a transaction that has succeeded with nothing to commit.
+	CountReadOnly()
 	// Scan returns the next page of a range.
 	Scan(ctx context.Context, q cell.Query) (cell.Page, error)
 	// Watch reports events until yield returns false, and then returns nil.
@@ -40,13 +36,22 @@ type Service interface {
 // A Node is a Service that thin clients can share.
 type Node interface {
 	Service
-	// Glance reads a key that Peek has missed, if that waits for nothing but the disk.
-	Glance(key string) (cell.Cell, bool)
-	// TryWrite sends op once without waiting, and calls done once, maybe under a
-	// lock. After a result of Again it was not applied, and is one for Write.
-	TryWrite(op *cell.Op, done func(cell.Result))
+	// StartWrite is Write for a caller that must not wait. It sends each op to its
+	// keeper once, and calls notify when the answers have come. notify must not block.
+	// The write fills results, which has an element for each op.
+	StartWrite(ops []cell.Op, results []cell.Result, notify func(PendingWrite))
 	// Keeps says of each nest whether this node believes that it keeps it.
 	Keeps() []bool
+}
+
+// A PendingWrite is a write whose first round is over.
+type PendingWrite interface {
+	// Done reports whether every op has its result. The others have not been applied, and
+	// never will be unless Finish is called.
+	Done() bool
+	// Finish retries those other ops until each has a result, so it waits only if the
+	// write is not Done. The write must not be used afterwards.
+	Finish(ctx context.Context)
 }
 
 // An Order names an administrative operation. This package only carries it.
@@ -72,12 +77,13 @@ const (
 // The kinds of message between a thin client and its node.
 const (
 	// KindCall and all kinds above it belong to this package.
-	KindCall    wire.Kind = 64 + iota
-	kindGoodbye           // The node is closing: make new calls elsewhere.
+	KindCall     wire.Kind = 64 + iota
+	kindDraining           // From the node: it is closing, so make new calls elsewhere.
 	kindWatch
 	kindOperate
-	kindSurvey   // Which nests does the node keep?
-	kindShortcut // A KindCall that the client takes elsewhere, unless it succeeds soon.
+	kindKeeps      // Which nests does the node keep?
+	kindDirectCall // A KindCall that the client takes to its main node, unless it succeeds soon.
+	kindReadOnly   // Calls Service.CountReadOnly, and has no reply.
 )
 
 // fitBytes is about how much one call carries.

@@ -13,14 +13,14 @@ import (
 	"github.com/pogokv/pogokv/wire"
 )
 
-// A watch or an order has a stream of its own, made of frames: a length of four
-// bytes, and that many more. The client sends one, with its question. Each of the
+// A watch or an admin request has a stream of its own, made of frames: a length of four
+// bytes, and that many more. The client sends one, with its request. Each of the
 // node's starts with a byte that says whether it is the last, which holds the
 // error, so that a lost connection is never taken for the end.
 const (
-	maxQuestion = 64 << 10
-	maxFrame    = cell.MaxValue + maxQuestion
-	chunkBytes  = 256 << 10
+	maxStreamRequest = 64 << 10
+	maxFrame         = cell.MaxValue + maxStreamRequest
+	chunkBytes       = 256 << 10
 )
 
 func writeFrame(to io.Writer, fill func(*codec.Writer)) error {
@@ -47,20 +47,20 @@ func readFrame(from io.Reader, limit uint32) (*codec.Reader, error) {
 
 // Stream implements wire.Handler.
 func (s *Server) Stream(c *wire.Conn, kind wire.Kind, stream *wire.Stream) {
-	question, err := readFrame(stream, maxQuestion)
+	request, err := readFrame(stream, maxStreamRequest)
 	if err != nil {
 		return
 	}
 	switch kind {
 	case kindWatch:
-		keys := cell.Range{Start: question.Text(), End: question.Text()}
-		if err = question.Done(); err == nil {
+		keys := cell.Range{Start: request.Text(), End: request.Text()}
+		if err = request.Done(); err == nil {
 			err = s.watch(stream, keys)
 		}
 	case kindOperate:
-		order := Order{Verb: question.Text(), Args: question.Bytes(), Rights: rightsOf(c)}
-		if err = question.Done(); err == nil {
-			err = s.service.Operate(stream.Context(), order, chunks{stream})
+		order := Order{Verb: request.Text(), Args: request.Bytes(), Rights: rightsOf(c)}
+		if err = request.Done(); err == nil {
+			err = s.node.Operate(stream.Context(), order, chunks{stream})
 		}
 	default:
 		err = errNotAllowed
@@ -73,7 +73,7 @@ func (s *Server) Stream(c *wire.Conn, kind wire.Kind, stream *wire.Stream) {
 
 func (s *Server) watch(stream *wire.Stream, keys cell.Range) error {
 	var lost error
-	err := s.service.Watch(stream.Context(), keys, func(e cell.Event) bool {
+	err := s.node.Watch(stream.Context(), keys, func(e cell.Event) bool {
 		lost = writeFrame(stream, func(w *codec.Writer) {
 			w.Bool(false)
 			w.Byte(byte(e.Kind))
@@ -84,7 +84,7 @@ func (s *Server) watch(stream *wire.Stream, keys cell.Range) error {
 	return errors.Join(err, lost)
 }
 
-// chunks frames what an order writes.
+// chunks frames the output of an admin request.
 type chunks struct{ to io.Writer }
 
 func (c chunks) Write(p []byte) (n int, err error) {
@@ -102,20 +102,20 @@ func (c chunks) Write(p []byte) (n int, err error) {
 // A lostError says that a stream ended before its last frame.
 type lostError struct {
 	error
-	sent bool // The question may have arrived.
+	sent bool // The request may have arrived.
 }
 
 func (e lostError) Unwrap() error { return e.error }
 
-// converse asks a question on a new stream, and hands each frame of the answer
+// callStream sends a request on a new stream, and hands each frame of the response
 // to fn. It returns the node's error, fn's, or a lostError.
-func converse(ctx context.Context, c *wire.Conn, kind wire.Kind, question func(*codec.Writer), fn func(*codec.Reader) error) error {
+func callStream(ctx context.Context, c *wire.Conn, kind wire.Kind, request func(*codec.Writer), fn func(*codec.Reader) error) error {
 	stream, err := c.OpenStream(ctx, kind)
 	if err != nil {
 		return lostError{error: err}
 	}
 	defer stream.Close()
-	if err := writeFrame(stream, question); err != nil {
+	if err := writeFrame(stream, request); err != nil {
 		return lostError{err, true}
 	}
 	for in := bufio.NewReader(stream); ; {
@@ -134,7 +134,7 @@ func converse(ctx context.Context, c *wire.Conn, kind wire.Kind, question func(*
 
 // Operate gives an order to the node at the other end of c, once.
 func Operate(ctx context.Context, c *wire.Conn, order Order, out io.Writer) error {
-	err := converse(ctx, c, kindOperate, func(w *codec.Writer) {
+	err := callStream(ctx, c, kindOperate, func(w *codec.Writer) {
 		w.Text(order.Verb)
 		w.Bytes(order.Args)
 	}, func(frame *codec.Reader) error {

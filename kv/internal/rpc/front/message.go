@@ -2,7 +2,6 @@ package front
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
@@ -65,6 +64,15 @@ func (q *request) read(r *codec.Reader, keys []string, ops []cell.Op) {
 
 // plainGet reports whether the request reads one key, for which a lease will do.
 func (q *request) plainGet() bool { return q.verb == verbRead && len(q.keys) == 1 && !q.quorum }
+
+// maxSmallWrite bounds the ops that a client sends directly, since they may have to be
+// sent twice, and those that a node starts on a connection's reader.
+const maxSmallWrite = 16 << 10
+
+// smallWrite reports whether the request writes one op of at most maxSmallWrite bytes.
+func (q *request) smallWrite() bool {
+	return q.verb == verbWrite && len(q.ops) == 1 && q.ops[0].Size() <= maxSmallWrite
+}
 
 // changes reports whether the request may change anything.
 func (q *request) changes() bool {
@@ -133,28 +141,28 @@ func (q *request) validateOps() error {
 	return cell.CheckTxn(len(q.ops), size)
 }
 
-// A standing says whether a node took a request on.
-type standing byte
+// An admission says whether a node took a request on. If not, nothing was applied.
+type admission byte
 
 const (
-	taken   standing = iota
-	full             // Not now; nothing was applied.
-	closing          // Not here; nothing was applied.
+	admitted   admission = iota
+	overloaded           // Try again later.
+	closing              // Try another node.
 )
 
 // A response answers a request.
 type response struct {
-	standing standing
-	err      error
-	cells    []cell.Cell
-	results  []cell.Result
-	page     cell.Page
+	admission admission
+	err       error
+	cells     []cell.Cell
+	results   []cell.Result
+	page      cell.Page
 }
 
 func (p *response) write(w *codec.Writer, v verb) {
-	w.Byte(byte(p.standing))
+	w.Byte(byte(p.admission))
 	fault.Write(w, p.err)
-	if p.standing != taken || p.err != nil {
+	if p.admission != admitted || p.err != nil {
 		return
 	}
 	switch v {
@@ -172,10 +180,10 @@ func (p *response) write(w *codec.Writer, v verb) {
 	}
 }
 
-// read puts the response's lists in those given, if they have room.
-func (p *response) read(r *codec.Reader, q *request, cells []cell.Cell, results []cell.Result) {
-	*p = response{standing: standing(r.Byte()), err: fault.Read(r)}
-	if p.standing != taken || p.err != nil {
+// read reads the response to q.
+func (p *response) read(r *codec.Reader, q *request) {
+	*p = response{admission: admission(r.Byte()), err: fault.Read(r)}
+	if p.admission != admitted || p.err != nil {
 		return
 	}
 	switch q.verb {
@@ -185,7 +193,7 @@ func (p *response) read(r *codec.Reader, q *request, cells []cell.Cell, results 
 			r.Fail()
 			return
 		}
-		p.cells = slices.Grow(cells, n)[:n]
+		p.cells = make([]cell.Cell, n)
 		for i := range p.cells {
 			p.cells[i] = cell.Cell{Value: r.Bytes(), Version: r.Uint(), Expires: r.Int()}
 		}
@@ -196,7 +204,7 @@ func (p *response) read(r *codec.Reader, q *request, cells []cell.Cell, results 
 			r.Fail()
 			return
 		}
-		p.results = slices.Grow(results, len(q.ops))[:len(q.ops)]
+		p.results = make([]cell.Result, len(q.ops))
 		for i := range p.results {
 			p.results[i].Read(r)
 		}

@@ -22,9 +22,26 @@ type scripted struct {
 	asked        func() // Called for each call, on the connection's reader.
 }
 
-func (s scripted) Keeps() []bool                                  { return []bool{s.keeps} }
-func (s scripted) TryWrite(_ *cell.Op, done func(cell.Result))    { s.asked(); done(s.first) }
-func (s scripted) Write(context.Context, []cell.Op) []cell.Result { return []cell.Result{s.later} }
+func (s scripted) Keeps() []bool { return []bool{s.keeps} }
+
+func (s scripted) StartWrite(_ []cell.Op, results []cell.Result, notify func(PendingWrite)) {
+	s.asked()
+	results[0] = s.first
+	notify(scriptedWrite{&results[0], s.later})
+}
+
+type scriptedWrite struct {
+	result *cell.Result
+	later  cell.Result
+}
+
+func (w scriptedWrite) Done() bool { return w.result.Status != cell.Again }
+
+func (w scriptedWrite) Finish(context.Context) {
+	if !w.Done() {
+		*w.result = w.later
+	}
+}
 
 func (s scripted) Peek(string) *cell.Cell {
 	s.asked()
@@ -33,7 +50,7 @@ func (s scripted) Peek(string) *cell.Cell {
 
 // listen runs s until the test ends, and returns its address.
 func listen(t *testing.T, s *Server) string {
-	l, err := net.Listen("tcp", "127.0.0.1:0")
+	conn, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -42,12 +59,12 @@ func listen(t *testing.T, s *Server) string {
 	hello := func() wire.Hello { return wire.Hello{Role: wire.RoleMember} }
 	serving.Go(func() {
 		defer s.Close()
-		_ = wire.Serve(t.Context(), l, wire.Options{Hello: hello, Handler: s}, nil)
+		_ = wire.Serve(t.Context(), conn, wire.Options{Hello: hello, Handler: s}, nil)
 	})
-	return l.Addr().String()
+	return conn.Addr().String()
 }
 
-// dialScripted returns once the client knows the shortcut to the keeper, which the
+// dialScripted returns once the client knows the direct route to the keeper, which the
 // test must then use. Its main node gives version 1.
 func dialScripted(t *testing.T, keeper scripted, hangs bool) *Client {
 	var used atomic.Bool
@@ -72,26 +89,26 @@ func dialScripted(t *testing.T, keeper scripted, hangs bool) *Client {
 	}
 	t.Cleanup(c.Close)
 	for deadline := time.Now().Add(30 * time.Second); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
-		if l, _ := c.shortcuts.to(&request{verb: verbRead, keys: []string{"k"}}); l != nil {
-			l.release()
+		if conn, _ := c.direct.find(&request{verb: verbRead, keys: []string{"k"}}); conn != nil {
+			conn.release()
 			return c
 		}
 	}
-	t.Fatal("no shortcut was found")
+	t.Fatal("no direct route was found")
 	return nil
 }
 
 func version(v uint64) cell.Result { return cell.Result{Cell: cell.Cell{Version: v}} }
 
-func TestWriteThatAShortcutDidNotApplyGoesToTheMainNode(t *testing.T) {
+func TestWriteThatADirectRouteDidNotApplyGoesToTheMainNode(t *testing.T) {
 	c := dialScripted(t, scripted{first: cell.Result{Status: cell.Again}, later: version(2)}, false)
-	if res := c.WriteOne(t.Context(), op(cell.Put, "k")); res.Version != 1 {
+	if res := c.Write(t.Context(), []cell.Op{op(cell.Put, "k")})[0]; res.Version != 1 {
 		t.Errorf("got %+v", res)
 	}
 }
 
 // The keeper's beats go on, so its connection never breaks.
-func TestReadLeavesAShortcutThatFallsSilent(t *testing.T) {
+func TestReadLeavesADirectRouteThatFallsSilent(t *testing.T) {
 	c := dialScripted(t, scripted{}, true)
 	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
 	defer cancel()
@@ -100,27 +117,27 @@ func TestReadLeavesAShortcutThatFallsSilent(t *testing.T) {
 	}
 }
 
-func TestWriteThatAShortcutLeftInDoubtIsNotSentAgain(t *testing.T) {
+func TestWriteThatADirectRouteLeftInDoubtIsNotSentAgain(t *testing.T) {
 	inDoubt := cell.Result{Status: cell.Unknown, Err: fault.Unknown(fault.ErrUnavailable)}
 	c := dialScripted(t, scripted{first: inDoubt}, false)
-	if res := c.WriteOne(t.Context(), op(cell.Put, "k")); !errors.Is(res.Err, fault.ErrUnknownOutcome) {
+	if res := c.Write(t.Context(), []cell.Op{op(cell.Put, "k")})[0]; !errors.Is(res.Err, fault.ErrUnknownOutcome) {
 		t.Errorf("got %+v", res)
 	}
 }
 
-// Otherwise the node would linger for a client that has no call under way.
-func TestScoutThatComesAfterGoodbyeIsSentAway(t *testing.T) {
+// Otherwise the node would linger for a client that has no call under route.
+func TestPollThatComesAfterDrainIsSentAway(t *testing.T) {
 	s := NewServer(scripted{keeps: true})
-	s.Goodbye()
-	var way shortcut
-	way.init(t.Context(), []string{listen(t, s)}, wire.Options{Hello: func() wire.Hello { return wire.Hello{Role: wire.RoleWriter} }})
-	t.Cleanup(way.close)
-	l, err := way.acquire(t.Context())
+	s.Drain()
+	var route directRoute
+	route.init(t.Context(), []string{listen(t, s)}, wire.Options{Hello: func() wire.Hello { return wire.Hello{Role: wire.RoleWriter} }})
+	t.Cleanup(route.close)
+	conn, err := route.acquire(t.Context())
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer l.release()
-	if _, err := l.conn.Call(t.Context(), kindSurvey, nil); err != nil || !l.retired.Load() {
-		t.Errorf("got %v, and the link is retired: %v", err, l.retired.Load())
+	defer conn.release()
+	if _, err := conn.Call(t.Context(), kindKeeps, nil); err != nil || !conn.draining.Load() {
+		t.Errorf("got %v, and the connection is draining: %v", err, conn.draining.Load())
 	}
 }

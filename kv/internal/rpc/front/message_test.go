@@ -35,12 +35,12 @@ func FuzzResponse(f *testing.F) {
 		a.write(w, a.verb)
 	}, func(a *answer, r *codec.Reader) {
 		a.verb = verb(r.Byte())
-		a.read(r, &request{verb: a.verb, keys: make([]string, 2), ops: make([]cell.Op, 1)}, nil, nil)
+		a.read(r, &request{verb: a.verb, keys: make([]string, 2), ops: make([]cell.Op, 1)})
 	},
 		answer{verbRead, response{cells: []cell.Cell{{Value: []byte("v"), Version: 1, Expires: 2}}}},
 		answer{verbWrite, response{results: []cell.Result{{Status: cell.Failed}}}},
 		answer{verbScan, response{page: cell.Page{Items: []cell.Item{{Key: "a"}}, Next: "b"}}},
-		answer{verbCommit, response{standing: closing}})
+		answer{verbCommit, response{admission: closing}})
 }
 
 func FuzzNestSet(f *testing.F) {

@@ -1,0 +1,105 @@
+package route
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/pogokv/pogokv/kv/internal/base/fault"
+	"github.com/pogokv/pogokv/kv/internal/base/ident"
+	"github.com/pogokv/pogokv/kv/internal/base/retry"
+	"github.com/pogokv/pogokv/kv/internal/rpc/msg"
+)
+
+var (
+	errNoKeeper = errors.New("has no keeper that can be reached; are most of its members up?")
+	errBusy     = errors.New("has more writes than it can take")
+	errLocked   = errors.New("has the key locked for a transaction or a move")
+	errDeposed  = errors.New("lost its keeper")
+)
+
+// cause explains an answer that leaves its request undone.
+func (a *Answer) cause(nest ident.Nest) error {
+	cause := errLocked
+	switch {
+	case a.Err != nil:
+		return fmt.Errorf("nest %d: %w", nest, a.Err)
+	case a.Outcome == msg.NotKeeper:
+		cause = errNoKeeper
+	case a.Outcome == msg.Busy:
+		cause = errBusy
+	case a.Outcome == msg.InDoubt:
+		cause = errDeposed
+	}
+	return fmt.Errorf("nest %d %w", nest, cause)
+}
+
+// A retrier decides whether and when a call has another round.
+type retrier struct {
+	retry.Loop
+	router      *Router
+	resendBytes int // What busy keepers on other nodes refused in the last round.
+}
+
+// next waits until the next round is due. If it returns false, Err says why.
+func (t *retrier) next(ctx context.Context) bool {
+	r := t.router
+	r.resends.wait(ctx, r.Life, t.resendBytes)
+	t.resendBytes = 0
+	return t.Next(ctx, r.Life, r.Cluster.Changed())
+}
+
+// unserved judges an answer that leaves q undone. It returns nil if q may be sent
+// again, and otherwise the error with which q's keys fail.
+//
+// This is the one rule for a write in doubt: unless q is harmless to repeat, it is not
+// sent again, and its caller gets fault.ErrUnknownOutcome.
+func (t *retrier) unserved(q *msg.Request, a *Answer, repeatable bool) error {
+	switch {
+	case a.Outcome == msg.Rejected:
+		return a.Err
+	case a.Outcome == msg.InDoubt && !repeatable:
+		return t.router.unknownOutcome(a.cause(q.Nest))
+	case a.Outcome == msg.Busy && a.Conn != nil:
+		t.resendBytes += q.Command.Size()
+	}
+	t.BackOff(a.cause(q.Nest))
+	return nil
+}
+
+// unknownOutcome returns the error of a write in doubt. If this node has stopped, as
+// when its disk is full, the error gives that as the cause.
+func (r *Router) unknownOutcome(cause error) error {
+	if stopped := r.Cluster.Err(); stopped != nil && !errors.Is(stopped, fault.ErrClosed) {
+		cause = fmt.Errorf("%w: %w", fault.ErrClosed, stopped)
+	} else if closed := context.Cause(r.Life); closed != nil {
+		cause = closed
+	}
+	return fault.Unknown(cause)
+}
+
+// AskAll has every request served, trying each as often as it takes. The requests must
+// be harmless to repeat.
+func (r *Router) AskAll(ctx context.Context, requests []msg.Request) ([]Answer, error) {
+	answers := make([]Answer, len(requests))
+	pending := appendIndexes(nil, len(requests))
+	for t := (retrier{router: r}); len(pending) > 0; {
+		if !t.next(ctx) {
+			return nil, t.Err()
+		}
+		var again []msg.Request
+		var left []int
+		for j, a := range r.Exchange(ctx, requests, true) {
+			if a.Outcome == msg.Served {
+				answers[pending[j]] = a
+				continue
+			}
+			if err := t.unserved(&requests[j], &a, true); err != nil {
+				return nil, err
+			}
+			again, left = append(again, requests[j]), append(left, pending[j])
+		}
+		requests, pending = again, left
+	}
+	return answers, nil
+}

@@ -1,0 +1,109 @@
+package front
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/pogokv/pogokv/kv/internal/base/codec"
+	"github.com/pogokv/pogokv/kv/internal/base/fault"
+	"github.com/pogokv/pogokv/kv/internal/base/retry"
+	"github.com/pogokv/pogokv/wire"
+)
+
+var (
+	errOverloaded = errors.New("the node has more calls than it can take")
+	errClosing    = errors.New("the node is closing")
+)
+
+// call has a node serve q: the keeper of its key if the client has a direct route
+// there, and otherwise or after that the client's main node.
+func (c *Client) call(ctx context.Context, q *request) (p response, err error) {
+	if conn, report := c.direct.find(q); conn != nil {
+		final, err := c.send(ctx, conn, report, q, &p)
+		conn.release()
+		if final && (q.changes() || !errors.Is(err, fault.ErrUnavailable)) {
+			return p, err
+		}
+	}
+	err = c.withFailover(ctx, func(conn *sharedConn) (bool, error) { return c.send(ctx, conn, nil, q, &p) })
+	return p, err
+}
+
+// withFailover calls try with a connection, to one node after another if need be,
+// until its result is final. A try that is not final must have changed nothing.
+func (c *Client) withFailover(ctx context.Context, try func(*sharedConn) (final bool, err error)) error {
+	var loop retry.Loop
+	for loop.Next(ctx, c.life, nil) {
+		conn, err := c.acquire(ctx)
+		final := isFinal(err)
+		if err == nil {
+			final, err = try(conn)
+			c.leaveIfCutOff(conn, err)
+			conn.release()
+		}
+		if final {
+			return err
+		}
+		loop.BackOff(err)
+	}
+	return loop.Err()
+}
+
+// leaveIfCutOff sends later calls to the next address after a node has said that the
+// cluster is unavailable, since perhaps only that node is cut off.
+func (c *Client) leaveIfCutOff(conn *sharedConn, err error) {
+	if errors.Is(err, fault.ErrUnavailable) && len(c.addrs) > 1 {
+		conn.drain()
+	}
+}
+
+// send sends q once, and reads the response into p. Unless the result is final, q has
+// certainly changed nothing. report is nil unless conn is a direct route.
+func (c *Client) send(ctx context.Context, conn *sharedConn, report *keeperReport, q *request, p *response) (final bool, err error) {
+	body, err := c.roundTrip(ctx, conn.Conn, report, q)
+	if err == nil {
+		r := codec.Reader{B: body}
+		p.read(&r, q)
+		err = r.Done()
+	}
+	switch {
+	case err != nil && q.changes() && !errors.Is(err, wire.ErrNotSent):
+		return true, fault.Unknown(errors.Join(err, context.Cause(c.life)))
+	case err != nil:
+		return false, err
+	case p.admission == overloaded:
+		return false, errOverloaded
+	case p.admission != admitted:
+		conn.drain()
+		return false, errClosing
+	case len(p.results) > 0:
+		c.leaveIfCutOff(conn, p.results[0].Err)
+	}
+	return true, p.err
+}
+
+func (c *Client) roundTrip(ctx context.Context, conn *wire.Conn, report *keeperReport, q *request) ([]byte, error) {
+	q.timeout = nodeTimeout(ctx, conn)
+	w := c.buffers.Get()
+	defer c.buffers.Put(w)
+	q.write(w)
+	switch {
+	case report == nil:
+		return conn.Call(ctx, KindCall, w.B)
+	case q.verb == verbRead:
+		return conn.CallUntil(ctx, report.silent, kindDirectCall, w.B)
+	}
+	return conn.Call(ctx, kindDirectCall, w.B)
+}
+
+// nodeTimeout is how long the node may try: a little less than the caller waits, so
+// that the node can still say that a write was not applied.
+func nodeTimeout(ctx context.Context, conn *wire.Conn) time.Duration {
+	deadline, ok := ctx.Deadline()
+	if !ok {
+		return 0
+	}
+	left := time.Until(deadline)
+	return max(left-min(left/10, 500*time.Millisecond)-conn.RTT(), left/2, 1)
+}

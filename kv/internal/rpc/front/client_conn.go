@@ -1,0 +1,173 @@
+package front
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/pogokv/pogokv/kv/internal/base/fault"
+	"github.com/pogokv/pogokv/wire"
+)
+
+// dialTimeout is how long one address may take before the next is tried.
+const dialTimeout = 3 * time.Second
+
+// A connector keeps a thin client connected to one of its addresses.
+type connector struct {
+	life    context.Context
+	addrs   []string
+	options wire.Options
+
+	current atomic.Pointer[sharedConn]
+	dialing chan struct{} // Holds a token while someone dials, and guards next.
+	next    int
+
+	mu  sync.Mutex
+	all map[*wire.Conn]*sharedConn // Nil after close.
+}
+
+func (cn *connector) init(life context.Context, addrs []string, options wire.Options) {
+	cn.life, cn.addrs, cn.options, cn.options.Handler = life, addrs, options, cn
+	cn.dialing, cn.all = make(chan struct{}, 1), map[*wire.Conn]*sharedConn{}
+}
+
+// A sharedConn is a connection with a count of the calls that use it. Once it is
+// draining it takes no new call, and the last one to end closes it.
+type sharedConn struct {
+	*wire.Conn
+	calls    atomic.Int64
+	draining atomic.Bool
+}
+
+func (conn *sharedConn) release() {
+	if conn.calls.Add(-1) == 0 && conn.draining.Load() {
+		_ = conn.Close()
+	}
+}
+
+// drain sends new calls to the next address.
+func (conn *sharedConn) drain() {
+	conn.calls.Add(1)
+	conn.draining.Store(true)
+	conn.release()
+}
+
+// usable returns the present connection, or nil. The caller releases it.
+func (cn *connector) usable() *sharedConn {
+	conn := cn.current.Load()
+	if conn == nil {
+		return nil
+	}
+	if conn.calls.Add(1); conn.draining.Load() || conn.Context().Err() != nil {
+		conn.release()
+		return nil
+	}
+	return conn
+}
+
+// acquire returns a connection, which the caller releases. If need be it dials each
+// address once.
+func (cn *connector) acquire(ctx context.Context) (*sharedConn, error) {
+	if conn := cn.usable(); conn != nil {
+		return conn, nil
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(cn.life, cancel)()
+	select {
+	case cn.dialing <- struct{}{}:
+		defer func() { <-cn.dialing }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	if conn := cn.usable(); conn != nil {
+		return conn, nil
+	}
+	var errs []error
+	foreign := 0
+	for range cn.addrs {
+		addr := cn.addrs[cn.next]
+		cn.next = (cn.next + 1) % len(cn.addrs)
+		conn, err := cn.dial(ctx, addr)
+		if err == nil {
+			return conn, nil
+		}
+		if errors.Is(err, wire.ErrDenied) {
+			return nil, fmt.Errorf("%w by %s: %w", fault.ErrDenied, addr, err)
+		}
+		if wire.IsOtherCluster(err) {
+			foreign++
+		}
+		if errs = append(errs, err); ctx.Err() != nil {
+			break
+		}
+	}
+	if foreign == len(cn.addrs) {
+		return nil, fmt.Errorf("%w: %w: %w", fault.ErrUnavailable, errOtherCluster, errors.Join(errs...))
+	}
+	return nil, fmt.Errorf("no node answers: %w", errors.Join(errs...))
+}
+
+var errOtherCluster = errors.New("this client keeps to the cluster that it first met, and its addresses lead to another cluster; dial again to use that one")
+
+// isFinal reports whether an error from acquire is one that waiting will not cure.
+func isFinal(err error) bool {
+	return errors.Is(err, fault.ErrDenied) || errors.Is(err, errOtherCluster)
+}
+
+func (cn *connector) dial(ctx context.Context, addr string) (*sharedConn, error) {
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	raw, err := wire.Dial(ctx, addr, cn.options)
+	if err != nil {
+		return nil, err
+	}
+	conn := &sharedConn{Conn: raw}
+	conn.calls.Add(1)
+	cn.mu.Lock()
+	open := cn.all != nil
+	if open {
+		for old := range cn.all {
+			if old.Context().Err() != nil {
+				delete(cn.all, old)
+				defer old.Wait()
+			}
+		}
+		cn.all[raw] = conn
+	}
+	cn.mu.Unlock()
+	if !open {
+		_ = raw.Close()
+		raw.Wait()
+		return nil, fault.ErrClosed
+	}
+	cn.current.Store(conn)
+	return conn, nil
+}
+
+func (cn *connector) close() {
+	cn.mu.Lock()
+	all := cn.all
+	cn.all = nil
+	cn.mu.Unlock()
+	for conn := range all {
+		_ = conn.Close()
+		conn.Wait()
+	}
+}
+
+// Message implements wire.Handler. All that a node sends unasked is kindDraining.
+func (cn *connector) Message(c *wire.Conn, kind wire.Kind, _ uint64, _ []byte) {
+	if conn := cn.current.Load(); kind == kindDraining && conn != nil && conn.Conn == c {
+		conn.drain()
+	}
+}
+
+// Stream implements wire.Handler.
+func (cn *connector) Stream(*wire.Conn, wire.Kind, *wire.Stream) {}
+
+// Closed implements wire.Handler.
+func (cn *connector) Closed(*wire.Conn) {}

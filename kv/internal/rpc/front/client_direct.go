@@ -1,0 +1,140 @@
+package front
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/pogokv/pogokv/kv/internal/base/codec"
+	"github.com/pogokv/pogokv/kv/internal/base/ident"
+)
+
+// pollInterval is how often a member is asked which nests it keeps, and how long it has
+// to answer.
+const pollInterval = 500 * time.Millisecond
+
+// directRoutes lead straight to the keepers among a client's addresses. Any node can
+// serve any call, so a wrong route costs a hop and nothing more.
+type directRoutes struct {
+	routes  []*directRoute
+	pollers sync.WaitGroup
+}
+
+// A directRoute is the connection to one member, and what that member keeps.
+type directRoute struct {
+	connector
+	report atomic.Pointer[keeperReport] // Nil unless the member answered the last poll.
+}
+
+// A keeperReport is a member's answer to a poll.
+type keeperReport struct {
+	keeps nestSet
+	// silent is closed when the member misses a poll, and ends the reads that wait for it.
+	// Writes must wait until the connection breaks, which takes seconds.
+	silent chan struct{}
+}
+
+// open starts polling each of main's addresses, until main's life ends.
+func (d *directRoutes) open(main *connector) {
+	for _, addr := range slices.Compact(slices.Sorted(slices.Values(main.addrs))) {
+		route := new(directRoute)
+		route.init(main.life, []string{addr}, main.options)
+		d.routes = append(d.routes, route)
+		d.pollers.Go(route.keepPolling)
+	}
+}
+
+func (d *directRoutes) close() {
+	d.pollers.Wait()
+	for _, route := range d.routes {
+		route.close()
+	}
+}
+
+// find returns a connection to the member that keeps the home of q's one key, or nil.
+// The caller releases it.
+func (d *directRoutes) find(q *request) (*sharedConn, *keeperReport) {
+	var key string
+	switch {
+	case q.verb == verbRead && len(q.keys) == 1:
+		key = q.keys[0]
+	case q.smallWrite():
+		key = q.ops[0].Key
+	default:
+		return nil, nil
+	}
+	var home ident.Nest
+	nests := 0
+	for _, route := range d.routes {
+		report := route.report.Load()
+		if report == nil {
+			continue
+		}
+		if len(report.keeps) != nests {
+			home, nests = ident.Home(key, len(report.keeps)), len(report.keeps)
+		}
+		if report.keeps[home] {
+			if conn := route.usable(); conn != nil {
+				return conn, report
+			}
+		}
+	}
+	return nil, nil
+}
+
+func (route *directRoute) keepPolling() {
+	ticker := time.NewTicker(pollInterval)
+	defer ticker.Stop()
+	for silent, failing := make(chan struct{}), false; ; {
+		keeps, err := route.poll()
+		if err == nil {
+			route.report.Store(&keeperReport{keeps, silent})
+		} else if !failing && route.life.Err() == nil {
+			route.report.Store(nil)
+			close(silent)
+			silent = make(chan struct{})
+			route.options.Logger.Warn("calls do not go straight to a node", "addr", route.addrs[0], "err", err)
+		}
+		failing = err != nil
+		select {
+		case <-ticker.C:
+		case <-route.life.Done():
+			return
+		}
+	}
+}
+
+// poll asks the member which nests it keeps.
+func (route *directRoute) poll() (nestSet, error) {
+	conn, err := route.acquire(route.life)
+	if err != nil {
+		return nil, err
+	}
+	defer conn.release()
+	ctx, cancel := context.WithTimeout(route.life, pollInterval)
+	defer cancel()
+	body, err := conn.Call(ctx, kindKeeps, nil)
+	if err != nil {
+		return nil, err
+	}
+	var keeps nestSet
+	r := codec.Reader{B: body}
+	keeps.read(&r)
+	return keeps, r.Done()
+}
+
+// A nestSet says of each of a cluster's nests whether it is in the set.
+type nestSet []bool
+
+func (s *nestSet) write(w *codec.Writer) {
+	codec.WriteList(w, *s, func(in *bool, w *codec.Writer) { w.Bool(*in) })
+}
+
+func (s *nestSet) read(r *codec.Reader) {
+	*s = codec.ReadList(r, func(in *bool, r *codec.Reader) { *in = r.Bool() })
+	if len(*s) == 0 || len(*s) > ident.MaxNests {
+		r.Fail()
+	}
+}

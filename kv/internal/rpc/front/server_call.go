@@ -1,0 +1,186 @@
+package front
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/pogokv/pogokv/kv/internal/base/cell"
+	"github.com/pogokv/pogokv/kv/internal/base/codec"
+	"github.com/pogokv/pogokv/kv/internal/base/fault"
+	"github.com/pogokv/pogokv/wire"
+)
+
+// directReadTimeout is how long a direct read is tried, and a direct write has one
+// round. A node that is cut off would otherwise hold calls that another could serve.
+const directReadTimeout = time.Second
+
+// A serverCall is a call of a thin client, from its arrival to its reply.
+type serverCall struct {
+	server  *Server
+	conn    *wire.Conn
+	id      uint64
+	direct  bool
+	bytes   int64 // What the call counts against maxCallBytes while it has a worker.
+	request request
+	arrived time.Time    // Set if the request has a timeout.
+	write   PendingWrite // Set if the connection's reader has started the write.
+
+	// Calls are used again, and these spare a call of one key any allocation here.
+	reader       codec.Reader
+	key          [1]string
+	op           [1]cell.Op
+	found        [1]cell.Cell
+	result       [1]cell.Result
+	onFirstRound func(PendingWrite)
+	onWorker     func()
+}
+
+// newCall decodes a call. Its reader says whether the body was well formed.
+func (s *Server) newCall(conn *wire.Conn, id uint64, direct bool, body []byte) *serverCall {
+	c, _ := s.calls.Get().(*serverCall)
+	if c == nil {
+		c = &serverCall{server: s}
+		c.onFirstRound, c.onWorker = c.afterFirstRound, c.run
+	}
+	c.conn, c.id, c.direct, c.bytes, c.reader = conn, id, direct, int64(len(body)), codec.Reader{B: body}
+	c.request.read(&c.reader, c.key[:0], c.op[:0])
+	return c
+}
+
+// start runs on the connection's reader, which must wait neither for a nest nor for
+// the disk. So only the hot cache answers here, and all that waits gets a worker.
+func (c *serverCall) start() {
+	q, node := &c.request, c.server.node
+	if q.plainGet() {
+		if found := node.Peek(q.keys[0]); found != nil {
+			c.reply(&response{cells: append(c.found[:0], *found)})
+			return
+		}
+	}
+	err := q.validate()
+	if err == nil && q.changes() && rightsOf(c.conn) < MayWrite {
+		err = errReadOnly
+	}
+	if err != nil {
+		c.reply(&response{err: err})
+		return
+	}
+	if q.verb == verbRead && c.direct {
+		q.timeout = min(cmp.Or(q.timeout, directReadTimeout), directReadTimeout)
+	}
+	if q.verb == verbScan {
+		c.bytes += maxCallBytes / maxScans
+	}
+	if q.timeout > 0 {
+		c.arrived = time.Now()
+	}
+	if q.smallWrite() {
+		// Most such writes need one round, and so no worker. They need no timer either:
+		// one that fired could only say "outcome unknown", as the client's own does.
+		node.StartWrite(q.ops, c.result[:], c.onFirstRound)
+	} else {
+		c.handToWorker()
+	}
+}
+
+// afterFirstRound must not block: it runs on the goroutine that brought the answer.
+func (c *serverCall) afterFirstRound(w PendingWrite) {
+	c.write = w
+	switch {
+	case w.Done():
+		p := c.serve(c.conn.Context())
+		c.reply(&p)
+	case c.direct:
+		c.reply(&response{admission: overloaded}) // The client turns to its main node.
+	default:
+		c.handToWorker()
+	}
+}
+
+func (c *serverCall) handToWorker() {
+	s := c.server
+	if s.bytes.Add(c.bytes) > maxCallBytes || !s.workers.Go(c.onWorker) {
+		s.bytes.Add(-c.bytes)
+		c.reply(&response{admission: overloaded})
+	}
+}
+
+// run serves the call on a worker.
+func (c *serverCall) run() {
+	defer c.server.bytes.Add(-c.bytes)
+	ctx := c.conn.Context()
+	if timeout := c.request.timeout; timeout > 0 {
+		var cancel func()
+		ctx, cancel = context.WithDeadline(ctx, c.arrived.Add(timeout))
+		defer cancel()
+	}
+	p := c.serve(ctx)
+	if c.conn.Congested() && !c.request.changes() {
+		p = response{admission: overloaded} // Many large replies at once would close the connection.
+	}
+	c.reply(&p)
+}
+
+// serve has the node do what is left of the call.
+func (c *serverCall) serve(ctx context.Context) (p response) {
+	q, node := &c.request, c.server.node
+	switch {
+	case c.write != nil:
+		c.write.Finish(ctx)
+		p.results = c.result[:]
+	case q.verb == verbWrite:
+		p.results = node.Write(ctx, q.ops)
+	case q.verb == verbRead:
+		p.cells, p.err = node.Read(ctx, q.keys, q.quorum)
+	case q.verb == verbCommit:
+		p.results, p.err = node.Commit(ctx, q.ops)
+	case q.verb == verbScan:
+		p.page, p.err = node.Scan(ctx, q.query)
+	}
+	nothingApplied := len(p.results) > 0
+	for i := range p.results {
+		nothingApplied = nothingApplied && closedFirst(p.results[i].Err)
+		p.results[i].Err = forClient(p.results[i].Err)
+	}
+	if nothingApplied || closedFirst(p.err) {
+		return response{admission: closing}
+	}
+	p.err = forClient(p.err)
+	return p
+}
+
+// reply answers the client, and keeps c for another call.
+func (c *serverCall) reply(p *response) {
+	s := c.server
+	w := s.buffers.Get()
+	p.write(w, c.request.verb)
+	c.conn.Reply(c.id, w.B)
+	s.buffers.Put(w)
+	*c = serverCall{server: s, onFirstRound: c.onFirstRound, onWorker: c.onWorker}
+	s.calls.Put(c)
+}
+
+// closedFirst reports whether the node stopped before it did anything, so that the
+// client can take its call to another.
+func closedFirst(err error) bool {
+	return errors.Is(err, fault.ErrClosed) && !errors.Is(err, fault.ErrUnknownOutcome)
+}
+
+var errNodeStopped = errors.New("the node has stopped")
+
+// forClient rewords fault.ErrClosed for a client, whose own DB is still open.
+func forClient(err error) error {
+	switch {
+	case !errors.Is(err, fault.ErrClosed):
+		return err
+	case errors.Is(err, fault.ErrUnknownOutcome) && errors.Is(err, fault.ErrNoSpace):
+		return fault.Unknown(fmt.Errorf("%w: %w", errNodeStopped, fault.ErrNoSpace))
+	case errors.Is(err, fault.ErrUnknownOutcome):
+		return fault.Unknown(errNodeStopped)
+	default:
+		return fault.Unavailable(fmt.Errorf("%w: %s", errNodeStopped, err.Error()))
+	}
+}
