@@ -46,6 +46,8 @@ var layers = [][]string{
 	{"./admin/cut", "./admin/health", "./admin/reconcile"},
 	{"./admin/audit", "./admin/backup"},
 	{"kv"},
+	{"./sim/memnet", "kv/kvtest/history"},
+	{"kv/kvtest/workload"},
 	{"kv/kvtest", "kv/redis", "kv/web", "kv/example"},
 	{"bench"},
 	{"cli", "./sim"},

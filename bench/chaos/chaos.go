@@ -2,8 +2,6 @@
 // serve" processes behind a proxy, with placement made eager, loads them from
 // thin clients and visitors, breaks processes and links in an order drawn from a
 // seed, and then judges all that the clients saw.
-//
-// It may import kv and its own internal packages.
 package chaos
 
 import (
@@ -11,14 +9,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"os"
-	"slices"
-	"sync"
 	"time"
 
-	"github.com/pogokv/pogokv/bench/chaos/internal/history"
 	"github.com/pogokv/pogokv/kv"
+	"github.com/pogokv/pogokv/kv/kvtest/history"
+	"github.com/pogokv/pogokv/kv/kvtest/workload"
 )
 
 const (
@@ -27,9 +23,6 @@ const (
 	maxDuration = time.Hour
 	// maxRTT stays well below the shortest lease that a seed can pick.
 	maxRTT = 100 * time.Millisecond
-	// patience is for all that must happen once nothing is in its way: a start,
-	// a repair, the search for one key's linearization.
-	patience = time.Minute
 )
 
 // Options describe a run.
@@ -99,40 +92,40 @@ func Run(ctx context.Context, o Options) (report Report, err error) {
 		}
 	}()
 
-	j := newJournal(o.Narrate)
+	j := workload.NewJournal(o.Narrate)
 	report = Report{Seed: o.Seed, Nodes: o.Nodes, Details: []string{}}
 	if err := exercise(ctx, o, dir, j, &report); err != nil || ctx.Err() != nil {
 		return Report{}, cmp.Or(ctx.Err(), err)
 	}
-	j.tell("checking the history")
-	violations := slices.Concat(j.violations, j.finish().Check(ctx, patience))
+	j.Tell("checking the history")
+	violations := j.Check(ctx)
 	if err := ctx.Err(); err != nil {
 		return Report{}, err
 	}
-	report.Operations, report.Unavailable, report.Unknown = j.answered, j.unavailable, j.unknown
+	report.Operations, report.Unavailable, report.Unknown = j.Counts()
 	report.Violations = len(violations)
 	for _, v := range violations {
 		report.Details = append(report.Details, v.String())
 	}
 	if len(violations) > 0 || o.Keep {
 		report.Evidence = dir
-		err = j.leaveEvidence(dir, violations)
+		err = j.LeaveEvidence(dir, violations)
 	}
 	return report, err
 }
 
 // exercise runs the cluster from its start to its end.
-func exercise(ctx context.Context, o Options, dir string, j *journal, report *Report) error {
+func exercise(ctx context.Context, o Options, dir string, j *workload.Journal, report *Report) error {
 	c, err := startCluster(ctx, o, dir, j)
 	if err != nil {
 		return err
 	}
 	defer c.close()
-	l, err := startLoad(ctx, o, c, j)
+	l, err := workload.Start(ctx, workload.Options{Seed: o.Seed, Journal: j, Endpoints: c.forLoad, Registers: 64, Slowdown: 1})
 	if err != nil {
 		return err
 	}
-	defer l.close()
+	defer l.Close()
 
 	began := time.Now()
 	report.FaultKinds, err = inflict(ctx, o, c, j)
@@ -140,88 +133,25 @@ func exercise(ctx context.Context, o Options, dir string, j *journal, report *Re
 		report.Faults += n
 	}
 	if err == nil {
-		j.tell("healing")
+		j.Tell("healing")
 		err = c.awaitWhole(ctx)
 	}
 	if err == nil {
 		// Watches are reset by faults, so only in a calm can one be seen to miss a change.
-		sleep(ctx, 1500*time.Millisecond)
+		workload.Sleep(ctx, 1500*time.Millisecond)
 	}
-	l.stopWriting()
+	l.StopWriting()
 	report.Seconds = time.Since(began).Round(time.Millisecond).Seconds()
 	if err == nil {
-		err = settle(ctx, c, l)
+		err = l.Settle(ctx)
+	}
+	for _, e := range c.memberEndpoints() {
+		c.count(ctx, e)
 	}
 	report.Moves, report.Copies = c.totals()
-	if broken, ok := errors.AsType[*brokenPromise](err); ok {
-		j.violate(history.Violation{Check: broken.check, Detail: broken.Error()})
+	if broken, ok := errors.AsType[*workload.BrokenPromise](err); ok {
+		j.Violate(history.Violation{Check: broken.Check, Detail: broken.Error()})
 		return nil
 	}
 	return err
-}
-
-// A brokenPromise is an error that is the cluster's fault, not the harness's.
-type brokenPromise struct {
-	check string
-	error
-}
-
-// blame makes err, if there is one, a violation of the named check.
-func blame(check string, err error) error {
-	if err == nil {
-		return nil
-	}
-	return &brokenPromise{check, err}
-}
-
-// eventually calls try until it succeeds. If patience runs out first, that is a
-// violation of the named check.
-func eventually(ctx context.Context, check string, try func(context.Context) error) error {
-	for end := time.Now().Add(patience); ; {
-		once, cancel := context.WithTimeout(ctx, patience/4)
-		err := try(once)
-		cancel()
-		if err == nil || time.Now().After(end) || !sleep(ctx, 100*time.Millisecond) {
-			return blame(check, err)
-		}
-	}
-}
-
-// sleep reports false if ctx has ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
-}
-
-// dice are one goroutine's stream of choices.
-type dice struct{ *rand.Rand }
-
-func newDice(seed uint64, stream int) dice { return dice{rand.New(rand.NewPCG(seed, uint64(stream)))} }
-
-func (d dice) between(least, most time.Duration) time.Duration {
-	return least + time.Duration(d.Float64()*float64(most-least))
-}
-
-// pick draws as much from the dice however many there are to choose from.
-func pick[T any](d dice, from []T) T { return from[int(d.Float64()*float64(len(from)))] }
-
-// A crew is goroutines that are stopped together.
-type crew struct {
-	sync.WaitGroup
-	ctx    context.Context
-	cancel func()
-}
-
-func newCrew(ctx context.Context) *crew {
-	c := new(crew)
-	c.ctx, c.cancel = context.WithCancel(ctx)
-	return c
-}
-
-func (c *crew) stop() {
-	c.cancel()
-	c.Wait()
 }

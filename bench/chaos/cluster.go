@@ -11,9 +11,10 @@ import (
 	"time"
 
 	"github.com/pogokv/pogokv/bench/chaos/internal/fleet"
-	"github.com/pogokv/pogokv/bench/chaos/internal/history"
 	"github.com/pogokv/pogokv/bench/chaos/internal/proxy"
 	"github.com/pogokv/pogokv/kv"
+	"github.com/pogokv/pogokv/kv/kvtest/history"
+	"github.com/pogokv/pogokv/kv/kvtest/workload"
 )
 
 // These settings make placement and repair eager.
@@ -26,38 +27,37 @@ const (
 
 // A cluster is the system under test. One goroutine changes its members.
 type cluster struct {
-	journal *journal
+	journal *workload.Journal
 	network *proxy.Network
 	fleet   *fleet.Fleet
 	lease   time.Duration
-	pollers *crew
+	pollers *workload.Group
 
 	placementOff bool
 
-	mu     sync.Mutex
-	doors  []*door
-	counts map[*os.Process]kv.Stats // The latest word from each.
+	mu        sync.Mutex
+	endpoints []*endpoint
+	counts    map[*os.Process]kv.Stats // The latest word from each.
 }
 
-// A doorKind says what a door's DB is. Thin clients bypass the proxy, and so still
-// reach a member that is cut off.
-type doorKind int
-
-const (
-	memberDoor  doorKind = iota // A thin client of one member.
-	visitorDoor                 // A visitor.
-	directDoor                  // A direct client of all members.
-)
-
-// A door is a way into the cluster.
-type door struct {
-	kind doorKind
+// An endpoint is a way into the cluster. Thin clients bypass the proxy, and so
+// still reach a member that is cut off.
+type endpoint struct {
+	kind workload.Kind
 	name string
 	db   *kv.DB
 	node *fleet.Node // Nil unless it leads to one member.
 }
 
-func startCluster(ctx context.Context, o Options, dir string, j *journal) (_ *cluster, err error) {
+// forLoad returns the endpoints as the load wants them.
+func (c *cluster) forLoad() (all []workload.Endpoint) {
+	for _, e := range c.allEndpoints() {
+		all = append(all, workload.Endpoint{Name: e.name, Kind: e.kind, DB: e.db})
+	}
+	return all
+}
+
+func startCluster(ctx context.Context, o Options, dir string, j *workload.Journal) (_ *cluster, err error) {
 	c := &cluster{journal: j, network: proxy.New(o.RTT / 2), placementOff: o.PlacementOff, counts: map[*os.Process]kv.Stats{}}
 	// With the longest, an election can be over before the old keeper's lease is.
 	c.lease = []time.Duration{time.Second, 500 * time.Millisecond, 1500 * time.Millisecond}[o.Seed%3]
@@ -72,14 +72,14 @@ func startCluster(ctx context.Context, o Options, dir string, j *journal) (_ *cl
 	if err != nil {
 		return nil, err
 	}
-	c.pollers = newCrew(ctx)
-	c.pollers.Go(func() { j.pulse(c.pollers.ctx) })
+	c.pollers = workload.NewGroup(ctx)
+	c.pollers.Go(func() { j.Pulse(c.pollers.Ctx) })
 	defer func() {
 		if err != nil {
 			c.close()
 		}
 	}()
-	j.tell("starting %d nodes with a lease of %v", o.Nodes, c.lease)
+	j.Tell("starting %d nodes with a lease of %v", o.Nodes, c.lease)
 	nodes := make([]*fleet.Node, o.Nodes)
 	for i := range nodes {
 		if nodes[i], err = c.fleet.Add(); err != nil {
@@ -98,9 +98,9 @@ func startCluster(ctx context.Context, o Options, dir string, j *journal) (_ *cl
 }
 
 func (c *cluster) close() {
-	c.pollers.stop()
-	doors := c.allDoors()
-	for _, d := range doors {
+	c.pollers.Stop()
+	endpoints := c.allEndpoints()
+	for _, d := range endpoints {
 		d.db.Close()
 	}
 	c.fleet.Close()
@@ -110,8 +110,8 @@ func (c *cluster) close() {
 func (c *cluster) exited(n *fleet.Node, expected bool, how error) {
 	c.network.Down(n.Name)
 	if !expected {
-		c.journal.tell("%s has exited by itself", n.Name)
-		c.journal.violate(history.Violation{Check: "node exited", Detail: fmt.Sprintf("%s (%v): %s", n.Name, how, n.LastWords())})
+		c.journal.Tell("%s has exited by itself", n.Name)
+		c.journal.Violate(history.Violation{Check: "node exited", Detail: fmt.Sprintf("%s (%v): %s", n.Name, how, n.LastWords())})
 	}
 }
 
@@ -127,30 +127,30 @@ func (c *cluster) start(nodes, list []*fleet.Node) error {
 // restart starts members again, and does not wait for them.
 func (c *cluster) restart(nodes ...*fleet.Node) error { return c.start(nodes, c.members()) }
 
-// admit starts new nodes, and opens a door to each when it is ready.
+// admit starts new nodes, and opens an endpoint to each when it is ready.
 func (c *cluster) admit(ctx context.Context, nodes, list []*fleet.Node) error {
 	if err := c.start(nodes, list); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, workload.Patience)
 	defer cancel()
 	for _, n := range nodes {
 		if err := n.Ready(ctx); err != nil {
-			return blame("join", err)
+			return workload.Blame("join", err)
 		}
 		db, err := kv.Dial(ctx, kv.DialConfig{Addrs: []string{n.Listen}})
 		if err != nil {
-			return blame("join", err)
+			return workload.Blame("join", err)
 		}
-		d := &door{memberDoor, n.Name, db, n}
+		d := &endpoint{workload.Member, n.Name, db, n}
 		c.open(d)
 		c.pollers.Go(func() {
-			for db.Err() == nil && sleep(c.pollers.ctx, time.Second) {
-				c.count(c.pollers.ctx, d)
+			for db.Err() == nil && workload.Sleep(c.pollers.Ctx, time.Second) {
+				c.count(c.pollers.Ctx, d)
 			}
 		})
 	}
-	return blame("join", c.redial(ctx))
+	return workload.Blame("join", c.redial(ctx))
 }
 
 // redial replaces the direct client with one that knows the present members.
@@ -163,8 +163,8 @@ func (c *cluster) redial(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	c.shut(func(d *door) bool { return d.kind == directDoor })
-	c.open(&door{kind: directDoor, name: "direct", db: db})
+	c.shut(func(d *endpoint) bool { return d.kind == workload.Client })
+	c.open(&endpoint{kind: workload.Client, name: "direct", db: db})
 	return nil
 }
 
@@ -176,63 +176,63 @@ func (c *cluster) visit(ctx context.Context, name string) error {
 	for _, n := range c.members() {
 		config.Join = append(config.Join, n.Advertise)
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, workload.Patience)
 	defer cancel()
 	db, err := kv.Open(ctx, config)
 	if err == nil {
-		c.open(&door{kind: visitorDoor, name: name, db: db})
+		c.open(&endpoint{kind: workload.Visitor, name: name, db: db})
 	}
 	return err
 }
 
-func (c *cluster) open(d *door) {
+func (c *cluster) open(d *endpoint) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.doors = append(slices.Clip(c.doors), d)
+	c.endpoints = append(slices.Clip(c.endpoints), d)
 }
 
-// forget closes the door of a node that is no longer a member.
-func (c *cluster) forget(n *fleet.Node) { c.shut(func(d *door) bool { return d.node == n }) }
+// forget closes the endpoint of a node that is no longer a member.
+func (c *cluster) forget(n *fleet.Node) { c.shut(func(d *endpoint) bool { return d.node == n }) }
 
-// shut closes the first door that is picked, if any is.
-func (c *cluster) shut(picked func(*door) bool) {
+// shut closes the first endpoint that is picked, if any is.
+func (c *cluster) shut(picked func(*endpoint) bool) {
 	c.mu.Lock()
-	i := slices.IndexFunc(c.doors, picked)
+	i := slices.IndexFunc(c.endpoints, picked)
 	if i < 0 {
 		c.mu.Unlock()
 		return
 	}
-	gone := c.doors[i]
-	c.doors = slices.Concat(c.doors[:i], c.doors[i+1:])
+	gone := c.endpoints[i]
+	c.endpoints = slices.Concat(c.endpoints[:i], c.endpoints[i+1:])
 	c.mu.Unlock()
 	gone.db.Close()
 }
 
-// allDoors returns a list that never changes.
-func (c *cluster) allDoors() []*door {
+// allEndpoints returns a list that never changes.
+func (c *cluster) allEndpoints() []*endpoint {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.doors
+	return c.endpoints
 }
 
-// parties returns the doors of members and visitors, whose links pass the proxy.
-func (c *cluster) parties() []*door {
-	return slices.DeleteFunc(slices.Clone(c.allDoors()), func(d *door) bool { return d.kind == directDoor })
+// parties returns the endpoints of members and visitors, whose links pass the proxy.
+func (c *cluster) parties() []*endpoint {
+	return slices.DeleteFunc(slices.Clone(c.allEndpoints()), func(d *endpoint) bool { return d.kind == workload.Client })
 }
 
-func (c *cluster) memberDoors() []*door {
-	return slices.DeleteFunc(slices.Clone(c.allDoors()), func(d *door) bool { return d.kind != memberDoor })
+func (c *cluster) memberEndpoints() []*endpoint {
+	return slices.DeleteFunc(slices.Clone(c.allEndpoints()), func(d *endpoint) bool { return d.kind != workload.Member })
 }
 
 func (c *cluster) members() (nodes []*fleet.Node) {
-	for _, d := range c.memberDoors() {
+	for _, d := range c.memberEndpoints() {
 		nodes = append(nodes, d.node)
 	}
 	return nodes
 }
 
 // count notes a member's counters, which start from zero with each process.
-func (c *cluster) count(ctx context.Context, d *door) {
+func (c *cluster) count(ctx context.Context, d *endpoint) {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
 	process := d.node.Process()
@@ -252,7 +252,7 @@ func (c *cluster) totals() (moves, copies uint64) {
 	for _, stats := range c.counts {
 		moves, copies = moves+stats.MovesIn, copies+stats.CopiesTaken
 	}
-	for _, d := range c.doors {
+	for _, d := range c.endpoints {
 		copies += d.db.Stats().CopiesTaken
 	}
 	return moves, copies
@@ -262,9 +262,9 @@ func (c *cluster) totals() (moves, copies uint64) {
 // finds no problem. Then every nest has its floor, and any one may be destroyed.
 func (c *cluster) awaitWhole(ctx context.Context) error {
 	var died error
-	err := eventually(ctx, "floor", func(ctx context.Context) error {
-		doors := c.memberDoors()
-		for _, d := range doors {
+	err := workload.Eventually(ctx, "floor", func(ctx context.Context) error {
+		endpoints := c.memberEndpoints()
+		for _, d := range endpoints {
 			if !d.node.Running() {
 				died = fmt.Errorf("the cluster cannot heal without %s", d.name)
 				return nil
@@ -275,11 +275,11 @@ func (c *cluster) awaitWhole(ctx context.Context) error {
 				return fmt.Errorf("%s gives no status: %w", d.name, err)
 			case len(status.Problems) > 0 || status.BelowFloor > 0:
 				return fmt.Errorf("%s says: %s", d.name, strings.Join(status.Problems, " "))
-			case len(status.Nodes) != len(doors):
-				return fmt.Errorf("%s lists %d members, not %d", d.name, len(status.Nodes), len(doors))
+			case len(status.Nodes) != len(endpoints):
+				return fmt.Errorf("%s lists %d members, not %d", d.name, len(status.Nodes), len(endpoints))
 			}
 		}
 		return nil
 	})
-	return errors.Join(err, blame("floor", died))
+	return errors.Join(err, workload.Blame("floor", died))
 }

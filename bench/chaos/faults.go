@@ -5,6 +5,8 @@ import (
 	"errors"
 	"sync"
 	"time"
+
+	"github.com/pogokv/pogokv/kv/kvtest/workload"
 )
 
 // A fault does its harm, and returns when it has stopped doing it.
@@ -16,7 +18,7 @@ type fault struct {
 // A nemesis deals one deck of faults, one at a time.
 type nemesis struct {
 	*cluster
-	dice
+	workload.Dice
 	nodes int // The number of members to keep near.
 	// fair is held by a network fault while it lasts, and by a fault that needs
 	// the network to be good for a moment.
@@ -25,16 +27,16 @@ type nemesis struct {
 
 // inflict deals faults of processes and of the network side by side, until the
 // time is up and the last has ended. It returns how many there were of each kind.
-func inflict(ctx context.Context, o Options, c *cluster, j *journal) (map[string]int, error) {
-	dealers := newCrew(ctx)
-	defer dealers.cancel()
-	timed, cancel := context.WithTimeout(dealers.ctx, o.Duration)
+func inflict(ctx context.Context, o Options, c *cluster, j *workload.Journal) (map[string]int, error) {
+	dealers := workload.NewGroup(ctx)
+	defer dealers.Cancel()
+	timed, cancel := context.WithTimeout(dealers.Ctx, o.Duration)
 	defer cancel()
 	// A fault that is due in time is dealt, even if the machine pauses until the time is up.
 	end, _ := timed.Deadline()
 	await := func(gap time.Duration) bool {
 		if gap < time.Until(end) {
-			return sleep(dealers.ctx, gap)
+			return workload.Sleep(dealers.Ctx, gap)
 		}
 		<-timed.Done()
 		return false
@@ -45,21 +47,21 @@ func inflict(ctx context.Context, o Options, c *cluster, j *journal) (map[string
 		failure  error
 	)
 	for i, deck := range [][]fault{processFaults(), networkFaults()} {
-		n := &nemesis{cluster: c, dice: newDice(o.Seed, -1-i), nodes: o.Nodes, fair: &fair}
+		n := &nemesis{cluster: c, Dice: workload.NewDice(o.Seed, -1-i), nodes: o.Nodes, fair: &fair}
 		dealers.Go(func() {
-			gap := n.between(500*time.Millisecond, 2*time.Second)
+			gap := n.Between(500*time.Millisecond, 2*time.Second)
 			for next := 0; await(gap); next = (next + 1) % len(deck) {
-				gap = n.between(500*time.Millisecond, 7*time.Second)
+				gap = n.Between(500*time.Millisecond, 7*time.Second)
 				if next == 0 {
 					n.Shuffle(len(deck), func(a, b int) { deck[a], deck[b] = deck[b], deck[a] })
 				}
-				err := deck[next].do(n, dealers.ctx)
+				err := deck[next].do(n, dealers.Ctx)
 				mu.Lock()
 				counts[deck[next].name]++
 				if err != nil && failure == nil {
-					j.tell("%s: %v", deck[next].name, err)
+					j.Tell("%s: %v", deck[next].name, err)
 					failure = err
-					dealers.cancel()
+					dealers.Cancel()
 				}
 				mu.Unlock()
 			}
@@ -71,5 +73,5 @@ func inflict(ctx context.Context, o Options, c *cluster, j *journal) (map[string
 
 // pastLease is a time that outlasts a lease, and sometimes replaceAfter too.
 func (n *nemesis) pastLease() time.Duration {
-	return n.between(n.lease*5/4, n.lease+replaceAfter).Round(time.Millisecond)
+	return n.Between(n.lease*5/4, n.lease+replaceAfter).Round(time.Millisecond)
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/pogokv/pogokv/bench/chaos/internal/fleet"
+	"github.com/pogokv/pogokv/kv/kvtest/workload"
 )
 
 func processFaults() []fault {
@@ -26,15 +27,15 @@ func processFaults() []fault {
 }
 
 func (n *nemesis) kill(ctx context.Context) error {
-	victim, down := pick(n.dice, n.members()), n.between(0, 3*time.Second).Round(time.Millisecond)
-	n.journal.tell("killing %s for %v", victim.Name, down)
+	victim, down := workload.Pick(n.Dice, n.members()), n.Between(0, 3*time.Second).Round(time.Millisecond)
+	n.journal.Tell("killing %s for %v", victim.Name, down)
 	victim.Kill()
-	sleep(ctx, down)
+	workload.Sleep(ctx, down)
 	return n.restart(victim)
 }
 
 func (n *nemesis) killAll(context.Context) error {
-	n.journal.tell("killing every node")
+	n.journal.Tell("killing every node")
 	members := n.members()
 	for _, m := range members {
 		m.Dismiss()
@@ -47,26 +48,26 @@ func (n *nemesis) killAll(context.Context) error {
 }
 
 func (n *nemesis) freeze(ctx context.Context) error {
-	victim, frozen := pick(n.dice, n.members()), n.pastLease()
-	n.journal.tell("freezing %s for %v", victim.Name, frozen)
+	victim, frozen := workload.Pick(n.Dice, n.members()), n.pastLease()
+	n.journal.Tell("freezing %s for %v", victim.Name, frozen)
 	if err := victim.Freeze(true); err != nil {
-		return blame("node exited", err)
+		return workload.Blame("node exited", err)
 	}
-	sleep(ctx, frozen)
+	workload.Sleep(ctx, frozen)
 	return victim.Freeze(false)
 }
 
 func (n *nemesis) stop(ctx context.Context) error {
-	victim := pick(n.dice, n.members())
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	victim := workload.Pick(n.Dice, n.members())
+	ctx, cancel := context.WithTimeout(ctx, workload.Patience)
 	defer cancel()
 	// A process that has only just begun has yet to catch signals.
 	if err := victim.Ready(ctx); err != nil {
-		return blame("restart", err)
+		return workload.Blame("restart", err)
 	}
-	n.journal.tell("stopping and starting %s", victim.Name)
+	n.journal.Tell("stopping and starting %s", victim.Name)
 	if err := victim.Stop(ctx); err != nil {
-		return blame("restart", err)
+		return workload.Blame("restart", err)
 	}
 	return n.restart(victim)
 }
@@ -79,8 +80,8 @@ func (n *nemesis) destroy(ctx context.Context, verb string) (*fleet.Node, error)
 	if err := n.awaitWhole(ctx); err != nil {
 		return nil, err
 	}
-	victim := pick(n.dice, n.members())
-	n.journal.tell("%s %s", verb, victim.Name)
+	victim := workload.Pick(n.Dice, n.members())
+	n.journal.Tell("%s %s", verb, victim.Name)
 	victim.Kill()
 	return victim, os.RemoveAll(victim.Dir)
 }
@@ -98,7 +99,7 @@ func (n *nemesis) join(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	n.journal.tell("adding %s", node.Name)
+	n.journal.Tell("adding %s", node.Name)
 	if err := n.admit(ctx, []*fleet.Node{node}, n.members()); err != nil || len(n.members()) <= n.nodes+1 {
 		return err
 	}
@@ -123,8 +124,8 @@ func (n *nemesis) lose(ctx context.Context) error {
 	}
 	n.forget(victim)
 	// The floor must return unattended, before anyone says that the node is lost.
-	err = eventually(ctx, "floor", func(ctx context.Context) error {
-		status, err := n.memberDoors()[0].db.Status(ctx)
+	err = workload.Eventually(ctx, "floor", func(ctx context.Context) error {
+		status, err := n.memberEndpoints()[0].db.Status(ctx)
 		if err == nil && status.BelowFloor > 0 {
 			return errors.New("it has not returned since " + victim.Name + " was lost")
 		}
@@ -140,20 +141,20 @@ func (n *nemesis) drain(ctx context.Context) error {
 	if err := n.makeSpare(ctx); err != nil {
 		return err
 	}
-	victim := pick(n.dice, n.members())
-	ctx, cancel := context.WithTimeout(ctx, 2*patience)
+	victim := workload.Pick(n.Dice, n.members())
+	ctx, cancel := context.WithTimeout(ctx, 2*workload.Patience)
 	defer cancel()
 	// Until a wiped node is ready, its name is that of its former self.
 	if err := victim.Ready(ctx); err != nil {
-		return blame("drain", err)
+		return workload.Blame("drain", err)
 	}
-	n.journal.tell("draining %s", victim.Name)
+	n.journal.Tell("draining %s", victim.Name)
 	victim.Dismiss()
 	if err := n.remove(ctx, victim); err != nil {
 		return err
 	}
 	if err := victim.Wait(ctx); err != nil {
-		return blame("drain", err)
+		return workload.Blame("drain", err)
 	}
 	n.forget(victim)
 	return os.RemoveAll(victim.Dir)
@@ -161,9 +162,9 @@ func (n *nemesis) drain(ctx context.Context) error {
 
 // remove has a node taken off the cluster's list, and waits for that.
 func (n *nemesis) remove(ctx context.Context, victim *fleet.Node) error {
-	other := slices.DeleteFunc(n.memberDoors(), func(d *door) bool { return d.node == victim })[0]
+	other := slices.DeleteFunc(n.memberEndpoints(), func(d *endpoint) bool { return d.node == victim })[0]
 	known := false // A member that is cut off may not have heard of a new one yet.
-	return eventually(ctx, "drain", func(ctx context.Context) error {
+	return workload.Eventually(ctx, "drain", func(ctx context.Context) error {
 		status, err := other.db.Status(ctx)
 		for _, listed := range status.Nodes {
 			if listed.Name == victim.Name {

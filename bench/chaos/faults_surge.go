@@ -6,22 +6,23 @@ import (
 	"time"
 
 	"github.com/pogokv/pogokv/kv"
+	"github.com/pogokv/pogokv/kv/kvtest/workload"
 )
 
 // surge writes so much through one member that the nests are handed to it, and back
 // when the surge is over. It deletes absent keys, which leaves nothing behind.
 func (n *nemesis) surge(ctx context.Context) error {
 	const batch, pause = 1000, 10 * time.Millisecond
-	lasts := n.between(2500*time.Millisecond, 4*time.Second).Round(time.Millisecond)
-	via := pick(n.fork(), n.memberDoors())
+	lasts := n.Between(2500*time.Millisecond, 4*time.Second).Round(time.Millisecond)
+	via := workload.Pick(n.fork(), n.memberEndpoints())
 	ops := make([]kv.Op, batch)
 	for i := range ops {
 		ops[i] = kv.DeleteOp(fmt.Sprint("surge/", i))
 	}
-	n.journal.tell("surging through %s for %v", via.name, lasts)
+	n.journal.Tell("surging through %s for %v", via.name, lasts)
 	ctx, cancel := context.WithTimeout(ctx, lasts)
 	defer cancel()
-	for sleep(ctx, pause) {
+	for workload.Sleep(ctx, pause) {
 		_, _ = via.db.Batch(ctx, ops) // Another fault may strike the member, or remove it.
 	}
 	return nil

@@ -13,6 +13,7 @@ import (
 
 	"github.com/pogokv/pogokv/bench/chaos/internal/fleet"
 	"github.com/pogokv/pogokv/kv"
+	"github.com/pogokv/pogokv/kv/kvtest/workload"
 )
 
 // A trio is three processes with the default settings, and no proxy.
@@ -73,7 +74,7 @@ func (t *trio) dial(i int) *kv.DB {
 // insist puts key until that is acknowledged, and returns how many tries failed.
 func insist(ctx context.Context, db *kv.DB, key string) (failures int, err error) {
 	for ; ; failures++ {
-		if _, err := db.Put(ctx, key, []byte(key)); err == nil || !sleep(ctx, time.Millisecond) {
+		if _, err := db.Put(ctx, key, []byte(key)); err == nil || !workload.Sleep(ctx, time.Millisecond) {
 			return failures, err
 		}
 	}
@@ -107,7 +108,7 @@ func BenchmarkKillKeeper(b *testing.B) {
 // nest, once the keepers are spread evenly and so stay where they are.
 func (t *trio) sortKeys(victim *fleet.Node, db *kv.DB) (kept, others []string) {
 	var nests int
-	t.must(eventually(t.ctx, "spread", func(ctx context.Context) error {
+	t.must(workload.Eventually(t.ctx, "spread", func(ctx context.Context) error {
 		status, err := db.Status(ctx)
 		nests = status.Nests
 		for _, n := range status.Nodes {
@@ -138,9 +139,9 @@ func (t *trio) sortKeys(victim *fleet.Node, db *kv.DB) (kept, others []string) {
 
 func (t *trio) killKeeper(victim *fleet.Node, db *kv.DB) (outage, pause time.Duration) {
 	kept, others := t.sortKeys(victim, db)
-	reader := newCrew(t.ctx)
+	reader := workload.NewGroup(t.ctx)
 	reader.Go(func() {
-		for i, last := 0, time.Now(); reader.ctx.Err() == nil; i++ {
+		for i, last := 0, time.Now(); reader.Ctx.Err() == nil; i++ {
 			if _, err := db.Get(t.ctx, others[i%len(others)]); err != nil {
 				t.Error(err)
 				return
@@ -148,7 +149,7 @@ func (t *trio) killKeeper(victim *fleet.Node, db *kv.DB) (outage, pause time.Dur
 			pause, last = max(pause, time.Since(last)), time.Now()
 		}
 	})
-	sleep(t.ctx, 200*time.Millisecond)
+	workload.Sleep(t.ctx, 200*time.Millisecond)
 	killed := time.Now()
 	victim.Kill()
 	var writing sync.WaitGroup
@@ -161,7 +162,7 @@ func (t *trio) killKeeper(victim *fleet.Node, db *kv.DB) (outage, pause time.Dur
 	}
 	writing.Wait()
 	outage = time.Since(killed)
-	reader.stop()
+	reader.Stop()
 	return outage, pause
 }
 
@@ -176,12 +177,12 @@ func BenchmarkRollingRestart(b *testing.B) {
 		failures int
 		worst    time.Duration
 	)
-	writing := newCrew(t.ctx)
-	defer writing.stop()
+	writing := workload.NewGroup(t.ctx)
+	defer writing.Stop()
 	for w := range 6 {
 		db := t.dial(w)
 		writing.Go(func() {
-			for i := 0; writing.ctx.Err() == nil; i++ {
+			for i := 0; writing.Ctx.Err() == nil; i++ {
 				key, began := fmt.Sprintf("%d/%d", w, i), time.Now()
 				failed, err := insist(t.ctx, db, key)
 				mu.Lock()
@@ -198,7 +199,7 @@ func BenchmarkRollingRestart(b *testing.B) {
 			t.start(n)
 		}
 	}
-	writing.stop()
+	writing.Stop()
 	for i, n := range t.nodes {
 		cells, err := t.dial(i).GetMany(t.ctx, written)
 		t.must(err)

@@ -1,4 +1,4 @@
-package chaos
+package workload
 
 import (
 	"fmt"
@@ -9,29 +9,28 @@ import (
 
 const (
 	registerPrefix = "register/"
-	// slots is how many registers are in use at once.
-	slots = 64
 	// The search for a linearization is quadratic in a key's operations, and
 	// exponential in its writes of unknown outcome. At these counts the key
 	// retires, and its slot gets a new one.
 	maxUses, maxDoubts = 2000, 3
 )
 
-// A keyring hands out the registers' keys and values. It is safe for concurrent use.
-type keyring struct {
+// A keySet hands out the registers' keys and values. It is safe for concurrent use.
+type keySet struct {
 	mu     sync.Mutex
-	slots  [slots]register
+	slots  []slot
 	issued int    // Keys so far. They are numbered from zero.
 	values uint64 // Values so far. They are numbered from one.
 }
 
-type register struct {
+// A slot holds one of the keys that are in use.
+type slot struct {
 	key          string
 	uses, doubts int
 }
 
-func newKeyring() *keyring {
-	k := new(keyring)
+func newKeySet(slots int) *keySet {
+	k := &keySet{slots: make([]slot, slots)}
 	for i := range k.slots {
 		k.renew(i)
 	}
@@ -40,13 +39,13 @@ func newKeyring() *keyring {
 
 func registerKey(number int) string { return fmt.Sprintf("%s%07d", registerPrefix, number) }
 
-func (k *keyring) renew(slot int) {
-	k.slots[slot] = register{key: registerKey(k.issued)}
+func (k *keySet) renew(i int) {
+	k.slots[i] = slot{key: registerKey(k.issued)}
 	k.issued++
 }
 
 // use returns the key for one operation on a slot.
-func (k *keyring) use(slot int) string {
+func (k *keySet) use(slot int) string {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if r := k.slots[slot]; r.uses >= maxUses || r.doubts >= maxDoubts {
@@ -57,7 +56,7 @@ func (k *keyring) use(slot int) string {
 }
 
 // doubt counts a write of unknown outcome.
-func (k *keyring) doubt(key string) {
+func (k *keySet) doubt(key string) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	for i := range k.slots {
@@ -67,13 +66,13 @@ func (k *keyring) doubt(key string) {
 	}
 }
 
-func (k *keyring) count() int {
+func (k *keySet) count() int {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	return k.issued
 }
 
-func (k *keyring) newValue() uint64 {
+func (k *keySet) newValue() uint64 {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.values++

@@ -1,4 +1,4 @@
-package chaos
+package workload
 
 import (
 	"context"
@@ -9,22 +9,45 @@ import (
 	"sync"
 	"time"
 
-	"github.com/pogokv/pogokv/bench/chaos/internal/history"
 	"github.com/pogokv/pogokv/kv"
+	"github.com/pogokv/pogokv/kv/kvtest/history"
 )
 
-// scan is a stint of scans over the newer registers, which are those in use.
+func init() { register("watch", startRanges) }
+
+// startRanges has clients scan and watch the registers. At the end every watcher
+// must have been told the latest of every key.
+func startRanges(_ context.Context, l *Load) (func(context.Context) error, error) {
+	l.spawn(2, (*client).scan)
+	mirrors := map[Kind]*mirror{}
+	for _, kind := range []Kind{Member, Visitor} {
+		c, m := l.newClient(), new(mirror)
+		mirrors[kind] = m
+		l.watching.Go(func() { c.watch(l.watching.Ctx, m, kind) })
+	}
+	c := l.newClient()
+	return func(ctx context.Context) error {
+		c.endpoint = Pick(c.Dice, l.options.Endpoints())
+		cells, err := c.scanRegisters(ctx, 0, c.keys.count())
+		if err != nil {
+			return err
+		}
+		return errors.Join(mirrors[Member].compare(cells), mirrors[Visitor].compare(cells))
+	}, nil
+}
+
+// scan is a burst of scans over the newer registers, which are those in use.
 func (c *client) scan(ctx context.Context) {
 	c.repeat(ctx, 200*time.Millisecond, 400*time.Millisecond, func(ctx context.Context) {
-		end := c.keys.count() - c.IntN(slots/2)
-		_, _ = c.scanRegisters(ctx, max(0, end-1-c.IntN(2*slots)), end) // It is in the journal.
+		end := c.keys.count() - c.IntN(c.options.Registers/2)
+		_, _ = c.scanRegisters(ctx, max(0, end-1-c.IntN(2*c.options.Registers)), end) // It is in the journal.
 	})
 }
 
 // scanRegisters scans the registers that are numbered from start up to end.
 func (c *client) scanRegisters(ctx context.Context, start, end int) (cells []kv.Cell, err error) {
 	op := c.begin(history.Scanned)
-	for cell, failure := range c.door.db.Scan(ctx, kv.Range{Start: registerKey(start), End: registerKey(end)}) {
+	for cell, failure := range c.endpoint.DB.Scan(ctx, kv.Range{Start: registerKey(start), End: registerKey(end)}) {
 		if err = failure; err == nil {
 			cells = append(cells, cell)
 		}
@@ -92,10 +115,12 @@ func (m *mirror) compare(latest []kv.Cell) error {
 	return nil
 }
 
-// watch keeps m up to date from a visitor or from a member, until ctx ends.
-func (c *client) watch(ctx context.Context, m *mirror, visitor bool) {
-	for sleep(ctx, 50*time.Millisecond) {
-		c.door = pick(c.dice, slices.DeleteFunc(c.cluster.parties(), func(d *door) bool { return (d.kind == visitorDoor) != visitor }))
+// watch keeps m up to date through endpoints of one kind, until ctx ends.
+func (c *client) watch(ctx context.Context, m *mirror, kind Kind) {
+	for Sleep(ctx, 50*time.Millisecond) {
+		if c.endpoint = Pick(c.Dice, c.options.Endpoints()); c.endpoint.Kind != kind {
+			continue
+		}
 		m.apply(kv.Event{Kind: kv.EventReset})
 		sightings, err := c.watchOnce(ctx, m)
 		if !errors.Is(err, context.Canceled) {
@@ -109,7 +134,7 @@ func (c *client) watchOnce(ctx context.Context, m *mirror) (sightings []history.
 	// Only of the first listing do we know when it began, so it alone counts as a scan.
 	op, first, listing := c.begin(history.Scanned), true, true
 	var listed []kv.Cell
-	for e, err := range c.door.db.Watch(ctx, kv.Prefix(registerPrefix)) {
+	for e, err := range c.endpoint.DB.Watch(ctx, kv.Prefix(registerPrefix)) {
 		if err != nil {
 			return sightings, err
 		}

@@ -1,4 +1,4 @@
-package chaos
+package workload
 
 import (
 	"context"
@@ -6,16 +6,36 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/pogokv/pogokv/bench/chaos/internal/history"
 	"github.com/pogokv/pogokv/kv"
+	"github.com/pogokv/pogokv/kv/kvtest/history"
 )
 
 const accounts, openingBalance = 10, 100
 
+func init() { register("bank", startBank) }
+
+// startBank has tellers move money between accounts, and auditors add it up. At
+// the end one more transfer in each teller's name looks at that teller's count.
+func startBank(ctx context.Context, l *Load) (func(context.Context) error, error) {
+	if err := openAccounts(ctx, l.options.Endpoints()[0].DB); err != nil {
+		return nil, err
+	}
+	tellers := l.spawn(2, (*client).tell)
+	l.spawn(2, (*client).audit)
+	return l.atEveryEndpoint(func(c *client, ctx context.Context) error {
+		for _, teller := range tellers {
+			if err := c.transfer(ctx, teller, 0, 1); err != nil {
+				return err
+			}
+		}
+		return c.view(ctx)
+	}), nil
+}
+
 func accountKey(i int) string { return fmt.Sprintf("account/%d", i) }
 
 func openAccounts(ctx context.Context, db *kv.DB) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, Patience)
 	defer cancel()
 	var ops []kv.Op
 	for i := range accounts {
@@ -37,7 +57,7 @@ func readNumbers(tx *kv.Tx, keys []string) ([]int64, error) {
 	return numbers, err
 }
 
-// tell is a stint of transfers, most of them out of one account.
+// tell is a burst of transfers, most of them out of one account.
 func (c *client) tell(ctx context.Context) {
 	from := c.IntN(accounts)
 	c.repeat(ctx, 60*time.Millisecond, 400*time.Millisecond, func(ctx context.Context) {
@@ -53,7 +73,7 @@ func (c *client) transfer(ctx context.Context, teller, from, to int) error {
 	if c.IntN(2) == 0 {
 		keys[0], keys[1] = keys[1], keys[0]
 	}
-	err := c.door.db.Update(ctx, func(tx *kv.Tx) error {
+	err := c.endpoint.DB.Update(ctx, func(tx *kv.Tx) error {
 		held, err := readNumbers(tx, keys)
 		amount := min(wanted, held[0])
 		t.Count = held[2] + 1
@@ -84,8 +104,8 @@ func (c *client) view(ctx context.Context) error {
 	for i := range keys {
 		keys[i] = accountKey(i)
 	}
-	a := history.Audit{Via: c.door.name, At: c.journal.now()}
-	err := c.door.db.View(ctx, func(tx *kv.Tx) (err error) {
+	a := history.Audit{Via: c.endpoint.Name, At: c.journal.now()}
+	err := c.endpoint.DB.View(ctx, func(tx *kv.Tx) (err error) {
 		a.Balances, err = readNumbers(tx, keys)
 		return err
 	})
