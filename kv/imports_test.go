@@ -49,7 +49,7 @@ var layers = [][]string{
 	{"./sim/memnet", "kv/kvtest/history"},
 	{"kv/kvtest/workload"},
 	{"kv/kvtest", "kv/redis", "kv/web", "kv/example"},
-	{"bench"},
+	{"bench", "kv/kvtest/story"},
 	{"cli", "./sim"},
 }
 

@@ -1,7 +1,6 @@
-// Package kvtest runs clusters inside one process, on real sockets and files, for
-// tests and benchmarks. Unlike package kv, it promises no compatibility.
-//
-// It may import kv and its internal packages, and does not import testing.
+// Package kvtest runs clusters inside one process, for tests and benchmarks. Its
+// subpackage story runs them under fake time. Unlike package kv, it promises no
+// compatibility.
 package kvtest
 
 import (
@@ -39,6 +38,8 @@ type Options struct {
 	Nodes int
 	Dir   string        // Empty for a temporary one, which Close removes.
 	RTT   time.Duration // Added to the round trip between any two nodes.
+	// Memory, if set, connects the nodes in place of loopback sockets and RTT.
+	Memory *MemoryNetwork
 	// Config and Hooks may change a node's settings, each time that it starts.
 	// For a visitor, i is -1.
 	Config func(i int, c *kv.Config)
@@ -49,7 +50,7 @@ type Options struct {
 type Cluster struct {
 	options   Options
 	temporary bool
-	network   *network
+	network   network
 
 	mu       sync.Mutex
 	nodes    []*member
@@ -58,14 +59,17 @@ type Cluster struct {
 }
 
 type member struct {
-	port  *port
+	addr  string
 	db    *kv.DB
 	crash chan struct{}
 }
 
 // Start founds a cluster, and returns when every node is ready.
 func Start(ctx context.Context, o Options) (*Cluster, error) {
-	c := &Cluster{options: o, network: newNetwork(o.RTT), temporary: o.Dir == ""}
+	c := &Cluster{options: o, network: newSockets(o.RTT), temporary: o.Dir == ""}
+	if o.Memory != nil {
+		c.network = inMemory{o.Memory}
+	}
 	var err error
 	if c.temporary {
 		if c.options.Dir, err = os.MkdirTemp("", "pogokv-"); err != nil {
@@ -75,7 +79,7 @@ func Start(ctx context.Context, o Options) (*Cluster, error) {
 	var all []int
 	for err == nil && len(all) < max(o.Nodes, 1) {
 		var i int
-		i, err = c.reserve()
+		i, err = c.Reserve()
 		all = append(all, i)
 	}
 	if err == nil {
@@ -114,15 +118,15 @@ func New(t TB, o Options) *Cluster {
 	return c
 }
 
-// reserve makes room for one more node.
-func (c *Cluster) reserve() (int, error) {
+// Reserve makes room for one more node, which Restart starts.
+func (c *Cluster) Reserve() (int, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	p, err := c.network.newPort(len(c.nodes))
+	addr, err := c.network.reserve(len(c.nodes))
 	if err != nil {
 		return 0, err
 	}
-	c.nodes = append(c.nodes, &member{port: p})
+	c.nodes = append(c.nodes, &member{addr: addr})
 	return len(c.nodes) - 1, nil
 }
 
@@ -143,7 +147,9 @@ func (c *Cluster) Len() int {
 func (c *Cluster) DB(i int) *kv.DB { return c.member(i).db }
 
 // Name returns the name of node i.
-func (c *Cluster) Name(i int) string { return "n" + strconv.Itoa(i+1) }
+func (c *Cluster) Name(i int) string { return name(i) }
+
+func name(node int) string { return "n" + strconv.Itoa(node+1) }
 
 // Index returns the node with a name, or -1.
 func (c *Cluster) Index(name string) int {
@@ -159,7 +165,7 @@ func (c *Cluster) Index(name string) int {
 func (c *Cluster) Dir(i int) string { return filepath.Join(c.options.Dir, c.Name(i)) }
 
 // Addr returns the address of node i. Clients reach it with no delay.
-func (c *Cluster) Addr(i int) string { return c.member(i).port.addr }
+func (c *Cluster) Addr(i int) string { return c.member(i).addr }
 
 // Addrs returns the addresses of all nodes.
 func (c *Cluster) Addrs() []string {
@@ -172,6 +178,7 @@ func (c *Cluster) Addrs() []string {
 
 func (c *Cluster) open(ctx context.Context, i int, cfg kv.Config, crash chan struct{}) (*kv.DB, error) {
 	k := &Hooks{Crash: crash}
+	cfg.Insecure = c.options.Memory != nil // Its hosts are not loopback, but only this process reaches them.
 	if c.options.Config != nil {
 		c.options.Config(i, &cfg)
 	}
@@ -189,7 +196,7 @@ func (c *Cluster) Restart(ctx context.Context, nodes ...int) error {
 	errs := make([]error, len(nodes))
 	listeners := make([]net.Listener, len(nodes))
 	for j, i := range nodes {
-		listeners[j], errs[j] = c.member(i).port.listen()
+		listeners[j], errs[j] = c.network.listen(c.Addr(i))
 	}
 	var starts sync.WaitGroup
 	for j, i := range nodes {
@@ -224,7 +231,7 @@ func (c *Cluster) start(ctx context.Context, i int, l net.Listener) error {
 
 // Add starts one more node, and returns it when it is ready.
 func (c *Cluster) Add(ctx context.Context) (int, error) {
-	i, err := c.reserve()
+	i, err := c.Reserve()
 	if err != nil {
 		return 0, err
 	}
@@ -241,6 +248,16 @@ func (c *Cluster) Visit(ctx context.Context, near int) (*kv.DB, error) {
 		c.visitors = append(c.visitors, db)
 	}
 	return db, err
+}
+
+// Dial is kv.Dial on the cluster's network, to all nodes unless cfg lists some.
+// The client is never cut off, and the caller closes it.
+func (c *Cluster) Dial(ctx context.Context, cfg kv.DialConfig) (*kv.DB, error) {
+	if cfg.Addrs == nil {
+		cfg.Addrs = c.Addrs()
+	}
+	cfg.DialContext = c.network.clientDialer()
+	return kv.Dial(ctx, cfg)
 }
 
 func (c *Cluster) take(i int) member {
@@ -273,7 +290,7 @@ func (c *Cluster) Isolate(i int) { c.network.isolate(i) }
 
 // Throttle slows each connection between node i and another to bytesPerSecond
 // each way, until Heal. One node is slow at a time.
-func (c *Cluster) Throttle(i, bytesPerSecond int) { c.network.slow.Store(&throttle{i, bytesPerSecond}) }
+func (c *Cluster) Throttle(i, bytesPerSecond int) { c.network.throttle(i, bytesPerSecond) }
 
 // Heal ends all isolation and throttling.
 func (c *Cluster) Heal() { c.network.heal() }

@@ -1,218 +1,56 @@
 package kvtest
 
 import (
-	"bytes"
 	"context"
-	"errors"
-	"fmt"
-	"maps"
 	"net"
-	"sync"
-	"sync/atomic"
-	"syscall"
 	"time"
+
+	"github.com/pogokv/pogokv/kv/internal/sim/memnet"
 )
 
-var errRunning = errors.New("the node is running already")
+type dialFunc = func(ctx context.Context, network, addr string) (net.Conn, error)
 
-// A network adds delay and partitions to the connections between nodes. It does
-// so on the dialling side, for both directions.
-type network struct {
-	rtt     time.Duration
-	workers sync.WaitGroup
-	cut     atomic.Pointer[partition] // Nil while nobody is isolated.
-	slow    atomic.Pointer[throttle]  // Nil while no link is slow.
-
-	mu    sync.Mutex
-	ports map[string]*port
+// A network connects a cluster's nodes, through sockets or in memory.
+type network interface {
+	// reserve gives a node the address that it keeps through restarts.
+	reserve(node int) (addr string, err error)
+	listen(addr string) (net.Listener, error)
+	// dialer dials from beside a node.
+	dialer(node int) dialFunc
+	// clientDialer dials from a place that is never cut off or slowed.
+	clientDialer() dialFunc
+	isolate(node int)
+	throttle(node, bytesPerSecond int)
+	heal()
+	close()
 }
 
-type partition struct {
-	isolated map[int]bool
-	healed   chan struct{}
+// A MemoryNetwork is what Options.Memory takes. A node's host has the node's name.
+type MemoryNetwork = memnet.Network
+
+// NewMemoryNetwork returns a network in memory with the same round trip everywhere.
+func NewMemoryNetwork(rtt time.Duration) *MemoryNetwork {
+	return memnet.New(func(memnet.Route) time.Duration { return rtt / 2 })
 }
 
-type throttle struct{ node, bytesPerSecond int }
+// clientHost is the host in a MemoryNetwork from which Cluster.Dial dials.
+const clientHost = "client"
 
-func newNetwork(rtt time.Duration) *network { return &network{rtt: rtt, ports: map[string]*port{}} }
+type inMemory struct{ *memnet.Network }
 
-func (n *network) newPort(node int) (*port, error) {
-	socket, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return nil, err
-	}
-	p := &port{node: node, addr: socket.Addr().String(), socket: socket}
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	n.ports[p.addr] = p
-	n.workers.Go(p.accept)
-	return p, nil
+func (m inMemory) reserve(node int) (string, error)         { return name(node) + ":7000", nil }
+func (m inMemory) listen(addr string) (net.Listener, error) { return m.Listen(addr) }
+func (m inMemory) dialer(node int) dialFunc                 { return m.Dialer(name(node)) }
+func (m inMemory) clientDialer() dialFunc                   { return m.Dialer(clientHost) }
+func (m inMemory) isolate(node int)                         { m.impair(node, memnet.Condition{Cut: true}) }
+func (m inMemory) heal()                                    { m.Heal() }
+func (m inMemory) close()                                   {}
+
+func (m inMemory) throttle(node, bytesPerSecond int) {
+	m.impair(node, memnet.Condition{BytesPerSecond: bytesPerSecond})
 }
 
-func (n *network) close() {
-	n.mu.Lock()
-	for _, p := range n.ports {
-		_ = p.socket.Close()
-		if l := p.listening(); l != nil {
-			_ = l.Close()
-		}
-	}
-	n.mu.Unlock()
-	n.workers.Wait()
-}
-
-func (n *network) isolate(node int) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	next := &partition{isolated: map[int]bool{node: true}, healed: make(chan struct{})}
-	if old := n.cut.Load(); old != nil {
-		maps.Copy(next.isolated, old.isolated)
-		next.healed = old.healed
-	}
-	n.cut.Store(next)
-}
-
-func (n *network) heal() {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	n.slow.Store(nil)
-	if old := n.cut.Swap(nil); old != nil {
-		close(old.healed)
-	}
-}
-
-// pass waits while the way between two nodes is cut, and reports whether it has
-// opened before giveUp did.
-func (n *network) pass(from, to int, giveUp <-chan struct{}) bool {
-	for {
-		cut := n.cut.Load()
-		if cut == nil || from == to || !cut.isolated[from] && !cut.isolated[to] {
-			return true
-		}
-		select {
-		case <-cut.healed:
-		case <-giveUp:
-			return false
-		}
-	}
-}
-
-// dialer returns the DialContext of whoever sits beside node from.
-func (n *network) dialer(from int) func(ctx context.Context, network, addr string) (net.Conn, error) {
-	return func(ctx context.Context, network, addr string) (net.Conn, error) {
-		n.mu.Lock()
-		p := n.ports[addr]
-		n.mu.Unlock()
-		switch {
-		case p == nil:
-			return nil, fmt.Errorf("%s is not part of this cluster", addr)
-		case !n.pass(from, p.node, ctx.Done()):
-			return nil, ctx.Err()
-		case p.listening() == nil:
-			return nil, &net.OpError{Op: "dial", Net: network, Addr: p.socket.Addr(), Err: syscall.ECONNREFUSED}
-		}
-		socket, err := new(net.Dialer).DialContext(ctx, network, addr)
-		if err != nil {
-			return nil, err
-		}
-		conn := socket
-		if n.rtt > 0 && from != p.node {
-			conn = n.delay(socket)
-		}
-		return &cuttable{Conn: conn, network: n, from: from, to: p.node, closed: make(chan struct{})}, nil
-	}
-}
-
-// A cuttable connection stands still while its ends are apart.
-type cuttable struct {
-	net.Conn
-	network  *network
-	from, to int
-	once     sync.Once
-	closed   chan struct{}
-}
-
-func (c *cuttable) Read(p []byte) (int, error) {
-	n, err := c.Conn.Read(p[:c.portion(len(p))])
-	if !c.carry(n) {
-		return 0, net.ErrClosed
-	}
-	return n, err
-}
-
-func (c *cuttable) Write(p []byte) (written int, err error) {
-	for written < len(p) && err == nil {
-		rest := p[written:]
-		rest = rest[:c.portion(len(rest))]
-		if !c.carry(len(rest)) {
-			return written, net.ErrClosed
-		}
-		var n int
-		n, err = c.Conn.Write(rest)
-		written += n
-	}
-	return written, err
-}
-
-// rate returns the bytes that the connection carries in a second, or 0 for any number.
-func (c *cuttable) rate() int {
-	if t := c.network.slow.Load(); t != nil && c.from != c.to && (t.node == c.from || t.node == c.to) {
-		return t.bytesPerSecond
-	}
-	return 0
-}
-
-// portion returns how many of n bytes travel together. A slow link trickles.
-func (c *cuttable) portion(n int) int {
-	if rate := c.rate(); rate > 0 {
-		return min(n, rate/50+1)
-	}
-	return n
-}
-
-// carry waits while n bytes travel, and reports whether the connection is still open.
-func (c *cuttable) carry(n int) bool {
-	if rate := c.rate(); rate > 0 {
-		time.Sleep(time.Duration(n) * time.Second / time.Duration(rate))
-	}
-	return c.network.pass(c.from, c.to, c.closed)
-}
-
-func (c *cuttable) Close() error {
-	c.once.Do(func() { close(c.closed) })
-	return c.Conn.Close()
-}
-
-// delay returns a connection whose bytes take half the round trip to reach
-// socket, and half to come back.
-func (n *network) delay(socket net.Conn) net.Conn {
-	near, far := net.Pipe()
-	n.relay(socket, far)
-	n.relay(far, socket)
-	return near
-}
-
-func (n *network) relay(to, from net.Conn) {
-	type packet struct {
-		data []byte
-		due  time.Time
-	}
-	inFlight := make(chan packet, 4096)
-	n.workers.Go(func() {
-		defer close(inFlight)
-		for buf := make([]byte, 64<<10); ; {
-			size, err := from.Read(buf)
-			if err != nil {
-				return
-			}
-			inFlight <- packet{bytes.Clone(buf[:size]), time.Now().Add(n.rtt / 2)}
-		}
-	})
-	n.workers.Go(func() {
-		for p := range inFlight {
-			time.Sleep(time.Until(p.due))
-			_, _ = to.Write(p.data) // If it has closed, so will from.
-		}
-		_ = to.Close()
-	})
+func (m inMemory) impair(node int, c memnet.Condition) {
+	across := memnet.Across(name(node))
+	m.Impair(func(r memnet.Route) bool { return across(r) && r.From != clientHost && r.To != clientHost }, c)
 }

@@ -41,7 +41,7 @@ type Options struct {
 	// Registers is how many keys are read and written at a time; at least 6.
 	Registers int
 	// Slowdown multiplies the clients' pauses; at least 1.
-	Slowdown time.Duration
+	Slowdown int
 }
 
 // A workload starts its clients on l. It returns a check for when they have
@@ -135,7 +135,7 @@ func (c *client) repeat(ctx context.Context, pause, timeout time.Duration, step 
 			c.usual += (time.Since(began) - c.usual) / 8
 		}
 		cancel()
-		if !Sleep(ctx, c.Between(0, 2*pause*c.options.Slowdown)) {
+		if !Sleep(ctx, c.Between(0, 2*pause*time.Duration(c.options.Slowdown))) {
 			return
 		}
 	}

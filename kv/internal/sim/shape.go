@@ -1,0 +1,95 @@
+package sim
+
+import (
+	"hash/fnv"
+	"sync"
+	"time"
+
+	"github.com/pogokv/pogokv/kv"
+	"github.com/pogokv/pogokv/kv/internal/sim/memnet"
+	"github.com/pogokv/pogokv/kv/kvtest"
+	"github.com/pogokv/pogokv/kv/kvtest/story"
+	"github.com/pogokv/pogokv/kv/kvtest/workload"
+)
+
+// replaceAfter is short, so that some faults outlast it and replicas are rebuilt.
+const replaceAfter = 2 * time.Second
+
+// A shape is what a seed decides about a cluster and its load.
+type shape struct {
+	Seed         uint64
+	Nodes, Nests int
+	Lease        time.Duration
+	// MaxDelay bounds the delay of the routes, each of which has its own.
+	MaxDelay time.Duration
+	// BadClocks run up to 5% fast or slow.
+	BadClocks bool
+	// SmallBuffers make flushes, cuts of the log and snapshots frequent.
+	SmallBuffers bool
+	// RealDisk keeps the files off the memory file system, which has no io_uring.
+	RealDisk bool
+	Secured  bool
+	MaxCells int
+
+	Registers int
+}
+
+// The streams of a seed. The clients of the load have the positive ones.
+const (
+	shapeStream = -1 - iota
+	clockStream
+	trapStream
+	firstLaneStream
+)
+
+func drawShape(seed uint64) shape {
+	const ms = time.Millisecond
+	d := workload.NewDice(seed, shapeStream)
+	return shape{
+		Seed:  seed,
+		Nodes: workload.Pick(d, []int{1, 3, 3, 3, 3, 3, 4, 4, 4, 5}),
+		Nests: workload.Pick(d, []int{1, 2, 3, 4, 5}),
+		// The longest lease outlasts an election, so the next keeper must wait it out.
+		Lease:        workload.Pick(d, []time.Duration{400 * ms, 1000 * ms, 2500 * ms}),
+		MaxDelay:     workload.Pick(d, []time.Duration{ms / 2, 3 * ms, 10 * ms}),
+		BadClocks:    d.IntN(2) == 0,
+		SmallBuffers: d.IntN(4) > 0,
+		RealDisk:     d.IntN(20) == 0,
+		Secured:      d.IntN(20) == 0,
+		MaxCells:     workload.Pick(d, []int{6, 100}),
+		Registers:    workload.Pick(d, []int{6, 12}),
+	}
+}
+
+var clusterSecret = sync.OnceValue(kv.NewSecret)
+
+func (s shape) secret() string {
+	if !s.Secured {
+		return ""
+	}
+	return clusterSecret()
+}
+
+// delay is the usual delay of a route.
+func (s shape) delay(r memnet.Route) time.Duration {
+	h := fnv.New64a()
+	h.Write([]byte(r.From + ">" + r.To))
+	return s.MaxDelay/10 + time.Duration((h.Sum64()^s.Seed*0x9e3779b97f4a7c15)%uint64(s.MaxDelay*9/10))
+}
+
+// options make placement and repair eager.
+func (s *schedule) options() story.Options {
+	s.clocks, s.trap = newClocks(s.shape), newTrap(s.shape.Seed)
+	return story.Options{
+		Nodes: s.shape.Nodes, Nests: s.shape.Nests, Seed: s.shape.Seed, Network: memnet.New(s.shape.delay), Point: s.trap.pass,
+		Config: func(_ int, c *kv.Config) {
+			c.Lease, c.ReplaceAfter, c.Secret = s.shape.Lease, replaceAfter, s.shape.secret()
+			c.MaxCells, c.HalfLife = s.shape.MaxCells, time.Second
+		},
+		Hooks: func(i int, h *kvtest.Hooks) {
+			if h.Clock, h.Round = s.clocks.start(i), 150*time.Millisecond; s.shape.SmallBuffers {
+				h.FlushBytes, h.SegmentBytes, h.RetainBytes = 16<<10, 4<<10, 4<<10
+			}
+		},
+	}
+}
