@@ -103,18 +103,33 @@ func TestNodeClientsWorkUnchanged(t *testing.T) {
 	}
 }
 
-func TestRedisPyWorksUnchanged(t *testing.T) {
-	t.Parallel()
+// pythonWith returns a Python that can import module.
+func pythonWith(t *testing.T, module, debianPackage string) string {
+	t.Helper()
 	// The first Python on the PATH may not be the one with the system's packages.
 	for _, python := range []string{"/usr/bin/python3", "python3"} {
-		if exec.Command(python, "-c", "from redis import Redis").Run() == nil {
-			withAndWithoutPassword(t, func(t *testing.T, p port, password []string) {
-				output(t, "done", "", nil, append([]string{python, "testdata/client.py", p.number()}, password...)...)
-			})
-			return
+		if exec.Command(python, "-c", "import "+module).Run() == nil {
+			return python
 		}
 	}
-	leaveOut(t, "redis-py", "install python3-redis")
+	leaveOut(t, "Python's "+module, "install "+debianPackage)
+	return ""
+}
+
+func TestRedisPyWorksUnchanged(t *testing.T) {
+	t.Parallel()
+	python := pythonWith(t, "redis.client", "python3-redis")
+	withAndWithoutPassword(t, func(t *testing.T, p port, password []string) {
+		output(t, "done", "", nil, append([]string{python, "testdata/client.py", p.number()}, password...)...)
+	})
+}
+
+func TestDjangoClearsOnlyItsOwnDatabase(t *testing.T) {
+	t.Parallel()
+	python, p := pythonWith(t, "django_redis", "python3-django-redis"), alone(t)
+	p.dial(t).script("SET :1:page v => +OK", "SELECT 10 => +OK", "SET :1:page v => +OK")
+	output(t, "done", "", nil, python, "testdata/django_cache.py", p.number())
+	p.expectStoredKeys(t, ":1:page __redis_db__/1/:1:after __redis_db__/10/:1:page")
 }
 
 func TestRedisCLIWorksUnchanged(t *testing.T) {
@@ -137,6 +152,8 @@ func TestRedisCLIWorksUnchanged(t *testing.T) {
 		}
 		cli("errors: 0, replies: 1000", load.String(), "--pipe")
 		cli("key/098\nkey/099\n", "", "--scan", "--pattern", "key/0*")
+		cli("OK", "", "-n", "1", "FLUSHDB")
+		cli("no database is selected", "", "-n", "16", "FLUSHDB")
 		cli("1001", "", "DBSIZE")
 	})
 }

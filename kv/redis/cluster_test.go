@@ -132,7 +132,7 @@ func TestAWriteInDoubtIsReportedAndNotRepeated(t *testing.T) {
 	t.Parallel()
 	cluster := kvtest.New(t, kvtest.Options{Nodes: 3})
 	ctx := t.Context()
-	client := start(t, cluster.DB(0), Options{}, func(l *limits) { l.writing = time.Second }).goRedis(t, goredis.Options{})
+	client := start(t, cluster.DB(0), Options{}, func(l *limits) { l.pipelineBudget = time.Second }).goRedis(t, goredis.Options{})
 	must(t, client.Ping(ctx).Err())
 
 	cluster.Isolate(0)

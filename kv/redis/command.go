@@ -1,7 +1,6 @@
 package redis
 
 import (
-	"fmt"
 	"iter"
 	"strings"
 
@@ -9,134 +8,140 @@ import (
 	"github.com/pogokv/pogokv/kv/redis/internal/resp"
 )
 
-// A command has local or apply. It may also have show or op, which say the same
-// as apply in a form that needs no transaction. None of them writes a reply and
-// then returns an error.
+// A command has either local or apply. Beside apply it may have readReply or op,
+// which do the same without a transaction, so that the command can join a
+// [batch]. A function that returns an error has written no reply.
 type command struct {
 	name  string
-	arity int // The number of arguments, with the name; if negative, the least.
+	arity int // The number of arguments, counting the name. -N means at least N.
 	keys  keySpec
 	flags flags
 
-	// local runs a command that can be no part of a transaction.
+	// check, if set, rejects bad arguments before the command is queued or run.
+	check func(c *conn, args [][]byte) error
+	// local runs the command on the connection, outside any transaction.
 	local func(c *conn, args [][]byte) error
-	// apply runs the command in a transaction. Its error is only its reply.
+	// apply runs the command in a transaction. An error becomes the command's
+	// reply, and the rest of the transaction goes on.
 	apply func(t *txn, args [][]byte) error
-	// show gives the reply when the only argument is a key to read.
-	show func(w *resp.Writer, c kv.Cell)
-	// op returns the command as one write, and what replies to its result. That
-	// is nil if these arguments take a transaction, or are wrong.
+	// readReply writes the reply when the only argument is a key to read.
+	readReply func(w *resp.Writer, c kv.Cell)
+	// op returns the command as one write, and a function that writes its reply.
+	// The function is nil if these arguments need a transaction, or are wrong.
 	op func(args [][]byte) (kv.Op, func(*resp.Writer, kv.Result))
 }
 
 type flags uint8
 
 const (
-	writes      flags = 1 << iota
-	blind             // It mostly does not read its keys, so they are not read in advance.
-	beforeAuth        // It needs no token.
-	neverQueued       // It runs at once, even inside MULTI.
-	notInMulti        // It could not be atomic with the rest, or would change how they are answered.
+	writes      flags = 1 << iota // The command can change data.
+	blindWrite                    // It seldom reads its keys, so they are not read in advance.
+	scans                         // It goes through the keys of a database.
+	beforeAuth                    // It needs no token.
+	neverQueued                   // It runs at once, even inside MULTI.
+	notInMulti                    // It could not be atomic with a transaction, or would change how that is answered.
 )
 
 func (c *command) is(f flags) bool { return c.flags&f != 0 }
 
-// A keySpec says which arguments are keys: from the first, every step-th.
+func (c *command) takes(args int) bool { return arityAllows(c.arity, args) }
+
+func arityAllows(arity, args int) bool { return args == arity || arity < 0 && args >= -arity }
+
+func (c *command) usesData() bool { return c.keys.step > 0 || c.is(scans) }
+
+// onlyReads reports whether the command reads data and has no effect but its reply.
+func (c *command) onlyReads() bool { return (c.apply != nil || c.is(scans)) && !c.is(writes) }
+
+// A keySpec says which arguments of a command are keys.
 type keySpec struct {
-	step int // Zero: there are none.
-	many bool
+	step int  // From one key to the next. Zero means that there are no keys.
+	many bool // There may be keys after the one in args[1].
 }
 
-func (k keySpec) of(args [][]byte) iter.Seq[[]byte] {
-	return func(yield func([]byte) bool) {
+// indexes returns the positions of the keys in args.
+func (k keySpec) indexes(args [][]byte) iter.Seq[int] {
+	return func(yield func(int) bool) {
 		for i := 1; k.step > 0 && i < len(args); i += k.step {
-			if !yield(args[i]) || !k.many {
+			if !yield(i) || !k.many {
 				return
 			}
 		}
 	}
 }
 
-// checkSizes refuses what the DB would, before it can spoil a batch or a
-// transaction for other commands.
-func (c *command) checkSizes(args [][]byte) error {
-	for key := range c.keys.of(args) {
-		if len(key) == 0 {
-			return fmt.Errorf("%w: the key is empty", kv.ErrInvalid)
-		}
-		if len(key) > kv.MaxKeyBytes {
-			return fmt.Errorf("%w: the key has %d bytes, and the limit is %d (4 KiB)", kv.ErrTooLarge, len(key), kv.MaxKeyBytes)
-		}
-	}
-	for _, arg := range args {
-		if len(arg) > kv.MaxValueBytes {
-			return valueTooLarge(len(arg))
-		}
-	}
-	return nil
-}
-
 func newCommands() map[string]*command {
 	key, keys, pairs := keySpec{step: 1}, keySpec{step: 1, many: true}, keySpec{step: 2, many: true}
 	table := map[string]*command{
-		"get":    reader(showValue),
-		"strlen": reader(showLength),
-		"set":    setter(-3, parseSet),
-		"setnx":  setter(3, parseSetNX),
-		"setex":  setter(4, parseSetEx("setex", seconds)),
-		"psetex": setter(4, parseSetEx("psetex", millis)),
-		"getset": setter(3, parseGetSet),
+		"get":    readCommand(replyValue),
+		"strlen": readCommand(replyLength),
+		"set":    setCommand(-3, parseSet),
+		"setnx":  setCommand(3, parseSetNX),
+		"setex":  setCommand(4, parseSetEx("setex", seconds)),
+		"psetex": setCommand(4, parseSetEx("psetex", millis)),
+		"getset": setCommand(3, parseGetSet),
 		"getdel": {arity: 2, keys: key, flags: writes, apply: getDel},
 		"getex":  {arity: -2, keys: key, flags: writes, apply: getEx},
 		"append": {arity: 3, keys: key, flags: writes, apply: appendValue},
 		"mget":   {arity: -2, keys: keys, apply: mget},
-		"mset":   {arity: -3, keys: pairs, flags: writes | blind, apply: mset},
+		"mset":   {arity: -3, keys: pairs, flags: writes | blindWrite, apply: mset},
 		"msetnx": {arity: -3, keys: pairs, flags: writes, apply: msetNX},
 
-		"incr":        counter(2, +1),
-		"decr":        counter(2, -1),
-		"incrby":      counter(3, +1),
-		"decrby":      counter(3, -1),
+		"incr":        counterCommand(2, +1),
+		"decr":        counterCommand(2, -1),
+		"incrby":      counterCommand(3, +1),
+		"decrby":      counterCommand(3, -1),
 		"incrbyfloat": {arity: 3, keys: key, flags: writes, apply: incrByFloat},
 
 		"del":         {arity: -2, keys: keys, flags: writes, apply: del, op: delOp},
 		"unlink":      {arity: -2, keys: keys, flags: writes, apply: del, op: delOp},
-		"exists":      {arity: -2, keys: keys, apply: exists, show: showExists},
-		"type":        reader(showType),
-		"expire":      expirer("expire", seconds),
-		"pexpire":     expirer("pexpire", millis),
-		"expireat":    expirer("expireat", unixSeconds),
-		"pexpireat":   expirer("pexpireat", unixMillis),
-		"ttl":         reader(seconds.show),
-		"pttl":        reader(millis.show),
-		"expiretime":  reader(unixSeconds.show),
-		"pexpiretime": reader(unixMillis.show),
+		"exists":      {arity: -2, keys: keys, apply: exists, readReply: replyExists},
+		"type":        readCommand(replyType),
+		"expire":      expireCommand("expire", seconds),
+		"pexpire":     expireCommand("pexpire", millis),
+		"expireat":    expireCommand("expireat", unixSeconds),
+		"pexpireat":   expireCommand("pexpireat", unixMillis),
+		"ttl":         readCommand(seconds.readReply),
+		"pttl":        readCommand(millis.readReply),
+		"expiretime":  readCommand(unixSeconds.readReply),
+		"pexpiretime": readCommand(unixMillis.readReply),
 		"persist":     {arity: 2, keys: key, flags: writes, apply: persist},
 
-		"scan":     {arity: -2, flags: notInMulti, local: (*conn).scan},
-		"keys":     {arity: 2, flags: notInMulti, local: (*conn).listKeys},
-		"dbsize":   {arity: 1, flags: notInMulti, local: (*conn).dbSize},
-		"flushdb":  {arity: -1, flags: notInMulti | writes, local: (*conn).flushDB},
-		"flushall": {arity: -1, flags: notInMulti | writes, local: (*conn).flushDB},
+		"scan":     {arity: -2, flags: scans | notInMulti, local: (*conn).scan},
+		"keys":     {arity: 2, flags: scans | notInMulti, local: (*conn).listKeys},
+		"dbsize":   {arity: 1, flags: scans | notInMulti, local: (*conn).dbSize},
+		"flushdb":  {arity: -1, flags: scans | notInMulti | writes, local: (*conn).flushDB},
+		"flushall": {arity: -1, flags: scans | notInMulti | writes, local: (*conn).flushAll},
 
-		"multi":   {arity: 1, flags: neverQueued, local: (*conn).begin},
+		"multi":   {arity: 1, flags: neverQueued, local: (*conn).beginMulti},
 		"exec":    {arity: 1, flags: neverQueued, local: (*conn).exec},
 		"discard": {arity: 1, flags: neverQueued, local: (*conn).discard},
 		"watch":   {arity: -2, keys: keys, flags: neverQueued, local: (*conn).watch},
 		"unwatch": {arity: 1, local: (*conn).unwatch},
 
-		"hello":   {arity: -1, flags: beforeAuth | notInMulti, local: (*conn).hello},
-		"auth":    {arity: -2, flags: beforeAuth | notInMulti, local: (*conn).auth},
-		"quit":    {arity: -1, flags: beforeAuth | neverQueued, local: (*conn).quit},
-		"reset":   {arity: 1, flags: beforeAuth | neverQueued, local: (*conn).reset},
-		"ping":    {arity: -1, local: (*conn).ping},
-		"echo":    {arity: 2, local: (*conn).echo},
-		"select":  {arity: 2, local: (*conn).selectDB},
-		"client":  {arity: -2, local: (*conn).client},
-		"info":    {arity: -1, local: (*conn).info},
-		"time":    {arity: 1, local: (*conn).time},
-		"config":  {arity: -2, local: (*conn).config},
-		"command": {arity: -1, local: (*conn).command},
+		"hello":  {arity: -1, flags: beforeAuth | notInMulti, local: (*conn).hello},
+		"auth":   {arity: -2, flags: beforeAuth | notInMulti, local: (*conn).auth},
+		"quit":   {arity: -1, flags: beforeAuth | neverQueued, local: (*conn).quit},
+		"reset":  {arity: 1, flags: beforeAuth | neverQueued, local: (*conn).reset},
+		"ping":   {arity: -1, local: (*conn).ping},
+		"echo":   {arity: 2, local: (*conn).echo},
+		"select": {arity: 2, check: (*conn).checkSelect, local: (*conn).selectDB},
+		"client": withSubcommands(nil, map[string]subcommand{
+			"id":      {2, (*conn).clientID},
+			"info":    {2, (*conn).clientInfo},
+			"getname": {2, (*conn).clientGetName},
+			"setname": {3, (*conn).clientSetName},
+			"setinfo": {4, (*conn).clientSetInfo},
+		}),
+		"info":   {arity: -1, check: (*conn).checkInfo, local: (*conn).info},
+		"time":   {arity: 1, local: (*conn).time},
+		"config": withSubcommands(nil, map[string]subcommand{"get": {-3, (*conn).configGet}}),
+		// There is no COMMAND DOCS: the error makes redis-cli use its built-in help.
+		"command": withSubcommands((*conn).commandInfo, map[string]subcommand{
+			"count": {2, (*conn).commandCount},
+			"info":  {-2, (*conn).commandInfo},
+			"list":  {-2, (*conn).commandList},
+		}),
 	}
 	for name, cmd := range table {
 		cmd.name = name
@@ -144,25 +149,26 @@ func newCommands() map[string]*command {
 	return table
 }
 
-// reader makes a command that reads its one argument.
-func reader(show func(*resp.Writer, kv.Cell)) *command {
-	return &command{arity: 2, keys: keySpec{step: 1}, show: show, apply: func(t *txn, args [][]byte) error {
-		show(&t.out, t.get(args[1]))
+// readCommand makes a command that reads its one argument.
+func readCommand(readReply func(*resp.Writer, kv.Cell)) *command {
+	return &command{arity: 2, keys: keySpec{step: 1}, readReply: readReply, apply: func(t *txn, args [][]byte) error {
+		readReply(&t.out, t.get(args[1]))
 		return nil
 	}}
 }
 
-// longestWord has room for the name of any command or option.
-const longestWord = 16
+// maxWordBytes has room for the name of any command or option.
+const maxWordBytes = 16
 
 // lookup returns nil for an unknown command.
 func (s *server) lookup(name []byte) *command {
-	var buf [longestWord]byte
+	var buf [maxWordBytes]byte
 	return s.commands[string(lower(&buf, name))]
 }
 
-// lower folds a name in buf, without allocating. One too long comes back empty.
-func lower(buf *[longestWord]byte, name []byte) []byte {
+// lower copies name to buf in lower case, without allocating. It returns nil if
+// name does not fit.
+func lower(buf *[maxWordBytes]byte, name []byte) []byte {
 	if len(name) > len(buf) {
 		return nil
 	}

@@ -136,7 +136,7 @@ func TestScanFindsEachKeyOnceOnAnyConnection(t *testing.T) {
 	p := alone(t)
 	var ops []kv.Op
 	var want []string
-	for i := range maxRun + 500 {
+	for i := range maxBatch + 500 {
 		key := fmt.Sprintf("%c/%04d", 'a'+i%20, i)
 		if ops = append(ops, kv.PutOp(key, nil)); key[0] == 'b' && i%100 == 1 {
 			want = append(want, "$'"+key+"'")

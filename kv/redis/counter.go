@@ -10,9 +10,9 @@ import (
 	"github.com/pogokv/pogokv/kv/redis/internal/resp"
 )
 
-// counter makes a command of the INCR family. Outside MULTI the key's keeper
+// counterCommand makes a command of the INCR family. Outside MULTI the key's keeper
 // does the adding, so clients that share a counter never conflict.
-func counter(arity int, sign int64) *command {
+func counterCommand(arity int, sign int64) *command {
 	return &command{
 		arity: arity, keys: keySpec{step: 1}, flags: writes,
 		apply: func(t *txn, args [][]byte) error {
@@ -27,12 +27,12 @@ func counter(arity int, sign int64) *command {
 			if err != nil {
 				return kv.Op{}, nil
 			}
-			return kv.AddOp(string(args[1]), delta), answerSum
+			return kv.AddOp(string(args[1]), delta), replySum
 		},
 	}
 }
 
-func answerSum(w *resp.Writer, res kv.Result) { w.Int(res.Sum) }
+func replySum(w *resp.Writer, res kv.Result) { w.Int(res.Sum) }
 
 func parseDelta(args [][]byte, sign int64) (int64, error) {
 	if len(args) == 2 {
@@ -42,7 +42,7 @@ func parseDelta(args [][]byte, sign int64) (int64, error) {
 	case !ok:
 		return 0, errNotInteger
 	case sign < 0 && n == math.MinInt64:
-		return 0, refusal("ERR decrement would overflow")
+		return 0, replyError("ERR decrement would overflow")
 	default:
 		return sign * n, nil
 	}
@@ -74,7 +74,7 @@ func incrByFloat(t *txn, args [][]byte) error {
 	}
 	sum, ok := number.Sum(old, delta)
 	if !ok {
-		return refusal("ERR increment would produce NaN or Infinity")
+		return replyError("ERR increment would produce NaN or Infinity")
 	}
 	t.replace(args[1], sum)
 	t.out.Bulk(sum)

@@ -14,18 +14,19 @@ const (
 	cursorOverhead = 128
 )
 
-// cursors maps the numbers that SCAN hands out to the keys at which scans go on.
+// cursors maps the numbers that SCAN hands out to the keys at which scans resume.
 // Clients insist on a number, which has no room for a key, and they may present
 // it on any connection of a pool. The numbers are random, so that one from
 // another node or an earlier run is refused instead of misread.
 //
-// A used cursor is kept, since a client may repeat a call. But used ones go
-// first when room is needed, so a long scan does not push out a slow one.
+// A used cursor is kept, since a client may repeat a call. But used ones are
+// evicted first, so that a scan of many pages does not evict the one cursor
+// that a slow client has yet to use.
 type cursors struct {
-	mu          sync.Mutex
-	limit       int
-	byID        map[uint64]*list.Element
-	fresh, used cursorList
+	mu           sync.Mutex
+	limit        int
+	byID         map[uint64]*list.Element
+	unused, used cursorList
 }
 
 type cursor struct {
@@ -46,8 +47,8 @@ func (cs *cursors) add(key string) uint64 {
 	if cs.byID == nil {
 		cs.byID = map[uint64]*list.Element{}
 	}
-	for cs.fresh.bytes+cs.used.bytes > cs.limit {
-		victims := &cs.fresh
+	for cs.unused.bytes+cs.used.bytes > cs.limit {
+		victims := &cs.unused
 		if cs.used.bytes > cs.limit/4 {
 			victims = &cs.used
 		}
@@ -56,7 +57,7 @@ func (cs *cursors) add(key string) uint64 {
 	for {
 		if id := 1 + rand.Uint64N(maxCursor); cs.byID[id] == nil {
 			// The key may share the memory of a whole page of the scan.
-			cs.insert(cursor{id, strings.Clone(key), &cs.fresh})
+			cs.insert(cursor{id, strings.Clone(key), &cs.unused})
 			return id
 		}
 	}

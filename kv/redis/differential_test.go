@@ -23,7 +23,7 @@ func realRedis(t *testing.T) *wire {
 	must(t, err)
 	t.Cleanup(func() { must(t, os.RemoveAll(dir)) })
 	file := filepath.Join(dir, "socket")
-	server := exec.CommandContext(t.Context(), path, "--port", "0", "--unixsocket", file, "--dir", dir, "--save", "", "--databases", "1")
+	server := exec.CommandContext(t.Context(), path, "--port", "0", "--unixsocket", file, "--dir", dir, "--save", "")
 	must(t, server.Start())
 	t.Cleanup(func() { _ = server.Wait() })
 	var socket net.Conn
@@ -122,7 +122,7 @@ func (g *generator) command() []string {
 		return []string{"PSETEX", g.key(), g.time("PX"), g.value()}
 	}
 	return strings.Fields(g.pick("PING", "PING a", "PING a b", "ECHO a", "GET", "GET a b", "SET a", "SET a 1 EX", "MSET a 1 b", "MSETNX a 1 b",
-		"NOSUCH a b", "SELECT 0", "SELECT 1", "SELECT x", "UNWATCH", "CLIENT SETNAME x", "CLIENT GETNAME", "CLIENT SETNAME \x01"))
+		"NOSUCH a b", "SELECT 0", "SELECT 1", "SELECT 15", "UNWATCH", "CLIENT SETNAME x", "CLIENT GETNAME", "CLIENT SETNAME \x01"))
 }
 
 // episode returns commands that leave the connection outside MULTI.
@@ -135,7 +135,7 @@ func (g *generator) episode() [][]string {
 		}
 		return [][]string{{"KEYS", pattern}, {"SCAN", "0", "MATCH", pattern, "COUNT", "1000"}}
 	case 1:
-		return [][]string{strings.Fields(g.pick("EXEC", "DISCARD", "FLUSHDB", "FLUSHDB now", "SCAN x", "SCAN 0 COUNT 0", "SCAN 0 MATCH",
+		return [][]string{strings.Fields(g.pick("EXEC", "DISCARD", "FLUSHDB", "FLUSHALL", "DBSIZE", "RESET now", "FLUSHDB now", "SCAN x", "SCAN 0 COUNT 0", "SCAN 0 MATCH",
 			"SCAN 0 COUNT 99 TYPE string", "SCAN 0 COUNT 99 TYPE list", "HELLO 4", "HELLO x", "AUTH a", "AUTH default a", "AUTH a b"))}
 	case 2, 3, 4:
 		var all [][]string
@@ -226,5 +226,25 @@ func TestRepliesAreThoseOfRedis(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+func TestATransactionAbortsWhenThatOfRedisDoes(t *testing.T) {
+	t.Parallel()
+	theirs, ours := realRedis(t), alone(t).dial(t)
+	for _, command := range []string{
+		"CLIENT", "CLIENT NOSUCH", "CLIENT ID 1", "CLIENT INFO 1", "CLIENT GETNAME 1", "CLIENT SETNAME", "CLIENT SETNAME a b",
+		"CLIENT SETNAME \x01", "CONFIG", "CONFIG NOSUCH", "CONFIG GET", "CONFIG GET nosuch", "COMMAND NOSUCH", "COMMAND COUNT 1",
+		"COMMAND LIST 1", "COMMAND INFO nosuch", "CLIENT|ID", "NOSUCH", "GET", "MSET a 1 b", "PING a b", "ECHO", "TIME 1", "SET a 1 EX x",
+		"MULTI", "MULTI 1", "EXEC 1", "DISCARD 1", "WATCH", "WATCH a", "UNWATCH 1", "RESET 1", "AUTH", "SCAN", "SELECT 1",
+	} {
+		for _, line := range []string{"MULTI", "INCR n", command, "INCR n", "EXEC", "GET n"} {
+			args := strings.Fields(line)
+			got, want := ours.do(args...).String(), theirs.do(args...).String()
+			// The rest of this error says where to find the subcommands.
+			if before, _, found := strings.Cut(want, ". Try "); got != want && (!found || !strings.HasPrefix(got, before)) {
+				t.Fatalf("with %q in the transaction, %s: got %q, Redis says %q", command, line, got, want)
+			}
+		}
 	}
 }

@@ -10,24 +10,24 @@ import (
 	"github.com/pogokv/pogokv/kv/redis/internal/resp"
 )
 
-// A refusal is an error reply as it is sent, beginning with its code. Programs
-// match on those of Redis, so they have its words.
-type refusal string
+// A replyError is an error reply as it is sent, beginning with its code.
+// Programs match on the text of Redis's errors, so ours use the same text.
+type replyError string
 
-func (r refusal) Error() string { return string(r) }
+func (r replyError) Error() string { return string(r) }
 
 const (
-	errSyntax     refusal = "ERR syntax error"
-	errNotInteger refusal = "ERR value is not an integer or out of range"
-	errOverflow   refusal = "ERR increment or decrement would overflow"
-	errNotFloat   refusal = "ERR value is not a valid float"
-	errNoAuth     refusal = "NOAUTH Authentication required."
+	errSyntax     replyError = "ERR syntax error"
+	errNotInteger replyError = "ERR value is not an integer or out of range"
+	errOverflow   replyError = "ERR increment or decrement would overflow"
+	errNotFloat   replyError = "ERR value is not a valid float"
+	errNoAuth     replyError = "NOAUTH Authentication required."
 )
 
-func refusef(format string, args ...any) error { return refusal(fmt.Sprintf(format, args...)) }
+func replyErrorf(format string, args ...any) error { return replyError(fmt.Sprintf(format, args...)) }
 
 func wrongArity(name string) error {
-	return refusef("ERR wrong number of arguments for '%s' command", name)
+	return replyErrorf("ERR wrong number of arguments for '%s' command", name)
 }
 
 func valueTooLarge(size int) error {
@@ -38,7 +38,7 @@ func replyTooLarge(limit int) error {
 	return fmt.Errorf("%w: the limit of a reply, and of what a transaction reads, is %d bytes; ask for fewer keys at a time", kv.ErrTooLarge, limit)
 }
 
-// maxQuoted is how much of a client's words an error repeats.
+// maxQuoted is how many bytes of a client's arguments an error quotes.
 const maxQuoted = 128
 
 func clip(arg []byte) string { return string(arg[:min(len(arg), maxQuoted)]) }
@@ -51,14 +51,10 @@ func unknownCommand(args [][]byte) error {
 		}
 		fmt.Fprintf(&quoted, "'%s' ", arg[:min(len(arg), maxQuoted-quoted.Len())])
 	}
-	return refusef("ERR unknown command '%s', with args beginning with: %s", clip(args[0]), quoted.String())
+	return replyErrorf("ERR unknown command '%s', with args beginning with: %s", clip(args[0]), quoted.String())
 }
 
-func unknownSubcommand(args [][]byte, known string) error {
-	return refusef("ERR unknown subcommand '%s'. PogoKV has %s %s.", clip(args[1]), strings.ToUpper(clip(args[0])), known)
-}
-
-// writeError gives err its code.
+// writeError writes err as a reply, with the code for its kind.
 //
 // No code is one on which clients retry by themselves, such as TRYAGAIN,
 // LOADING or READONLY, not even for a write that was certainly not applied:
@@ -66,7 +62,7 @@ func unknownSubcommand(args [][]byte, known string) error {
 // pipeline again, with the commands that did succeed.
 func writeError(w *resp.Writer, err error) {
 	code := "ERR "
-	switch _, refused := errors.AsType[refusal](err); {
+	switch _, refused := errors.AsType[replyError](err); {
 	case refused:
 		code = ""
 	case errors.Is(err, kv.ErrUnknownOutcome):

@@ -9,7 +9,7 @@ import (
 	"github.com/pogokv/pogokv/kv/redis/internal/resp"
 )
 
-// An expiry is when a key is to go. The zero expiry is never.
+// An expiry says when a key expires. The zero expiry is never.
 type expiry struct {
 	at time.Time // By this node's clock.
 	// ttl is positive if the client gave a span of time. The keeper counts that by
@@ -64,11 +64,11 @@ func (u unit) expiry(n int64, name string) (expiry, error) {
 }
 
 func invalidExpiry(name string) error {
-	return refusef("ERR invalid expire time in '%s' command", name)
+	return replyErrorf("ERR invalid expire time in '%s' command", name)
 }
 
-// show gives the reply of TTL, PTTL, EXPIRETIME or PEXPIRETIME.
-func (u unit) show(w *resp.Writer, c kv.Cell) {
+// readReply gives the reply of TTL, PTTL, EXPIRETIME or PEXPIRETIME.
+func (u unit) readReply(w *resp.Writer, c kv.Cell) {
 	switch {
 	case c.Version == 0:
 		w.Int(-2)
@@ -126,8 +126,8 @@ func (o timeOption) expiry(name string) (expiry, error) {
 	}
 }
 
-// expirer makes a command of the EXPIRE family.
-func expirer(name string, u unit) *command {
+// expireCommand makes a command of the EXPIRE family.
+func expireCommand(name string, u unit) *command {
 	return &command{arity: -3, keys: keySpec{step: 1}, flags: writes, apply: func(t *txn, args [][]byte) error {
 		when, err := parseExpireCondition(args[3:])
 		if err != nil {
@@ -167,14 +167,14 @@ func parseExpireCondition(options [][]byte) (expireCondition, error) {
 		case "lt":
 			c.sooner = true
 		default:
-			return c, refusef("ERR Unsupported option %s", clip(option))
+			return c, replyErrorf("ERR Unsupported option %s", clip(option))
 		}
 	}
 	switch {
 	case c.none && (c.some || c.later || c.sooner):
-		return c, refusal("ERR NX and XX, GT or LT options at the same time are not compatible")
+		return c, replyError("ERR NX and XX, GT or LT options at the same time are not compatible")
 	case c.later && c.sooner:
-		return c, refusal("ERR GT and LT options at the same time are not compatible")
+		return c, replyError("ERR GT and LT options at the same time are not compatible")
 	}
 	return c, nil
 }

@@ -80,7 +80,7 @@ func listen(t testing.TB) net.Listener {
 func start(t testing.TB, db *kv.DB, o Options, changes ...func(*limits)) port {
 	t.Helper()
 	lim := defaultLimits()
-	lim.writing = patience
+	lim.pipelineBudget = patience
 	for _, change := range changes {
 		change(&lim)
 	}

@@ -19,7 +19,25 @@ const (
 	redisVersion = "7.0.0"
 )
 
-// info asks no other node, so that a client's ready check passes at any time.
+func asksForKeyspace(args [][]byte) bool {
+	return slices.ContainsFunc(args[1:], func(section []byte) bool { return word(section) == "keyspace" })
+}
+
+// checkInfo gives INFO keyspace the restrictions of DBSIZE.
+func (c *conn) checkInfo(args [][]byte) error {
+	switch {
+	case !asksForKeyspace(args):
+		return nil
+	case c.selected() == noDatabase:
+		return errNoDatabase
+	case c.multi != nil:
+		return errNotInMulti
+	}
+	return nil
+}
+
+// info counts keys only if the Keyspace section is asked for by name. The other
+// sections need no other node, so a client's ready check passes at any time.
 func (c *conn) info(args [][]byte) error {
 	asked := map[string]bool{}
 	for _, name := range args[1:] {
@@ -40,6 +58,13 @@ func (c *conn) info(args [][]byte) error {
 			sections = append(sections, "# "+s.title+"\r\n"+strings.ReplaceAll(s.fields, " ", "\r\n")+"\r\n")
 		}
 	}
+	if asksForKeyspace(args) {
+		keyspace, err := c.keyspaceInfo()
+		if err != nil {
+			return err
+		}
+		sections = append(sections, keyspace)
+	}
 	c.out.Verbatim(strings.Join(sections, "\r\n"))
 	return nil
 }
@@ -51,17 +76,11 @@ func (c *conn) time([][]byte) error {
 	return nil
 }
 
-// config describes PogoKV as the settings under which Redis is most like it.
-func (c *conn) config(args [][]byte) error {
-	if word(args[1]) != "get" {
-		return unknownSubcommand(args, "GET")
-	}
-	if len(args) < 3 {
-		return wrongArity("config|get")
-	}
+// configGet answers with the settings under which Redis behaves most like PogoKV.
+func (c *conn) configGet(args [][]byte) error {
 	var found []string
 	for _, s := range []struct{ name, value string }{
-		{"appendfsync", "always"}, {"appendonly", "yes"}, {"databases", "1"},
+		{"appendfsync", "always"}, {"appendonly", "yes"}, {"databases", strconv.Itoa(databases)},
 		{"maxclients", strconv.Itoa(c.limits.clients)}, {"maxmemory", "0"}, {"maxmemory-policy", "noeviction"},
 		{"proto-max-bulk-len", strconv.Itoa(kv.MaxValueBytes)}, {"save", ""}, {"timeout", "0"},
 	} {
@@ -74,32 +93,32 @@ func (c *conn) config(args [][]byte) error {
 	return nil
 }
 
-// command has no DOCS: an error makes redis-cli use the help that it carries.
-func (c *conn) command(args [][]byte) error {
-	sub := "info"
-	if len(args) > 1 {
-		sub = word(args[1])
+func (c *conn) commandCount([][]byte) error {
+	c.out.Int(int64(len(c.commands)))
+	return nil
+}
+
+func (c *conn) commandList(args [][]byte) error {
+	if len(args) > 2 {
+		return errSyntax
 	}
-	names := slices.Sorted(maps.Keys(c.commands))
-	switch {
-	case sub == "count" && len(args) == 2:
-		c.out.Int(int64(len(names)))
-	case sub == "list" && len(args) == 2:
-		c.out.Array(len(names))
-		c.texts(names...)
-	case sub == "info":
-		if len(args) > 2 {
-			names = names[:0]
-			for _, name := range args[2:] {
-				names = append(names, word(name))
-			}
-		}
-		c.out.Array(len(names))
-		for _, name := range names {
-			c.describe(c.commands[name])
-		}
-	default:
-		return unknownSubcommand(args, "COUNT, INFO and LIST")
+	c.out.Array(len(c.commands))
+	c.texts(slices.Sorted(maps.Keys(c.commands))...)
+	return nil
+}
+
+// commandInfo describes the commands that args names, or else all.
+func (c *conn) commandInfo(args [][]byte) error {
+	var names []string
+	for _, name := range args[min(2, len(args)):] {
+		names = append(names, word(name))
+	}
+	if names == nil {
+		names = slices.Sorted(maps.Keys(c.commands))
+	}
+	c.out.Array(len(names))
+	for _, name := range names {
+		c.describe(c.commands[name])
 	}
 	return nil
 }

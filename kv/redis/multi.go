@@ -13,23 +13,27 @@ const argOverhead = 48
 
 // A queue holds the commands since MULTI.
 type queue struct {
-	calls  []call
-	bytes  int
-	doomed bool // One was rejected, so none will run.
+	calls    []call
+	bytes    int
+	database database // Of the next command to be queued.
+	aborted  bool     // A command was rejected, so none will run.
 }
 
-func (q *queue) doom() { *q = queue{doomed: true} }
+func (q *queue) abort() { *q = queue{database: q.database, aborted: true} }
 
-func (c *conn) begin([][]byte) error {
+func (c *conn) beginMulti([][]byte) error {
 	if c.multi != nil {
-		return refusal("ERR MULTI calls can not be nested")
+		return replyError("ERR MULTI calls can not be nested")
 	}
-	c.multi = &queue{}
+	c.multi = &queue{database: c.database}
 	return c.ok()
 }
 
 func (c *conn) enqueue(cmd *command, args [][]byte) {
-	if q := c.multi; !q.doomed {
+	if cmd.name == "select" {
+		c.multi.database, _ = parseDatabase(args[1]) // checkSelect has accepted it.
+	}
+	if q := c.multi; !q.aborted {
 		kept := make([][]byte, len(args))
 		for i, arg := range args {
 			kept[i] = bytes.Clone(arg)
@@ -47,51 +51,54 @@ func (c *conn) enqueue(cmd *command, args [][]byte) {
 func (c *conn) exec([][]byte) error {
 	q, w := c.multi, c.watched
 	if q == nil {
-		return refusal("ERR EXEC without MULTI")
+		return replyError("ERR EXEC without MULTI")
 	}
 	c.multi, c.watched = nil, watchList{}
-	if q.doomed {
-		return refusal("EXECABORT Transaction discarded because of previous errors.")
+	if q.aborted {
+		return replyError("EXECABORT Transaction discarded because of previous errors.")
 	}
 	err := errWatched
-	if !w.incomplete {
+	if !w.failed {
 		err = c.transact(q.calls, w.versions, func() { c.out.Array(len(q.calls)) })
 	}
 	if errors.Is(err, errWatched) {
 		c.out.NullArray()
 		return nil
 	}
+	if err != nil && q.database != c.database {
+		c.deselect() // A queued SELECT has failed with the transaction.
+	}
 	return err
 }
 
 func (c *conn) discard(args [][]byte) error {
 	if c.multi == nil {
-		return refusal("ERR DISCARD without MULTI")
+		return replyError("ERR DISCARD without MULTI")
 	}
 	c.multi = nil
 	return c.unwatch(args)
 }
 
-// A watchList has the version of each key when it was first watched.
+// A watchList has the version of each stored key when it was first watched.
 type watchList struct {
 	versions map[string]kv.Version
-	// incomplete says that a WATCH failed. The client may have sent EXEC already,
+	// failed says that a WATCH failed. The client may have sent EXEC already,
 	// which must not run unguarded.
-	incomplete bool
+	failed bool
 }
 
 func (c *conn) watch(args [][]byte) error {
 	if c.multi != nil {
-		return refusal("ERR WATCH inside MULTI is not allowed")
+		return replyError("ERR WATCH inside MULTI is not allowed")
 	}
-	if err := c.noteVersions(args[1:]); err != nil {
-		c.watched = watchList{incomplete: true}
+	if err := c.recordVersions(args[1:]); err != nil {
+		c.watched = watchList{failed: true}
 		return err
 	}
 	return c.ok()
 }
 
-func (c *conn) noteVersions(rest [][]byte) error {
+func (c *conn) recordVersions(rest [][]byte) error {
 	if c.watched.versions == nil {
 		c.watched.versions = map[string]kv.Version{}
 	}
@@ -103,7 +110,7 @@ func (c *conn) noteVersions(rest [][]byte) error {
 				keys = append(keys, string(rest[0]))
 			}
 		}
-		cells, err := c.db.GetMany(c.calling, keys)
+		cells, err := c.getMany(keys)
 		if err != nil {
 			return err
 		}
@@ -113,7 +120,6 @@ func (c *conn) noteVersions(rest [][]byte) error {
 		if len(versions) > kv.MaxTxKeys {
 			return fmt.Errorf("%w: the limit of a transaction is %d keys", kv.ErrTooLarge, kv.MaxTxKeys)
 		}
-		c.window.fit(cells)
 	}
 	return nil
 }

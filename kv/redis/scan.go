@@ -1,10 +1,10 @@
 package redis
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/pogokv/pogokv/kv"
 	"github.com/pogokv/pogokv/kv/redis/internal/glob"
@@ -12,14 +12,14 @@ import (
 	"github.com/pogokv/pogokv/kv/redis/internal/resp"
 )
 
-const errCursor refusal = "ERR invalid cursor"
+const errCursor replyError = "ERR invalid cursor"
 
 // A search is what KEYS or one SCAN looks for.
 type search struct {
 	pattern string
-	from    string // The least key to look at.
+	from    string // The least stored key to look at.
 	count   int    // How many keys to look at; zero means all.
-	nothing bool   // It asks for a type that no key has.
+	nothing bool   // TYPE names a type other than string, which no key has.
 }
 
 func (c *conn) scan(args [][]byte) error {
@@ -33,8 +33,8 @@ func (c *conn) scan(args [][]byte) error {
 	}
 	if cursor != 0 {
 		var ok bool
-		if s.from, ok = c.cursors.find(cursor); !ok {
-			return errCursor + ": it is too old, or from another node; start again from 0"
+		if s.from, ok = c.cursors.find(cursor); !ok || !c.database.contains(s.from) {
+			return errCursor + ": it is too old, or from another node or database; start again from 0"
 		}
 	}
 	var found keyList
@@ -87,34 +87,55 @@ func (c *conn) listKeys(args [][]byte) error {
 	return nil
 }
 
-// search returns the first key that it did not look at, or "" if there is none.
+// search adds the matching keys of the selected database to found. It returns
+// the first stored key that it did not look at, or "" if there is none.
 func (c *conn) search(s search, found *keyList) (next string, err error) {
 	if len(s.pattern) > maxPatternBytes {
 		return "", fmt.Errorf("%w: the limit of a pattern is %d bytes", kv.ErrTooLarge, maxPatternBytes)
 	}
-	r := kv.Prefix(glob.Prefix(s.pattern))
-	if r.Start = max(r.Start, s.from); s.nothing || r.End != "" && r.Start >= r.End {
+	if s.nothing {
 		return "", nil
 	}
-	limit, seen := 0, 0
-	if s.count > 0 {
-		limit = s.count + 1
+	prefix := c.database.prefix()
+	bounds := kv.Prefix(prefix + glob.Prefix(s.pattern))
+	bounds.Start = max(bounds.Start, s.from)
+	ranges := c.database.ranges()
+	for i := range ranges {
+		ranges[i] = intersect(ranges[i], bounds)
 	}
-	for cell, err := range c.db.Scan(c.calling, r, kv.KeysOnly(), kv.Limit(limit)) {
-		if err = cmp.Or(err, c.calling.Err()); err != nil {
+	pageSize, seen := keyPage, 0
+	if s.count > 0 {
+		pageSize = s.count + 1 // The extra key is where the next SCAN starts.
+	}
+	for cell, err := range c.storedKeys(ranges, pageSize) {
+		if err == nil {
+			err = c.dbCtx.Err() // Matching a page against a long pattern can be slow.
+		}
+		if err != nil {
 			return "", err
 		}
-		if seen++; seen == limit {
+		if s.count > 0 && seen == s.count {
 			return cell.Key, nil
 		}
-		if glob.Match(s.pattern, cell.Key) {
-			found.add(cell.Key)
+		seen++
+		if key := strings.TrimPrefix(cell.Key, prefix); glob.Match(s.pattern, key) {
+			found.add(key)
 		}
 		if found.encoded.Len() > c.limits.replyBytes {
 			return "", replyTooLarge(c.limits.replyBytes)
 		}
 	}
 	return "", nil
+}
+
+// intersect returns the keys that are in both a and b. If there are none, Start
+// is not below End.
+func intersect(a, b kv.Range) kv.Range {
+	a.Start = max(a.Start, b.Start)
+	if a.End == "" || b.End != "" && b.End < a.End {
+		a.End = b.End
+	}
+	return a
 }
 
 // A keyList collects an array whose length is not known in advance.
@@ -131,41 +152,4 @@ func (l *keyList) add(key string) {
 func (l *keyList) write(w *resp.Writer) {
 	w.Array(l.n)
 	w.Raw(l.encoded.Bytes())
-}
-
-func (c *conn) dbSize([][]byte) error {
-	n, err := c.db.Count(c.calling, kv.Range{})
-	if err == nil {
-		c.out.Int(int64(n))
-	}
-	return err
-}
-
-func (c *conn) flushDB(args [][]byte) error {
-	if len(args) > 2 || len(args) == 2 && word(args[1]) != "sync" && word(args[1]) != "async" {
-		return errSyntax
-	}
-	if begun, err := c.deleteAll(); err != nil && begun {
-		return refusef("UNKNOWNOUTCOME only some keys may have been deleted: %v", err)
-	} else if err != nil {
-		return err
-	}
-	return c.ok()
-}
-
-// deleteAll also reports whether it came to send any delete.
-func (c *conn) deleteAll() (begun bool, err error) {
-	var ops []kv.Op
-	for cell, err := range c.db.Scan(c.calling, kv.Range{}, kv.KeysOnly()) {
-		if err == nil && len(ops) == maxRun {
-			_, err = c.db.Batch(c.calling, ops)
-			begun, ops = true, ops[:0]
-		}
-		if err != nil {
-			return begun, err
-		}
-		ops = append(ops, kv.DeleteOp(cell.Key))
-	}
-	_, err = c.db.Batch(c.calling, ops)
-	return true, err
 }

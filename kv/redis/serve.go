@@ -9,7 +9,9 @@
 //
 // It has the commands for strings, counters, expiry and transactions. Any node
 // answers for any key, and commands with several keys are atomic over all of
-// them. docs/redis.md lists the commands and what differs from Redis.
+// them. Database 0 has the keys of the [kv.DB], except those that begin with
+// __redis_db__/, where databases 1 to 15 are stored. docs/redis.md lists the
+// commands and what differs from Redis.
 //
 // The package may import kv, guard and its own internal packages.
 package redis
@@ -69,8 +71,8 @@ type server struct {
 	cursors  cursors
 	started  time.Time
 
-	taking  context.Context // Ends when no more is to be read from clients.
-	calling context.Context // For calls to db; ends a little later.
+	inputCtx context.Context // Ends when the server stops reading from clients.
+	dbCtx    context.Context // For calls to db. Ends stopGrace after inputCtx.
 
 	mu      sync.Mutex
 	sockets map[int64]net.Conn // By client id.
@@ -82,14 +84,14 @@ func serve(ctx context.Context, db *kv.DB, l net.Listener, o Options, lim limits
 		_ = l.Close()
 		return err
 	}
-	taking, stopTaking := context.WithCancel(ctx)
-	defer stopTaking()
-	calling, stopCalling := context.WithCancel(context.WithoutCancel(ctx))
-	defer stopCalling()
+	inputCtx, stopInput := context.WithCancel(ctx)
+	defer stopInput()
+	dbCtx, cancelCalls := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancelCalls()
 	s := &server{
 		db: db, tls: o.TLS, log: cmp.Or(o.Logger, slog.New(slog.DiscardHandler)), limits: lim,
 		commands: newCommands(), cursors: cursors{limit: lim.cursorBytes}, started: time.Now(),
-		taking: taking, calling: calling, sockets: map[int64]net.Conn{},
+		inputCtx: inputCtx, dbCtx: dbCtx, sockets: map[int64]net.Conn{},
 	}
 
 	accepted, finished := make(chan error, 1), make(chan struct{})
@@ -106,13 +108,14 @@ func serve(ctx context.Context, db *kv.DB, l net.Listener, o Options, lim limits
 		err = db.Err()
 	case err = <-accepted:
 	}
-	stopTaking()
+	stopInput()
 	_ = l.Close()
 
-	// Clients send a command again when its connection breaks, so each step gives
-	// the last a chance: to finish, then to say that the outcome is unknown.
-	s.eachSocket(func(c net.Conn) { _ = c.SetReadDeadline(longAgo()) })
-	for _, force := range []func(){stopCalling, func() { s.eachSocket(func(c net.Conn) { _ = c.Close() }) }} {
+	// Clients send a command again when its connection breaks, so sockets are closed
+	// last. Commands in flight first get time to finish. Then their calls to the DB
+	// are cancelled, and they get time to reply that the outcome is unknown.
+	s.eachSocket(func(c net.Conn) { _ = c.SetReadDeadline(pastDeadline()) })
+	for _, force := range []func(){cancelCalls, func() { s.eachSocket(func(c net.Conn) { _ = c.Close() }) }} {
 		select {
 		case <-finished:
 		case <-time.After(stopGrace):
@@ -129,13 +132,13 @@ func serve(ctx context.Context, db *kv.DB, l net.Listener, o Options, lim limits
 func (s *server) accept(l net.Listener, clients *sync.WaitGroup) error {
 	for {
 		socket, err := l.Accept()
-		if passing := (interface{ Temporary() bool })(nil); errors.As(err, &passing) && passing.Temporary() {
+		if temporary := (interface{ Temporary() bool })(nil); errors.As(err, &temporary) && temporary.Temporary() {
 			// Such as too many open files.
 			s.log.Warn("cannot accept a Redis client", "error", err)
 			select {
 			case <-time.After(acceptPause):
 				continue
-			case <-s.taking.Done():
+			case <-s.inputCtx.Done():
 			}
 		}
 		if err != nil {

@@ -77,7 +77,7 @@ func TestOnlyATokenOpensASecuredPort(t *testing.T) {
 		"HELLO 3 AUTH default "+foreign+" => -WRONGPASS...", "AUTH admin "+token+" => -WRONGPASS...",
 	)
 	w.script(before...)
-	w.script("AUTH "+token+" => +OK", "MGET 1 2 => *[$-1 $-1]")
+	w.script("AUTH "+token+" => +OK", "SELECT 0 => +OK", "MGET 1 2 => *[$-1 $-1]")
 	w.script(after...)
 	w.script(
 		"MULTI => +OK", "SET 1 1 => -NOPERM...", "EXEC => -EXECABORT...", "DBSIZE => :0",
@@ -102,7 +102,7 @@ func TestOnlyCommandsMarkedAsWritesChangeAnything(t *testing.T) {
 	}
 }
 
-func TestAStrangerGetsLittleRoomAndLittleTime(t *testing.T) {
+func TestAClientWithoutATokenGetsLittleRoomAndLittleTime(t *testing.T) {
 	t.Parallel()
 	p, token := secured(t, Options{}, kv.ReadWrite)
 	for _, header := range []string{"*11\r\n", "*2\r\n$4\r\nAUTH\r\n$5000\r\n"} {
@@ -111,7 +111,7 @@ func TestAStrangerGetsLittleRoomAndLittleTime(t *testing.T) {
 		w.expect(header, "-NOAUTH...")
 		w.expectClosed()
 	}
-	hasty := start(t, p.db, Options{}, func(l *limits) { l.greeting = 2 * time.Second })
+	hasty := start(t, p.db, Options{}, func(l *limits) { l.handshakeTimeout = 2 * time.Second })
 	known := hasty.dial(t)
 	known.script("AUTH "+token+" => +OK", "SET k "+strings.Repeat("x", 5000)+" => +OK")
 	hasty.dial(t).expectClosed()
@@ -193,7 +193,7 @@ func TestAClientMayWriteAWholePipelineBeforeItReads(t *testing.T) {
 
 func TestAClientThatNeverReadsIsCutOff(t *testing.T) {
 	t.Parallel()
-	p := alone(t, func(l *limits) { l.aheadBytes, l.sending = 1<<20, 200*time.Millisecond })
+	p := alone(t, func(l *limits) { l.readAheadBytes, l.sendTimeout = 1<<20, 200*time.Millisecond })
 	pipeline, _, _ := flood()
 	w := p.dial(t)
 	for range 8 {
@@ -207,9 +207,32 @@ func TestAClientThatNeverReadsIsCutOff(t *testing.T) {
 	t.Fatal("the port has taken all that was sent")
 }
 
-func TestPipelinedWritesShareARun(t *testing.T) {
+func TestAllThatWasReceivedIsAppliedAfterTheClientHasGone(t *testing.T) {
 	t.Parallel()
-	c := conn{server: &server{commands: newCommands()}, window: firstWindow, access: kv.ReadWrite}
+	p := alone(t)
+	const rounds = 500
+	for database, format := range []string{
+		"SET key/%d value\r\n",
+		"GET key/%d\r\nMULTI\r\nSET key/%[1]d value\r\nEXEC\r\n",
+		"COMMAND\r\nSET key/%d value\r\n", // Long replies, which are sent before the pipeline ends.
+	} {
+		pipeline := fmt.Sprintf("SELECT %d\r\n", database)
+		for i := range rounds {
+			pipeline += fmt.Sprintf(format, i)
+		}
+		w := p.dial(t)
+		w.send(pipeline)
+		must(t, w.Close())
+		eventually(t, "every SET is applied", func() bool {
+			n, err := p.db.Count(t.Context(), kv.Range{})
+			return err == nil && n == (database+1)*rounds
+		})
+	}
+}
+
+func TestPipelinedCommandsShareABatch(t *testing.T) {
+	t.Parallel()
+	c := conn{server: &server{commands: newCommands()}, window: firstReadWindow, access: kv.ReadWrite}
 	for _, line := range []string{"SET a 1", "GET a", "INCR b", "TTL b", "SET c 1 NX EX 9", "DEL d", "SETEX e 9 1", "STRLEN a"} {
 		var args [][]byte
 		for arg := range strings.FieldsSeq(line) {
@@ -217,8 +240,8 @@ func TestPipelinedWritesShareARun(t *testing.T) {
 		}
 		c.dispatch(args) // With no DB, so none of them can have been sent alone.
 	}
-	if len(c.run.ops) != 5 || len(c.run.keys) != 2 {
-		t.Errorf("the run has %d writes and reads %q", len(c.run.ops), c.run.keys)
+	if len(c.batch.ops) != 5 || len(c.batch.keys) != 2 {
+		t.Errorf("the batch has %d writes and reads %q", len(c.batch.ops), c.batch.keys)
 	}
 }
 

@@ -5,20 +5,20 @@ import (
 	"github.com/pogokv/pogokv/kv/redis/internal/resp"
 )
 
-// A setting is what SET, or one of its older forms, is asked to do.
-type setting struct {
+// setArgs holds the parsed arguments of SET, or of one of its older forms.
+type setArgs struct {
 	value              []byte
 	ifAbsent, ifExists bool
 	keepTTL            bool
 	expiry             expiry
 	get                bool // The reply is the old value.
-	counted            bool // The reply is 1 or 0.
+	intReply           bool // The reply is 1 or 0.
 }
 
-// setter makes a command of the SET family.
-func setter(arity int, parse func(args [][]byte) (setting, error)) *command {
+// setCommand makes a command of the SET family.
+func setCommand(arity int, parse func(args [][]byte) (setArgs, error)) *command {
 	return &command{
-		arity: arity, keys: keySpec{step: 1}, flags: writes | blind,
+		arity: arity, keys: keySpec{step: 1}, flags: writes | blindWrite,
 		apply: func(t *txn, args [][]byte) error {
 			s, err := parse(args)
 			if err == nil {
@@ -31,15 +31,15 @@ func setter(arity int, parse func(args [][]byte) (setting, error)) *command {
 			switch {
 			case err != nil || s.get:
 				return kv.Op{}, nil
-			case s.counted:
-				return s.op(args[1]), answerCounted
+			case s.intReply:
+				return s.op(args[1]), replyOneOrZero
 			}
-			return s.op(args[1]), answerSet
+			return s.op(args[1]), replyOKOrNull
 		},
 	}
 }
 
-func (s *setting) op(key []byte) kv.Op {
+func (s *setArgs) op(key []byte) kv.Op {
 	var condition kv.WriteOption
 	switch {
 	case s.ifAbsent:
@@ -53,18 +53,18 @@ func (s *setting) op(key []byte) kv.Op {
 	return kv.PutOp(string(key), s.value, condition, s.expiry.option())
 }
 
-func (s *setting) apply(t *txn, key []byte) {
+func (s *setArgs) apply(t *txn, key []byte) {
 	var res kv.Result
 	if s.ifAbsent && t.has(key) || s.ifExists && !t.has(key) {
 		res.Err = kv.ErrConditionFailed
 	}
 	switch {
 	case s.get:
-		showValue(&t.out, t.get(key))
-	case s.counted:
-		answerCounted(&t.out, res)
+		replyValue(&t.out, t.get(key))
+	case s.intReply:
+		replyOneOrZero(&t.out, res)
 	default:
-		answerSet(&t.out, res)
+		replyOKOrNull(&t.out, res)
 	}
 	switch {
 	case res.Err != nil:
@@ -75,7 +75,7 @@ func (s *setting) apply(t *txn, key []byte) {
 	}
 }
 
-func answerSet(w *resp.Writer, res kv.Result) {
+func replyOKOrNull(w *resp.Writer, res kv.Result) {
 	if res.Err == nil {
 		w.Status("OK")
 	} else {
@@ -83,12 +83,12 @@ func answerSet(w *resp.Writer, res kv.Result) {
 	}
 }
 
-func answerCounted(w *resp.Writer, res kv.Result) { w.Bool(res.Err == nil) }
+func replyOneOrZero(w *resp.Writer, res kv.Result) { w.Bool(res.Err == nil) }
 
-func parseSet(args [][]byte) (setting, error) {
-	s := setting{value: args[2]}
+func parseSet(args [][]byte) (setArgs, error) {
+	s := setArgs{value: args[2]}
 	var timed timeOption
-	var buf [longestWord]byte
+	var buf [maxWordBytes]byte
 	for rest := args[3:]; len(rest) > 0; rest = rest[1:] {
 		switch option := lower(&buf, rest[0]); string(option) {
 		case "nx":
@@ -114,15 +114,15 @@ func parseSet(args [][]byte) (setting, error) {
 	return s, err
 }
 
-func parseSetNX(args [][]byte) (setting, error) {
-	return setting{value: args[2], ifAbsent: true, counted: true}, nil
+func parseSetNX(args [][]byte) (setArgs, error) {
+	return setArgs{value: args[2], ifAbsent: true, intReply: true}, nil
 }
 
-func parseGetSet(args [][]byte) (setting, error) { return setting{value: args[2], get: true}, nil }
+func parseGetSet(args [][]byte) (setArgs, error) { return setArgs{value: args[2], get: true}, nil }
 
-func parseSetEx(name string, u unit) func([][]byte) (setting, error) {
-	return func(args [][]byte) (setting, error) {
+func parseSetEx(name string, u unit) func([][]byte) (setArgs, error) {
+	return func(args [][]byte) (setArgs, error) {
 		e, err := timeOption{u, args[2]}.expiry(name)
-		return setting{value: args[3], expiry: e}, err
+		return setArgs{value: args[3], expiry: e}, err
 	}
 }

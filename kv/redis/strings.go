@@ -7,7 +7,7 @@ import (
 	"github.com/pogokv/pogokv/kv/redis/internal/resp"
 )
 
-func showValue(w *resp.Writer, c kv.Cell) {
+func replyValue(w *resp.Writer, c kv.Cell) {
 	if c.Version == 0 {
 		w.Null()
 	} else {
@@ -15,11 +15,11 @@ func showValue(w *resp.Writer, c kv.Cell) {
 	}
 }
 
-func showLength(w *resp.Writer, c kv.Cell) { w.Int(int64(len(c.Value))) }
+func replyLength(w *resp.Writer, c kv.Cell) { w.Int(int64(len(c.Value))) }
 
-func showExists(w *resp.Writer, c kv.Cell) { w.Bool(c.Version != 0) }
+func replyExists(w *resp.Writer, c kv.Cell) { w.Bool(c.Version != 0) }
 
-func showType(w *resp.Writer, c kv.Cell) {
+func replyType(w *resp.Writer, c kv.Cell) {
 	if c.Version == 0 {
 		w.Status("none")
 	} else {
@@ -28,7 +28,7 @@ func showType(w *resp.Writer, c kv.Cell) {
 }
 
 func getDel(t *txn, args [][]byte) error {
-	if showValue(&t.out, t.get(args[1])); t.has(args[1]) {
+	if replyValue(&t.out, t.get(args[1])); t.has(args[1]) {
 		t.delete(args[1])
 	}
 	return nil
@@ -58,7 +58,7 @@ func getEx(t *txn, args [][]byte) error {
 		}
 		t.put(args[1], c.Value, e)
 	}
-	showValue(&t.out, c)
+	replyValue(&t.out, c)
 	return nil
 }
 
@@ -68,7 +68,8 @@ func appendValue(t *txn, args [][]byte) error {
 	if size > kv.MaxValueBytes {
 		return valueTooLarge(size)
 	}
-	// Queued arguments serve every attempt, but appending leaves their bytes be.
+	// old may be a queued argument that the next attempt needs again. That is safe,
+	// because append does not change the bytes within old.
 	t.replace(args[1], append(old, args[2]...))
 	t.out.Int(int64(size))
 	return nil
@@ -77,7 +78,7 @@ func appendValue(t *txn, args [][]byte) error {
 func mget(t *txn, args [][]byte) error {
 	t.out.Array(len(args) - 1)
 	for _, key := range args[1:] {
-		if showValue(&t.out, t.get(key)); t.failed() {
+		if replyValue(&t.out, t.get(key)); t.failed() {
 			break
 		}
 	}

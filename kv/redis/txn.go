@@ -1,6 +1,7 @@
 package redis
 
 import (
+	"context"
 	"errors"
 	"maps"
 	"slices"
@@ -20,14 +21,14 @@ type call struct {
 var errWatched = errors.New("a watched key has changed")
 
 // transact applies calls atomically, provided that the watched keys still have
-// their versions. If that succeeds, it calls first and writes their replies.
-// Local commands among them cannot be undone, so they run only then.
-func (c *conn) transact(calls []call, watched map[string]kv.Version, first func()) error {
+// their versions. If that succeeds, it calls writeHeader and writes the replies.
+// Local commands cannot be undone, so those among calls run only after the commit.
+func (c *conn) transact(calls []call, watched map[string]kv.Version, writeHeader func()) error {
 	t := txn{out: resp.Writer{RESP3: c.out.RESP3}, window: &c.window, limit: c.limits.replyBytes}
 	if err := c.commit(calls, func(tx *kv.Tx) error { return t.attempt(tx, calls, watched) }); err != nil {
 		return err
 	}
-	first()
+	writeHeader()
 	from := 0
 	for i, call := range calls {
 		if call.cmd.local != nil {
@@ -35,38 +36,37 @@ func (c *conn) transact(calls []call, watched map[string]kv.Version, first func(
 		}
 		c.out.Raw(t.out.Bytes()[from:t.ends[i]])
 		from = t.ends[i]
-		c.sendIfLong()
+		c.sendIfFull()
 	}
 	return nil
 }
 
 func (c *conn) commit(calls []call, attempt func(*kv.Tx) error) error {
 	if !slices.ContainsFunc(calls, func(call call) bool { return call.cmd.is(writes) }) {
-		return c.db.View(c.calling, attempt)
+		return c.callDB(func(ctx context.Context) error { return c.db.View(ctx, attempt) })
 	}
-	ctx, cancel := c.writeContext()
-	defer cancel()
-	return c.db.Update(ctx, attempt)
+	c.budget.hasWrite = true // The writes may have been queued by an earlier pipeline.
+	return c.callDB(func(ctx context.Context) error { return c.db.Update(ctx, attempt) })
 }
 
-// A txn is what commands see of a transaction. It keeps their replies and their
-// changes aside, since the attempt may be thrown away.
+// A txn is what commands see of a transaction. It buffers their replies and
+// their changes, since a conflict discards the attempt and runs the commands again.
 type txn struct {
 	out  resp.Writer
 	ends []int // Where the reply of each call ends in out.
 
 	tx      *kv.Tx
 	entries map[string]entry
-	window  *window
+	window  *readWindow
 	loaded  int   // Bytes read.
-	limit   int   // Of loaded, and of out.
+	limit   int   // The most bytes that may be read, and the most that out may hold.
 	err     error // The first failure, after which keys read as absent.
 }
 
 // An entry is a key as the commands so far have left it.
 type entry struct {
 	kv.Cell
-	ttl     time.Duration // As in expiry.
+	ttl     time.Duration // Positive if the key's new expiry was given as a span of time.
 	changed bool
 }
 
@@ -79,13 +79,14 @@ func (t *txn) attempt(tx *kv.Tx, calls []call, watched map[string]kv.Version) er
 		wanted[key] = true
 	}
 	for _, call := range calls {
-		if !call.cmd.is(blind) {
-			for key := range call.cmd.keys.of(call.args) {
-				wanted[string(key)] = true
+		if !call.cmd.is(blindWrite) {
+			for i := range call.cmd.keys.indexes(call.args) {
+				wanted[string(call.args[i])] = true
 			}
 		}
 	}
-	// Sorted, because rival transactions take turns by the first key that they read.
+	// The DB queues conflicting transactions by the first key that they read.
+	// Sorting puts transactions over the same keys in the same queue.
 	if t.load(slices.Sorted(maps.Keys(wanted))); t.err != nil {
 		return t.err
 	}
@@ -140,7 +141,7 @@ func (t *txn) store() error {
 	return nil
 }
 
-// failed reports whether the attempt is lost, also by passing its limit.
+// failed reports whether a read has failed or the attempt has passed its limit.
 func (t *txn) failed() bool {
 	if t.err == nil && max(t.loaded, t.out.Len()) > t.limit {
 		t.err = replyTooLarge(t.limit)

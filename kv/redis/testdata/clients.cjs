@@ -42,7 +42,16 @@ async function ioredis() {
   const keys = [];
   for await (const page of client.scanStream({ count: 1 })) keys.push(...page);
   assert.deepEqual(keys, ["k", "n"]);
-  assert.equal(await client.quit(), "OK");
+
+  const other = new Redis({ host: "127.0.0.1", port, password, db: 1 }).on("error", fail);
+  assert.equal(await other.get("k"), null);
+  assert.equal(await other.flushdb(), "OK");
+  // ioredis reports a refused SELECT as an event, and goes on.
+  const refused = new Redis({ host: "127.0.0.1", port, password, db: 16 });
+  refused.on("error", (error) => assert.match(error.message, /out of range/));
+  await assert.rejects(refused.flushdb(), /no database is selected/);
+  assert.equal(await client.dbsize(), 2);
+  for (const each of [client, other, refused]) assert.equal(await each.quit(), "OK");
 }
 
 ({ "node-redis": nodeRedis, ioredis })[which]().then(() => console.log("done"), fail);

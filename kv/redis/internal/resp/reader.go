@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"math"
 
 	"github.com/pogokv/pogokv/kv/redis/internal/number"
@@ -61,7 +62,7 @@ type Reader struct {
 // A span locates an argument from the command's start, which Fill may move.
 type span struct{ from, to int }
 
-// Fill reads from src once. It ends the life of all arguments returned so far.
+// Fill reads from src once. All arguments returned so far become invalid.
 func (r *Reader) Fill(src io.Reader) error {
 	kept := r.buf[r.start:]
 	size := max(cap(r.buf), firstBuffer)
@@ -125,8 +126,25 @@ func (r *Reader) Next() ([][]byte, error) {
 	}
 }
 
-// The steps below report whether they got all that they parse. With an error,
-// they did not.
+// Pending returns the commands that Next will return without another Fill, up to
+// the first error. It does not consume them.
+func (r *Reader) Pending() iter.Seq[[][]byte] {
+	return func(yield func([][]byte) bool) {
+		if r.left > 0 {
+			return // The rest of the current command has not arrived, or is being skipped.
+		}
+		// The bytes are copied because parsing an inline command overwrites them.
+		rest := Reader{Limits: r.Limits, buf: bytes.Clone(r.buf[r.pos:])}
+		for {
+			if args, _ := rest.Next(); args == nil || !yield(args) {
+				return
+			}
+		}
+	}
+}
+
+// The parsing steps below return true if their part of the command had arrived
+// in full and was valid.
 
 func (r *Reader) beginArray() (bool, error) {
 	n, whole, err := r.header(math.MinInt64, math.MaxInt32, "invalid multibulk length")

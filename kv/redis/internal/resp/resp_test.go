@@ -149,3 +149,20 @@ func TestVersionsDifferInNullsMapsAndText(t *testing.T) {
 		}
 	}
 }
+
+func TestPendingShowsCommandsWithoutConsumingThem(t *testing.T) {
+	r := Reader{Limits: Limits{Args: 10, Bytes: 100}}
+	if err := r.Fill(strings.NewReader("SET \"a b\" 1\r\n*1\r\n$4\r\nPING\r\n*2\r\n$3\r\nGET")); err != nil {
+		t.Fatal(err)
+	}
+	var pending, next string
+	for args := range r.Pending() {
+		pending += fmt.Sprintf("%q", args)
+	}
+	for args, _ := r.Next(); args != nil; args, _ = r.Next() {
+		next += fmt.Sprintf("%q", args)
+	}
+	if want := `["SET" "a b" "1"]["PING"]`; pending != want || next != want {
+		t.Errorf("Pending gave %s, and Next %s", pending, next)
+	}
+}

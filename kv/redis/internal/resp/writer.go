@@ -83,8 +83,8 @@ func (w *Writer) null(kind byte) {
 	}
 }
 
-// line blanks out line ends, with which a client's words, quoted in an error,
-// could pass for a second reply.
+// line blanks out line ends, with which a client's argument, quoted in an
+// error, could pass for a second reply.
 func (w *Writer) line(kind byte, text string) {
 	w.buf = append(w.buf, kind)
 	for i := range len(text) {

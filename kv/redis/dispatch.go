@@ -1,0 +1,101 @@
+package redis
+
+import "github.com/pogokv/pogokv/kv"
+
+const errNotInMulti replyError = "ERR Command not allowed inside a transaction"
+
+// dispatch queues a command for EXEC, adds it to the batch, or runs it alone.
+func (c *conn) dispatch(args [][]byte) {
+	cmd := c.lookup(args[0])
+	if cmd == nil {
+		c.reject(unknownCommand(args))
+		return
+	}
+	if err := c.prepare(cmd, args); err != nil {
+		c.rejectCommand(cmd, args, err)
+		return
+	}
+	c.budget.hasWrite = c.budget.hasWrite || cmd.is(writes)
+	switch {
+	case c.multi != nil && !cmd.is(neverQueued):
+		c.enqueue(cmd, args)
+	case c.sendErr != nil && cmd.onlyReads():
+		// Nobody would get the reply.
+	case !c.addToBatch(cmd, args):
+		c.runBatch()
+		c.runAlone(cmd, args)
+		c.budget.advance(1)
+	}
+}
+
+// prepare makes the checks that need no data, in the order in which Redis does.
+// It replaces each key in args by its stored key in the selected database.
+func (c *conn) prepare(cmd *command, args [][]byte) (err error) {
+	switch {
+	case !cmd.takes(len(args)):
+		return wrongArity(cmd.name)
+	case c.access == "" && !cmd.is(beforeAuth):
+		return errNoAuth
+	case c.access != kv.ReadWrite && cmd.is(writes):
+		return replyErrorf("NOPERM the token is read-only, so it cannot run the '%s' command", cmd.name)
+	case c.selected() == noDatabase && cmd.usesData():
+		return errNoDatabase
+	case c.multi != nil && cmd.is(notInMulti):
+		return errNotInMulti
+	}
+	// The DB would refuse a bad key or value too, but together with the whole
+	// batch or transaction.
+	for i := range cmd.keys.indexes(args) {
+		if args[i], err = c.selected().storedKey(args[i]); err != nil {
+			return err
+		}
+	}
+	for _, arg := range args {
+		if len(arg) > kv.MaxValueBytes {
+			return valueTooLarge(len(arg))
+		}
+	}
+	if cmd.check != nil {
+		return cmd.check(c, args)
+	}
+	return nil
+}
+
+// rejectCommand is reject for a known command. The client may already have sent
+// commands that rely on this one, and those must not run as if it had succeeded.
+func (c *conn) rejectCommand(cmd *command, args [][]byte, err error) {
+	switch {
+	case cmd.name == "select":
+		c.deselect()
+	case cmd.name == "watch" && len(args) > 1:
+		c.watched.failed = true
+	case cmd.name == "exec" && !cmd.takes(len(args)):
+		c.multi, c.watched = nil, watchList{}
+		err = replyError("EXECABORT Transaction discarded because of: wrong number of arguments for 'exec' command")
+	}
+	c.reject(err)
+}
+
+// reject answers a command that cannot be run at all. Inside MULTI, that aborts
+// the transaction.
+func (c *conn) reject(err error) {
+	c.runBatch()
+	if c.multi != nil {
+		c.multi.abort()
+	}
+	writeError(&c.out, err)
+}
+
+func (c *conn) runAlone(cmd *command, args [][]byte) {
+	if cmd.local != nil {
+		c.runLocal(cmd, args)
+	} else if err := c.transact([]call{{cmd, args}}, nil, func() {}); err != nil {
+		writeError(&c.out, err)
+	}
+}
+
+func (c *conn) runLocal(cmd *command, args [][]byte) {
+	if err := cmd.local(c, args); err != nil {
+		writeError(&c.out, err)
+	}
+}

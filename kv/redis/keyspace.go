@@ -1,0 +1,137 @@
+package redis
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"strings"
+
+	"github.com/pogokv/pogokv/kv"
+)
+
+// keyPage is how many keys a walk over a whole database reads at a time.
+const keyPage = 4096
+
+// storedKeys returns the cells in ranges, without their values. An error is the
+// last thing that it yields. Each page is a call of its own to the DB, so that
+// a long walk can renew the pipeline's budget.
+func (c *conn) storedKeys(ranges []kv.Range, pageSize int) iter.Seq2[kv.Cell, error] {
+	return func(yield func(kv.Cell, error) bool) {
+		for _, r := range ranges {
+			for r.End == "" || r.Start < r.End {
+				page, err := c.readKeyPage(r, pageSize)
+				if err != nil {
+					yield(kv.Cell{}, err)
+					return
+				}
+				for _, cell := range page {
+					if !yield(cell, nil) {
+						return
+					}
+				}
+				if len(page) < pageSize {
+					break
+				}
+				r.Start = page[len(page)-1].Key + "\x00"
+			}
+		}
+	}
+}
+
+func (c *conn) readKeyPage(r kv.Range, size int) (page []kv.Cell, err error) {
+	err = c.callDB(func(ctx context.Context) error {
+		for cell, err := range c.db.Scan(ctx, r, kv.KeysOnly(), kv.Limit(size)) {
+			if err != nil {
+				return err
+			}
+			page = append(page, cell)
+		}
+		return nil
+	})
+	c.budget.advance(len(page))
+	return page, err
+}
+
+// countKeys returns how many keys a database has, and how many of them expire.
+func (c *conn) countKeys(d database) (keys, expiring int64, err error) {
+	for cell, err := range c.storedKeys(d.ranges(), keyPage) {
+		if err != nil {
+			return 0, 0, err
+		}
+		keys++
+		if !cell.Expires.IsZero() {
+			expiring++
+		}
+	}
+	return keys, expiring, nil
+}
+
+func (c *conn) dbSize([][]byte) error {
+	keys, _, err := c.countKeys(c.database)
+	if err == nil {
+		c.out.Int(keys)
+	}
+	return err
+}
+
+// keyspaceInfo returns the Keyspace section of INFO.
+func (c *conn) keyspaceInfo() (string, error) {
+	var section strings.Builder
+	section.WriteString("# Keyspace\r\n")
+	for d := range database(databases) {
+		keys, expiring, err := c.countKeys(d)
+		if err != nil {
+			return "", err
+		}
+		if keys > 0 {
+			fmt.Fprintf(&section, "db%d:keys=%d,expires=%d,avg_ttl=0\r\n", d, keys, expiring)
+		}
+	}
+	return section.String(), nil
+}
+
+func (c *conn) flushDB(args [][]byte) error { return c.flush(args, c.database.ranges()) }
+
+func (c *conn) flushAll(args [][]byte) error {
+	var ranges []kv.Range
+	for d := range database(databases) {
+		ranges = append(ranges, d.ranges()...)
+	}
+	return c.flush(args, ranges)
+}
+
+func (c *conn) flush(args [][]byte, ranges []kv.Range) error {
+	if len(args) > 2 || len(args) == 2 && word(args[1]) != "sync" && word(args[1]) != "async" {
+		return errSyntax
+	}
+	switch started, err := c.deleteRanges(ranges); {
+	case err == nil:
+		return c.ok()
+	case started:
+		return replyErrorf("UNKNOWNOUTCOME only some keys may have been deleted; flush again (%v)", err)
+	default:
+		return err
+	}
+}
+
+// deleteRanges also reports whether it has sent any delete.
+func (c *conn) deleteRanges(ranges []kv.Range) (started bool, err error) {
+	var ops []kv.Op
+	sendOps := func(ctx context.Context) error {
+		_, err := c.db.Batch(ctx, ops)
+		c.budget.advance(len(ops))
+		started, ops = true, ops[:0]
+		return err
+	}
+	for cell, err := range c.storedKeys(ranges, keyPage) {
+		if err == nil && len(ops) == maxBatch {
+			err = c.callDB(sendOps)
+		}
+		if err != nil {
+			return started, err
+		}
+		ops = append(ops, kv.DeleteOp(cell.Key))
+	}
+	err = c.callDB(sendOps)
+	return started, err
+}
