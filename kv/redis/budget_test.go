@@ -106,7 +106,7 @@ func TestTheBudgetSparesOtherWork(t *testing.T) {
 		w.expect("the slow SET", "+OK")
 
 		// Nor does the time that the client takes to read its replies.
-		w.send(encode("SET", "long", strings.Repeat("x", 1<<20)))
+		w.send(encode("SET", "long", strings.Repeat("x", 64<<10)))
 		w.expect("a long SET", "+OK")
 		const gets = 20 // More than the network holds.
 		w.send(strings.Repeat("GET long\r\n", gets) + "MSET k v\r\n")

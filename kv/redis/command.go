@@ -181,5 +181,5 @@ func lower(buf *[maxWordBytes]byte, name []byte) []byte {
 	return buf[:len(name)]
 }
 
-// word returns an option or a subcommand in lower case, for a switch.
+// word returns an option or a subcommand in lower case, for comparing.
 func word(arg []byte) string { return strings.ToLower(clip(arg)) }

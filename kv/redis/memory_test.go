@@ -106,7 +106,11 @@ func (c *memoryCluster) relay(to, from net.Conn, betweenNodes bool) {
 		data []byte
 		due  time.Time
 	}
-	packets := make(chan packet, 1024)
+	capacity := 32 // Half a MiB, so that a client that does not read soon blocks the port.
+	if betweenNodes {
+		capacity = 4096
+	}
+	packets := make(chan packet, capacity)
 	c.relays.Go(func() {
 		defer close(packets)
 		for buf := make([]byte, 16<<10); ; {
