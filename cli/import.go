@@ -27,19 +27,20 @@ func importCommand() command {
 	text := func(name, usage string) urfave.Flag { return &urfave.StringFlag{Name: name, Usage: usage} }
 	return command{
 		name: "import", group: groupData, args: "FILE",
-		summary: "store the records of a JSON Lines, CSV or TSV file",
+		summary: "store the records of a JSON, CSV or TSV file, or of etcd or Consul",
 		about: "FILE may be - for standard input. Keys and values are stored exactly as written, and\n" +
 			"the last record of a key wins. An import stops at the first fault, with all records\n" +
-			"before it applied; it is safe to run again.",
+			"before it applied; it is safe to run again. The JSON of \"etcdctl get -w json\" and of\n" +
+			"\"consul kv export\" is recognised, and its base64 is decoded.",
 		examples: []string{
 			"kv import all.jsonl", "kv import users.csv --key-column email --value-column name",
-			"kv import pairs.tsv --no-header --no-quotes",
+			"kv import pairs.tsv --no-header --no-quotes", `etcdctl get "" --prefix -w json | kv import -`,
 		},
 		flags: callFlags(importTimeout,
 			text("key-column", "take keys from the column or field `NAME` (default: key)"),
 			text("value-column", "take values from `NAME` (default: value)"),
 			text("expires-column", "take RFC 3339 expiries from `NAME` (default: expires, if no column is named)"),
-			text("format", "read `FORMAT`: jsonl, csv or tsv (default: by the name and the content)"),
+			text("format", "read `FORMAT`: jsonl, csv, tsv, etcd or consul (default: by the name and the content)"),
 			text("delimiter", "columns are separated by `CHAR`, or \"tab\" (default: as in the header)"),
 			text("encoding", "the file is in `ENCODING`, such as windows-1252 (default: UTF-8, or by its mark)"),
 			boolFlag("no-header", "the first row is data, and columns are named by number, from 1"),
@@ -56,14 +57,17 @@ func (c *call) importOptions() (records.Options, error) {
 		ExpiresColumn: c.flags.String("expires-column"), Encoding: c.flags.String("encoding"),
 		NoHeader: c.flags.Bool("no-header"), NoQuotes: c.flags.Bool("no-quotes"), Note: c.note,
 	}
+	o.Format = map[string]records.Format{
+		".jsonl": records.JSON, ".ndjson": records.JSON, ".json": records.JSON,
+		".csv": records.CSV, ".tsv": records.TSV, ".tab": records.TSV,
+	}[strings.ToLower(filepath.Ext(c.arg(0)))]
 	formats := map[string]records.Format{
-		"jsonl": records.JSON, "ndjson": records.JSON, "json": records.JSON,
-		"csv": records.CSV, "tsv": records.TSV, "tab": records.TSV,
+		"jsonl": records.JSONLines, "ndjson": records.JSONLines, "json": records.JSON,
+		"csv": records.CSV, "tsv": records.TSV, "tab": records.TSV, "etcd": records.Etcd, "consul": records.Consul,
 	}
-	o.Format = formats[strings.ToLower(strings.TrimPrefix(filepath.Ext(c.arg(0)), "."))]
 	if name := c.flags.String("format"); name != "" {
 		if o.Format = formats[strings.ToLower(name)]; o.Format == "" {
-			return o, usage(fmt.Sprintf("unknown format %q; give jsonl, csv or tsv", name))
+			return o, usage(fmt.Sprintf("unknown format %q; give jsonl, csv, tsv, etcd or consul", name))
 		}
 	}
 	switch d := c.flags.String("delimiter"); {
@@ -111,6 +115,7 @@ func (c *call) importFile() error {
 		}
 		return fmt.Errorf("%s: %w\n%s %s", name, err, count, verb)
 	}
+	c.applied = !c.flags.Bool("dry-run")
 	if im.expired > 0 {
 		c.note(screen.Count(im.expired, "record") + " had expired already")
 	}

@@ -5,160 +5,127 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
 )
 
-// maxIgnored bounds how many unread fields are named.
-const maxIgnored = 10
+// maxNotes bounds how many notes a file's fields or columns cause.
+const maxNotes = 10
 
-// A jsonReader reads a stream of objects: one a line, spread over lines, or in
-// an array. It finds where each object and member ends by itself, because
-// json.Decoder counts no lines, has no bound, and takes the last of two fields
-// with one name. The grammar is left to encoding/json.
+// A jsonReader makes a record of each object in a file.
 type jsonReader struct {
-	src     *source
+	objects objectScanner
 	names   names
+	format  Format // JSON until the first record has shown which.
+	detect  bool   // No option has settled the format.
 	note    func(string)
-	inArray bool
-	ignored map[string]bool
+	noted   map[string]bool
+}
 
-	text []byte // The present object.
-	cuts []int  // Where its own brackets, colons and commas are.
+func newJSONReader(src *source, o Options) (Reader, error) {
+	r := &jsonReader{names: newNames(o), format: o.Format, note: o.Note, noted: map[string]bool{}}
+	renamed := !strings.EqualFold(r.names[keyRole], "key") || !strings.EqualFold(r.names[valueRole], "value")
+	switch {
+	case o.Format == Etcd || o.Format == Consul:
+		if renamed || o.ExpiresColumn != "" {
+			return nil, fmt.Errorf("the fields of the format %s are fixed, so no column can be named", o.Format)
+		}
+	case o.Format == JSONLines || renamed:
+		r.format = JSONLines
+	default:
+		r.format, r.detect = JSON, true
+	}
+	r.objects = objectScanner{src: src, etcd: r.detect || r.format == Etcd, note: r.noteOnce}
+	return r, nil
 }
 
 func (r *jsonReader) Next() (Record, error) {
-	if err := r.findObject(); err != nil {
+	o, err := r.objects.next()
+	if err == nil && r.detect {
+		err = r.settle(o)
+	}
+	if err != nil {
 		return Record{}, err
-	}
-	line := r.src.line
-	if err := r.readObject(line); err != nil {
-		return Record{}, err
-	}
-	if !utf8.Valid(r.text) {
-		return Record{}, notUTF8(line)
-	}
-	if !json.Valid(r.text) {
-		return Record{}, faultAt(line, fmt.Sprintf("this is not JSON: %v", json.Unmarshal(r.text, new(struct{}))))
 	}
 	var parts [roles]part
-	for i := 0; i+2 < len(r.cuts); i += 2 {
-		name := bytes.TrimSpace(r.text[r.cuts[i]+1 : r.cuts[i+1]])
-		value := bytes.TrimSpace(r.text[r.cuts[i+1]+1 : r.cuts[i+2]])
-		if err := r.readMember(name, value, &parts); err != nil {
-			return Record{}, faultAt(line, err.Error())
+	for _, f := range o.fields {
+		if err := r.readField(f, &parts); err != nil {
+			return Record{}, faultAt(o.line, err.Error())
 		}
+	}
+	if r.format != JSONLines {
+		parts[keyRole].encoded = parts[keyRole].encoded || r.format == Etcd
+		parts[valueRole].encoded = true
+		// etcd leaves an empty value out, and Consul may write it as null.
+		parts[valueRole].found = r.format == Etcd || o.get("value") != nil
 	}
 	for role, flag := range []string{keyRole: "--key-column", valueRole: "--value-column"} {
 		if !parts[role].found {
-			return Record{}, faultAt(line, fmt.Sprintf("the field %q is missing or null; %s names another", r.names[role], flag))
+			return Record{}, faultAt(o.line, fmt.Sprintf("the field %q is missing or null; %s names another", r.names[role], flag))
 		}
 	}
-	return assemble(line, parts)
+	return assemble(o.line, parts)
 }
 
-// findObject reads up to and including the next opening brace.
-func (r *jsonReader) findObject() error {
-	for {
-		b, err := r.src.next()
-		switch {
-		case errors.Is(err, io.EOF) && r.inArray:
-			return faultAt(r.src.line, "the file ends before its array does; it may be cut off")
-		case err != nil:
-			return err
-		case b == '{':
-			return nil
-		case b == '[' && !r.inArray, b == ']' && r.inArray:
-			r.inArray = !r.inArray
-		case strings.IndexByte(" \t\r\n,", b) >= 0:
-		case b == 0xef && r.skipRestOfMark():
-		default:
-			return faultAt(r.src.line, fmt.Sprintf(`found %q where an object such as {"key":"k","value":"v"} should begin`, []byte{b}))
-		}
+// settle learns the file's format from its first object, and holds the others to it.
+func (r *jsonReader) settle(o object) error {
+	format, err := settleFormat(r.format, o)
+	if err == nil && r.format == JSON && format != JSONLines {
+		r.note(fmt.Sprintf("reading this as an export of %s, and decoding its base64; --format jsonl would store it as written", format))
 	}
+	r.format = format
+	return err
 }
 
-// skipRestOfMark passes a byte-order mark left where two files were joined.
-func (r *jsonReader) skipRestOfMark() bool {
-	rest, _ := r.src.in.Peek(2)
-	if string(rest) != "\xbb\xbf" {
-		return false
-	}
-	_, err := r.src.in.Discard(2)
-	return err == nil
-}
-
-func (r *jsonReader) readObject(line int) error {
-	r.text, r.cuts = append(r.text[:0], '{'), append(r.cuts[:0], 0)
-	var quoted, escaped bool
-	for depth := 1; depth > 0; {
-		if quoted && !escaped {
-			r.text = r.src.run(r.text, '\\')
-		}
-		b, err := r.src.next()
-		switch {
-		case errors.Is(err, io.EOF):
-			return faultAt(line, "the file ends inside this record; it may be cut off")
-		case err != nil:
-			return err
-		case len(r.text) >= r.src.limit:
-			return tooLong(line)
-		case escaped:
-			escaped = false
-		case quoted && (b == '\n' || b == '\r'):
-			return faultAt(line, `the line ends inside a string; it may be cut off, or a line break should be written as \n`)
-		case quoted:
-			escaped, quoted = b == '\\', b != '"'
-		case b == '"':
-			quoted = true
-		case b == '{' || b == '[':
-			depth++
-		case b == '}' || b == ']':
-			depth--
-		case depth == 1 && (b == ':' || b == ','):
-			r.cuts = append(r.cuts, len(r.text))
-		}
-		r.text = append(r.text, b)
-	}
-	r.cuts = append(r.cuts, len(r.text)-1)
-	return nil
-}
-
-// readMember files one member under its roles. What is not a string is taken
-// as the text that it is written in, so 1.50 stays 1.50.
-func (r *jsonReader) readMember(quotedName, value []byte, parts *[roles]part) error {
-	rawName, err := unquote(quotedName)
-	if err != nil {
-		return err
-	}
-	name, used := string(rawName), false
+// readField puts one field in the parts whose role it has. What is not a string is
+// taken as the text that it is written in, so 1.50 stays 1.50.
+func (r *jsonReader) readField(f field, parts *[roles]part) (err error) {
+	used := false
 	for role := range roles {
-		ok, encoded := r.names.match(role, name)
-		if used = used || ok; !ok || string(value) == "null" {
+		ok, encoded := r.names.match(role, f.name)
+		if !ok {
 			continue
 		}
-		if parts[role].found {
+		used = true
+		// A null beside the role's other field, as in a dump of a table, is no conflict.
+		p, null := &parts[role], string(f.value) == "null"
+		seen := &p.seenPlain
+		if encoded {
+			seen = &p.seenEncoded
+		}
+		if *seen || p.found && !null {
 			return fmt.Errorf("the field %q is given twice; keep one", r.names[role])
 		}
-		text := value
-		if value[0] == '"' {
-			if text, err = unquote(value); err != nil {
+		if *seen = true; null {
+			continue
+		}
+		p.text, p.found, p.encoded = f.value, true, encoded
+		if f.value[0] == '"' {
+			if p.text, err = unquote(f.value); err != nil {
 				return err
 			}
+		} else if encoded || r.format != JSONLines {
+			return fmt.Errorf("the field %.40q is not a string", f.name)
 		}
-		parts[role] = part{text: text, found: true, encoded: encoded}
 	}
-	if !used && name != "version" && !r.ignored[name] && len(r.ignored) < maxIgnored {
-		if r.ignored == nil {
-			r.ignored = map[string]bool{}
-		}
-		r.ignored[name] = true
-		r.note(fmt.Sprintf("the field %.40q is not imported", name))
+	switch {
+	case used, slices.Contains(bookkeeping[r.format], f.name), r.format != JSONLines && isZero(f.value):
+	case r.format == Etcd && f.name == "lease":
+		r.noteOnce("some keys have an etcd lease, whose end the file does not give; they are stored with no expiry")
+	default:
+		r.noteOnce(fmt.Sprintf("the field %.40q is not imported", f.name))
 	}
 	return nil
+}
+
+func (r *jsonReader) noteOnce(text string) {
+	if !r.noted[text] && len(r.noted) < maxNotes {
+		r.noted[text] = true
+		r.note(text)
+	}
 }
 
 // unquote decodes a valid JSON string.

@@ -1,6 +1,7 @@
 // Package records reads and writes cells as files: JSON Lines both ways, and
-// CSV and TSV to read. It streams, and never alters a key or a value: where a
-// file could mean two things, it stops and names the line. It may import screen.
+// CSV, TSV and the exports of etcd and Consul to read. It streams, and never alters
+// a key or a value: where a file could mean two things, it stops and names the
+// line. It may import screen and textfile.
 package records
 
 import (
@@ -18,8 +19,8 @@ import (
 
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/htmlindex"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+
+	"github.com/pogokv/pogokv/cli/internal/textfile"
 )
 
 // maxRecord bounds the text of one record. It has room for the largest value
@@ -49,9 +50,12 @@ type Format string
 
 // The formats. With none given, a file that begins with a bracket is JSON.
 const (
-	JSON Format = "jsonl"
-	CSV  Format = "csv"
-	TSV  Format = "tsv"
+	JSON      Format = "json"  // Whichever of the next three the file shows.
+	JSONLines Format = "jsonl" // Objects whose fields are stored as they are written.
+	Etcd      Format = "etcd"
+	Consul    Format = "consul"
+	CSV       Format = "csv"
+	TSV       Format = "tsv"
 )
 
 // Options say what cannot be seen in the file itself.
@@ -79,29 +83,26 @@ type Reader interface {
 
 // NewReader begins to read r.
 func NewReader(r io.Reader, o Options) (Reader, error) {
-	decoder := encoding.Nop.NewDecoder()
+	var named encoding.Encoding
 	if o.Encoding != "" {
-		named, err := htmlindex.Get(o.Encoding)
-		if err != nil {
+		var err error
+		if named, err = htmlindex.Get(o.Encoding); err != nil {
 			return nil, fmt.Errorf("unknown encoding %q; try windows-1252, utf-16le or shift_jis", o.Encoding)
 		}
-		if named != unicode.UTF8 { // Its decoder would replace bad bytes unseen.
-			decoder = named.NewDecoder()
-		}
 	}
-	src := &source{in: bufio.NewReaderSize(transform.NewReader(r, unicode.BOMOverride(decoder)), 256<<10), line: 1, limit: cmp.Or(o.limit, maxRecord)}
-	head, err := src.in.Peek(512)
-	if err != nil && !errors.Is(err, io.EOF) {
+	src := &source{in: bufio.NewReaderSize(textfile.NewReader(r, named), 256<<10), line: 1, limit: cmp.Or(o.limit, maxRecord)}
+	head, err := src.peek(512)
+	if err != nil {
 		return nil, err
 	}
 	if bytes.IndexByte(head[:min(len(head), 16)], 0) >= 0 {
 		return nil, faultAt(1, "this is not UTF-8 text; unpack an archive, save a spreadsheet as CSV, or for UTF-16 with no byte-order mark give --encoding utf-16le")
 	}
 	head = bytes.TrimSpace(head)
-	if o.Format == JSON || o.Format == "" && len(head) > 0 && (head[0] == '{' || head[0] == '[') {
-		return &jsonReader{src: src, names: newNames(o), note: o.Note}, nil
+	if o.Format == CSV || o.Format == TSV || o.Format == "" && (len(head) == 0 || head[0] != '{' && head[0] != '[') {
+		return newTableReader(src, o)
 	}
-	return newTableReader(src, o)
+	return newJSONReader(src, o)
 }
 
 // A source is text with a count of its lines, which end in LF, CRLF or CR.
@@ -115,6 +116,9 @@ type source struct {
 func (s *source) next() (byte, error) {
 	b, err := s.in.ReadByte()
 	if err != nil {
+		if errors.Is(err, textfile.ErrUndecodable) {
+			err = faultAt(s.line, err.Error())
+		}
 		return 0, err
 	}
 	if b == '\r' || b == '\n' && s.last != '\r' {
@@ -124,8 +128,18 @@ func (s *source) next() (byte, error) {
 	return b, nil
 }
 
+// peek returns up to n bytes and consumes none. The end of the file and bytes that
+// cannot be decoded are no errors here: next reports them when it gets there.
+func (s *source) peek(n int) ([]byte, error) {
+	head, err := s.in.Peek(n)
+	if errors.Is(err, io.EOF) || errors.Is(err, textfile.ErrUndecodable) {
+		err = nil
+	}
+	return head, err
+}
+
 // run appends to text the buffered bytes before the next quote, line break or
-// stop. It is next for long values, at a fraction of the cost.
+// stop. For long values it is much cheaper than calling next for each byte.
 func (s *source) run(text []byte, stop byte) []byte {
 	window, _ := s.in.Peek(s.in.Buffered())
 	n := 0
@@ -179,6 +193,8 @@ func (n *names) match(r role, name string) (ok, encoded bool) {
 type part struct {
 	text           []byte
 	found, encoded bool
+	// Which of the role's two JSON fields have been met, null or not.
+	seenPlain, seenEncoded bool
 }
 
 func assemble(line int, parts [roles]part) (Record, error) {
@@ -189,7 +205,7 @@ func assemble(line int, parts [roles]part) (Record, error) {
 		}
 		if p.encoded {
 			var err error
-			if p.text, err = base64.StdEncoding.AppendDecode(nil, p.text); err != nil {
+			if p.text, err = base64.StdEncoding.Strict().AppendDecode(nil, p.text); err != nil {
 				return Record{}, faultAt(line, fmt.Sprintf("the %s is not base64: %v", what, err))
 			}
 		}

@@ -2,7 +2,9 @@ package records
 
 import (
 	"bytes"
+	"encoding/base64"
 	"errors"
+	"fmt"
 	"io"
 	"strings"
 	"testing"
@@ -35,6 +37,14 @@ func utf16Of(order unicode.Endianness, mark unicode.BOMPolicy, s string) string 
 	out, _ := unicode.UTF16(order, mark).NewEncoder().String(s)
 	return out
 }
+
+const (
+	etcdKV       = `{"key":"YQ==","create_revision":2,"mod_revision":2,"version":1,"value":"MQ=="}`
+	etcdResponse = `{"header":{"cluster_id":1,"revision":3},"kvs":[` + etcdKV + `,{"key":"/w==","create_revision":3,"mod_revision":3,"version":1,"lease":77}],"count":2}`
+	consulEntry  = `{"key":"a","flags":0,"value":"MQ=="}`
+)
+
+var utf16Table = utf16Of(unicode.LittleEndian, unicode.UseBOM, "key,value\r\na,1\r\nb,x")
 
 var goodFiles = []struct {
 	name, text string
@@ -72,6 +82,23 @@ var goodFiles = []struct {
 	{name: "JSON never retyped", text: `{"key":12345678901234567890,"value":1.50} {"key":"o","value":{"a": [1, "x"]}}`, want: `12345678901234567890=1.50;o={"a": [1, "x"]};`},
 	{name: "joined JSON files", text: "\ufeff{\"key\":\"a\",\"value\":\"1\"}\n\ufeff{\"key\":\"b\",\"value\":\"2\"}\n", want: "a=1;b=2;"},
 	{name: "other fields", text: `{"id":"a","doc":"1","ttl":5}`, options: Options{KeyColumn: "id", ValueColumn: "doc"}, want: "a=1;", note: `"ttl" is not imported`},
+	{name: "quoted spaces", text: "key,value\n\" \",\"\"\n", want: " =;"},
+	{name: "a null beside base64", text: `{"key":"a","value":null,"value_base64":"MQ=="}`, want: "a=1;"},
+	{name: "a real U+FFFD in UTF-16", text: utf16Of(unicode.LittleEndian, unicode.UseBOM, "key,value\na,\ufffd\n"), want: "a=\ufffd;"},
+	{name: "a real U+FFFD in UTF-8", text: "\ufeffkey,value\na,\ufffd\n", want: "a=\ufffd;"},
+	{name: "etcd", text: etcdResponse, want: "a=1;\xff=;", note: "export of etcd"},
+	{name: "etcd by name", text: `{"kvs":[{"key":"YQ==","value":"MQ=="}]}`, options: Options{Format: Etcd}, want: "a=1;"},
+	{name: "etcd's array", text: "[" + etcdKV + "]", want: "a=1;"},
+	{name: "etcd's records", text: etcdKV + "\n" + etcdKV, want: "a=1;a=1;"},
+	{name: "etcd with no keys", text: `{"header":{"revision":1}}` + "\n" + etcdResponse, want: "a=1;\xff=;"},
+	{name: "etcd sorted and indented", text: "{\n \"count\": 9,\n \"header\": {},\n \"kvs\": [\n" + etcdKV + "\n ],\n \"more\": true\n}\n", want: "a=1;", note: "more keys"},
+	{name: "etcd with a lease", text: etcdResponse, want: "a=1;\xff=;", note: "no expiry"},
+	{name: "etcd as written", text: etcdKV, options: Options{Format: JSONLines}, want: "YQ===MQ==;"},
+	{name: "a field named kvs", text: `{"key":"a","kvs":[1],"value":"1"}`, want: "a=1;"},
+	{name: "Consul", text: `[{"key":"d/","flags":0,"value":""},{"key":"d/a","flags":42,"value":"MQ=="}]`, want: "d/=;d/a=1;", note: `"flags" is not imported`},
+	{name: "Consul's API", text: `[{"LockIndex":0,"Key":"a","Flags":0,"Value":null,"CreateIndex":5,"ModifyIndex":5}]`, want: "a=;"},
+	{name: "Consul by name", text: consulEntry, options: Options{Format: Consul}, want: "a=1;"},
+	{name: "flags, and no base64", text: `[{"key":"a","flags":0,"value":"red"},{"key":"b","flags":0,"value":"blue"}]`, want: "a=red;b=blue;"},
 	{name: "an escaped backslash", text: `{"key":"a","value":"\\ud800\ufffd"}`, want: "a=\\ud800\ufffd;"},
 }
 
@@ -113,6 +140,23 @@ var badFiles = []struct {
 	{text: "[" + goodLine, line: 2, cause: "cut off"},
 	{text: goodLine + "{'key':'b'}", line: 2, cause: "not JSON"},
 	{text: goodLine + "b,2", line: 2, cause: "should begin"},
+	{text: utf16Table + "y", line: 3, cause: "no character"},
+	{text: utf16Table + "\x3d\xd8", line: 3, cause: "no character"},
+	{text: utf16Table + "\x00\xdcy\x00\n\x00", line: 3, cause: "no character"},
+	{text: utf16Table[2:] + "y", options: Options{Encoding: "utf-16le", NoHeader: true}, line: 3, cause: "no character"},
+	{text: "key,value\na,\x93\xfa\x96", options: Options{Encoding: "shift_jis"}, line: 2, cause: "no character"},
+	{text: "\ufeffkey,value\na,\xff", line: 2, cause: "not UTF-8"},
+	{text: `{"key":"a","value":"1","value":null}`, line: 1, cause: "twice"},
+	{text: `{"key":"a","value_base64":1234}`, line: 1, cause: "not a string"},
+	{text: consulEntry, line: 1, cause: "--format"},
+	{text: "[" + consulEntry + ",\n" + `{"key":"b","flags":0,"value":"M!=="}]`, line: 2, cause: "damaged"},
+	{text: goodLine + etcdResponse, line: 2, cause: "format jsonl, and this one is not"},
+	{text: `{"kvs":[{"key":"YQ==","value":"MQ=="}]}`, line: 1, cause: "--format"},
+	{text: `{"header":{},"kvs":[` + etcdKV, line: 1, cause: "cut off"},
+	{text: `{"header":{},"kvs":[` + etcdKV + `],"cou`, line: 1, cause: "cut off"},
+	{text: `{"header":{},"kvs":[],"kvs":[` + etcdKV + `]}`, line: 1, cause: `one array "kvs"`},
+	{text: `{"header":{},"count":2}`, line: 1, cause: "--count-only"},
+	{text: goodLine, options: Options{Format: Consul}, line: 1, cause: "not base64"},
 	{text: `{"key":"a"}`, line: 1, cause: `"value" is missing`},
 	{text: `{"key":"a","value":null}`, line: 1, cause: "missing or null"},
 	{text: `{"key":"a","key_base64":"Yg==","value":""}`, line: 1, cause: "twice"},
@@ -128,6 +172,13 @@ func TestFaultsNameTheLineAndTheCause(t *testing.T) {
 		if fault, ok := errors.AsType[*Error](err); !ok || fault.Line != c.line || !strings.Contains(fault.Cause, c.cause) {
 			t.Errorf("%q: got %v; want line %d: %s", c.text, err, c.line, c.cause)
 		}
+	}
+}
+
+func TestAnEtcdResponseMayBeLongerThanARecord(t *testing.T) {
+	file := `{"header":{},"kvs":[` + strings.Repeat(etcdKV+",", 99) + etcdKV + `],"count":100}`
+	if got, _, err := readAll(strings.NewReader(file), Options{limit: 2 * len(etcdKV)}); err != nil || got != strings.Repeat("a=1;", 100) {
+		t.Errorf("got %q, %v", got, err)
 	}
 }
 
@@ -157,6 +208,23 @@ func FuzzReader(f *testing.F) {
 		_, _, err := readAll(strings.NewReader(text), Options{NoHeader: noHeader})
 		if fault, ok := errors.AsType[*Error](err); err != nil && (!ok || fault.Line < 1 || fault.Line > len(text)+1) {
 			t.Fatalf("%q gave %v", text, err)
+		}
+	})
+}
+
+func FuzzOtherStoresExportsReadBack(f *testing.F) {
+	f.Add([]byte("k"), []byte{})
+	f.Add([]byte("\xff\"kvs\":["), []byte("\x00\xfb\xff"))
+	f.Fuzz(func(t *testing.T, key, value []byte) {
+		key = append([]byte("k"), key...)
+		encode := base64.StdEncoding.EncodeToString
+		for file, want := range map[string]string{
+			fmt.Sprintf(`{"header":{},"kvs":[{"key":%q,"create_revision":1,"mod_revision":1,"value":%q}]}`, encode(key), encode(value)): string(key),
+			fmt.Sprintf(`[{"key":%q,"flags":0,"value":%q}]`, encode(key), encode(value)):                                                encode(key),
+		} {
+			if got, _, err := readAll(strings.NewReader(file), Options{}); err != nil || got != want+"="+string(value)+";" {
+				t.Fatalf("%s gave %q, %v", file, got, err)
+			}
 		}
 	})
 }

@@ -17,6 +17,7 @@ type splitter struct {
 	noQuotes  bool
 
 	text   []byte
+	quoted bool // Some of text was in quotes.
 	ends   []int
 	fields [][]byte
 }
@@ -30,15 +31,15 @@ const (
 	afterQuote
 )
 
-// row returns the next row that holds anything but spaces, and the line where
-// it begins. The fields are valid until the next call.
+// row returns the next row that holds anything but unquoted spaces, and the line
+// where it begins. The fields are valid until the next call.
 func (s *splitter) row() ([][]byte, int, error) {
 	for {
 		line := s.src.line
 		if err := s.split(line); err != nil {
 			return nil, line, err
 		}
-		if len(bytes.TrimSpace(s.text)) == 0 {
+		if !s.quoted && len(bytes.TrimSpace(s.text)) == 0 {
 			continue
 		}
 		s.fields = s.fields[:0]
@@ -51,7 +52,7 @@ func (s *splitter) row() ([][]byte, int, error) {
 }
 
 func (s *splitter) split(line int) error {
-	s.text, s.ends = s.text[:0], s.ends[:0]
+	s.text, s.ends, s.quoted = s.text[:0], s.ends[:0], false
 	for state := atStart; ; {
 		if state == inPlain || state == inQuotes {
 			s.text = s.src.run(s.text, s.delimiter)
@@ -68,7 +69,7 @@ func (s *splitter) split(line int) error {
 		case len(s.ends) >= maxColumns:
 			return faultAt(line, "the row has more than 16,384 fields")
 		case state == inQuotes && b == '"':
-			state = afterQuote
+			state, s.quoted = afterQuote, len(s.text) > 0
 		case state == inQuotes, state == afterQuote && b == '"':
 			s.text, state = append(s.text, b), inQuotes
 		case ended || b == '\n' || b == '\r':

@@ -193,7 +193,7 @@ func (r *tableReader) checkHeader(o Options, line, skipped int) error {
 		}
 	}
 	if len(ignored) > 0 {
-		o.Note(fmt.Sprintf("these columns are not imported: %.30q", ignored[:min(len(ignored), maxIgnored)]))
+		o.Note(fmt.Sprintf("these columns are not imported: %.30q", ignored[:min(len(ignored), maxNotes)]))
 	}
 	return nil
 }
@@ -217,8 +217,8 @@ func (r *tableReader) numberColumns(o Options) error {
 		r.delimiter = '\t'
 		return nil
 	}
-	head, err := r.src.in.Peek(maxHeader)
-	if err != nil && !errors.Is(err, io.EOF) {
+	head, err := r.src.peek(maxHeader)
+	if err != nil {
 		return err
 	}
 	var fitting []byte
