@@ -15,7 +15,7 @@ func (h *handler) admit(w http.ResponseWriter, r *http.Request, writes bool) err
 	if crossSite(r) {
 		return &refusal{http.StatusForbidden, "cross_site", "requests made by another site's page are refused"}
 	}
-	if h.db.Secured() {
+	if h.tokens.Secured() {
 		return h.authorize(w, r, writes)
 	}
 	// Under TLS, a browser has already matched the name to our certificate.
@@ -35,7 +35,11 @@ func (h *handler) authorize(w http.ResponseWriter, r *http.Request, writes bool)
 		w.Header().Set("WWW-Authenticate", `Bearer realm="PogoKV"`)
 		return &refusal{http.StatusUnauthorized, "denied", "this cluster is secured; send a token in the header Authorization: Bearer TOKEN"}
 	}
-	access, err := h.db.Authorize(strings.TrimSpace(token))
+	tokens := h.tokens
+	if db := h.openDB(); db != nil {
+		tokens = db
+	}
+	access, err := tokens.Authorize(strings.TrimSpace(token))
 	if err != nil {
 		w.Header().Set("WWW-Authenticate", `Bearer realm="PogoKV", error="invalid_token"`)
 		return &refusal{http.StatusUnauthorized, "denied", "that is not a token of this cluster; make one from its secret with kv token"}

@@ -127,7 +127,7 @@ func (r *request) checkBody() error {
 	if r.Header.Get("Content-Range") != "" {
 		return invalid("a PUT replaces the whole value, so it takes no Content-Range")
 	}
-	if coding := r.Header.Get("Content-Encoding"); coding != "" && !strings.EqualFold(coding, "identity") {
+	if coding := strings.Join(r.Header.Values("Content-Encoding"), ","); coding != "" && !strings.EqualFold(coding, "identity") {
 		return &refusal{http.StatusUnsupportedMediaType, "invalid",
 			"values are stored as they are sent; leave out Content-Encoding"}
 	}

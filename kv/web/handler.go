@@ -25,20 +25,28 @@ const (
 // A handler routes requests. It does so itself because http.ServeMux cleans
 // paths, and "a//b" and "a/b" are different keys.
 type handler struct {
-	db      *kv.DB
+	db       *kv.DB        // May be read only once attached is closed.
+	attached chan struct{} // Closed when the node has opened.
+	tokens   authorizer
+
 	log     *slog.Logger
 	hosts   hostRule
 	routes  map[string]route
 	metrics *metrics
-	uploads chan struct{} // One token for each large value being written.
-	ready   readiness
+	uploads chan struct{} // A semaphore: it holds one entry for each large value being written.
+
+	ready, strictReady probeCache
 }
 
 // A route is a path and what it answers to.
 type route struct {
-	open    bool // It tells nothing of the data, so anyone may ask.
+	public  bool // It tells nothing of the data, so it needs no token.
 	keyed   bool // A key follows the path.
-	methods map[string]action
+	needsDB bool // A request waits until the node has opened.
+	// monitoring routes are answered even past the limit on connections, since a
+	// failed liveness probe would get a working node killed.
+	monitoring bool
+	methods    map[string]action
 }
 
 // An action answers one method of a route. Its error is the response, so it
@@ -56,32 +64,37 @@ type request struct {
 	timeout time.Duration
 }
 
-func newHandler(db *kv.DB, o Options) *handler {
+func newHandler(node backend, o Options) *handler {
 	h := &handler{
-		db:      db,
-		log:     o.Logger,
-		hosts:   newHostRule(db.Addr(), o.Insecure),
-		metrics: newMetrics(db),
-		uploads: make(chan struct{}, maxUploads),
+		db:       node.db,
+		attached: make(chan struct{}),
+		tokens:   node.tokens,
+		log:      o.Logger,
+		hosts:    newHostRule(node.advertised, o.Insecure),
+		metrics:  newMetrics(),
+		uploads:  make(chan struct{}, maxUploads),
+	}
+	if h.db != nil {
+		close(h.attached)
 	}
 	get := func(run func(http.ResponseWriter, *request) error, params ...string) map[string]action {
 		return map[string]action{http.MethodGet: {run, params}}
 	}
 	h.routes = map[string]route{
-		"/v1/kv/": {keyed: true, methods: map[string]action{
+		"/v1/kv/": {needsDB: true, keyed: true, methods: map[string]action{
 			http.MethodGet:    {h.get, []string{"key", "quorum"}},
 			http.MethodPut:    {h.put, []string{"key", "ttl", "expires"}},
 			http.MethodDelete: {h.delete, []string{"key"}},
 		}},
-		"/v1/kv":     {methods: get(h.list, "prefix", "cursor", "limit", "values")},
-		"/v1/where/": {keyed: true, methods: get(h.where, "key")},
-		"/v1/where":  {keyed: true, methods: get(h.where, "key")},
-		"/v1/status": {methods: get(h.status)},
-		"/metrics":   {methods: get(h.metrics.serve)},
-		"/healthz":   {open: true, methods: get(h.healthz)},
-		"/readyz":    {open: true, methods: get(h.readyz)},
-		"/":          {open: true, methods: get(servePage)},
-		"/page/":     {open: true, keyed: true, methods: get(servePage)},
+		"/v1/kv":     {needsDB: true, methods: get(h.list, "prefix", "cursor", "limit", "values")},
+		"/v1/where/": {needsDB: true, keyed: true, methods: get(h.where, "key")},
+		"/v1/where":  {needsDB: true, keyed: true, methods: get(h.where, "key")},
+		"/v1/status": {needsDB: true, methods: get(h.status)},
+		"/metrics":   {monitoring: true, methods: get(h.serveMetrics)},
+		"/healthz":   {public: true, monitoring: true, methods: get(h.healthz)},
+		"/readyz":    {public: true, methods: get(h.readyz)},
+		"/":          {public: true, methods: get(servePage)},
+		"/page/":     {public: true, keyed: true, methods: get(servePage)},
 	}
 	return h
 }
@@ -100,10 +113,10 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (h *handler) dispatch(w http.ResponseWriter, r *http.Request) error {
-	if err := checkRoom(w, r); err != nil {
+	rt, key, found := h.find(r.URL.Path)
+	if err := checkConnectionLimit(w, r); err != nil && !rt.monitoring {
 		return err
 	}
-	rt, key, found := h.find(r.URL.Path)
 	if !found {
 		return &refusal{http.StatusNotFound, "no_such_path", "there is no such path; keys are at /v1/kv/KEY"}
 	}
@@ -117,11 +130,16 @@ func (h *handler) dispatch(w http.ResponseWriter, r *http.Request) error {
 		return &refusal{http.StatusMethodNotAllowed, "bad_method", "this path takes only " + rt.allow()}
 	}
 	req := &request{Request: r, key: key, timeout: defaultCallTimeout}
-	if !rt.open {
+	if !rt.public {
 		if err := h.admit(w, r, method != http.MethodGet); err != nil {
 			return err
 		}
 		if err := req.parseQuery(act.params); err != nil {
+			return err
+		}
+	}
+	if rt.needsDB {
+		if err := h.awaitDB(req); err != nil {
 			return err
 		}
 	}

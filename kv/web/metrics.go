@@ -18,13 +18,12 @@ const statusTimeout = 3 * time.Second
 // metrics holds what lasts from one scrape to the next. No label or value comes
 // from a key, a token or a request.
 type metrics struct {
-	db       *kv.DB
 	lasting  *prometheus.Registry
 	failures *prometheus.CounterVec
 }
 
-func newMetrics(db *kv.DB) *metrics {
-	m := &metrics{db: db, lasting: prometheus.NewRegistry()}
+func newMetrics() *metrics {
+	m := &metrics{lasting: prometheus.NewRegistry()}
 	m.failures = prometheus.NewCounterVec(prometheus.CounterOpts{
 		Name: "pogokv_http_errors_total",
 		Help: "HTTP requests answered with an error, by its code.",
@@ -34,13 +33,17 @@ func newMetrics(db *kv.DB) *metrics {
 	return m
 }
 
-func (m *metrics) serve(w http.ResponseWriter, r *request) error {
+func (h *handler) serveMetrics(w http.ResponseWriter, r *request) error {
 	ctx, cancel := context.WithTimeout(r.Context(), min(r.timeout, statusTimeout))
 	defer cancel()
 	var now samples
-	now.addStats(m.db.Stats())
-	// The counters are worth having even while the status is not to be had.
-	status, err := m.db.Status(ctx)
+	var stats kv.Stats
+	status, err := kv.Status{}, errStarting()
+	if db := h.openDB(); db != nil {
+		stats = db.Stats()
+		status, err = db.Status(ctx)
+	}
+	now.addStats(stats) // The counters are reported even if there is no status.
 	now.gauge("status_up", "1 if this scrape got the cluster's status, from which the other gauges come.", oneIf(err == nil))
 	if err == nil {
 		now.addStatus(status)
@@ -49,7 +52,7 @@ func (m *metrics) serve(w http.ResponseWriter, r *request) error {
 	if err := scrape.Register(now); err != nil {
 		return err
 	}
-	promhttp.HandlerFor(prometheus.Gatherers{m.lasting, scrape}, promhttp.HandlerOpts{}).ServeHTTP(w, r.Request)
+	promhttp.HandlerFor(prometheus.Gatherers{h.metrics.lasting, scrape}, promhttp.HandlerOpts{}).ServeHTTP(w, r.Request)
 	return nil
 }
 

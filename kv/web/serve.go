@@ -8,7 +8,7 @@
 //	return web.Serve(ctx, db, l, web.Options{})
 //
 // docs/http.md is the reference. The package uses only the public calls of kv,
-// and may import kv/internal/base/guard and the Prometheus client.
+// and may import wire, kv/internal/base/guard and the Prometheus client.
 package web
 
 import (
@@ -27,7 +27,8 @@ import (
 
 // Options says how the port is protected. The zero value suits loopback.
 type Options struct {
-	// TLS holds the port's certificate. Nil serves plain HTTP.
+	// TLS holds the port's certificate. Nil serves plain HTTP. To renew the
+	// certificate while serving, set its GetCertificate.
 	TLS *tls.Config
 	// Insecure allows a port beyond loopback without a secret or a certificate,
 	// and lets clients reach it by the names of a private network.
@@ -38,11 +39,13 @@ type Options struct {
 
 // Check reports whether [Serve] would agree to serve db at addr. Beyond
 // loopback that takes a secured db and TLS, or else Insecure.
-func (o Options) Check(db *kv.DB, addr net.Addr) error {
+func (o Options) Check(db *kv.DB, addr net.Addr) error { return o.check(db.Secured(), addr) }
+
+func (o Options) check(secured bool, addr net.Addr) error {
 	if t := o.TLS; t != nil && len(t.Certificates) == 0 && t.GetCertificate == nil && t.GetConfigForClient == nil {
 		return fmt.Errorf("%w: the TLS configuration of the HTTP port has no certificate", kv.ErrInvalid)
 	}
-	return guard.Check(addr, db.Secured(), o.TLS != nil, o.Insecure)
+	return guard.Check(addr, secured, o.TLS != nil, o.Insecure)
 }
 
 // limits bounds what clients can make the server hold.
@@ -51,12 +54,14 @@ type limits struct {
 	header      time.Duration // To finish the TLS handshake, and to send a request's header.
 }
 
+func defaultLimits() limits { return limits{connections: maxConnections, header: headerTimeout} }
+
 const (
 	maxConnections = 1024
 	headerTimeout  = 10 * time.Second
 	// maxHeaderBytes has room for the longest prefix, escaped, and a cursor.
 	maxHeaderBytes = 32 << 10
-	// transferTimeout passes the largest value at about 1 Mbit/s.
+	// transferTimeout is enough for the largest value at about 1 Mbit/s.
 	transferTimeout = time.Minute
 	idleTimeout     = time.Minute
 	// shutdownGrace is how long requests in flight may go on once Serve is ended.
@@ -67,29 +72,30 @@ const (
 // stops, when it returns [kv.DB.Err]. By then it has closed l and every
 // connection. It does not close db.
 //
-// Tokens are checked only if db is [kv.DB.Secured], which a thin client never
-// is: whoever reaches its port has its rights.
+// Tokens are checked if db is [kv.DB.Secured]. Otherwise, and so for every thin
+// client, the port must be on loopback or Insecure, and gives db's rights to all
+// who can connect, other users of the machine included.
 func Serve(ctx context.Context, db *kv.DB, l net.Listener, o Options) error {
-	return serve(ctx, db, l, o, limits{connections: maxConnections, header: headerTimeout})
+	return serve(ctx, backendOf(db), l, o, defaultLimits())
 }
 
-func serve(ctx context.Context, db *kv.DB, l net.Listener, o Options, lim limits) error {
-	if err := o.Check(db, l.Addr()); err != nil {
+func serve(ctx context.Context, node backend, l net.Listener, o Options, lim limits) error {
+	if err := o.check(node.tokens.Secured(), l.Addr()); err != nil {
 		_ = l.Close()
 		return err
 	}
 	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
 	if o.TLS != nil {
-		// With HTTP/1.1 alone, the limit on connections is one on requests too.
+		// HTTP/2 is left out, so that the limit on connections bounds the requests too.
 		config := o.TLS.Clone()
 		config.NextProtos = []string{"http/1.1"}
 		l = tls.NewListener(l, config)
 	}
-	requests, abandon := context.WithCancel(context.WithoutCancel(ctx))
-	defer abandon()
-	conns := &connections{limit: int64(lim.connections)}
+	requests, cancelRequests := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancelRequests()
+	h, conns := newHandler(node, o), newConnections(lim.connections)
 	srv := &http.Server{
-		Handler:                      newHandler(db, o),
+		Handler:                      h,
 		DisableGeneralOptionsHandler: true,
 		Protocols:                    new(http.Protocols),
 		MaxHeaderBytes:               maxHeaderBytes,
@@ -104,24 +110,22 @@ func serve(ctx context.Context, db *kv.DB, l net.Listener, o Options, lim limits
 	}
 	srv.Protocols.SetHTTP1(true)
 
-	var err, acceptErr error
+	serving, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
 	accepting := make(chan struct{})
 	go func() {
 		defer close(accepting)
-		acceptErr = srv.Serve(l)
+		stop(fmt.Errorf("cannot accept HTTP connections on %s: %w", l.Addr(), srv.Serve(l)))
 	}()
-	select {
-	case <-ctx.Done():
-	case <-db.Done():
-		err = db.Err()
-	case <-accepting:
-		err = fmt.Errorf("cannot accept HTTP connections on %s: %w", l.Addr(), acceptErr)
+	err := h.attachAndWait(serving, node.opened)
+	if ctx.Err() != nil {
+		err = nil
 	}
 
 	grace, cancel := context.WithTimeout(requests, shutdownGrace)
 	defer cancel()
 	_ = srv.Shutdown(grace) // Close ends whatever is left.
-	abandon()
+	cancelRequests()
 	_ = srv.Close()
 	<-accepting
 	conns.running.Wait()

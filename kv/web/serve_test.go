@@ -92,24 +92,27 @@ func TestServeEndsWithItsDatabase(t *testing.T) {
 func limitedPort(t *testing.T, lim limits) *port {
 	t.Parallel()
 	db := openDB(t, "")
-	return startPort(t, db, func(ctx context.Context, l net.Listener) error { return serve(ctx, db, l, Options{}, lim) })
+	return startPort(t, db, func(ctx context.Context, l net.Listener) error { return serve(ctx, backendOf(db), l, Options{}, lim) })
 }
 
 func TestConnectionsPastTheLimitAreToldSoUntilThereIsRoom(t *testing.T) {
 	p := limitedPort(t, limits{connections: 2, header: patience})
 	first, second := p.dial(""), p.dial("")
-	wantIn(t, p.want(503, "GET /healthz", "").text, "limit of 2 connections")
+	wantIn(t, p.want(503, "GET /v1/status", "").text, "limit of 2 connections")
 
 	var spare []net.Conn
-	for range spareConnections + 1 {
+	for range maxSurplus() + 1 {
 		spare = append(spare, p.dial(""))
 	}
-	must(io.ReadAll(spare[spareConnections])) // Closed unanswered.
+	must(io.ReadAll(spare[0])) // Closed unanswered.
+	p.want(200, "GET /healthz", "")
+	p.want(200, "GET /metrics", "")
+	p.want(503, "GET /readyz", "")
 	for _, conn := range append(spare, first, second) {
 		conn.Close()
 	}
 	eventually(t, "room", func() bool {
-		res, err := p.client.Get(p.url + "/healthz")
+		res, err := p.client.Get(p.url + "/v1/status")
 		return err == nil && res.Body.Close() == nil && res.StatusCode == http.StatusOK
 	})
 }
