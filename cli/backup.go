@@ -44,8 +44,10 @@ func (c *call) backup() error {
 	}
 	var err error
 	if path == "-" {
-		if err = write(c.out); err == nil {
-			err = c.out.Flush()
+		c.needsWholeOutput = true
+		// Nothing may report success before the reader has the whole backup.
+		if err = c.finishOutput(write(c.out)); errors.Is(err, errBrokenPipe) {
+			err = fmt.Errorf("the backup is incomplete: %w", errBrokenPipe)
 		}
 	} else {
 		err = replaceFile(path, write)
@@ -53,6 +55,7 @@ func (c *call) backup() error {
 	if progress.Stop(); err != nil {
 		return err
 	}
+	c.needsWholeOutput = false // The output has been confirmed.
 	return c.report(info, fmt.Sprintf("Backed up %s to %s.", screen.Count(info.Cells, "cell"), path))
 }
 
@@ -128,7 +131,7 @@ func (c *call) restore() error {
 	info, err := kv.Restore(ctx, dir, io.TeeReader(file, &meter{progress: progress, verb: "read"}))
 	progress.Stop()
 	if errors.Is(err, kv.ErrCorrupt) {
-		return &verdict{fmt.Errorf("%s: %w", c.arg(0), err), exitUsage, "Nothing was restored. Use another copy of the backup."}
+		return &exitError{fmt.Errorf("%s: %w", c.arg(0), err), exitUsage, "Nothing was restored. Use another copy of the backup."}
 	} else if err != nil {
 		return err
 	}

@@ -69,9 +69,9 @@ func (c *call) cutShort(ctx context.Context, err error) error {
 	case err == nil || ctx.Err() == nil || errors.Is(err, bench.ErrKeysLeft):
 		return err
 	case c.ctx.Err() != nil:
-		return &verdict{error: errors.New("interrupted"), code: exitNotApplied}
+		return &exitError{error: errors.New("interrupted"), code: exitNotApplied}
 	}
-	return &verdict{fmt.Errorf("not finished within %v", c.flags.Duration("timeout").Round(time.Millisecond)), exitNotApplied, "Give a longer --timeout."}
+	return &exitError{fmt.Errorf("not finished within %v", c.flags.Duration("timeout").Round(time.Millisecond)), exitNotApplied, "Give a longer --timeout."}
 }
 
 // printResult prints what a load measured, and fails if no call succeeded.

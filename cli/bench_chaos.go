@@ -63,7 +63,7 @@ func (c *call) benchChaos() error {
 	}
 	if err = errors.Join(err, c.printChaos(report)); report.Violations > 0 {
 		err = errors.Join(fmt.Errorf("seed %d broke the guarantees; the evidence is in %s", report.Seed, report.Evidence), err)
-		return &verdict{err, exitFailed, "Please report this, with that directory. Begin reading at story.txt."}
+		return &exitError{err, exitFailed, "Please report this, with that directory. Begin reading at story.txt."}
 	}
 	return err
 }

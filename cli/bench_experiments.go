@@ -107,7 +107,7 @@ func benchSimCommand() command {
 			&urfave.IntFlag{Name: "ops", Base: 10, DefaultText: "10 a key", Usage: "run four periods of `N` operations, and measure the last two"},
 			countFlag("trials", 20_000, "make `N` trials for each Monte Carlo figure"),
 			&urfave.Uint64Flag{Name: "seed", Base: 10, Usage: "draw from the seed `N`"},
-			&urfave.StringFlag{Name: "workload", DefaultText: "all", Usage: "run only the workloads `NAME,...`"},
+			listFlag("workload", "run only the workloads `NAME,...` (default: all)"),
 			&urfave.StringFlag{Name: "trace", Usage: "also replay the trace in `FILE`"},
 			jsonFlag(), limitFlag("give up after `DURATION`"),
 		},
@@ -126,7 +126,7 @@ func (c *call) benchSim() error {
 		report, err = sim.Run(ctx, sim.Options{
 			Nodes: f.Int("nodes"), Keys: f.Int("keys"), MaxCells: f.Int("max-cells"), HalfLife: f.Duration("half-life"),
 			Ops: f.Int("ops"), Trials: f.Int("trials"), Seed: f.Uint64("seed"), Trace: f.String("trace"),
-			Workloads: strings.Fields(strings.ReplaceAll(f.String("workload"), ",", " ")),
+			Workloads: strings.Fields(strings.ReplaceAll(c.list("workload"), ",", " ")),
 		})
 		if err != nil {
 			return badInput(err) // Nothing else can fail.

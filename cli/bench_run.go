@@ -48,7 +48,7 @@ func benchRunCommand() command {
 			boolFlag("embedded", "call the nodes in this process, not over TCP"),
 			boolFlag("direct", "send gets and small puts straight to the nodes that keep their keys"),
 			placementFlag("on"),
-			&urfave.StringFlag{Name: "addr", Usage: "load the running cluster at `HOST:PORT,...` instead"},
+			listFlag("addr", "load the running cluster at `HOST:PORT,...` instead"),
 			&urfave.StringFlag{Name: "token-file", Usage: "with --addr, read a token from `FILE`"},
 			secretFlag(),
 			&urfave.StringFlag{Name: "report", Usage: "write a page with charts to `FILE`"},

@@ -28,6 +28,11 @@ type call struct {
 	stderr io.Writer     // For all else.
 	lines  *records.Writer
 
+	// needsWholeOutput is set by a command whose output is a copy to keep, such as a
+	// backup. It fails if that is cut short, where others end quietly.
+	needsWholeOutput bool
+	applied          bool // A write has taken effect, whatever becomes of the output.
+
 	database database // Nil until first used.
 }
 
@@ -52,8 +57,8 @@ func (c *call) report(v any, sentence string) error {
 	if c.wantsJSON() {
 		return c.printJSON(v)
 	}
-	_, err := fmt.Fprintln(c.stderr, screen.Clean(sentence))
-	return err
+	fmt.Fprintln(c.stderr, screen.Clean(sentence))
+	return nil
 }
 
 // note tells a person something that is not data.
@@ -113,9 +118,6 @@ func (c *call) openInput(path string) (io.ReadCloser, error) {
 
 func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
 
-// errReaderGone ends a command quietly, as when its output goes to head.
-var errReaderGone = errors.New("the reader of the output has gone")
-
 // An interruptible is a file that cannot keep the process from stopping: a read
 // or write that is stuck after an interrupt is left behind.
 type interruptible struct {
@@ -130,7 +132,7 @@ func (f interruptible) Close() error { return f.file.Close() }
 func (f interruptible) Write(p []byte) (int, error) {
 	n, err := f.await(f.file.Write, p, time.Second)
 	if errors.Is(err, syscall.EPIPE) {
-		err = errReaderGone
+		err = errBrokenPipe
 	}
 	return n, err
 }

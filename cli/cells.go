@@ -55,7 +55,7 @@ func (c *call) put() error {
 		version, err = db.Put(ctx, key, value, opts...)
 		return err
 	})
-	if err != nil || !c.wantsJSON() {
+	if c.applied = err == nil; err != nil || !c.wantsJSON() {
 		return err
 	}
 	return c.printJSON(lineOf(kv.Cell{Key: key, Version: version}))
@@ -175,6 +175,7 @@ func (c *call) add() error {
 	if err != nil {
 		return err
 	}
+	c.applied = true
 	if c.wantsJSON() {
 		return c.printJSON(records.NewLine(key, strconv.AppendInt(nil, sum, 10)))
 	}
@@ -249,6 +250,7 @@ func (c *call) del() error {
 	case err != nil || len(c.args) > 0 && !c.wantsJSON():
 		return err
 	}
+	c.applied = true
 	return c.report(map[string]int{"deleted": deleted}, "Deleted "+screen.Count(deleted, "key")+".")
 }
 

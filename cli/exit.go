@@ -19,29 +19,29 @@ const (
 	exitFailed     = 6
 )
 
-// A verdict is an error whose exit code, and advice if any, are settled.
-type verdict struct {
+// An exitError is an error whose exit code, and advice if any, are settled.
+type exitError struct {
 	error
 	code   int
 	advice string
 }
 
-func (v *verdict) Unwrap() error { return v.error }
+func (v *exitError) Unwrap() error { return v.error }
 
 // usage is the error for flags, arguments or input that make no sense.
 func usage(text string) error { return badInput(errors.New(text)) }
 
-func badInput(err error) error { return &verdict{error: err, code: exitUsage} }
+func badInput(err error) error { return &exitError{error: err, code: exitUsage} }
 
 // misuse is a usage error that points to the help of the command at path.
 func misuse(path string, err error) error {
-	return &verdict{err, exitUsage, fmt.Sprintf("Run %q for help.", path+" --help")}
+	return &exitError{err, exitUsage, fmt.Sprintf("Run %q for help.", path+" --help")}
 }
 
 // classify returns err's exit code, and what to do next where the error itself
 // may not say. The order counts: an unknown outcome can also be a timeout.
 func classify(err error) (code int, advice string) {
-	if v, ok := errors.AsType[*verdict](err); ok {
+	if v, ok := errors.AsType[*exitError](err); ok {
 		return v.code, v.advice
 	}
 	for _, kind := range []struct {

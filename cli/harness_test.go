@@ -246,7 +246,7 @@ func (p *process) field(name string) string {
 // serve starts a node on a free port, and returns when it is ready.
 func (u user) serve(flags ...string) *process {
 	u.t.Helper()
-	return u.start(append([]string{"serve", "--listen", "127.0.0.1:0", "--nests", "4"}, flags...)...).awaits("ready ")
+	return u.with("KV_LISTEN=127.0.0.1:0", "KV_NESTS=4").start(append([]string{"serve"}, flags...)...).awaits("ready ")
 }
 
 func needs(t *testing.T, program string) {

@@ -39,7 +39,7 @@ func TestEveryCommandHasHelpWithExamplesAndIsInTheReference(t *testing.T) {
 			}
 		}
 	}
-	u.prints(u.ok("put", "k", "v", "-h"), "help", "put")
+	u.prints(u.ok("put", "-h"), "help", "put")
 	if version := u.ok("--version"); !regexp.MustCompile(`^kv \S+ go`).MatchString(version) {
 		t.Errorf("the version is %q", version)
 	}

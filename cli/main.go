@@ -7,7 +7,6 @@ package cli
 import (
 	"bufio"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -51,15 +50,12 @@ func Main(args []string) int {
 		out:    bufio.NewWriterSize(interruptible{ctx, os.Stdout}, 64<<10),
 		stderr: os.Stderr,
 	}
-	err := c.dispatch(args)
-	if flushed := c.out.Flush(); err == nil {
-		err = flushed
-	}
-	// Output comes first: the next command of a pipeline may be our guest.
+	err := c.finishOutput(c.dispatch(args))
+	// The directory is released last: the next command of a pipeline may be using it through us.
 	if closed := c.release(); err == nil {
 		err = closed
 	}
-	if err == nil || errors.Is(err, errReaderGone) {
+	if err == nil {
 		return exitDone
 	}
 	code, advice := classify(err)
@@ -103,7 +99,7 @@ func (c *call) dispatch(args []string) error {
 		return c.printOverview()
 	}
 	app := &urfave.App{
-		Name: "kv", Commands: root.Subcommands, HideHelpCommand: true,
+		Name: "kv", Commands: root.Subcommands, HideHelpCommand: true, DisableSliceFlagSeparator: true,
 		Writer: c.out, ErrWriter: c.stderr,
 		ExitErrHandler: func(*urfave.Context, error) {},
 	}

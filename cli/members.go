@@ -100,7 +100,7 @@ func (c *call) await(ctx context.Context, remaining func(kv.Status) string) (kv.
 				err = fmt.Errorf("%s: %w", left, context.Cause(ctx))
 			}
 		}
-		return s, &verdict{fmt.Errorf("the change is recorded, and is not seen to be finished: %w", err), exitUnknown,
+		return s, &exitError{fmt.Errorf("the change is recorded, and is not seen to be finished: %w", err), exitUnknown,
 			"It goes on by itself; \"kv status\" shows how far it is, and what holds it up."}
 	}
 }

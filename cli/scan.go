@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"strings"
 
 	urfave "github.com/urfave/cli/v2"
 
@@ -52,12 +53,15 @@ func (c *call) scan() error {
 	case count:
 		return c.count(q)
 	case null && !isTerminal(os.Stdout):
-		return c.list(q, func(cell kv.Cell) error {
+		return c.printCells(q, func(cell kv.Cell) error {
+			if strings.Contains(cell.Key, "\x00") {
+				return usage(fmt.Sprintf("the key %.200q holds a zero byte, so with --null it would be read as several keys; use --json", cell.Key))
+			}
 			_, err := c.out.WriteString(cell.Key + "\x00")
 			return err
 		})
 	}
-	return c.list(q, c.printCell)
+	return c.printCells(q, c.printCell)
 }
 
 // printCell prints a key, and its value unless that is nil.
@@ -73,7 +77,7 @@ func (c *call) printCell(cell kv.Cell) error {
 	return err
 }
 
-func (c *call) list(q query, show func(kv.Cell) error) error {
+func (c *call) printCells(q query, show func(kv.Cell) error) error {
 	progress := c.progressBesideOutput("reading")
 	defer progress.Stop()
 	n := 0
@@ -166,7 +170,8 @@ func exportCommand() command {
 		examples: []string{"kv export > all.jsonl", "kv export user/ | kv import - --addr other:7400"},
 		flags:    clientFlags(),
 		run: func(c *call) error {
-			return c.list(query{Range: kv.Prefix(c.arg(0))}, func(cell kv.Cell) error { return c.printJSON(lineOf(cell)) })
+			c.needsWholeOutput = true
+			return c.printCells(query{Range: kv.Prefix(c.arg(0))}, func(cell kv.Cell) error { return c.printJSON(lineOf(cell)) })
 		},
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"strings"
@@ -84,6 +83,7 @@ func tokenCommand() command {
 }
 
 func (c *call) printCredential(name, text string) error {
+	c.needsWholeOutput = true
 	if c.wantsJSON() {
 		return c.printJSON(map[string]string{name: text})
 	}
@@ -120,16 +120,11 @@ func (c *call) readCredential(flag, variable string) (string, error) {
 			return "", nil
 		}
 	}
-	f, err := os.Open(path)
+	data, err := readText(path, maxCredential+1)
 	if err != nil {
 		return "", badInput(fmt.Errorf("--%s: %w", flag, err))
 	}
-	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(f, maxCredential+1))
-	if err != nil {
-		return "", badInput(fmt.Errorf("--%s: %w", flag, err))
-	}
-	text := strings.TrimSpace(strings.TrimPrefix(string(data), "\ufeff"))
+	text := strings.TrimSpace(string(data))
 	if text == "" || len(data) > maxCredential {
 		what := strings.TrimSuffix(flag, "-file")
 		return "", usage(fmt.Sprintf("%s holds no %s; \"kv %s\" makes one", path, what, what))

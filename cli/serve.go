@@ -3,12 +3,13 @@ package cli
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"net"
 	"os"
+	"os/signal"
 	"runtime/debug"
 	"strings"
 	"sync"
@@ -19,8 +20,6 @@ import (
 	"github.com/pogokv/pogokv/cli/internal/screen"
 	"github.com/pogokv/pogokv/cli/internal/share"
 	"github.com/pogokv/pogokv/kv"
-	"github.com/pogokv/pogokv/kv/redis"
-	"github.com/pogokv/pogokv/kv/web"
 )
 
 const defaultListen = "127.0.0.1:7400"
@@ -57,7 +56,7 @@ func serveCommand() command {
 			text("name", "call this node `NAME`", ""),
 			text("listen", "listen for peers and clients at `HOST:PORT`", defaultListen),
 			text("advertise", "tell peers to reach this node at `HOST:PORT`", ""),
-			text("join", "join or found the cluster at `HOST:PORT,...`", ""),
+			listFlag("join", "join or found the cluster at `HOST:PORT,...`", variable("join")...),
 			text("zone", "spread replicas away from nodes of the same `ZONE`", ""),
 			number("floor", "keep each cell on at least `N` members", "3"),
 			number("nests", "run `N` Raft groups", "16"),
@@ -110,53 +109,16 @@ func (c *call) nodeConfig() (kv.Config, error) {
 	if config.Dir = t.dir; err != nil {
 		return config, err
 	}
-	if config.Join, err = splitAddrs(f.String("join")); err != nil {
+	if config.Join, err = splitAddrs(c.list("join")); err != nil {
 		return config, fmt.Errorf("--join: %w", err)
 	}
 	config.Secret, err = c.secret()
 	return config, err
 }
 
-// A frontEnd speaks another protocol for the node.
-type frontEnd struct {
-	name     string // Of its flag.
-	check    func(*kv.DB, net.Addr) error
-	serve    func(context.Context, *kv.DB, net.Listener) error
-	listener net.Listener
-}
-
-// frontEnds returns those that were asked for, not yet listening.
-func (c *call) frontEnds(config kv.Config) ([]*frontEnd, error) {
-	var secure *tls.Config
-	if cert, key := c.flags.String("tls-cert"), c.flags.String("tls-key"); (cert == "") != (key == "") {
-		return nil, usage("--tls-cert and --tls-key go together")
-	} else if cert != "" {
-		pair, err := tls.LoadX509KeyPair(cert, key)
-		if err != nil {
-			return nil, badInput(fmt.Errorf("--tls-cert and --tls-key: %w", err))
-		}
-		secure = &tls.Config{Certificates: []tls.Certificate{pair}}
-	}
-	var ends []*frontEnd
-	if c.flags.String("redis") != "" {
-		o := redis.Options{TLS: secure, Insecure: config.Insecure, Logger: config.Logger}
-		ends = append(ends, &frontEnd{name: "redis", check: o.Check, serve: func(ctx context.Context, db *kv.DB, l net.Listener) error {
-			return redis.Serve(ctx, db, l, o)
-		}})
-	}
-	if c.flags.String("http") != "" {
-		o := web.Options{TLS: secure, Insecure: config.Insecure, Logger: config.Logger}
-		ends = append(ends, &frontEnd{name: "http", check: o.Check, serve: func(ctx context.Context, db *kv.DB, l net.Listener) error {
-			return web.Serve(ctx, db, l, o)
-		}})
-	}
-	if secure != nil && len(ends) == 0 {
-		return nil, usage("a certificate is for --redis and --http; the cluster's own port is secured by --secret-file")
-	}
-	return ends, nil
-}
-
 func (c *call) serve() error {
+	// Log rotation and renewal hooks send SIGHUP to ask for a reload, which a node never needs.
+	signal.Ignore(syscall.SIGHUP)
 	if os.Getenv("GOGC") == "" {
 		// A node's heap is small and bounded, and its requests make much garbage.
 		debug.SetGCPercent(200)
@@ -176,53 +138,77 @@ func (c *call) serve() error {
 		}
 		defer end.listener.Close()
 	}
-	starting, cancel := c.timed()
-	defer cancel()
-	owner, err := share.Serve(starting, config)
-	switch {
-	case err == nil:
-		err = c.runNode(owner.DB, ends)
-		return cmp.Or(err, owner.Close())
-	case c.ctx.Err() != nil:
-		return nil
-	case errors.Is(err, syscall.EADDRINUSE):
-		return &verdict{err, exitFailed, "Stop the program that has this port, or give another with --listen."}
-	case errors.Is(err, kv.ErrInvalid) && strings.Contains(err.Error(), "insecure"):
-		return &verdict{err, exitUsage, "Give --secret-file (\"kv secret\" makes one), or --insecure."}
-	}
-	return err
-}
 
-// runNode serves until a signal comes or a part stops, and returns why it did.
-func (c *call) runNode(db *kv.DB, ends []*frontEnd) error {
-	for _, end := range ends {
-		if err := end.check(db, end.listener.Addr()); err != nil {
-			return &verdict{fmt.Errorf("--%s: %w", end.name, err), exitUsage, "Give --secret-file, --tls-cert and --tls-key, or else --insecure."}
-		}
-	}
-	var running sync.WaitGroup
-	defer running.Wait()
+	// ctx ends at a signal, or with the error of a front end that has stopped.
 	ctx, stop := context.WithCancelCause(c.ctx)
-	defer stop(nil)
+	var running sync.WaitGroup
 	for _, end := range ends {
-		running.Go(func() {
-			stop(fmt.Errorf("--%s: %w", end.name, cmp.Or(end.serve(ctx, db, end.listener), net.ErrClosed)))
-		})
+		end.opened = make(chan *kv.DB, 1)
+		running.Go(func() { stop(end.failure(cmp.Or(end.serve(ctx, end.opened, end.listener), net.ErrClosed))) })
 	}
-	if err := c.printReady(ctx, db, ends); err != nil {
-		stop(err)
+	owner, err := c.openNode(ctx, config)
+	if err == nil {
+		err = c.runNode(ctx, owner.DB, config, ends)
 	}
-	select {
-	case <-ctx.Done():
-	case <-db.Done():
-	}
-	if err := db.Err(); err != nil {
-		return &verdict{error: fmt.Errorf("the node has stopped: %w", err), code: exitFailed}
+	stop(nil)
+	running.Wait()
+	if owner != nil {
+		return cmp.Or(err, owner.Close())
 	}
 	if c.ctx.Err() != nil {
 		return nil
 	}
-	return context.Cause(ctx)
+	return err
+}
+
+// openNode waits for the node to open, for as long as ctx and --timeout allow.
+func (c *call) openNode(ctx context.Context, config kv.Config) (*share.Owner, error) {
+	starting, cancel := c.timed()
+	defer cancel()
+	defer context.AfterFunc(ctx, cancel)()
+	owner, err := share.Serve(starting, config)
+	switch {
+	case err == nil:
+		return owner, nil
+	case ctx.Err() != nil:
+		return nil, context.Cause(ctx)
+	case errors.Is(err, syscall.EADDRINUSE):
+		return nil, &exitError{err, exitFailed, "Stop the program that has this port, or give another with --listen."}
+	case errors.Is(err, kv.ErrInvalid) && strings.Contains(err.Error(), "insecure"):
+		return nil, &exitError{err, exitUsage, "Give --secret-file (\"kv secret\" makes one), or --insecure."}
+	}
+	return nil, err
+}
+
+// runNode hands the node to its front ends, and waits until ctx ends or the node
+// stops. It returns the cause, or nil for a signal.
+func (c *call) runNode(ctx context.Context, db *kv.DB, config kv.Config, ends []*frontEnd) error {
+	for _, end := range ends {
+		if err := end.check(db, end.listener.Addr()); err != nil {
+			return end.failure(err)
+		}
+	}
+	for _, end := range ends {
+		end.opened <- db
+	}
+	if !db.Secured() {
+		config.Logger.Warn("this node has no secret, so every user of this machine, and anyone else who can reach its ports, " +
+			"can read and change all data; to prevent that, give --secret-file")
+	}
+	err := c.printReady(ctx, db, ends)
+	if err == nil {
+		select {
+		case <-ctx.Done():
+		case <-db.Done():
+		}
+	}
+	if err := db.Err(); err != nil {
+		return &exitError{error: fmt.Errorf("the node has stopped: %w", err), code: exitFailed}
+	}
+	if c.ctx.Err() != nil {
+		return nil
+	}
+	return cmp.Or(context.Cause(ctx), err)
 }
 
 func (c *call) printReady(ctx context.Context, db *kv.DB, ends []*frontEnd) error {
@@ -245,7 +231,9 @@ func (c *call) printReady(ctx context.Context, db *kv.DB, ends []*frontEnd) erro
 	} else {
 		c.printf("%s\n", line)
 	}
-	// A node serves on if nobody reads its output.
-	_ = c.out.Flush()
+	if err := c.out.Flush(); err != nil {
+		c.note("the node is serving, but cannot print its ready line: " + err.Error())
+		c.out.Reset(io.Discard)
+	}
 	return nil
 }

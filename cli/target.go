@@ -44,7 +44,7 @@ func limitFlag(usage string) urfave.Flag {
 // are read by hand, because a flag beats the variables of its rivals too.
 func targetFlags() []urfave.Flag {
 	return []urfave.Flag{
-		&urfave.StringFlag{Name: "addr", Usage: "use the cluster at `HOST:PORT,...` [$KV_ADDR]"},
+		listFlag("addr", "use the cluster at `HOST:PORT,...` [$KV_ADDR]"),
 		dirFlag(),
 		&urfave.StringFlag{Name: "token-file", Usage: "read a token from `FILE` [$KV_TOKEN_FILE, or itself in $KV_TOKEN]"},
 		secretFlag(),
@@ -67,7 +67,7 @@ func (c *call) target() (target, error) {
 	if byAddr && byDir {
 		return target{}, usage("--addr and --dir are both given; a command works on one or the other")
 	}
-	list := c.flags.String("addr")
+	list := c.list("addr")
 	if !byAddr && !byDir {
 		list = os.Getenv("KV_ADDR")
 		byAddr = list != ""
@@ -87,7 +87,11 @@ func (c *call) directory() (target, error) {
 	if c.flags.IsSet("dir") && c.flags.String("dir") == "" {
 		return target{}, usage("--dir is empty")
 	}
-	if dir := cmp.Or(c.flags.String("dir"), os.Getenv("KV_DIR")); dir != "" {
+	dir := os.Getenv("KV_DIR")
+	if c.flags.IsSet("dir") {
+		dir = c.flags.String("dir")
+	}
+	if dir != "" {
 		if info, err := os.Stat(dir); err == nil && !info.IsDir() {
 			return target{}, usage(dir + " is a file; a database is a directory")
 		}
@@ -203,7 +207,7 @@ func (c *call) reach(ctx context.Context, ifAbsent absence) error {
 }
 
 func noDatabase(dir string) error {
-	return &verdict{errors.New("there is no database in " + dir), exitUsage,
+	return &exitError{errors.New("there is no database in " + dir), exitUsage,
 		"Check --dir and KV_DIR. \"kv put\", \"kv import\" and \"kv serve\" make a new one."}
 }
 

@@ -1,13 +1,16 @@
 package cli
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strconv"
 
 	"github.com/pogokv/pogokv/cli/internal/script"
+	"github.com/pogokv/pogokv/cli/internal/textfile"
 	"github.com/pogokv/pogokv/kv"
 )
 
@@ -46,6 +49,9 @@ func (c *call) txn() error {
 	if err != nil {
 		return err
 	}
+	if text, err = io.ReadAll(textfile.NewReader(bytes.NewReader(text), nil)); err != nil {
+		return badInput(fmt.Errorf("standard input: %w", err))
+	}
 	steps, err := script.Parse(string(text), maxScriptSteps)
 	if err != nil {
 		return misuse("kv txn", err)
@@ -64,6 +70,7 @@ func (c *call) txn() error {
 			return err
 		})
 	})
+	c.applied = err == nil && ifAbsent == create
 	for i := 0; i < len(shown) && err == nil; i++ {
 		err = c.printCell(shown[i])
 	}

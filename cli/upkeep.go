@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	urfave "github.com/urfave/cli/v2"
@@ -37,8 +38,8 @@ func (c *call) check() error {
 			screen.Count(report.Locks, "lock"), screen.Count(report.Replicas, "replica"))
 		c.printProblems(report.Problems)
 	}
-	if err == nil && len(report.Problems) > 0 {
-		err = errors.New("the check found " + screen.Count(len(report.Problems), "problem"))
+	if len(report.Problems) > 0 {
+		return errors.New("the check found " + screen.Count(len(report.Problems), "problem"))
 	}
 	return err
 }
@@ -69,7 +70,7 @@ func (c *call) checkTarget() (report kv.CheckReport, err error) {
 // withoutAdvice keeps a failed check from advising a check.
 func withoutAdvice(err error) error {
 	if errors.Is(err, kv.ErrCorrupt) {
-		return &verdict{error: err, code: exitFailed}
+		return &exitError{error: err, code: exitFailed}
 	}
 	return err
 }
@@ -135,20 +136,24 @@ func recoverCommand() command {
 		examples: []string{"kv recover --force survivor1 survivor2"},
 		flags: []urfave.Flag{
 			boolFlag("force", "go ahead, accepting that writes may be lost", "yes"),
-			dirFlag(), jsonFlag(), limitFlag("give up after `DURATION`"),
+			listFlag("dir", "a survivor's database is in `DIR`; the same as an argument [$KV_DIR]"),
+			jsonFlag(), limitFlag("give up after `DURATION`"),
 		},
 		run: (*call).recoverCluster,
 	}
 }
 
 func (c *call) recoverCluster() error {
-	dirs := c.args
-	if len(dirs) == 0 || c.flags.IsSet("dir") {
+	dirs := append(c.flags.StringSlice("dir"), c.args...)
+	if slices.Contains(dirs, "") {
+		return usage("a directory's name is empty")
+	}
+	if len(dirs) == 0 {
 		dir, err := c.stoppedDirectory()
 		if err != nil {
 			return err
 		}
-		dirs = append([]string{dir}, dirs...)
+		dirs = []string{dir}
 	}
 	for _, dir := range dirs {
 		if err := requireDatabase(dir); err != nil {
@@ -156,7 +161,7 @@ func (c *call) recoverCluster() error {
 		}
 	}
 	if !c.flags.Bool("force") {
-		return &verdict{errors.New("nothing was changed; to go ahead, give --force"), exitUsage, recoverWarning}
+		return &exitError{errors.New("nothing was changed; to go ahead, give --force"), exitUsage, recoverWarning}
 	}
 	ctx, cancel := c.timed()
 	defer cancel()
@@ -165,6 +170,7 @@ func (c *call) recoverCluster() error {
 	if progress.Stop(); err != nil {
 		return err
 	}
+	c.applied = true
 	if len(r.MayHaveLost)+len(r.Lost) > 0 {
 		c.note("warning: acknowledged writes may have been lost")
 	}
@@ -172,14 +178,14 @@ func (c *call) recoverCluster() error {
 		return c.printJSON(r)
 	}
 	for _, kind := range []struct {
-		fate  string
-		nests []int
+		outcome string
+		nests   []int
 	}{{"intact", r.Intact}, {"may have lost recent writes", r.MayHaveLost}, {"lost, and now empty", r.Lost}} {
 		if len(kind.nests) > 0 {
-			c.printf("%s %s: %s\n", screen.Count(len(kind.nests), "nest"), kind.fate, strings.Trim(fmt.Sprint(kind.nests), "[]"))
+			c.printf("%s %s: %s\n", screen.Count(len(kind.nests), "nest"), kind.outcome, strings.Trim(fmt.Sprint(kind.nests), "[]"))
 		}
 	}
-	c.printf("Trails and locks mended: %d\n", r.Mended)
+	c.printf("Trails and locks repaired: %d\n", r.Mended)
 	c.note("run \"kv serve\" on each recovered directory, and then join new nodes with empty ones")
 	return nil
 }

@@ -26,20 +26,23 @@ func (c *call) placementOff() (bool, error) {
 	return placement == "off", nil
 }
 
-// explainValue says what a flag takes, where package flag says "parse error".
+// explainValue says what a duration looks like, where package flag says only "parse error".
 func explainValue(flags []urfave.Flag, err error) error {
 	for _, f := range flags {
 		name := f.Names()[0]
 		start, found := strings.CutSuffix(err.Error(), " -"+name+": parse error")
-		if !found {
-			continue
-		}
-		switch f.(type) {
-		case *urfave.DurationFlag:
+		if _, isDuration := f.(*urfave.DurationFlag); found && isDuration {
 			return fmt.Errorf("%s --%s: it takes a number with a unit, such as 500ms, 30s or 2h", start, name)
-		case *urfave.IntFlag, *urfave.Int64Flag, *urfave.Uint64Flag:
-			return fmt.Errorf("%s --%s: it takes a whole number", start, name)
 		}
 	}
 	return err
 }
+
+// listFlag declares a flag that may be given several times. Any other is refused
+// if it is repeated with another value.
+func listFlag(name, usage string, variables ...string) urfave.Flag {
+	return &urfave.StringSliceFlag{Name: name, Usage: usage, EnvVars: variables, KeepSpace: true}
+}
+
+// list returns all the values of a [listFlag], joined by commas.
+func (c *call) list(name string) string { return strings.Join(c.flags.StringSlice(name), ",") }

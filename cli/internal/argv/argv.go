@@ -5,8 +5,10 @@
 package argv
 
 import (
+	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -16,12 +18,17 @@ import (
 // urfave/cli needs: the command's names, its flags, "--", and its arguments.
 // Every flag goes to the innermost command, wherever it was written.
 //
-// A lone dash, a negative number and all that follows "--" are arguments.
+// A lone dash, a negative number and all that follows "--" are arguments. Nothing
+// that was typed is dropped: a second value for a flag that is no list is an error,
+// and so is help beside arguments.
 func Rewrite(root *cli.Command, args []string) ([]string, error) {
 	l := read(root, args)
 	switch {
 	case l.unknown != nil:
 		return nil, l.unknownCommand()
+	case l.help && len(l.data) > 0:
+		// Help would exit with 0, and a script would take the command for done.
+		return nil, errors.New(`nothing was done, since help is asked for along with arguments; if -h or --help is data, put it after "--"`)
 	case l.help || l.command == root && len(l.flags) == 0:
 		return append(l.path, "--help"), nil
 	}
@@ -29,20 +36,55 @@ func Rewrite(root *cli.Command, args []string) ([]string, error) {
 	if len(l.command.Subcommands) > 0 {
 		return nil, fmt.Errorf("a command is missing: one of %s", strings.Join(commandNames(l.command), ", "))
 	}
+	given := map[cli.Flag]string{}
 	for _, f := range l.flags {
 		declared := findFlag(l.command, f.name)
-		switch {
-		case declared == nil:
+		if declared == nil {
 			return nil, l.unknownFlag(f)
-		case f.hasValue:
-			out = append(out, "--"+declared.Names()[0]+"="+f.value)
-		case takesValue(declared):
-			return nil, fmt.Errorf("--%s needs a value", f.name)
-		default:
-			out = append(out, "--"+declared.Names()[0])
 		}
+		word, err := canonical(f, declared)
+		if err != nil {
+			return nil, err
+		}
+		if earlier, repeated := given[declared]; repeated && earlier != word && !isList(declared) {
+			return nil, fmt.Errorf("--%s takes one value, and is given twice: %.60q and %.60q", declared.Names()[0], earlier, word)
+		}
+		given[declared], out = word, append(out, word)
 	}
 	return append(append(out, "--"), l.data...), nil
+}
+
+// canonical returns a flag as one word, under its first name.
+func canonical(f flag, declared cli.Flag) (string, error) {
+	name := "--" + declared.Names()[0]
+	if !f.hasValue {
+		if takesValue(declared) {
+			return "", fmt.Errorf("--%s needs a value", f.name)
+		}
+		return name, nil
+	}
+	// Whatever a flag's Base says, urfave/cli would read 010 as eight.
+	switch declared.(type) {
+	case *cli.IntFlag, *cli.Int64Flag:
+		n, err := strconv.ParseInt(f.value, 10, 64)
+		return name + "=" + strconv.FormatInt(n, 10), explainNumber(f, err)
+	case *cli.UintFlag, *cli.Uint64Flag:
+		n, err := strconv.ParseUint(f.value, 10, 64)
+		return name + "=" + strconv.FormatUint(n, 10), explainNumber(f, err)
+	}
+	return name + "=" + f.value, nil
+}
+
+func explainNumber(f flag, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("invalid value %.40q for --%s: it takes a whole number, in decimal and within 64 bits", f.value, f.name)
+}
+
+func isList(f cli.Flag) bool {
+	list, ok := f.(cli.DocGenerationSliceFlag)
+	return ok && list.IsSliceFlag()
 }
 
 // A line is a command line taken apart.

@@ -16,7 +16,7 @@ func tree(action cli.ActionFunc) *cli.Command {
 	}
 	return &cli.Command{Subcommands: []*cli.Command{
 		leaf("put", &cli.StringFlag{Name: "ttl"}),
-		leaf("scan", &cli.BoolFlag{Name: "keys"}),
+		leaf("scan", &cli.BoolFlag{Name: "keys"}, &cli.IntFlag{Name: "limit"}, &cli.StringSliceFlag{Name: "addr"}),
 		{Name: "node", HideHelpCommand: true, Subcommands: []*cli.Command{leaf("remove", &cli.StringFlag{Name: "keys"})}},
 	}}
 }
@@ -33,8 +33,11 @@ var rewrites = map[string]string{
 	"put k -- -- --ttl -h":        "put -- k -- --ttl -h",
 	"put --ttl -- k":              "put --ttl=-- -- k",
 	"put help h":                  "put -- help h",
-	"put k -h":                    "put --help",
+	"put --ttl 2s -h":             "put --help",
 	"help node remove":            "node remove --help",
+	"scan --limit 010":            "scan --limit=10 --",
+	"put -j --json k":             "put --json --json -- k",
+	"scan --addr a --addr b":      "scan --addr=a --addr=b --",
 	"scan --keys p":               "scan --keys -- p",
 	"node --keys 5 remove n":      "node remove --keys=5 -- n",
 	"--dir d node remove n -json": "node remove --dir=d --json -- n",
@@ -51,14 +54,19 @@ func TestFlagsWorkAnywhereAndDataStaysData(t *testing.T) {
 
 func TestMistakesAreNamed(t *testing.T) {
 	for in, want := range map[string]string{
-		"putt k":             `unknown command "putt"`,
-		"--dri d put k":      `unknown flag "--dri"`,
-		"put k --pass=quiet": `unknown flag "--pass";`,
-		"put k -v":           `after "--"`,
-		"scan --ttl 2s":      `unknown flag "--ttl"`,
-		"put k v --ttl":      "--ttl needs a value",
-		"node":               "one of remove",
-		"--dir d":            "a command is missing",
+		"putt k":                `unknown command "putt"`,
+		"--dri d put k":         `unknown flag "--dri"`,
+		"put k --pass=quiet":    `unknown flag "--pass";`,
+		"put k -v":              `after "--"`,
+		"scan --ttl 2s":         `unknown flag "--ttl"`,
+		"put k v --ttl":         "--ttl needs a value",
+		"put k -h":              "nothing was done",
+		"--help put v":          "nothing was done",
+		"--dir a put k --dir b": "given twice",
+		"put k -j --json=false": "given twice",
+		"scan --limit 0x10":     "in decimal",
+		"node":                  "one of remove",
+		"--dir d":               "a command is missing",
 	} {
 		if _, err := Rewrite(tree(nil), strings.Fields(in)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q gave %v; want %q", in, err, want)
