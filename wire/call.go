@@ -21,7 +21,6 @@ type result struct {
 
 func (c *Conn) finish(p pendingCall, reply []byte, err error) {
 	if p.waiter != nil {
-		c.opts.Crowd.stir()
 		p.waiter <- result{reply, err}
 	} else if p.done != nil {
 		p.done(reply, err)
@@ -90,7 +89,6 @@ func (c *Conn) CallUntil(ctx context.Context, giveUp <-chan struct{}, kind Kind,
 	}
 	select {
 	case r := <-waiter:
-		c.opts.Crowd.settle()
 		return r.reply, r.err
 	case <-ctx.Done():
 	case <-giveUp:
@@ -99,7 +97,6 @@ func (c *Conn) CallUntil(ctx context.Context, giveUp <-chan struct{}, kind Kind,
 		return nil, cmp.Or(ctx.Err(), context.Canceled)
 	}
 	r := <-waiter // The reader claimed the call first, and is about to finish it.
-	c.opts.Crowd.settle()
 	return r.reply, r.err
 }
 
@@ -123,7 +120,7 @@ func (c *Conn) Reply(id uint64, body []byte) {
 // Congested reports whether so much is queued that senders should hold back.
 func (c *Conn) Congested() bool { return c.queued.Load() > int64(c.opts.limits.softQueue) }
 
-// enqueue puts m in the normal lane. With a call, it gives m an id and returns it.
+// enqueue puts m in the normal outbox. With a call, it gives m an id and returns it.
 func (c *Conn) enqueue(m message, call *pendingCall) (uint64, error) {
 	if len(m.body) > MaxMessage {
 		return 0, fmt.Errorf("%w: a message of %d bytes is past the limit of %d", ErrNotSent, len(m.body), MaxMessage)
@@ -154,9 +151,7 @@ func (c *Conn) enqueue(m message, call *pendingCall) (uint64, error) {
 		c.pending[m.id] = *call
 	}
 	c.added++
-	if c.writerIdle && (c.queued.Load() > smallBatch || !c.corked && !c.opts.Crowd.holdsLocked(c)) {
-		c.wakeWriterLocked()
-	}
+	c.wakeWriterLocked()
 	return m.id, nil
 }
 

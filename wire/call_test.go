@@ -175,7 +175,7 @@ func TestWhatHasArrivedIsDeliveredAfterAWriteFails(t *testing.T) {
 	eventually(t, "a write fails", func() bool {
 		check(t, c.Send(kindIgnore, nil))
 		select {
-		case <-c.link.broken:
+		case <-c.transport.broken:
 			return true
 		default:
 			return false
@@ -224,7 +224,7 @@ func TestCallThatIsGivenUpLeavesNothingPending(t *testing.T) {
 		t.Errorf("a later call got %v", err)
 	}
 	wantEcho(t, c, []byte("next"))
-	eventually(t, "the connection is quiet", c.quiet)
+	eventually(t, "the connection is quiet", c.idle)
 }
 
 func TestFullQueuesRefuseAndRecover(t *testing.T) {
@@ -249,7 +249,7 @@ func TestFullQueuesRefuseAndRecover(t *testing.T) {
 		t.Error("a full queue is not congested")
 	}
 	link.mute.Store(false)
-	eventually(t, "the queue drains", c.quiet)
+	eventually(t, "the queue drains", c.idle)
 	wantEcho(t, c, body)
 }
 

@@ -24,7 +24,7 @@ type Conn struct {
 	dialled    bool
 	trusted    bool
 	remote     net.Addr
-	link       *link
+	transport  *transport
 
 	ctx     context.Context
 	cancel  context.CancelCauseFunc
@@ -35,50 +35,48 @@ type Conn struct {
 	session *yamux.Session
 	writer  writer
 
-	wake        chan struct{} // Tells the writer of work, or of the end.
-	relieved    chan struct{} // Tells the reader that congestion is over.
-	streamSlots chan struct{} // Holds one element per stream that we opened.
-	waiters     sync.Pool     // Of chan result, for Call.
+	wake          chan struct{} // Tells the writer of work, or of the end.
+	decongested   chan struct{} // Tells the reader that congestion is over.
+	streamPermits chan struct{} // Holds one element per stream that we opened.
+	waiters       sync.Pool     // Of chan result, for Call.
 
-	queued       atomic.Int64 // Bytes of the normal lane not yet written.
-	unanswered   atomic.Int64 // The peer's calls that await our Reply.
-	writingSince atomic.Int64 // The link's age when the current write began, or 0.
-	retiredAt    atomic.Int64 // The link's age at retire, or 0.
-	rtt          atomic.Int64
-	leastRTT     atomic.Int64
+	queued        atomic.Int64 // Bytes of the normal outbox not yet written.
+	unanswered    atomic.Int64 // The peer's calls that await our Reply.
+	writingSince  atomic.Int64 // The transport's age when the current write began, or 0.
+	drainingSince atomic.Int64 // The transport's age when drain was called, or 0.
+	rtt           atomic.Int64
+	leastRTT      atomic.Int64
 
-	mu             sync.Mutex
-	normal         lane
-	urgent         lane
-	urgentQueued   int
-	added          int  // Messages queued since the writer last took any.
-	writerIdle     bool // The writer waits on wake.
-	corked         bool // The reader is delivering a batch, and will see to the replies.
-	held, gathered bool // By the crowd: now, and since the writer last took any.
-	window         window
-	beatDue        bool
-	peerClock      time.Duration // From the peer's last beat,
-	peerClockAt    time.Duration // and the link's age when that came.
-	lastID         uint64
-	pending        map[uint64]pendingCall
+	mu           sync.Mutex
+	normal       outbox
+	urgent       outbox
+	urgentQueued int
+	added        int  // Messages queued since the writer last took any.
+	writerIdle   bool // The writer waits on wake.
+	window       window
+	keepaliveDue bool
+	peerClock    time.Duration // The clock in the peer's last keepalive.
+	peerClockAt  time.Duration // The transport's age when that keepalive came.
+	lastID       uint64
+	pending      map[uint64]pendingCall
 }
 
 func newConn(h *handshake) *Conn {
 	c := &Conn{
 		opts: h.opts, self: h.self, peer: h.peer, dialled: h.dialled, trusted: h.trusted,
-		remote:      h.socket.RemoteAddr(),
-		ready:       make(chan struct{}),
-		done:        make(chan struct{}),
-		wake:        make(chan struct{}, 1),
-		relieved:    make(chan struct{}, 1),
-		streamSlots: make(chan struct{}, h.opts.limits.streams),
-		pending:     map[uint64]pendingCall{},
-		beatDue:     true,
-		window:      window{off: h.self.Role.thin() || h.peer.Role.thin()},
+		remote:        h.socket.RemoteAddr(),
+		ready:         make(chan struct{}),
+		done:          make(chan struct{}),
+		wake:          make(chan struct{}, 1),
+		decongested:   make(chan struct{}, 1),
+		streamPermits: make(chan struct{}, h.opts.limits.streams),
+		pending:       map[uint64]pendingCall{},
+		keepaliveDue:  true,
+		window:        window{off: h.self.Role.thin() || h.peer.Role.thin()},
 	}
 	c.ctx, c.cancel = context.WithCancelCause(context.Background())
-	// The peer frees a stream's slot a moment before we do, hence the slack.
-	c.link = newLink(c.ctx, h.rw, h.socket, 2*h.opts.limits.streams)
+	// The peer frees a stream's permit a moment before we do, hence the slack.
+	c.transport = newTransport(c.ctx, h.rw, h.socket, 2*h.opts.limits.streams)
 	c.waiters.New = func() any { return make(chan result, 1) }
 	c.writer = writer{c: c, threshold: compressionThreshold(c.remote)}
 	c.observeRTT(max(h.rtt, 1))
@@ -118,7 +116,7 @@ func (c *Conn) fail(cause error) {
 	defer c.mu.Unlock()
 	c.cancel(cause)
 	c.closed.Store(true)
-	c.normal, c.urgent = lane{}, lane{}
+	c.normal, c.urgent = outbox{}, outbox{}
 	signal(c.wake)
 }
 
@@ -136,7 +134,7 @@ func (c *Conn) spawn(f func()) bool {
 // run is the reader goroutine, and the owner of all the others.
 func (c *Conn) run() {
 	defer close(c.done)
-	err := c.converse()
+	err := c.runSession()
 	if errors.Is(err, errProtocol) {
 		c.opts.Logger.Warn("closing a connection", "addr", c.remote, "err", err)
 	}
@@ -151,22 +149,22 @@ func (c *Conn) run() {
 	c.workers.Wait()
 }
 
-// converse starts the session and reads it until that fails.
-func (c *Conn) converse() error {
+// runSession starts the session and reads it until that fails.
+func (c *Conn) runSession() error {
 	start := yamux.Server
 	if c.dialled {
 		start = yamux.Client
 	}
-	session, err := start(&c.link.mux, &yamux.Config{
-		AcceptBacklog:       c.link.tethers.maxIncoming,
+	session, err := start(&c.transport.mux, &yamux.Config{
+		AcceptBacklog:       c.transport.streams.maxIncoming,
 		MaxStreamWindowSize: streamWindow,
 		LogOutput:           io.Discard,
-		// Our watchdog judges the peer, so yamux's timers are off or out of reach.
+		// Our watchdog detects a dead peer, so yamux's timers are off or out of reach.
 		KeepAliveInterval:      time.Hour,
 		ConnectionWriteTimeout: 365 * 24 * time.Hour,
 	})
 	if err != nil {
-		c.link.mux.Close()
+		c.transport.mux.Close()
 		return err
 	}
 	c.session = session

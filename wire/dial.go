@@ -8,8 +8,8 @@ import (
 	"time"
 )
 
-// reconnectEvery is how soon an unanswered attempt to connect gets company. The
-// kernel's own retries back off for seconds, long after a partition has healed.
+// reconnectEvery is how soon another attempt to connect starts beside an unanswered one.
+// The kernel's own retries back off for seconds, long after a partition has healed.
 const reconnectEvery = 500 * time.Millisecond
 
 // Dial connects to the listener at addr. The context bounds only the dial: the
@@ -31,7 +31,7 @@ func dial(ctx context.Context, addr string, o Options) (*Conn, error) {
 		return nil, fmt.Errorf("connect to %s: %w", addr, err)
 	}
 	h := newHandshake(raw, o, true)
-	if err := h.within(ctx, h.call); err != nil {
+	if err := h.within(ctx, h.asDialler); err != nil {
 		raw.Close()
 		return nil, fmt.Errorf("connect to %s: %w", addr, err)
 	}

@@ -1,10 +1,8 @@
 // Package wire carries messages, calls and streams between two processes over
-// one TCP connection. It knows nothing of what they mean, and imports only the
-// standard library, yamux and s2.
+// one TCP connection. It knows nothing of what they mean.
 //
 // [Dial] and [Serve] make a [Conn]. A [Mesh] keeps one Conn to each of a set of
-// peers, and a [Crowd] lets many callers share writes. With an [Identity],
-// everything after the preamble is TLS 1.3.
+// peers. With an [Identity], everything after the preamble is TLS 1.3.
 //
 // # Handshake
 //
@@ -38,19 +36,19 @@
 //	| type 1 | length 3 | payload |
 //	+--------+----------+---------+
 //
-//	1 batch   whole messages, back to back
-//	2 begin   length 4 of one message too long for a batch
-//	3 piece   the next bytes of that message
-//	4 beat    sender's clock 8 | last clock heard 8 | nanoseconds since then 8
-//	5 credit  bytes 4 of frames that have been read since the last credit
+//	1 batch      whole messages, back to back
+//	2 begin      length 4 of one message too long for a batch
+//	3 piece      the next bytes of that message
+//	4 keepalive  sender's clock 8 | last clock heard 8 | nanoseconds since then 8
+//	5 credit     bytes 4 of frames that have been read since the last credit
 //
 //	          +--------+--------+------------+----------------+------+
 //	message   | verb 1 | kind 1 | id uvarint | length uvarint | body |
 //	          +--------+--------+------------+----------------+------+
 //
 // The verb is 0 for a request, which is one-way if its id is 0, and 1 for a
-// reply. Urgent messages wait in a lane of their own, whose batches go out ahead
-// of other batches and between pieces. Each end sends a beat every second; the
+// reply. Urgent messages wait in an outbox of their own, whose batches go out ahead
+// of other batches and between pieces. Each end sends a keepalive every second; the
 // echoed clock gives the round-trip time without an answer of its own.
 //
 // Between nodes, batches and pieces that are not urgent wait while 1 MiB of frames

@@ -13,7 +13,7 @@ const (
 	frameBatch = 1 + iota
 	frameBegin
 	framePiece
-	frameBeat
+	frameKeepalive
 	frameCredit
 
 	frameCompressed = 0x80
@@ -27,7 +27,7 @@ const (
 	minCompressed = 1 << 10
 
 	maxMessageHeader = 2 + 2*binary.MaxVarintLen64
-	beatSize         = 24
+	keepaliveSize    = 24
 	creditSize       = 4
 )
 
@@ -84,27 +84,27 @@ func appendFrame(b []byte, typ byte, payload []byte, compress bool) []byte {
 	return append(binary.BigEndian.AppendUint32(b, uint32(typ)<<24|uint32(len(payload))), payload...)
 }
 
-// A beat is a sign of life that also measures the round trip.
-type beat struct {
+// A keepalive is a sign of life that also measures the round trip.
+type keepalive struct {
 	clock time.Duration // The sender's, now.
-	echo  time.Duration // The clock in the last beat it heard; zero if none.
+	echo  time.Duration // The clock in the last keepalive it heard; zero if none.
 	held  time.Duration // How long ago it heard that.
 }
 
-func (t beat) appendTo(b []byte) []byte {
-	var payload [beatSize]byte
+func (t keepalive) appendTo(b []byte) []byte {
+	var payload [keepaliveSize]byte
 	for i, d := range [...]time.Duration{t.clock, t.echo, t.held} {
 		binary.BigEndian.PutUint64(payload[8*i:], uint64(d))
 	}
-	return appendFrame(b, frameBeat, payload[:], false)
+	return appendFrame(b, frameKeepalive, payload[:], false)
 }
 
-func parseBeat(b []byte) beat {
+func parseKeepalive(b []byte) keepalive {
 	field := func(i int) time.Duration { return time.Duration(binary.BigEndian.Uint64(b[8*i:])) }
-	return beat{field(0), field(1), field(2)}
+	return keepalive{field(0), field(1), field(2)}
 }
 
-// A decoder turns frames back into batches, beats and credits.
+// A decoder turns frames back into batches, keepalives and credits.
 type decoder struct {
 	r      io.Reader
 	took   func(bytes int) // Told the size of each frame.
@@ -114,7 +114,7 @@ type decoder struct {
 	total  int    // Its full length; zero between long messages.
 }
 
-// next returns a frameBatch, frameBeat or frameCredit, in memory that the caller
+// next returns a frameBatch, frameKeepalive or frameCredit, in memory that the caller
 // owns. A long message comes back as a batch once it is whole.
 func (d *decoder) next() (typ byte, payload []byte, err error) {
 	for {
@@ -122,7 +122,7 @@ func (d *decoder) next() (typ byte, payload []byte, err error) {
 			return 0, nil, err
 		}
 		switch {
-		case typ == frameBatch, typ == frameBeat && len(payload) == beatSize, typ == frameCredit && len(payload) == creditSize:
+		case typ == frameBatch, typ == frameKeepalive && len(payload) == keepaliveSize, typ == frameCredit && len(payload) == creditSize:
 			return typ, payload, nil
 		case typ == frameBegin && len(payload) == 4 && d.total == 0:
 			total := binary.BigEndian.Uint32(payload)

@@ -11,7 +11,7 @@ import (
 func FuzzFrames(f *testing.F) {
 	batch := message{verbRequest, 7, 300, bytes.Repeat([]byte("ant"), 500)}.appendTo(nil)
 	f.Add(appendFrame(nil, frameBatch, batch, false))
-	f.Add(appendFrame(beat{1, 2, 3}.appendTo(nil), frameBatch, batch, true))
+	f.Add(appendFrame(keepalive{1, 2, 3}.appendTo(nil), frameBatch, batch, true))
 	f.Add(appendFrame(appendFrame(nil, frameBegin, []byte{0, 0, 0, 4}, false), framePiece, []byte{1, 0, 1, 0}, false))
 	f.Add(appendFrame(nil, frameBegin, []byte{255, 255, 255, 255}, false))
 	f.Add(appendFrame(nil, frameBatch|frameCompressed, []byte{255, 255, 255, 255, 7}, false))
@@ -25,9 +25,9 @@ func FuzzFrames(f *testing.F) {
 			if typ == frameCredit {
 				continue
 			}
-			if typ == frameBeat {
-				if !bytes.HasSuffix(parseBeat(payload).appendTo(nil), payload) {
-					t.Fatal("a beat does not survive a round trip")
+			if typ == frameKeepalive {
+				if !bytes.HasSuffix(parseKeepalive(payload).appendTo(nil), payload) {
+					t.Fatal("a keepalive does not survive a round trip")
 				}
 				continue
 			}
@@ -82,7 +82,7 @@ func FuzzLink(f *testing.F) {
 			streams            int
 		}
 		split := func(r io.Reader) (o outcome) {
-			l := newLink(t.Context(), struct {
+			l := newTransport(t.Context(), struct {
 				io.Reader
 				io.Writer
 			}{r, nil}, nil, 3)
@@ -90,7 +90,7 @@ func FuzzLink(f *testing.F) {
 			go func() { passed <- must(io.ReadAll(&l.mux)) }()
 			calls, err := io.ReadAll(l)
 			l.toMux.Close()
-			return outcome{string(calls), string(<-passed), fmt.Sprint(err), len(l.tethers.streams)}
+			return outcome{string(calls), string(<-passed), fmt.Sprint(err), len(l.streams.streams)}
 		}
 		whole, bytewise := split(bytes.NewReader(input)), split(iotest.OneByteReader(bytes.NewReader(input)))
 		if whole != bytewise || whole.streams > 3 || len(whole.calls)+len(whole.passed) > len(input) {

@@ -50,8 +50,8 @@ func (h *handshake) within(ctx context.Context, steps func() error) error {
 	return h.socket.SetDeadline(time.Time{})
 }
 
-// call is the dialler's side.
-func (h *handshake) call() error {
+// asDialler runs the dialler's side.
+func (h *handshake) asDialler() error {
 	if id := h.opts.Identity; id != nil {
 		config := id.tlsConfig()
 		config.VerifyConnection = func(state tls.ConnectionState) error {
@@ -76,14 +76,14 @@ func (h *handshake) call() error {
 		return err
 	}
 	h.rtt = time.Since(start)
-	if err := h.judge(); err != nil {
+	if err := h.admitPeer(); err != nil {
 		return refuse(h.rw, err)
 	}
 	return writeRecord(h.rw, recordConsent, nil)
 }
 
-// answer is the listener's side.
-func (h *handshake) answer() error {
+// asListener runs the listener's side.
+func (h *handshake) asListener() error {
 	proven, err := h.authenticate()
 	if err != nil {
 		return err
@@ -98,7 +98,7 @@ func (h *handshake) answer() error {
 		h.peer.Role = max(h.peer.Role, proven)
 	}
 	h.self = h.opts.Hello()
-	if err := h.judge(); err != nil {
+	if err := h.admitPeer(); err != nil {
 		return refuse(h.rw, err)
 	}
 	h.self = h.opts.Hello() // Admit may have changed who we are.
@@ -133,7 +133,7 @@ func (h *handshake) authenticate() (Role, error) {
 	return role, nil
 }
 
-func (h *handshake) judge() error {
+func (h *handshake) admitPeer() error {
 	if ours, theirs := h.self.Cluster, h.peer.Cluster; ours != 0 && theirs != 0 && ours != theirs {
 		if h.dialled {
 			ours, theirs = theirs, ours

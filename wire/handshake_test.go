@@ -157,7 +157,7 @@ func TestClientsAreLimitedAndLeaveRoomForNodes(t *testing.T) {
 	wantRefusal(t, err, CodeBusy, "limit of 4 connections")
 	s.dial(t, Options{}).Close()
 	last.Close()
-	eventually(t, "a seat is free", func() bool {
+	eventually(t, "there is room", func() bool {
 		c, err := Dial(t.Context(), s.addr, thin)
 		if err == nil {
 			c.Close()
@@ -171,7 +171,7 @@ func TestGarbageAfterTheHandshakeClosesOnlyThatConnection(t *testing.T) {
 	s := listen(t, Options{})
 	other := s.dial(t, Options{})
 	h := newHandshake(s.rawDial(t), Options{}.withDefaults(), true)
-	check(t, h.within(t.Context(), h.call))
+	check(t, h.within(t.Context(), h.asDialler))
 	must(h.rw.Write([]byte("this is not yamux")))
 	s.wantLog(t, "protocol violation")
 	wantEcho(t, other, nil)

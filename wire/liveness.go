@@ -6,35 +6,35 @@ import (
 )
 
 const (
-	// maxPardons bounds how often one silence is put down to our own stalls.
-	maxPardons = 3
-	// retireBeats is how long a retired connection may finish its work.
-	retireBeats = 10
+	// maxExtensions bounds how often a silent peer gets more time because we stalled.
+	maxExtensions = 3
+	// drainKeepalives is for how many keepalives a draining connection may finish its work.
+	drainKeepalives = 10
 )
 
-// A watchdog decides when a peer is dead. Its times are the link's age.
+// A watchdog decides when a peer is dead. Its times are the transport's age.
 type watchdog struct {
-	limits  *limits
-	due     time.Duration // When it asked to be run next.
-	grace   time.Duration // No verdict comes before this.
-	pardons int
+	limits     *limits
+	due        time.Duration // When it asked to be run next.
+	grace      time.Duration // The peer is not declared dead before this.
+	extensions int
 }
 
-// check returns the verdict at now, given when the peer was last heard and when
-// the current write began, or else how long to sleep.
+// check returns an error if the peer is dead, given when it was last heard and when
+// the current write began. Otherwise it returns how long to sleep.
 //
 // Running late means that this process was frozen or starved. The peer's bytes
-// may then be waiting unread, so it gets time for another beat to arrive.
+// may then be waiting unread, so it gets time for another keepalive to arrive.
 func (w *watchdog) check(now, heard, writingSince time.Duration) (time.Duration, error) {
 	l := w.limits
 	silent := now-heard >= l.silence
 	stalled := writingSince != 0 && now-writingSince >= l.stall
 	if !silent && !stalled {
-		w.pardons = 0
+		w.extensions = 0
 	}
-	if now-w.due > l.beat/2 && w.pardons < maxPardons {
-		w.pardons++
-		w.grace = now + 2*l.beat
+	if now-w.due > l.keepalive/2 && w.extensions < maxExtensions {
+		w.extensions++
+		w.grace = now + 2*l.keepalive
 	}
 	switch {
 	case now < w.grace:
@@ -43,15 +43,15 @@ func (w *watchdog) check(now, heard, writingSince time.Duration) (time.Duration,
 	case stalled:
 		return 0, fmt.Errorf("the peer has not read for %v", l.stall)
 	}
-	sleep := min(l.beat, max(heard+l.silence, w.grace)-now)
+	sleep := min(l.keepalive, max(heard+l.silence, w.grace)-now)
 	w.due = now + sleep
 	return sleep, nil
 }
 
-// watch sends beats and judges the peer until the connection ends.
+// watch sends keepalives and runs the watchdog until the connection ends.
 func (c *Conn) watch() {
-	period := c.opts.limits.beat
-	dog := watchdog{limits: c.opts.limits, due: c.link.age() + period}
+	period := c.opts.limits.keepalive
+	dog := watchdog{limits: c.opts.limits, due: c.transport.age() + period}
 	timer := time.NewTimer(period)
 	defer timer.Stop()
 	for {
@@ -60,43 +60,43 @@ func (c *Conn) watch() {
 			return
 		case <-timer.C:
 		}
-		now := c.link.age()
-		sleep, err := dog.check(now, c.link.lastHeard(), time.Duration(c.writingSince.Load()))
+		now := c.transport.age()
+		sleep, err := dog.check(now, c.transport.lastHeard(), time.Duration(c.writingSince.Load()))
 		if err != nil {
 			c.fail(fmt.Errorf("connection to %s lost: %w", c.remote, err))
 			return
 		}
-		if at := time.Duration(c.retiredAt.Load()); at != 0 && now-at >= period/2 && (c.quiet() || now-at >= retireBeats*period) {
+		if at := time.Duration(c.drainingSince.Load()); at != 0 && now-at >= period/2 && (c.idle() || now-at >= drainKeepalives*period) {
 			c.Close()
 			return
 		}
 		c.mu.Lock()
-		c.beatDue = true
+		c.keepaliveDue = true
 		c.wakeWriterLocked()
 		c.mu.Unlock()
 		timer.Reset(sleep)
 	}
 }
 
-// retire closes the connection once the work on it is done.
-func (c *Conn) retire() { c.retiredAt.CompareAndSwap(0, int64(c.link.age())) }
+// drain closes the connection once the work on it is done.
+func (c *Conn) drain() { c.drainingSince.CompareAndSwap(0, int64(c.transport.age())) }
 
-func (c *Conn) quiet() bool {
+func (c *Conn) idle() bool {
 	streams := c.session.NumStreams()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return len(c.pending) == 0 && c.unanswered.Load() <= 0 && c.queued.Load() == 0 && streams == 0
 }
 
-func (c *Conn) hearBeat(b beat) {
-	now := c.link.age()
+func (c *Conn) receiveKeepalive(b keepalive) {
+	now := c.transport.age()
 	if sample := now - b.echo - b.held; b.echo > 0 && sample > 0 && sample <= now {
 		c.observeRTT(sample)
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.peerClock == 0 { // Answer the first at once, for an early measurement.
-		c.beatDue = true
+		c.keepaliveDue = true
 		c.wakeWriterLocked()
 	}
 	c.peerClock, c.peerClockAt = b.clock, now

@@ -8,7 +8,7 @@ import (
 )
 
 func brisk() *limits {
-	return limited(func(l *limits) { l.beat, l.silence = 50*time.Millisecond, time.Second })
+	return limited(func(l *limits) { l.keepalive, l.silence = 50*time.Millisecond, time.Second })
 }
 
 // verdictAt runs a watchdog over a peer last heard at heard, and returns when it
@@ -71,7 +71,7 @@ func TestSlowLinkCarryingALongMessageStaysOpen(t *testing.T) {
 
 func TestPeerThatTalksButNeverReadsIsDropped(t *testing.T) {
 	t.Parallel()
-	s := listen(t, Options{limits: limited(func(l *limits) { l.beat, l.stall = 50*time.Millisecond, 200*time.Millisecond })})
+	s := listen(t, Options{limits: limited(func(l *limits) { l.keepalive, l.stall = 50*time.Millisecond, 200*time.Millisecond })})
 	link := new(tap)
 	wantEcho(t, s.dial(t, Options{DialContext: link.dial}), nil)
 	link.deaf.Store(true)
@@ -87,7 +87,7 @@ func TestClientThatIsHeldBackIsNotTakenForSilent(t *testing.T) {
 	strict.softQueue = 1 << 20
 	s, link := listen(t, Options{limits: strict}), new(tap)
 	c := s.dial(t, Options{Hello: says(Hello{Role: RoleReader}), DialContext: link.dial, limits: limited(func(l *limits) {
-		l.beat, l.silence = strict.beat, time.Minute
+		l.keepalive, l.silence = strict.keepalive, time.Minute
 	})})
 	wantEcho(t, c, nil)
 	link.deaf.Store(true)

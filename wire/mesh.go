@@ -39,7 +39,7 @@ type Mesh struct {
 	mu      sync.Mutex
 	closed  bool
 	wanted  map[uint64]wantedPeer
-	adopted map[*Conn]struct{} // Current and retired.
+	adopted map[*Conn]struct{} // Current and draining.
 }
 
 type wantedPeer struct {
@@ -128,14 +128,14 @@ func (m *Mesh) install(c *Conn) bool {
 	}
 	switch old := m.Conn(c.peer.Node); {
 	case old == nil:
-	case old.link.age() > raceWindow+4*c.RTT():
+	case old.transport.age() > raceWindow+4*c.RTT():
 		// A peer only dials when it has no connection, so the old one is dead.
 		old.Close()
 	case old.dialledByLower() && !c.dialledByLower():
-		c.retire()
+		c.drain()
 		return false
 	default:
-		old.retire()
+		old.drain()
 	}
 	next := maps.Clone(*m.current.Load())
 	next[c.peer.Node] = c
@@ -179,7 +179,7 @@ func (m *Mesh) keepConnected(ctx context.Context, node uint64, addr string, up <
 			case <-c.ctx.Done():
 			case <-ctx.Done():
 			}
-			if brief++; c.link.age() > maxRedial {
+			if brief++; c.transport.age() > maxRedial {
 				brief = 0
 			}
 			// Back off only from a peer that keeps admitting us and hanging up.

@@ -17,7 +17,7 @@ type meshNode struct {
 func newMeshNode(t *testing.T, node uint64, addr string, o Options) *meshNode {
 	n := &meshNode{failed: make(chan error, 1024)}
 	o.Hello, o.Handler = says(Hello{Node: node}), newPeer()
-	o.limits = limited(func(l *limits) { l.beat, l.silence = 50*time.Millisecond, time.Hour })
+	o.limits = limited(func(l *limits) { l.keepalive, l.silence = 50*time.Millisecond, time.Hour })
 	n.Mesh = NewMesh(o, MeshEvents{Failed: func(_ uint64, err error) { n.failed <- err }})
 	t.Cleanup(n.Close)
 	n.server = listenAt(t, addr, o, n.Adopt)
@@ -58,17 +58,17 @@ func TestEndsThatDialAtOnceSettleOnOneSession(t *testing.T) {
 	}
 }
 
-func TestRetiredConnectionFinishesItsCalls(t *testing.T) {
+func TestDrainingConnectionFinishesItsCalls(t *testing.T) {
 	t.Parallel()
-	o := Options{limits: limited(func(l *limits) { l.beat = 300 * time.Millisecond })}
+	o := Options{limits: limited(func(l *limits) { l.keepalive = 300 * time.Millisecond })}
 	s := listen(t, o)
 	c, served := s.dial(t, o), receive(t, s.conns)
 	answered := make(chan error, 1)
 	check(t, c.Go(kindNote, nil, func(_ []byte, err error) { answered <- err }))
 	receive(t, s.notes)
-	c.retire()
-	served.retire()
-	time.Sleep(2 * o.limits.beat)
+	c.drain()
+	served.drain()
+	time.Sleep(2 * o.limits.keepalive)
 	served.Reply(1, nil)
 	check(t, receive(t, answered))
 	receive(t, c.Context().Done())

@@ -47,7 +47,7 @@ type Handler interface {
 type Options struct {
 	// Hello introduces this end. Nil sends the zero Hello.
 	Hello func() Hello
-	// Admit judges an authenticated peer. Its error reaches that peer as a
+	// Admit decides whether an authenticated peer may connect. Its error reaches that peer as a
 	// *Refusal, with the code of the *Refusal it wraps, if any. Nil admits all.
 	Admit func(Hello) error
 	// Handler receives messages and streams. Nil discards them.
@@ -58,9 +58,6 @@ type Options struct {
 	DialContext func(ctx context.Context, network, addr string) (net.Conn, error)
 	// Logger hears of peers that are turned away or misbehave. Nil discards.
 	Logger *slog.Logger
-	// Crowd, if set, lets the small messages on all dialled connections that share it go
-	// out together, but for urgent ones. Serve ignores it.
-	Crowd *Crowd
 
 	limits *limits
 }
@@ -72,7 +69,7 @@ const MaxMessage = 24 << 20
 type limits struct {
 	conns      int // Thin clients of one listener. Nodes may use a quarter more.
 	handshakes int // Unauthenticated connections; one more evicts another.
-	streams    int // Streams that one end has open; OpenStream waits for a slot.
+	streams    int // Streams that one end has open; OpenStream waits for one to end.
 	calls      int // Calls awaiting a reply; one more is not sent.
 
 	softQueue   int // Queued bytes at which a connection is congested.
@@ -81,7 +78,7 @@ type limits struct {
 	urgentQueue int // Queued urgent bytes past which no more are sent.
 
 	handshake time.Duration // To connect, and again to finish the handshake.
-	beat      time.Duration // Between signs of life.
+	keepalive time.Duration // Between signs of life.
 	silence   time.Duration // Without a byte from the peer, before closing.
 	stall     time.Duration // Without the peer taking a frame, before closing.
 }
@@ -90,7 +87,7 @@ func defaultLimits() *limits {
 	return &limits{
 		conns: 4096, handshakes: 256, streams: 256, calls: 1 << 18,
 		softQueue: 4 << 20, sendQueue: 64 << 20, hardQueue: 128 << 20, urgentQueue: 1 << 20,
-		handshake: 5 * time.Second, beat: time.Second, silence: 4 * time.Second, stall: time.Minute,
+		handshake: 5 * time.Second, keepalive: time.Second, silence: 4 * time.Second, stall: time.Minute,
 	}
 }
 

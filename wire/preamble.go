@@ -71,7 +71,7 @@ type socket struct {
 }
 
 func newSocket(c net.Conn, secured bool) *socket {
-	return &socket{Conn: direct(c), secured: secured, unsent: appendPreamble(nil, secured), budget: handshakeBudget}
+	return &socket{Conn: withRawIO(c), secured: secured, unsent: appendPreamble(nil, secured), budget: handshakeBudget}
 }
 
 func (s *socket) checkPreamble() error {
@@ -108,8 +108,8 @@ func (s *socket) Write(p []byte) (int, error) {
 	return max(n-preambleSize, 0), err
 }
 
-// linger lets the peer read our last words. Closing with its bytes unread would
-// reset the connection, which can discard them. All of it is best effort.
+// linger lets the peer read why it was refused. Closing with its bytes unread would
+// reset the connection, which can discard what we wrote. All of it is best effort.
 func (s *socket) linger() {
 	_ = s.SetDeadline(time.Now().Add(lingerTime))
 	if s.unsent != nil {

@@ -7,26 +7,26 @@ import (
 
 // readFrames delivers what the peer sends on the stream of calls, until it fails.
 func (c *Conn) readFrames() error {
-	d := decoder{r: c.link, took: c.creditor()}
-	busy := false // Messages came since the last beat.
+	d := decoder{r: c.transport, took: c.creditCounter()}
+	sawMessages := false // Messages came since the last keepalive.
 	for {
 		typ, payload, err := d.next()
 		if err != nil {
 			return err
 		}
 		if typ == frameCredit {
-			c.hearCredit(int(binary.BigEndian.Uint32(payload)))
+			c.receiveCredit(int(binary.BigEndian.Uint32(payload)))
 			continue
 		}
-		if typ == frameBeat {
-			c.hearBeat(parseBeat(payload))
-			if !busy && d.total == 0 {
+		if typ == frameKeepalive {
+			c.receiveKeepalive(parseKeepalive(payload))
+			if !sawMessages && d.total == 0 {
 				d.block = nil
 			}
-			busy = false
+			sawMessages = false
 			continue
 		}
-		busy = true
+		sawMessages = true
 		if err := c.deliver(payload); err != nil {
 			return err
 		}
@@ -34,12 +34,6 @@ func (c *Conn) readFrames() error {
 }
 
 func (c *Conn) deliver(batch []byte) error {
-	c.opts.Crowd.stir()
-	defer c.opts.Crowd.settle()
-	if c.servesThin() {
-		c.cork()
-		defer c.uncork()
-	}
 	for len(batch) > 0 {
 		m, rest, err := cutMessage(batch)
 		if err != nil {
@@ -57,7 +51,7 @@ func (c *Conn) deliver(batch []byte) error {
 			continue
 		}
 		if m.id != 0 {
-			if err := c.holdBack(); err != nil {
+			if err := c.awaitClientReads(); err != nil {
 				return err
 			}
 			c.unanswered.Add(1)
@@ -69,13 +63,14 @@ func (c *Conn) deliver(batch []byte) error {
 
 func (c *Conn) servesThin() bool { return !c.dialled && c.peer.Role.thin() }
 
-// holdBack takes nothing more from a thin client, on any stream, until it has read
-// its replies. Only listeners wait, so two ends never wait for each other.
-func (c *Conn) holdBack() error {
+// awaitClientReads is back-pressure: it takes nothing more from a thin client, on any
+// stream, until the client has read its replies. Only listeners wait, so two ends never
+// wait for each other.
+func (c *Conn) awaitClientReads() error {
 	for c.servesThin() && c.Congested() {
 		select {
-		case <-c.relieved:
-		case <-c.link.broken:
+		case <-c.decongested:
+		case <-c.transport.broken:
 			return io.EOF
 		case <-c.session.CloseChan():
 			return io.EOF

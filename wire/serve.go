@@ -30,7 +30,6 @@ func Serve(ctx context.Context, l net.Listener, o Options, accepted func(*Conn))
 	if o.Identity != nil && o.Identity.grants == nil {
 		return denied("a token cannot listen as a node: that needs the cluster's secret")
 	}
-	o.Crowd = nil // A reader that waits for one client would hold up the replies to all.
 	s := &server{opts: o.withDefaults(), accepted: accepted}
 	var conns sync.WaitGroup
 	defer conns.Wait()
@@ -44,8 +43,8 @@ func Serve(ctx context.Context, l net.Listener, o Options, accepted func(*Conn))
 		raw, err := l.Accept()
 		switch {
 		case err == nil:
-			g := s.enter(raw)
-			conns.Go(func() { s.serve(ctx, g) })
+			in := s.beginHandshake(raw)
+			conns.Go(func() { s.serve(ctx, in) })
 		case ctx.Err() != nil:
 			return nil
 		case errors.Is(err, net.ErrClosed):
@@ -61,50 +60,51 @@ type server struct {
 	opts     Options
 	accepted func(*Conn)
 
-	mu       sync.Mutex
-	lobby    []*guest // Connections not yet admitted, oldest first.
-	seated   int
-	warnings int // Logged since warnedAt.
-	warnedAt time.Time
+	mu          sync.Mutex
+	handshaking []*inbound // Connections not yet admitted, oldest first.
+	open        int        // Connections that count towards the limit.
+	warnings    int        // Logged since warnedAt.
+	warnedAt    time.Time
 }
 
-// A guest is an accepted connection. The server's lock guards its flags.
-type guest struct {
+// An inbound is an accepted connection. The server's lock guards its flags.
+type inbound struct {
 	conn    net.Conn
 	spoke   bool // It sent a good preamble.
-	seated  bool // It counts towards the limit on connections.
+	counted bool // It counts towards the limit on connections.
 	evicted bool
 	// reserved says that it holds a file descriptor that is kept from clients.
 	reserved bool
 }
 
-// enter puts a connection in the lobby. A full lobby loses its oldest guest,
-// a silent one if there is any, so idle strangers never keep a peer out.
-func (s *server) enter(c net.Conn) *guest {
-	g := &guest{conn: c, reserved: fdlimit.InReserve(c)}
+// beginHandshake records a new connection. If too many are in their handshake, it closes
+// the oldest, a silent one if there is any, so idle strangers never keep a peer out.
+func (s *server) beginHandshake(c net.Conn) *inbound {
+	in := &inbound{conn: c, reserved: fdlimit.InReserve(c)}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	rivals, limit := s.lobby, s.opts.limits.handshakes
-	if g.reserved && len(rivals) < limit {
+	evictable, limit := s.handshaking, s.opts.limits.handshakes
+	if in.reserved && len(evictable) < limit {
 		// Only the handshake shows who is a member, so it may use part of the reserve.
-		rivals = slices.DeleteFunc(slices.Clone(rivals), func(other *guest) bool { return !other.reserved })
+		evictable = slices.DeleteFunc(slices.Clone(evictable), func(other *inbound) bool { return !other.reserved })
 		limit = max(fdlimit.Reserve()/4, 1)
 	}
-	if len(rivals) >= limit {
+	if len(evictable) >= limit {
 		// The newer half may only be silent because it has had no time to speak.
-		older := rivals[:len(rivals)/2]
-		oldest := rivals[max(0, slices.IndexFunc(older, func(g *guest) bool { return !g.spoke }))]
+		older := evictable[:len(evictable)/2]
+		oldest := evictable[max(0, slices.IndexFunc(older, func(in *inbound) bool { return !in.spoke }))]
 		oldest.evicted = true
 		oldest.conn.Close()
-		s.lobby = slices.DeleteFunc(s.lobby, func(other *guest) bool { return other == oldest })
+		s.handshaking = slices.DeleteFunc(s.handshaking, func(other *inbound) bool { return other == oldest })
 	}
-	s.lobby = append(s.lobby, g)
-	return g
+	s.handshaking = append(s.handshaking, in)
+	return in
 }
 
-// seat counts an authenticated guest. Thin clients cannot take the last seats.
-func (s *server) seat(g *guest, role Role) error {
-	if g.reserved && role != RoleMember {
+// count counts an authenticated connection against the limit. Nodes have a higher limit
+// than thin clients.
+func (s *server) count(in *inbound, role Role) error {
+	if in.reserved && role != RoleMember {
 		return refusef(CodeBusy, "the node is near its limit of open files: share connections, use another node, or raise the limit")
 	}
 	limit := s.opts.limits.conns
@@ -113,34 +113,34 @@ func (s *server) seat(g *guest, role Role) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.seated >= limit {
+	if s.open >= limit {
 		return refusef(CodeBusy, "the node has reached its limit of %d connections: share connections or use another node", limit)
 	}
-	s.seated++
-	g.seated = true
+	s.open++
+	in.counted = true
 	return nil
 }
 
-func (s *server) leaveLobby(g *guest) (evicted bool) {
+func (s *server) endHandshake(in *inbound) (evicted bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.lobby = slices.DeleteFunc(s.lobby, func(other *guest) bool { return other == g })
-	return g.evicted
+	s.handshaking = slices.DeleteFunc(s.handshaking, func(other *inbound) bool { return other == in })
+	return in.evicted
 }
 
-func (s *server) release(g *guest) {
-	g.conn.Close()
+func (s *server) release(in *inbound) {
+	in.conn.Close()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if g.seated {
-		s.seated--
+	if in.counted {
+		s.open--
 	}
 }
 
-func (s *server) serve(ctx context.Context, g *guest) {
-	defer s.release(g)
-	h, err := s.greet(ctx, g)
-	if s.leaveLobby(g) && (err == nil || errors.Is(err, net.ErrClosed)) {
+func (s *server) serve(ctx context.Context, in *inbound) {
+	defer s.release(in)
+	h, err := s.shakeHands(ctx, in)
+	if s.endHandshake(in) && (err == nil || errors.Is(err, net.ErrClosed)) {
 		err = errors.New("too many connections are waiting to authenticate")
 	}
 	if err != nil {
@@ -149,7 +149,7 @@ func (s *server) serve(ctx context.Context, g *guest) {
 		// Nor is a peer that came too early.
 		r, refused := errors.AsType[*Refusal](err)
 		if early := refused && r.Code == CodeStarting; !probe && !early && ctx.Err() == nil {
-			s.warn("connection turned away", g.conn.RemoteAddr(), err)
+			s.warn("connection turned away", in.conn.RemoteAddr(), err)
 		}
 		return
 	}
@@ -161,22 +161,22 @@ func (s *server) serve(ctx context.Context, g *guest) {
 	c.run()
 }
 
-func (s *server) greet(ctx context.Context, g *guest) (*handshake, error) {
+func (s *server) shakeHands(ctx context.Context, in *inbound) (*handshake, error) {
 	o := s.opts
 	o.Admit = func(peer Hello) error {
-		if err := s.seat(g, peer.Role); err != nil {
+		if err := s.count(in, peer.Role); err != nil {
 			return err
 		}
 		return s.opts.Admit(peer)
 	}
-	h := newHandshake(g.conn, o, false)
+	h := newHandshake(in.conn, o, false)
 	return h, h.within(ctx, func() error {
 		err := h.socket.checkPreamble()
 		if err == nil {
 			s.mu.Lock()
-			g.spoke = true
+			in.spoke = true
 			s.mu.Unlock()
-			err = h.answer()
+			err = h.asListener()
 		}
 		if err != nil {
 			h.socket.linger()

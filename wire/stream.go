@@ -14,8 +14,8 @@ import (
 
 const (
 	pieceHeaderSize = 4
-	// slotWait is how long OpenStream waits for another stream to end.
-	slotWait = 5 * time.Second
+	// permitWait is how long OpenStream waits for another stream to end.
+	permitWait = 5 * time.Second
 )
 
 var (
@@ -47,10 +47,10 @@ type Stream struct {
 // streams open, OpenStream waits a few seconds for one to end. Every error
 // matches ErrNotSent.
 func (c *Conn) OpenStream(ctx context.Context, kind Kind) (*Stream, error) {
-	if err := c.takeStreamSlot(ctx); err != nil {
+	if err := c.takeStreamPermit(ctx); err != nil {
 		return nil, fmt.Errorf("open a stream: %w: %w", ErrNotSent, err)
 	}
-	release := func() { <-c.streamSlots }
+	release := func() { <-c.streamPermits }
 	mux, err := c.session.OpenStream()
 	if err == nil {
 		_, err = mux.Write([]byte{byte(kind)})
@@ -68,21 +68,21 @@ func (c *Conn) OpenStream(ctx context.Context, kind Kind) (*Stream, error) {
 	return s, nil
 }
 
-func (c *Conn) takeStreamSlot(ctx context.Context) error {
+func (c *Conn) takeStreamPermit(ctx context.Context) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	timeout := time.NewTimer(slotWait)
+	timeout := time.NewTimer(permitWait)
 	defer timeout.Stop()
-	var slots chan<- struct{} // Nil until the session is ready.
+	var permits chan<- struct{} // Nil until the session is ready.
 	for ready := c.ready; ; {
 		select {
 		case <-ready:
-			ready, slots = nil, c.streamSlots
-		case slots <- struct{}{}:
+			ready, permits = nil, c.streamPermits
+		case permits <- struct{}{}:
 			return nil
 		case <-timeout.C:
-			return fmt.Errorf("the connection's limit of %d streams is reached", cap(c.streamSlots))
+			return fmt.Errorf("the connection's limit of %d streams is reached", cap(c.streamPermits))
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-c.ctx.Done():
@@ -110,7 +110,7 @@ func (c *Conn) acceptStreams() {
 }
 
 func (c *Conn) newStream(ctx context.Context, mux *yamux.Stream) *Stream {
-	s := &Stream{conn: c, mux: mux, peerClosed: c.link.tethers.peerClosed(mux.StreamID()), pieces: pieceReader{r: mux}}
+	s := &Stream{conn: c, mux: mux, peerClosed: c.transport.streams.peerClosed(mux.StreamID()), pieces: pieceReader{r: mux}}
 	s.ctx, s.cancel = context.WithCancelCause(ctx)
 	return s
 }
@@ -215,7 +215,7 @@ func (s *Stream) explain(otherwise error) error {
 // past is the only way to wake them in yamux, where setting one cannot fail.
 func (s *Stream) supervise() {
 	past := time.Unix(1, 0)
-	defer s.conn.link.tethers.forget(s.mux.StreamID())
+	defer s.conn.transport.streams.forget(s.mux.StreamID())
 	select {
 	case <-s.ctx.Done():
 	case <-s.peerClosed.Done():

@@ -104,7 +104,7 @@ func TestUnreadStreamHoldsUpNothingAndItsWriterHearsOfClose(t *testing.T) {
 	}
 }
 
-func TestStreamsAreLimitedAndTheirSlotsComeBack(t *testing.T) {
+func TestStreamsAreLimitedAndTheirPermitsComeBack(t *testing.T) {
 	o := Options{limits: limited(func(l *limits) { l.streams = 8 })}
 	s := listen(t, o)
 	c := s.dial(t, o)

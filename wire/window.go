@@ -2,7 +2,7 @@ package wire
 
 const (
 	// callWindow is how many bytes of the stream of calls one node may send another
-	// before they are read. Urgent messages, beats and credits go regardless, and
+	// before they are read. Urgent messages, keepalives and credits go regardless, and
 	// so never queue behind much more than this in the sockets' buffers.
 	callWindow = 1 << 20
 	// minCredit is the least that is worth a credit.
@@ -11,8 +11,8 @@ const (
 
 // A window counts those bytes, in both directions. The connection's lock guards it.
 type window struct {
-	// off is for thin clients. They get nothing urgent, and a listener that holds
-	// one back would not read the credit that it needs to go on.
+	// off is for thin clients. They get nothing urgent, and a listener that has
+	// stopped reading from one would not read the credit that it needs to go on.
 	off    bool
 	unread int // Bytes sent that the peer has not credited.
 	owed   int // Bytes read that the next credit is to name.
@@ -20,8 +20,8 @@ type window struct {
 
 func (w *window) open() bool { return w.off || w.unread < callWindow }
 
-// creditor returns the function by which the reader counts what it takes.
-func (c *Conn) creditor() func(bytes int) {
+// creditCounter returns the function by which the reader counts what it takes.
+func (c *Conn) creditCounter() func(bytes int) {
 	taken := 0
 	return func(bytes int) {
 		if c.window.off {
@@ -36,7 +36,7 @@ func (c *Conn) creditor() func(bytes int) {
 	}
 }
 
-func (c *Conn) hearCredit(bytes int) {
+func (c *Conn) receiveCredit(bytes int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	shut := !c.window.open()

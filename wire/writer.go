@@ -15,7 +15,7 @@ const (
 	compressLoopbackRTT = 5 * time.Millisecond
 )
 
-// smallBatch is the most that waits for company.
+// smallBatch is the size past which a batch is written without waiting for more messages.
 const smallBatch = maxFrame / 4
 
 func compressionThreshold(remote net.Addr) time.Duration {
@@ -25,23 +25,23 @@ func compressionThreshold(remote net.Addr) time.Duration {
 	return compressLoopbackRTT
 }
 
-// A writer moves the lanes to the stream of calls. Each round is one write: a
-// beat and a credit if they are due, a batch of urgent messages, and if the window
+// A writer moves the outboxes to the stream of calls. Each socket write has a
+// keepalive and a credit if they are due, a batch of urgent messages, and if the window
 // is open a batch or piece of the rest.
 type writer struct {
-	c         *Conn
-	threshold time.Duration
-	round     round
-	out       []byte
-	long      []byte        // What is left to send of a long message.
-	crowded   bool          // The last batch held more than one message.
-	busy      bool          // Messages were sent since the last beat.
-	shutSince time.Duration // The link's age when a round first found the window shut, or 0.
+	c               *Conn
+	threshold       time.Duration
+	next            payload
+	out             []byte
+	long            []byte        // What is left to send of a long message.
+	lastBatchShared bool          // The last batch held more than one message.
+	sentMessages    bool          // Messages were sent since the last keepalive.
+	shutSince       time.Duration // The transport's age when the writer first found the window shut, or 0.
 }
 
-// A round is what the writer takes under the lock.
-type round struct {
-	beat           beat // Zero if none is due.
+// A payload is what the writer takes under the lock, for one socket write.
+type payload struct {
+	keepalive      keepalive // Zero if none is due.
 	credit         int
 	open           bool // The window has room.
 	urgent, normal []byte
@@ -59,32 +59,32 @@ func (c *Conn) writeFrames() {
 	}
 }
 
-// write sends the round. After a failure the reader delivers what has arrived, and
+// write sends the payload. After a failure the reader delivers what has arrived, and
 // then ends the connection.
 func (w *writer) write() (ok bool) {
 	c := w.c
-	sent := w.encode(&w.round)
-	c.writingSince.Store(int64(cmp.Or(w.shutSince, c.link.age())))
-	if !c.link.writeCalls(w.out) {
+	sent := w.encode(&w.next)
+	c.writingSince.Store(int64(cmp.Or(w.shutSince, c.transport.age())))
+	if !c.transport.writeCalls(w.out) {
 		return false
 	}
 	c.writingSince.Store(int64(w.shutSince)) // A window that stays shut is a stalled write.
 	soft := int64(c.opts.limits.softQueue)
 	if left := c.queued.Add(-sent); left <= soft && left+sent > soft {
-		signal(c.relieved)
+		signal(c.decongested)
 	}
 	return true
 }
 
 func (w *writer) recycleLocked() {
 	c := w.c
-	c.urgent.recycle(w.round.urgent)
-	c.normal.recycle(w.round.normal)
-	w.round = round{}
+	c.urgent.recycle(w.next.urgent)
+	c.normal.recycle(w.next.normal)
+	w.next = payload{}
 	c.window.unread += len(w.out)
 }
 
-// await takes the next round. It returns false once the connection has ended.
+// await takes the next payload. It returns false once the connection has ended.
 func (w *writer) await() bool {
 	c := w.c
 	c.mu.Lock()
@@ -96,7 +96,7 @@ func (w *writer) await() bool {
 		<-c.wake
 		c.mu.Lock()
 	}
-	if w.expectsCompanyLocked() {
+	if w.shouldCoalesceLocked() {
 		c.mu.Unlock()
 		runtime.Gosched()
 		c.mu.Lock()
@@ -109,53 +109,57 @@ func (w *writer) await() bool {
 }
 
 func (w *writer) takeLocked() {
-	c, r := w.c, &w.round
+	c, r := w.c, &w.next
 	r.urgent, r.credit, c.window.owed = c.urgent.take(), c.window.owed, 0
 	c.urgentQueued -= len(r.urgent)
 	if r.open = c.window.open(); r.open {
 		w.shutSince = 0
 	} else if w.shutSince == 0 {
-		w.shutSince = c.link.age()
+		w.shutSince = c.transport.age()
 	}
 	if r.open && w.long == nil {
 		r.normal = c.normal.take()
-		w.crowded, c.added, c.gathered = c.added > 1, 0, false
+		w.lastBatchShared, c.added = c.added > 1, 0
 	}
-	w.busy = w.busy || r.urgent != nil || r.normal != nil || w.long != nil
-	if c.beatDue {
-		now := c.link.age()
-		r.beat = beat{clock: now, echo: c.peerClock, held: now - c.peerClockAt}
-		if !w.busy {
+	w.sentMessages = w.sentMessages || r.urgent != nil || r.normal != nil || w.long != nil
+	if c.keepaliveDue {
+		now := c.transport.age()
+		r.keepalive = keepalive{clock: now, echo: c.peerClock, held: now - c.peerClockAt}
+		if !w.sentMessages {
 			w.out, c.urgent.spare, c.normal.spare = nil, nil, nil
 		}
-		c.beatDue, w.busy = false, false
+		c.keepaliveDue, w.sentMessages = false, false
 	}
 }
 
 func (w *writer) hasWorkLocked() bool {
 	c := w.c
-	return c.beatDue || c.window.owed > 0 || len(c.urgent.chunks) > 0 ||
+	return c.keepaliveDue || c.window.owed > 0 || len(c.urgent.chunks) > 0 ||
 		c.window.open() && (w.long != nil || len(c.normal.chunks) > 0)
 }
 
-// expectsCompanyLocked reports whether to let runnable goroutines add to a small
-// batch first. The scheduler runs the writer straight after the first sender of
-// a burst, which would give each message a write of its own. A lone call and an
-// urgent message never wait.
-func (w *writer) expectsCompanyLocked() bool {
+// shouldCoalesceLocked reports whether the writer should yield its processor once
+// before it takes a small batch. This is the one way in which messages come to share a
+// socket write.
+//
+// Go runs the writer straight after the first sender of a burst, which would give each
+// message a write of its own. Yielding lets the other goroutines that are ready to run
+// add theirs first, and needs no timer. It is skipped unless there are signs of a burst,
+// so a lone call never waits, and neither does an urgent message.
+func (w *writer) shouldCoalesceLocked() bool {
 	c := w.c
-	if len(c.urgent.chunks) > 0 || len(c.normal.chunks) != 1 || c.queued.Load() > smallBatch || c.gathered {
+	if len(c.urgent.chunks) > 0 || len(c.normal.chunks) != 1 || c.queued.Load() > smallBatch {
 		return false
 	}
-	return w.crowded || c.added > 1 || len(c.pending) > 1 || c.unanswered.Load() > 0
+	return w.lastBatchShared || c.added > 1 || len(c.pending) > 1 || c.unanswered.Load() > 0
 }
 
-// encode fills w.out and returns how many bytes of the normal lane it holds.
-func (w *writer) encode(r *round) int64 {
+// encode fills w.out and returns how many bytes of the normal outbox it holds.
+func (w *writer) encode(r *payload) int64 {
 	compress := time.Duration(w.c.leastRTT.Load()) >= w.threshold
 	w.out = w.out[:0]
-	if r.beat.clock != 0 {
-		w.out = r.beat.appendTo(w.out)
+	if r.keepalive.clock != 0 {
+		w.out = r.keepalive.appendTo(w.out)
 	}
 	if r.credit > 0 {
 		w.out = appendFrame(w.out, frameCredit, binary.BigEndian.AppendUint32(nil, uint32(r.credit)), false)

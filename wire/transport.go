@@ -10,7 +10,7 @@ import (
 	"time"
 )
 
-// What a link needs to know of yamux's header, which its specification fixes:
+// What a transport needs to know of yamux's header, which its specification fixes:
 // version 1, type 1, flags 2, stream 4, length 4.
 const (
 	muxHeaderSize = 12
@@ -40,18 +40,18 @@ func (h *muxHeader) bodySize() int64 {
 
 const readBuffer = 16 << 10
 
-// A link shares a socket between the stream of calls, which it reads and writes
+// A transport shares a socket between the stream of calls, which it reads and writes
 // itself, and the yamux library, which gets every other frame. Going through the
 // library would hand each batch of calls from goroutine to goroutine three more
 // times, and waking goroutines is much of what a small call costs.
-type link struct {
+type transport struct {
 	socket io.Closer // Closing TLS instead could block on its last alert.
 	born   time.Time
-	heard  atomic.Int64 // The link's age at the last byte.
+	heard  atomic.Int64 // The transport's age at the last byte.
 	// listening says that the reader waits for the peer, and is not busy with
 	// what it has read.
 	listening atomic.Bool
-	tethers   tethers
+	streams   streamTable
 
 	// The reading goroutine's.
 	r      *bufio.Reader
@@ -67,44 +67,44 @@ type link struct {
 	mux muxEnd
 }
 
-func newLink(ctx context.Context, rw io.ReadWriter, socket io.Closer, maxStreams int) *link {
-	l := &link{w: rw, socket: socket, born: time.Now(), broken: make(chan struct{}), tethers: newTethers(ctx, maxStreams)}
-	l.r = bufio.NewReaderSize(ear{rw, l}, readBuffer)
-	l.mux.link = l
+func newTransport(ctx context.Context, rw io.ReadWriter, socket io.Closer, maxStreams int) *transport {
+	l := &transport{w: rw, socket: socket, born: time.Now(), broken: make(chan struct{}), streams: newStreamTable(ctx, maxStreams)}
+	l.r = bufio.NewReaderSize(timedReader{rw, l}, readBuffer)
+	l.mux.transport = l
 	l.mux.PipeReader, l.toMux = io.Pipe()
 	return l
 }
 
 // age is the clock of a connection. It is never zero.
-func (l *link) age() time.Duration { return time.Since(l.born) + 1 }
+func (l *transport) age() time.Duration { return time.Since(l.born) + 1 }
 
 // lastHeard is the age since which the peer has been silent. Time in which we did
 // not listen is not held against it, provided that this is asked every so often.
-func (l *link) lastHeard() time.Duration {
+func (l *transport) lastHeard() time.Duration {
 	if !l.listening.Load() {
 		l.heard.Store(int64(l.age()))
 	}
 	return time.Duration(l.heard.Load())
 }
 
-// An ear tells its link whenever bytes arrive.
-type ear struct {
-	r    io.Reader
-	link *link
+// A timedReader records in its transport when bytes arrive.
+type timedReader struct {
+	r         io.Reader
+	transport *transport
 }
 
-func (e ear) Read(p []byte) (int, error) {
-	e.link.listening.Store(true)
+func (e timedReader) Read(p []byte) (int, error) {
+	e.transport.listening.Store(true)
 	n, err := e.r.Read(p)
-	e.link.listening.Store(false)
+	e.transport.listening.Store(false)
 	if n > 0 {
-		e.link.heard.Store(int64(e.link.age()))
+		e.transport.heard.Store(int64(e.transport.age()))
 	}
 	return n, err
 }
 
 // Read reads the stream of calls, and passes the frames in its way to yamux.
-func (l *link) Read(p []byte) (int, error) {
+func (l *transport) Read(p []byte) (int, error) {
 	for l.calls == 0 {
 		if _, err := io.ReadFull(l.r, l.header[:]); err != nil {
 			return 0, err
@@ -122,13 +122,13 @@ func (l *link) Read(p []byte) (int, error) {
 
 // pass gives yamux the frame whose header was just read. It always has room,
 // since no stream may be sent more than its window.
-func (l *link) pass() error {
+func (l *transport) pass() error {
 	h := &l.header
 	// We send no pings, and yamux would start a goroutine for each it got.
 	if h[0] != 0 || h[1] > muxWindow || h.stream() == 0 {
 		return violation("yamux frame of version %d and type %d on stream %d", h[0], h[1], h.stream())
 	}
-	if err := l.tethers.received(h); err != nil {
+	if err := l.streams.received(h); err != nil {
 		return err
 	}
 	if _, err := l.toMux.Write(h[:]); err != nil {
@@ -149,7 +149,7 @@ func (l *link) pass() error {
 }
 
 // writeCalls sends p on the stream of calls.
-func (l *link) writeCalls(p []byte) (ok bool) {
+func (l *transport) writeCalls(p []byte) (ok bool) {
 	var h muxHeader
 	binary.BigEndian.PutUint32(h[8:], uint32(len(p)))
 	return l.writeFrame(&h, p)
@@ -157,7 +157,7 @@ func (l *link) writeCalls(p []byte) (ok bool) {
 
 // writeFrame makes one write to the socket. A failure leaves the socket open, so
 // that the reader delivers what has arrived before it meets the same end.
-func (l *link) writeFrame(h *muxHeader, body []byte) (ok bool) {
+func (l *transport) writeFrame(h *muxHeader, body []byte) (ok bool) {
 	l.writeMu.Lock()
 	defer l.writeMu.Unlock()
 	select {
@@ -176,7 +176,7 @@ func (l *link) writeFrame(h *muxHeader, body []byte) (ok bool) {
 // A muxEnd is the connection that yamux sees.
 type muxEnd struct {
 	*io.PipeReader
-	link *link
+	transport *transport
 
 	header   muxHeader
 	bodyNext bool
@@ -187,13 +187,13 @@ type muxEnd struct {
 func (m *muxEnd) Write(p []byte) (int, error) {
 	if m.bodyNext {
 		m.bodyNext = false
-		m.link.writeFrame(&m.header, p)
+		m.transport.writeFrame(&m.header, p)
 		return len(p), nil
 	}
 	m.header = muxHeader(p)
-	m.link.tethers.sending(&m.header)
+	m.transport.streams.sending(&m.header)
 	if m.bodyNext = m.header.bodySize() > 0; !m.bodyNext {
-		m.link.writeFrame(&m.header, nil)
+		m.transport.writeFrame(&m.header, nil)
 	}
 	return len(p), nil
 }
@@ -201,5 +201,5 @@ func (m *muxEnd) Write(p []byte) (int, error) {
 // Close is called by yamux as the session shuts down.
 func (m *muxEnd) Close() error {
 	_ = m.PipeReader.Close()
-	return m.link.socket.Close()
+	return m.transport.socket.Close()
 }

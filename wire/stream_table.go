@@ -5,31 +5,31 @@ import (
 	"sync"
 )
 
-// tethers follow the frames that open and close streams, to supply what yamux
-// lacks: a limit on the peer's streams, and word of a stream's FIN for an end
+// A streamTable follows the frames that open and close streams, to supply what yamux
+// lacks: a limit on the peer's streams, and notice of a stream's FIN to an end
 // that is only writing.
-type tethers struct {
+type streamTable struct {
 	ctx         context.Context
 	maxIncoming int
 
 	mu       sync.Mutex
-	streams  map[uint32]*tether
+	streams  map[uint32]*streamState
 	incoming int
 }
 
-// A tether's context ends when the peer closes the stream.
-type tether struct {
+// A streamState's context ends when the peer closes the stream.
+type streamState struct {
 	ctx      context.Context
-	cut      context.CancelFunc
+	cancel   context.CancelFunc
 	incoming bool
 }
 
-func newTethers(ctx context.Context, maxIncoming int) tethers {
-	return tethers{ctx: ctx, maxIncoming: maxIncoming, streams: map[uint32]*tether{}}
+func newStreamTable(ctx context.Context, maxIncoming int) streamTable {
+	return streamTable{ctx: ctx, maxIncoming: maxIncoming, streams: map[uint32]*streamState{}}
 }
 
 // received takes note of a frame from the peer.
-func (ts *tethers) received(h *muxHeader) error {
+func (ts *streamTable) received(h *muxHeader) error {
 	if h.flags() == 0 {
 		return nil
 	}
@@ -43,31 +43,31 @@ func (ts *tethers) received(h *muxHeader) error {
 			return violation("stream %d opened twice", h.stream())
 		}
 		ts.incoming++
-		ts.tieLocked(h.stream(), true)
+		ts.addLocked(h.stream(), true)
 	}
 	if t := ts.streams[h.stream()]; t != nil && h.flags()&(muxFIN|muxRST) != 0 {
-		t.cut()
+		t.cancel()
 	}
 	return nil
 }
 
 // sending takes note of a frame for the peer.
-func (ts *tethers) sending(h *muxHeader) {
+func (ts *streamTable) sending(h *muxHeader) {
 	if h.flags()&muxSYN != 0 {
 		ts.mu.Lock()
 		defer ts.mu.Unlock()
-		ts.tieLocked(h.stream(), false)
+		ts.addLocked(h.stream(), false)
 	}
 }
 
-func (ts *tethers) tieLocked(stream uint32, incoming bool) {
-	ctx, cut := context.WithCancel(ts.ctx)
-	ts.streams[stream] = &tether{ctx, cut, incoming}
+func (ts *streamTable) addLocked(stream uint32, incoming bool) {
+	ctx, cancel := context.WithCancel(ts.ctx)
+	ts.streams[stream] = &streamState{ctx, cancel, incoming}
 }
 
 // peerClosed returns a context that ends when the peer closes the stream or the
 // connection ends.
-func (ts *tethers) peerClosed(stream uint32) context.Context {
+func (ts *streamTable) peerClosed(stream uint32) context.Context {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
 	if t := ts.streams[stream]; t != nil {
@@ -76,21 +76,14 @@ func (ts *tethers) peerClosed(stream uint32) context.Context {
 	return ts.ctx
 }
 
-// inUse reports whether any stream is open.
-func (ts *tethers) inUse() bool {
-	ts.mu.Lock()
-	defer ts.mu.Unlock()
-	return len(ts.streams) > 0
-}
-
-func (ts *tethers) forget(stream uint32) {
+func (ts *streamTable) forget(stream uint32) {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
 	if t := ts.streams[stream]; t != nil {
 		if t.incoming {
 			ts.incoming--
 		}
-		t.cut()
+		t.cancel()
 		delete(ts.streams, stream)
 	}
 }

@@ -1,14 +1,14 @@
 package wire
 
-// A lane is a queue of encoded messages. Each chunk is either a batch that fits
+// An outbox is a queue of encoded messages. Each chunk is either a batch that fits
 // a frame or one long message. The connection's lock guards it.
-type lane struct {
+type outbox struct {
 	chunks [][]byte
 	spare  []byte // A sent batch's memory, for the next.
 }
 
 // add encodes a message that fits a frame, and returns the bytes it took.
-func (l *lane) add(m message) int {
+func (l *outbox) add(m message) int {
 	last := len(l.chunks) - 1
 	if last < 0 || len(l.chunks[last])+m.maxSize() > maxFrame {
 		l.chunks, l.spare = append(l.chunks, l.spare), nil
@@ -20,7 +20,7 @@ func (l *lane) add(m message) int {
 }
 
 // take removes the oldest chunk. It returns nil if there is none.
-func (l *lane) take() []byte {
+func (l *outbox) take() []byte {
 	if len(l.chunks) == 0 {
 		return nil
 	}
@@ -35,7 +35,7 @@ func (l *lane) take() []byte {
 }
 
 // recycle offers the memory of a batch that has been sent.
-func (l *lane) recycle(batch []byte) {
+func (l *outbox) recycle(batch []byte) {
 	if cap(batch) > cap(l.spare) {
 		l.spare = batch[:0]
 	}
