@@ -10,8 +10,9 @@ import (
 	"github.com/pogokv/pogokv/kv/internal/rpc/msg"
 )
 
-// lingerTime bounds each of the waits with which a closing node spares others an
-// unknown outcome, a lock or a lease to wait out.
+// lingerTime bounds each wait of a closing node: for its clients' calls, for its
+// transactions, and for the return of its leases. The waits spare others an unknown
+// outcome, or a lock or lease to wait out.
 const lingerTime = 250 * time.Millisecond
 
 // Close stops the node. It must be called once.
@@ -33,16 +34,16 @@ func (n *Node) linger(busy func() bool) {
 	}
 }
 
-// flush waits until what was sent down each link has arrived, which the answer to
-// any later request proves.
-func (n *Node) flush(links []lease.Link) {
+// flush waits until what was sent to each keeper has arrived, which the answer to any
+// later request proves.
+func (n *Node) flush(keepers []lease.Link) {
 	ctx, cancel := context.WithTimeout(n.Life, lingerTime)
 	defer cancel()
-	answered := make(chan struct{}, len(links))
-	for _, link := range links {
-		n.Send(link.Node(), &msg.Request{Verb: msg.Inquire}, func(route.Answer) { answered <- struct{}{} })
+	answered := make(chan struct{}, len(keepers))
+	for _, keeper := range keepers {
+		n.Send(keeper.Node(), &msg.Request{Verb: msg.Inquire}, func(route.Answer) { answered <- struct{}{} })
 	}
-	for range links {
+	for range keepers {
 		select {
 		case <-answered:
 		case <-ctx.Done():

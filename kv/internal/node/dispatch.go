@@ -103,7 +103,7 @@ func (n *Node) signal(from msg.Peer, s msg.Signal) {
 	}
 }
 
-// self is a node as the peer of its own keepers.
+// self is the msg.Peer by which a node calls its own keepers.
 type self struct{ node *Node }
 
 func (s self) Node() ident.Node { return s.node.Cluster.Self() }

@@ -79,7 +79,7 @@ func Start(ctx context.Context, o Options) (*Node, error) {
 	s := &swarm.Swarm{Router: n.Router, Nest: n.Nest, Direct: n.front.Direct, Round: cmp.Or(o.Cluster.Hooks.Round, swarm.DefaultRound)}
 	n.loops.Go(func() { s.Run(n.Life) })
 	n.loops.Go(func() { s.Renew(n.Life) })
-	n.loops.Go(n.follow)
+	n.loops.Go(n.followCluster)
 	if err := c.WaitReady(ctx); err != nil {
 		return nil, errors.Join(err, n.Close())
 	}
@@ -115,9 +115,9 @@ func (n *Node) attach(c *cluster.Cluster) (wire.Handler, func(*replica.Group) re
 	return handler{n}, func(g *replica.Group) replica.Machine { return nest.New(env, g) }
 }
 
-// follow keeps the keepers' picture of the members fresh, and ends the node's
+// followCluster keeps the keepers' list of the members up to date, and ends the node's
 // life if the cluster layer stops by itself.
-func (n *Node) follow() {
+func (n *Node) followCluster() {
 	ticker := time.NewTicker(500 * time.Millisecond)
 	defer ticker.Stop()
 	for {

@@ -9,49 +9,49 @@ import (
 	"github.com/pogokv/pogokv/kv/internal/rpc/msg"
 )
 
-// takeIn moves here those cells of an ant that this node accepts: each to its
+// moveIn moves here those cells of an ant that this node accepts: each to its
 // home if we keep that, and the others together to one of our nests.
-func (c *Coordinator) takeIn(ant *msg.Ant) {
+func (c *Coordinator) moveIn(ant *msg.Ant) {
 	r := c.router
 	self, nests := r.Cluster.Self(), r.Cluster.Settings().Nests
 	if r.Ants.Off && !ant.Homeward {
 		return
 	}
-	shelter, sheltered := c.shelter(ant.From)
+	destination, hasDestination := c.destination(ant.From)
 	groups := map[ident.Nest][]msg.MovingCell{}
-	var guests []string
-	for _, p := range ant.Cells {
-		to := ident.Home(p.Key, nests)
+	var awayFromHome []string
+	for _, m := range ant.Cells {
+		to := ident.Home(m.Key, nests)
 		switch {
 		case r.Cluster.Keeper(to) == self:
 			if !ant.Homeward {
-				r.Ants.Offer(p.Key, p.Gain, true)
+				r.Ants.Offer(m.Key, m.Gain, true)
 			}
-		case !ant.Homeward && sheltered && r.Ants.Offer(p.Key, p.Gain, false):
-			to, guests = shelter, append(guests, p.Key)
+		case !ant.Homeward && hasDestination && r.Ants.Offer(m.Key, m.Gain, false):
+			to, awayFromHome = destination, append(awayFromHome, m.Key)
 		default:
 			continue
 		}
 		if to != ant.From {
-			groups[to] = append(groups[to], p)
+			groups[to] = append(groups[to], m)
 		}
 	}
-	// A copy's slot has become the cell's, and a keeper needs no copy.
-	r.Holder.Evict(guests...)
+	// A keeper needs no copy of its own cells, and each cell takes over its copy's slot.
+	r.Holder.Evict(awayFromHome...)
 
 	var moves sync.WaitGroup
-	for to, passengers := range groups {
-		moves.Go(func() { c.move(ant.From, to, passengers) })
+	for to, cells := range groups {
+		moves.Go(func() { c.move(ant.From, to, cells) })
 	}
 	moves.Wait()
-	for _, key := range guests {
+	for _, key := range awayFromHome {
 		r.Ants.Withdraw(key)
 	}
 }
 
-// shelter picks one of our nests for the guests from another. Different sources
-// get different ones, so that guests spread over all.
-func (c *Coordinator) shelter(from ident.Nest) (ident.Nest, bool) {
+// destination picks one of our nests for cells that leave the nest from and do not go
+// home. Different sources get different ones, so that such cells spread over all.
+func (c *Coordinator) destination(from ident.Nest) (ident.Nest, bool) {
 	var ours []ident.Nest
 	for i := range ident.Nest(c.router.Cluster.Settings().Nests) {
 		if n := c.nest(i); n != nil && i != from && n.Shelters(msg.Redundancy{}) {
@@ -65,57 +65,57 @@ func (c *Coordinator) shelter(from ident.Nest) (ident.Nest, bool) {
 }
 
 // move carries cells from one nest to another, which is the anchor. The source
-// locks them and hands them back, and each cell's home turns its trail. A nest
-// with two of these roles plays both in one entry.
-func (c *Coordinator) move(from, to ident.Nest, passengers []msg.MovingCell) {
-	a := c.begin(to)
-	if a == nil {
+// locks them and hands them back, and each cell's home points its trail at the
+// destination. A nest with two of these roles plays both in one entry.
+func (c *Coordinator) move(from, to ident.Nest, cells []msg.MovingCell) {
+	t := c.begin(to)
+	if t == nil {
 		return
 	}
 	leave := msg.Part{Nest: from}
-	for _, p := range passengers {
-		leave.Ops = append(leave.Ops, cell.Op{Action: cell.Leave, Key: p.Key, To: to})
+	for _, m := range cells {
+		leave.Ops = append(leave.Ops, cell.Op{Action: cell.Leave, Key: m.Key, To: to})
 	}
-	if !a.anchor.Shelters(msg.Redundancy{}) {
-		a.end()
+	if !t.anchor.Shelters(msg.Redundancy{}) {
+		t.end()
 		return
 	}
 	source := c.router.Cluster.Keeper(from)
-	left, ok := a.prepare(leave)
+	left, ok := t.prepare(leave)
 	if !c.point("move/left") {
 		return
 	}
 	var plan movePlan
-	if ok = ok && a.anchor.Shelters(left[0].Redundancy); ok {
-		plan = planMove(from, to, c.router.Cluster.Settings().Nests, passengers, left[0].Results)
-		_, ok = a.prepare(plan.redirects...)
+	if ok = ok && t.anchor.Shelters(left[0].Redundancy); ok {
+		plan = planMove(from, to, c.router.Cluster.Settings().Nests, cells, left[0].Results)
+		_, ok = t.prepare(plan.redirects...)
 	}
 	if !c.point("move/prepared") {
 		return
 	}
-	if ok && a.commit(plan.arrivals).Outcome == msg.Served {
-		a.anchor.Welcome(plan.aboard)
-		for _, p := range plan.aboard {
-			c.router.Hints.Learn(p.Key, to)
+	if ok && t.commit(plan.arrivals).Outcome == msg.Served {
+		t.anchor.Welcome(plan.moving)
+		for _, m := range plan.moving {
+			c.router.Hints.Learn(m.Key, to)
 		}
-		c.router.Ants.Note(ants.MovedIn, plan.aboard[0].Key, len(plan.aboard), source)
+		c.router.Ants.Note(ants.MovedIn, plan.moving[0].Key, len(plan.moving), source)
 	}
 	if c.point("move/decided") {
-		a.end()
+		t.end()
 	}
 }
 
 // A movePlan is the rest of a move, once the source has said which cells go.
 type movePlan struct {
-	aboard    []msg.MovingCell
+	moving    []msg.MovingCell
 	redirects []msg.Part
 	arrivals  []cell.Op
 }
 
-func planMove(from, to ident.Nest, nests int, passengers []msg.MovingCell, left []cell.Result) (plan movePlan) {
+func planMove(from, to ident.Nest, nests int, cells []msg.MovingCell, left []cell.Result) (plan movePlan) {
 	homes := map[ident.Nest][]cell.Op{}
-	for i, p := range passengers {
-		op := cell.Op{Action: cell.Arrive, Key: p.Key, Cell: left[i].Cell, From: from}
+	for i, m := range cells {
+		op := cell.Op{Action: cell.Arrive, Key: m.Key, Cell: left[i].Cell, From: from}
 		switch left[i].Status {
 		case cell.OK:
 		case cell.Absent:
@@ -123,9 +123,9 @@ func planMove(from, to ident.Nest, nests int, passengers []msg.MovingCell, left 
 		default:
 			continue
 		}
-		plan.aboard, plan.arrivals = append(plan.aboard, p), append(plan.arrivals, op)
-		if home := ident.Home(p.Key, nests); home != from && home != to {
-			homes[home] = append(homes[home], cell.Op{Action: cell.Redirect, Key: p.Key, From: from, To: to})
+		plan.moving, plan.arrivals = append(plan.moving, m), append(plan.arrivals, op)
+		if home := ident.Home(m.Key, nests); home != from && home != to {
+			homes[home] = append(homes[home], cell.Op{Action: cell.Redirect, Key: m.Key, From: from, To: to})
 		}
 	}
 	for home, ops := range homes {

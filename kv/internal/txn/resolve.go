@@ -9,86 +9,87 @@ import (
 	"github.com/pogokv/pogokv/kv/internal/rpc/msg"
 )
 
-// A chase is the work of settling an attempt on behalf of one nest.
-type chase struct {
-	attempt state.Attempt
-	in      ident.Nest
+// A resolution is the work of finishing a transaction on behalf of one nest.
+type resolution struct {
+	id state.Attempt
+	in ident.Nest
 }
 
-func (c *Coordinator) claim(ch chase) bool {
+// startResolving reports false if res is under way already.
+func (c *Coordinator) startResolving(res resolution) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.chasing[ch] {
+	if c.resolving[res] {
 		return false
 	}
-	c.chasing[ch] = true
+	c.resolving[res] = true
 	return true
 }
 
-func (c *Coordinator) unclaim(ch chase) {
+func (c *Coordinator) stopResolving(res resolution) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	delete(c.chasing, ch)
+	delete(c.resolving, res)
 }
 
-// start runs job in the background, unless the same chase is under way or there
+// start runs resolve on a worker, unless the same resolution is under way or there
 // is no room. The keeper asks again for as long as there is need.
-func (c *Coordinator) start(ch chase, job func()) {
-	if !c.claim(ch) {
+func (c *Coordinator) start(res resolution, resolve func()) {
+	if !c.startResolving(res) {
 		return
 	}
 	started := c.pool.Go(func() {
-		defer c.unclaim(ch)
-		job()
+		defer c.stopResolving(res)
+		resolve()
 	})
 	if !started {
-		c.unclaim(ch)
+		c.stopResolving(res)
 	}
 }
 
-func proposal(nest ident.Nest, step state.Step, a state.Attempt) msg.Request {
-	return msg.Request{Verb: msg.Propose, Nest: nest, Command: state.Command{Step: step, Attempt: a}}
+func proposal(nest ident.Nest, step state.Step, id state.Attempt) msg.Request {
+	return msg.Request{Verb: msg.Propose, Nest: nest, Command: state.Command{Step: step, Attempt: id}}
 }
 
 // ask has requests served that are harmless to repeat, and reports whether all were.
 func (c *Coordinator) ask(requests ...msg.Request) ([]route.Answer, bool) {
-	ctx, cancel := context.WithTimeout(context.Background(), attemptTime)
+	ctx, cancel := context.WithTimeout(context.Background(), stepTimeout)
 	defer cancel()
 	answers, err := c.router.AskAll(ctx, requests)
 	return answers, err == nil
 }
 
-// resolve has an attempt applied in some nests and released in others. The anchor
+// resolve has a transaction applied in some nests and released in others. The anchor
 // forgets its commit only when all have applied it.
-func (c *Coordinator) resolve(a state.Attempt, apply, release []ident.Nest) {
+func (c *Coordinator) resolve(id state.Attempt, apply, release []ident.Nest) {
 	var requests []msg.Request
 	for _, nest := range apply {
-		requests = append(requests, proposal(nest, state.Resolve, a))
+		requests = append(requests, proposal(nest, state.Resolve, id))
 	}
 	for _, nest := range release {
-		requests = append(requests, proposal(nest, state.Abort, a))
+		requests = append(requests, proposal(nest, state.Abort, id))
 	}
 	if _, ok := c.ask(requests...); ok && len(apply) > 0 && c.point("commit/resolved") {
-		c.ask(proposal(a.Anchor, state.Forget, a))
+		c.ask(proposal(id.Anchor, state.Forget, id))
 	}
 }
 
-// Finish resolves a committed attempt whose record has stood for a while.
-func (c *Coordinator) Finish(a state.Attempt, others []ident.Nest) {
-	c.start(chase{a, a.Anchor}, func() { c.resolve(a, others, nil) })
+// Finish resolves a committed transaction whose record has stood for a while.
+func (c *Coordinator) Finish(id state.Attempt, others []ident.Nest) {
+	c.start(resolution{id, id.Anchor}, func() { c.resolve(id, others, nil) })
 }
 
-// Inquire asks the anchor about an attempt that has held locks in a nest for a
+// Inquire asks the anchor about a transaction that has held locks in a nest for a
 // while, and resolves them if it has ended.
-func (c *Coordinator) Inquire(in ident.Nest, a state.Attempt) {
-	c.start(chase{a, in}, func() {
-		answers, ok := c.ask(msg.Request{Verb: msg.Inquire, Nest: a.Anchor, Command: state.Command{Attempt: a}})
+func (c *Coordinator) Inquire(in ident.Nest, id state.Attempt) {
+	c.start(resolution{id, in}, func() {
+		answers, ok := c.ask(msg.Request{Verb: msg.Inquire, Nest: id.Anchor, Command: state.Command{Attempt: id}})
 		switch {
 		case !ok:
 		case answers[0].TxnStatus == msg.Committed:
-			c.ask(proposal(in, state.Resolve, a))
+			c.ask(proposal(in, state.Resolve, id))
 		case answers[0].TxnStatus == msg.Aborted:
-			c.ask(proposal(in, state.Abort, a))
+			c.ask(proposal(in, state.Abort, id))
 		}
 	})
 }

@@ -1,8 +1,6 @@
 // Package watch follows a range of keys. Keepers say only that a key has
 // changed; the watcher reads it, and delivers it if it differs. One goroutine
-// does all the reads of a watch, so it never goes back.
-//
-// It may import cell, fault, ident, msg, retry and route.
+// does all the reads of a watch, so it never reports an older state after a newer one.
 package watch
 
 import (

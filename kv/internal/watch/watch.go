@@ -13,9 +13,9 @@ import (
 	"github.com/pogokv/pogokv/kv/internal/rpc/msg"
 )
 
-// stepTime is how long a watch waits to subscribe, or for one read, before it
+// stepTimeout is how long a watch waits to subscribe, or for one read, before it
 // says that it is cut off. It spans an election and a new keeper's wait.
-const stepTime = 10 * time.Second
+const stepTimeout = 10 * time.Second
 
 var (
 	errBroken  = errors.New("changes may have been missed")
@@ -25,7 +25,7 @@ var (
 // Watch reports the state of keys and its changes, until yield returns false.
 func (h *Hub) Watch(ctx context.Context, keys cell.Range, yield func(cell.Event) bool) error {
 	for again := false; ; again = true {
-		w := watch{Hub: h, ctx: ctx, keys: keys, yield: yield, told: map[string]uint64{}}
+		w := watch{Hub: h, ctx: ctx, keys: keys, yield: yield, delivered: map[string]uint64{}}
 		err := w.run(again)
 		switch {
 		case errors.Is(err, errStopped):
@@ -45,14 +45,15 @@ type watch struct {
 	keys  cell.Range
 	yield func(cell.Event) bool
 
-	// told has the version last delivered of each present key, unless they are
-	// too many. Then an unlisted key is delivered whether it differs or not.
-	told      map[string]uint64
-	toldBytes int
-	partial   bool
+	// delivered has the version last delivered of each present key, up to
+	// maxDeliveredBytes. Once it has overflowed, a key that it lacks is delivered whenever
+	// a keeper signals it, whether its state differs or not.
+	delivered      map[string]uint64
+	deliveredBytes int
+	overflowed     bool
 }
 
-const maxTold = 16 << 20
+const maxDeliveredBytes = 16 << 20
 
 func (w *watch) run(reset bool) error {
 	id, in := w.open()
@@ -82,10 +83,10 @@ func (w *watch) run(reset bool) error {
 	return err
 }
 
-// step bounds one exchange with the cluster. Its deadline is not the caller's,
-// so the error does not claim to be.
+// step bounds one exchange with the cluster. The deadline is not the caller's, so the
+// error does not match context.DeadlineExceeded.
 func (w *watch) step(fn func(ctx context.Context) error) error {
-	ctx, cancel := context.WithTimeout(w.ctx, stepTime+w.router.Cluster.Settings().Lease)
+	ctx, cancel := context.WithTimeout(w.ctx, stepTimeout+w.router.Cluster.Settings().Lease)
 	defer cancel()
 	err := fn(ctx)
 	if err != nil && ctx.Err() != nil {
@@ -116,7 +117,7 @@ func (w *watch) subscribe(id uint64, in *inbox) (end func(), err error) {
 		for _, stop := range stops {
 			stop()
 		}
-		// After a failure, other nodes learn it when they next signal.
+		// A keeper that did not answer is told when it next sends a signal.
 		for i := range requests {
 			s := msg.Signal{ToKeeper: true, Nest: ident.Nest(i), Watch: id}
 			if i < len(answers) && answers[i].Conn != nil {
@@ -166,26 +167,26 @@ func (w *watch) reread(keys []string) error {
 	return nil
 }
 
-// deliver reports the state of key, if it differs from what was last told.
+// deliver reports the state of key, if it differs from what was last delivered.
 func (w *watch) deliver(key string, c cell.Cell) error {
-	last, listed := w.told[key]
-	if last == c.Version && (listed || !w.partial) {
+	last, listed := w.delivered[key]
+	if last == c.Version && (listed || !w.overflowed) {
 		return nil
 	}
 	e := cell.Event{Kind: cell.EventPut, Item: cell.Item{Key: key, Result: cell.Result{Cell: c}}}
 	switch size := len(key) + 48; {
 	case c.Version == 0:
 		e.Kind = cell.EventDelete
-		if delete(w.told, key); listed {
-			w.toldBytes -= size
+		if delete(w.delivered, key); listed {
+			w.deliveredBytes -= size
 		}
 	case listed:
-		w.told[key] = c.Version
-	case w.toldBytes < maxTold:
-		w.told[key] = c.Version
-		w.toldBytes += size
+		w.delivered[key] = c.Version
+	case w.deliveredBytes < maxDeliveredBytes:
+		w.delivered[key] = c.Version
+		w.deliveredBytes += size
 	default:
-		w.partial = true
+		w.overflowed = true
 	}
 	return w.emit(e)
 }

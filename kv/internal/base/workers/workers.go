@@ -1,5 +1,4 @@
-// Package workers runs short jobs on goroutines that have an owner and a bound. It
-// imports nothing of ours.
+// Package workers runs short tasks on goroutines that have an owner and a bound.
 package workers
 
 import (
@@ -7,7 +6,7 @@ import (
 	"sync/atomic"
 )
 
-// maxIdle is how many workers stay for the next job. Reusing one saves growing
+// maxIdle is how many workers stay for the next task. Reusing one saves growing
 // a new stack for every request.
 const maxIdle = 128
 
@@ -15,54 +14,54 @@ const maxIdle = 128
 type Pool struct {
 	limit      int64
 	busy, idle atomic.Int64
-	jobs       chan func()
+	tasks      chan func()
 
 	mu      sync.RWMutex
 	closed  bool
 	workers sync.WaitGroup
 }
 
-// New returns a pool that runs at most limit jobs at once.
-func New(limit int) *Pool { return &Pool{limit: int64(limit), jobs: make(chan func())} }
+// New returns a pool that runs at most limit tasks at once.
+func New(limit int) *Pool { return &Pool{limit: int64(limit), tasks: make(chan func())} }
 
-// Go starts job, unless the pool is full or closed. It never blocks.
-func (c *Pool) Go(job func()) bool {
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	if c.busy.Add(1) > c.limit || c.closed {
-		c.busy.Add(-1)
+// Go starts task, unless the pool is full or closed. It never blocks.
+func (p *Pool) Go(task func()) bool {
+	p.mu.RLock()
+	defer p.mu.RUnlock()
+	if p.busy.Add(1) > p.limit || p.closed {
+		p.busy.Add(-1)
 		return false
 	}
 	select {
-	case c.jobs <- job:
+	case p.tasks <- task:
 	default:
-		c.workers.Go(func() { c.work(job) })
+		p.workers.Go(func() { p.work(task) })
 	}
 	return true
 }
 
-func (c *Pool) work(job func()) {
-	for job != nil {
-		job()
-		job = nil
-		c.busy.Add(-1)
-		if c.idle.Add(1) <= maxIdle {
-			job = <-c.jobs
+func (p *Pool) work(task func()) {
+	for task != nil {
+		task()
+		task = nil
+		p.busy.Add(-1)
+		if p.idle.Add(1) <= maxIdle {
+			task = <-p.tasks
 		}
-		c.idle.Add(-1)
+		p.idle.Add(-1)
 	}
 }
 
-// Busy counts the jobs that are running.
-func (c *Pool) Busy() int { return int(c.busy.Load()) }
+// Busy counts the tasks that are running.
+func (p *Pool) Busy() int { return int(p.busy.Load()) }
 
-// Close takes no more jobs, and waits for those that are running.
-func (c *Pool) Close() {
-	c.mu.Lock()
-	if !c.closed {
-		c.closed = true
-		close(c.jobs)
+// Close takes no more tasks, and waits for those that are running.
+func (p *Pool) Close() {
+	p.mu.Lock()
+	if !p.closed {
+		p.closed = true
+		close(p.tasks)
 	}
-	c.mu.Unlock()
-	c.workers.Wait()
+	p.mu.Unlock()
+	p.workers.Wait()
 }

@@ -1,4 +1,4 @@
-// Package front is the seam between a DB and whoever does its work: the node in
+// Package front connects a DB with whoever does its work: the node in
 // the same process, or for a thin client the one at the other end of a
 // connection. It has both ends of that protocol.
 package front

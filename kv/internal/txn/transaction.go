@@ -1,0 +1,188 @@
+package txn
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/pogokv/pogokv/kv/internal/base/cell"
+	"github.com/pogokv/pogokv/kv/internal/base/ident"
+	"github.com/pogokv/pogokv/kv/internal/nest"
+	"github.com/pogokv/pogokv/kv/internal/nest/state"
+	"github.com/pogokv/pogokv/kv/internal/route"
+	"github.com/pogokv/pogokv/kv/internal/rpc/msg"
+)
+
+// A transaction is one run of the two-phase commit, with an id of its own. Each of its
+// prepares is sent at most once, and its commit is proposed at most once.
+type transaction struct {
+	*Coordinator
+	id     state.Attempt
+	anchor *nest.Nest
+	ctx    context.Context
+	cancel func()
+
+	writer, member ident.Node
+	// Nests that may hold its locks: those with changes to apply, and those that
+	// only have to release them.
+	writers, readers []ident.Nest
+	locked           []ident.Nest // Those of them that are known to hold locks.
+	status           msg.TxnStatus
+}
+
+// begin starts a transaction, or returns nil if this node does not serve the anchor.
+func (c *Coordinator) begin(anchor ident.Nest) *transaction {
+	t := &transaction{Coordinator: c, anchor: c.nest(anchor), status: msg.Aborted}
+	if t.anchor == nil {
+		return nil
+	}
+	var ok bool
+	if t.id, ok = t.anchor.Begin(); !ok {
+		return nil
+	}
+	t.ctx, t.cancel = context.WithTimeout(context.Background(), stepTimeout+c.router.Cluster.Settings().Lease)
+	return t
+}
+
+func (t *transaction) request(step state.Step, part msg.Part) msg.Request {
+	return msg.Request{
+		Verb: msg.Propose, Nest: part.Nest, Writer: t.writer, Member: t.member,
+		Command: state.Command{Step: step, Ops: part.Ops, Attempt: t.id},
+	}
+}
+
+// prepare prepares the parts in parallel, and reports whether all were.
+func (t *transaction) prepare(parts ...msg.Part) (answers []route.Answer, ok bool) {
+	requests := make([]msg.Request, len(parts))
+	for i, part := range parts {
+		requests[i] = t.request(state.Prepare, part)
+	}
+	answers, ok = t.router.Exchange(t.ctx, requests, false), true
+	for i, part := range parts {
+		outcome := answers[i].Outcome
+		if outcome == msg.Served {
+			t.locked = append(t.locked, part.Nest)
+		} else {
+			ok = false
+		}
+		switch {
+		case outcome != msg.Served && outcome != msg.InDoubt:
+		case slices.ContainsFunc(part.Ops, func(op cell.Op) bool { return op.Action.Changes() }):
+			t.writers = append(t.writers, part.Nest)
+		default:
+			t.readers = append(t.readers, part.Nest)
+		}
+	}
+	return answers, ok
+}
+
+// commit proposes the anchor's entry, and waits to learn what became of it.
+func (t *transaction) commit(ops []cell.Op) msg.Reply {
+	// Not ctx.Err: after a pause, its timer may have yet to fire.
+	if deadline, _ := t.ctx.Deadline(); !time.Now().Before(deadline) {
+		return msg.Reply{Outcome: msg.Busy}
+	}
+	q := t.request(state.Commit, msg.Part{Nest: t.id.Anchor, Ops: ops})
+	q.Command.Others = t.writers
+	answered := make(chan msg.Reply, 1)
+	t.router.Local(&q, func(reply msg.Reply) { answered <- reply })
+	reply := msg.Reply{Outcome: msg.InDoubt}
+	select {
+	case reply = <-answered:
+	case <-t.router.Life.Done():
+	}
+	switch reply.Outcome {
+	case msg.Served:
+		t.status = msg.Committed
+	case msg.InDoubt:
+		t.status = msg.Undecided // The next keeper will know, and the others will ask it.
+	}
+	return reply
+}
+
+// unlock frees the locks that an aborted transaction is known to hold, before its caller
+// hears of the abort. Otherwise they would refuse the caller's retry, which would leave
+// locks for the next retry in turn. A nest that did not answer may have no keeper for a
+// while, so its locks are freed later, in end.
+func (t *transaction) unlock() {
+	t.resolve(t.id, nil, t.locked)
+	freed := func(n ident.Nest) bool { return slices.Contains(t.locked, n) }
+	t.writers, t.readers = slices.DeleteFunc(t.writers, freed), slices.DeleteFunc(t.readers, freed)
+}
+
+// end closes the transaction, and tells the other nests whether it has committed.
+func (t *transaction) end() {
+	t.cancel()
+	t.anchor.End(t.id)
+	switch t.status {
+	case msg.Aborted:
+		t.resolve(t.id, nil, slices.Concat(t.writers, t.readers))
+	case msg.Committed:
+		if own := (resolution{t.id, t.id.Anchor}); t.startResolving(own) {
+			defer t.stopResolving(own)
+		}
+		t.resolve(t.id, t.writers, t.readers)
+	}
+}
+
+func (c *Coordinator) transact(q *msg.Request, reply func(msg.Reply)) {
+	last := len(q.Parts) - 1
+	t := c.begin(q.Parts[last].Nest)
+	if t == nil {
+		reply(msg.Reply{Outcome: msg.NotKeeper})
+		return
+	}
+	t.writer, t.member = q.Writer, q.Member
+	stride := max(last, 1) // How many parts are prepared at once.
+	if q.Parts[last].Ops[0].Action == cell.Fetch {
+		stride = 1
+	}
+	var answers []msg.Reply
+	ok := true
+	for i := 0; i < last && ok; i += stride {
+		var prepared []route.Answer
+		prepared, ok = t.prepare(q.Parts[i : i+stride]...)
+		for _, answer := range prepared {
+			if answer.Outcome == msg.InDoubt {
+				answer.Outcome = msg.Busy // Only the prepare is in doubt: the transaction is aborted.
+			}
+			answers = append(answers, answer.Reply)
+		}
+	}
+	if !c.point("transaction/prepared") {
+		return
+	}
+	if ok {
+		answers = append(answers, t.commit(q.Parts[last].Ops))
+	}
+	if !c.point("transaction/decided") {
+		return
+	}
+	if t.status == msg.Aborted {
+		t.unlock()
+	}
+	reply(mergeReplies(q.Parts, answers))
+	t.end()
+}
+
+// mergeReplies makes one reply of the answers to the first parts. The highest Outcome
+// among them becomes that of the whole.
+func mergeReplies(parts []msg.Part, answers []msg.Reply) (reply msg.Reply) {
+	valueBytes := 0
+	for i, part := range parts {
+		results := make([]cell.Result, len(part.Ops))
+		if i < len(answers) {
+			copy(results, answers[i].Results)
+			if answers[i].Outcome > reply.Outcome {
+				reply.Outcome, reply.Err = answers[i].Outcome, answers[i].Err
+			}
+		}
+		for j := range results {
+			if valueBytes += len(results[j].Value); valueBytes > fetchBytes && len(results[j].Value) > 0 {
+				results[j] = cell.Result{Status: cell.Withheld}
+			}
+		}
+		reply.Results = append(reply.Results, results...)
+	}
+	return reply
+}
