@@ -130,6 +130,19 @@ type write struct {
 	*entry
 }
 
+// compare compares the write's bbolt key with k, which is not empty.
+func (w write) compare(k []byte) int {
+	switch {
+	case w.space != Space(k[0]):
+		return cmp.Compare(w.space, Space(k[0]))
+	case w.key < string(k[1:]):
+		return -1
+	case w.key > string(k[1:]):
+		return +1
+	}
+	return 0
+}
+
 // sorted lists the writes in bbolt's order. It reads only the entries, so it
 // may run beside a scan.
 func (l layer) sorted() []write {

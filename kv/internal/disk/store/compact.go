@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	"go.etcd.io/bbolt"
-
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
 )
 
@@ -106,6 +104,7 @@ func (s *Store) runCompaction(ctx context.Context, c *compaction) error {
 	}
 	var old *file
 	err := s.write(func() (err error) {
+		c.mirror(nil) // So that both meta pages have all of the copy; see repeatCommit.
 		if failed = errors.Join(c.err, c.to.handle.Sync()); failed == nil {
 			old, err = s.swap(c)
 		}
@@ -123,19 +122,15 @@ func (c *compaction) step(from *file, skip map[string]bool) {
 	if c.err != nil {
 		return
 	}
-	c.err = from.view(func(src *bbolt.Tx) error {
-		return c.to.update(minGrowth, func(dst *bbolt.Tx) error {
+	c.err = from.view(func(src *txn) error {
+		return c.to.update(minGrowth, func(dst *txn) error {
 			budget := copyStepBytes
-			buckets := src.Cursor()
-			for name, _ := buckets.Seek([]byte(c.bucket)); name != nil; name, _ = buckets.Next() {
-				if string(name) != c.bucket {
-					c.bucket, c.key = string(name), nil
-				}
-				if skip[c.bucket] {
+			for _, name := range src.buckets() {
+				if name < c.bucket || skip[name] {
 					continue
 				}
-				if err := from.passable(c.bucket); err != nil {
-					return err
+				if name != c.bucket {
+					c.bucket, c.key = name, nil
 				}
 				if err := c.copyBucket(src, dst, &budget); err != nil || c.key != nil {
 					return err
@@ -148,18 +143,15 @@ func (c *compaction) step(from *file, skip map[string]bool) {
 }
 
 // copyBucket goes on with the current bucket. It leaves key nil at the end.
-func (c *compaction) copyBucket(src, dst *bbolt.Tx, budget *int) error {
+func (c *compaction) copyBucket(src, dst *txn, budget *int) error {
 	to, err := dst.CreateBucketIfNotExists([]byte(c.bucket))
 	if err != nil {
 		return err
 	}
 	to.FillPercent = denseFill
-	cursor := src.Bucket([]byte(c.bucket)).Cursor()
-	for k, v := cursor.Seek(c.key); k != nil; k, v = cursor.Next() {
-		// A step resumes by key, which a damaged one would send astray.
-		if c.bucket != formatBucket && !keyIntact(k, v) {
-			return damagedKey(string(k[min(len(k), 1):min(len(k), 64)]))
-		}
+	from := src.cursor(c.bucket)
+	k, v, err := from.seek(c.key)
+	for ; k != nil; k, v, err = from.next() {
 		if *budget <= 0 {
 			c.key = slices.Clone(k)
 			return nil
@@ -170,7 +162,7 @@ func (c *compaction) copyBucket(src, dst *bbolt.Tx, budget *int) error {
 		}
 	}
 	c.key = nil
-	return nil
+	return err
 }
 
 // mirror repeats a commit in the buckets that the copy has reached. A nil

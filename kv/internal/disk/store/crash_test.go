@@ -88,7 +88,7 @@ func wantTidy(t *testing.T, s *Store) {
 	s.writeMu.Lock()
 	defer s.writeMu.Unlock()
 	leftovers := -2 - len(s.Tables())
-	check(t, s.file.Load().view(func(tx *bbolt.Tx) error {
+	check(t, s.file.Load().view(func(tx *txn) error {
 		for err := range tx.Check() {
 			t.Error(err)
 		}

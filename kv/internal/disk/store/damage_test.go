@@ -17,14 +17,18 @@ import (
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
 )
 
+// A layout says where a data file has its shared pages, and how many it has in all.
+type layout struct{ rootPage, freelistAt, count uint64 }
+
 // sample returns a data file whose nest 0 holds c, each record in one place.
-func sample(t testing.TB) (file []byte, c contents, p *pages) {
+func sample(t testing.TB) (file []byte, c contents, p layout) {
 	s := mustOpen(t, Options{})
 	c = numbered(500, 60)
 	install(t, s, 0, c)
-	v, p, err := s.pinPages()
-	check(t, err)
-	v.Close()
+	check(t, s.inspect(func(tx *txn) error {
+		p = layout{tx.version.directory, tx.version.freelist, tx.pageCount()}
+		return nil
+	}))
 	check(t, s.Close())
 	return readFile(t, s.opts.Dir), c, p
 }
@@ -123,10 +127,13 @@ func TestTableWithABadPageCanBeReplaced(t *testing.T) {
 	wantContents(t, s.Tables()[0], c)
 }
 
-func TestFlusherThatMeetsABadPageStopsTheStoreOnce(t *testing.T) {
+func TestCommitThatMeetsABadSharedPageStopsTheStoreOnce(t *testing.T) {
 	t.Parallel()
 	fatal := make(chan error, 8)
-	s, _ := openWithBadPage(t, func(err error) { fatal <- err })
+	file, _, p := sample(t)
+	s := mustOpen(t, Options{Dir: dirWith(t, file), Fatal: func(err error) { fatal <- err }})
+	_, err := s.file.Load().handle.WriteAt([]byte{0x40, 0, 0, 0x40}, int64(p.freelistAt*pageBytes+12))
+	check(t, err)
 	setAll(s.Tables()[0], contents{"c" + key(250): "new"})
 	wantError(t, s.Flush(t.Context()), fault.ErrCorrupt)
 	wantError(t, s.SetMeta("a", nil), fault.ErrCorrupt)

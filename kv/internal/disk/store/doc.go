@@ -36,11 +36,21 @@
 //
 // # Damage
 //
-// Open checks the file's length, its free list and the list of tables. Of a
-// table it reads little but the branch pages, to keep bbolt out of a loop.
-// Reads check the sums of what they return. Only Verify looks at every page. A
-// record with a damaged value is healed by overwriting it; a damaged key or page
-// needs a new table, and a flush that meets a damaged page stops the store.
+// bbolt has checksums only in its two meta pages, and believes all others. So the
+// store reads pages with a cursor of its own, which checks what it relies on, and
+// it checks a page whole before bbolt may rewrite or free it. A read gives the right
+// answer or ErrCorrupt.
+//
+// Open refuses damage to what all tables share: the file's length, the free list,
+// the list of buckets and the node bucket. Of a table it reads little but the
+// branches. Reads, flushes and a Scrub find the rest, and report it through
+// Table.Damage. A damaged value is healed by overwriting it. A damaged key or page
+// needs a new table: a flush that meets one leaves that table Stuck, and goes on with
+// the others.
+//
+// If the newer meta page is damaged, bbolt opens the commit before it. That loses at
+// most one flush, which the caller finds by comparing marks with its log. All other
+// changes, and the last before Close, are committed twice.
 //
 // # Crash points
 //

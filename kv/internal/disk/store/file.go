@@ -19,7 +19,6 @@ import (
 )
 
 const (
-	pageBytes = 4096
 	// commitSlack exceeds what one commit adds beyond copies of existing pages.
 	commitSlack = 2 << 30
 	minGrowth   = 128 << 10
@@ -30,13 +29,16 @@ type file struct {
 	db     *bbolt.DB
 	handle *os.File // bbolt's own, for reading pages without the mapping.
 	mapped int64
-	looped map[string]bool // Buckets, as found by Open.
+	// Set by Open, and empty for a file that this process has written.
+	disputed pageSet
+	checked  checkedPages
 	// roomy says that the next commit cannot outgrow the mapping, and so will
 	// not wait for readers.
 	roomy atomic.Bool
 	users atomic.Int32 // The store and its views. The last to leave closes it.
 
 	beginMu sync.Mutex
+	latest  *version // Needs beginMu.
 	// wedged says that bbolt panicked while it held one of its locks, and must
 	// not be called again.
 	wedged atomic.Bool
@@ -107,31 +109,42 @@ func (f *file) leave() error {
 	return f.db.Close()
 }
 
-func (f *file) begin(writable bool) (tx *bbolt.Tx, err error) {
+func (f *file) begin(writable bool) (t *txn, err error) {
 	f.beginMu.Lock()
 	defer f.beginMu.Unlock()
 	if f.wedged.Load() {
 		return nil, corruptf("its header can no longer be read")
 	}
+	var tx *bbolt.Tx
 	err = guard(func() (err error) {
 		tx, err = f.db.Begin(writable)
 		return err
 	})
-	if errors.Is(err, fault.ErrCorrupt) {
-		f.wedged.Store(true)
+	if err != nil {
+		if errors.Is(err, fault.ErrCorrupt) {
+			f.wedged.Store(true)
+		}
+		return nil, err
 	}
-	return tx, err
+	err = guard(func() (err error) {
+		t, err = f.attach(tx)
+		return err
+	})
+	if err != nil {
+		f.end(&txn{Tx: tx})
+	}
+	return t, err
 }
 
 // end abandons tx, unless it has already ended.
-func (f *file) end(tx *bbolt.Tx) {
+func (f *file) end(tx *txn) {
 	if !f.wedged.Load() && errors.Is(guard(tx.Rollback), fault.ErrCorrupt) {
 		f.wedged.Store(true)
 	}
 }
 
 // view runs fn in a read transaction.
-func (f *file) view(fn func(*bbolt.Tx) error) error {
+func (f *file) view(fn func(*txn) error) error {
 	tx, err := f.begin(false)
 	if err != nil {
 		return err
@@ -142,13 +155,16 @@ func (f *file) view(fn func(*bbolt.Tx) error) error {
 
 // update runs fn in a write transaction, and commits it if fn succeeds. A file
 // that must grow takes an eighth more than it needs, up to maxGrowth.
-func (f *file) update(maxGrowth int64, fn func(*bbolt.Tx) error) error {
+func (f *file) update(maxGrowth int64, fn func(*txn) error) error {
 	tx, err := f.begin(true)
 	if err != nil {
 		return err
 	}
 	defer f.end(tx)
 	return guard(func() error {
+		if err := tx.checkShared(); err != nil {
+			return err
+		}
 		if err := fn(tx); err != nil {
 			return err
 		}
@@ -169,79 +185,4 @@ func explain(err error) error {
 		}
 	}
 	return err
-}
-
-// An edit is what one commit does to one bucket, which it creates if need be.
-type edit struct {
-	bucket string
-	writes []write // In key order: bbolt takes quadratic time otherwise.
-	remove bool    // Delete the bucket instead.
-}
-
-// denseFill is how full pages are packed when keys arrive in long runs. bbolt's
-// default, a half, suits scattered keys.
-const denseFill = 0.95
-
-func (e edit) apply(tx *bbolt.Tx) error {
-	if e.remove {
-		if err := tx.DeleteBucket([]byte(e.bucket)); !errors.Is(err, berrors.ErrBucketNotFound) {
-			return err
-		}
-		return nil
-	}
-	b, err := tx.CreateBucketIfNotExists([]byte(e.bucket))
-	if err != nil {
-		return err
-	}
-	if e.dense(b) {
-		b.FillPercent = denseFill
-	}
-	size := 0
-	for _, w := range e.writes {
-		size += sumBytes + len(w.value)
-	}
-	var k []byte
-	records := make([]byte, 0, size) // bbolt keeps the values until the commit.
-	for _, w := range e.writes {
-		k = appendKey(k[:0], w.space, w.key)
-		if w.state == deleted {
-			err = b.Delete(k)
-		} else {
-			at := len(records)
-			records = appendRecord(records, k, w.value)
-			err = b.Put(k, records[at:])
-		}
-		if errors.Is(err, berrors.ErrIncompatibleValue) {
-			return damagedValue(w.key)
-		} else if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// dense reports whether the middle half of the writes falls between two
-// adjacent stored keys.
-func (e edit) dense(b *bbolt.Bucket) bool {
-	n := len(e.writes)
-	if n < 16 {
-		return false
-	}
-	from, to := e.writes[n/4], e.writes[n-n/4]
-	k, _ := b.Cursor().Seek(appendKey(nil, from.space, from.key))
-	return k == nil || string(k) > string(appendKey(nil, to.space, to.key))
-}
-
-func (f *file) apply(maxGrowth int64, edits []edit) error {
-	return f.update(maxGrowth, func(tx *bbolt.Tx) error {
-		for _, e := range edits {
-			if err := f.passable(e.bucket); err != nil {
-				return err
-			}
-			if err := e.apply(tx); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
 }

@@ -2,6 +2,8 @@ package store
 
 import (
 	"context"
+	"errors"
+	"slices"
 	"time"
 
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
@@ -19,7 +21,8 @@ const (
 	maxCommitWrites = 8192
 )
 
-// Flush returns when everything committed so far is synced.
+// Flush returns when everything committed so far is synced. If a table is Stuck, it
+// syncs the others and returns that table's damage.
 func (s *Store) Flush(ctx context.Context) error {
 	if err := s.writable(); err != nil {
 		return err
@@ -54,7 +57,8 @@ func (s *Store) Full() bool {
 func (s *Store) Flushed() <-chan struct{} { return s.flushed }
 
 // Flushes returns the number of the last flush that has begun, and of the last that
-// has synced all that was committed when it began. It takes no lock.
+// has synced all that was committed when it began, except in tables that are Stuck.
+// It takes no lock.
 func (s *Store) Flushes() (begun, ended uint64) { return s.begun.Load(), s.ended.Load() }
 
 func (s *Store) runFlusher() {
@@ -101,14 +105,19 @@ func (s *Store) flush() error {
 		}
 	}
 	s.ended.Store(number)
-	return nil
+	return s.firstStuck()
+}
+
+// A batch is the writes that one table has set aside for a flush.
+type batch struct {
+	table  *Table
+	writes []write
+	mark   Mark
 }
 
 // flushSome writes the first few tables in one commit, and returns the rest.
 func (s *Store) flushSome(tables []*Table) ([]*Table, error) {
-	var edits []edit
-	var catalog []write
-	marks := map[*Table]Mark{}
+	var batches []batch
 	limit := min(maxCommitWrites, int(s.reserve.Load()/(4*pageBytes)))
 	for writes := 0; len(tables) > 0; tables = tables[1:] {
 		t := tables[0]
@@ -116,26 +125,41 @@ func (s *Store) flushSome(tables []*Table) ([]*Table, error) {
 			break
 		}
 		if frozen, mark, dirty := t.freeze(); dirty {
-			edits = append(edits, edit{bucket: t.bucket, writes: frozen.sorted()})
-			catalog = append(catalog, t.listing(mark))
-			marks[t] = mark
+			batches = append(batches, batch{t, frozen.sorted(), mark})
 			writes += frozen.len()
 		}
 	}
-	if len(marks) == 0 {
-		return nil, nil
+	for len(batches) > 0 {
+		err := s.commitBatches(batches)
+		bad, _ := errors.AsType[bucketError](err)
+		i := slices.IndexFunc(batches, func(b batch) bool { return b.table.bucket == bad.bucket })
+		if i < 0 {
+			return tables, err
+		}
+		batches[i].table.stick(err)
+		batches = slices.Delete(batches, i, i+1)
+	}
+	return tables, nil
+}
+
+func (s *Store) commitBatches(batches []batch) error {
+	var edits []edit
+	var catalog []write
+	for _, b := range batches {
+		edits = append(edits, edit{bucket: b.table.bucket, writes: b.writes})
+		catalog = append(catalog, b.table.listing(b.mark))
 	}
 	pagesBefore := s.file.Load().pagesWritten()
 	if err := s.commitAt("flush", append(edits, edit{bucket: nodeBucket, writes: catalog})); err != nil {
-		return nil, err
+		return err
 	}
 	var cost int64
-	for t, mark := range marks {
-		cost += t.thaw(mark)
+	for _, b := range batches {
+		cost += b.table.thaw(b.mark)
 	}
 	s.measureScatter(cost, s.file.Load().pagesWritten()-pagesBefore)
 	signal(s.flushed)
-	return tables, nil
+	return nil
 }
 
 // listing is the write that names t as its nest's table, applied up to m.

@@ -2,8 +2,8 @@ package store
 
 import (
 	"bytes"
-
-	"go.etcd.io/bbolt"
+	"errors"
+	"fmt"
 )
 
 // An image is one table's contents: two layers of buffered writes over a bucket.
@@ -13,31 +13,16 @@ type image struct {
 
 	// The read transaction is opened on demand.
 	file    *file
-	tx      *bbolt.Tx
-	cursor  *bbolt.Cursor
+	tx      *txn
+	cursor  *cursor
 	scratch []byte
 }
 
 // open starts to read the named bucket as it is now.
 func (m *image) open(f *file, bucket string) error {
-	if err := f.passable(bucket); err != nil {
-		return err
-	}
 	tx, err := f.begin(false)
-	if err != nil {
-		return err
-	}
-	m.file, m.tx = f, tx
-	err = guard(func() error {
-		b := tx.Bucket([]byte(bucket))
-		if b == nil {
-			return corruptf("bucket %q is missing", bucket)
-		}
-		m.cursor = b.Cursor()
-		return nil
-	})
-	if err != nil {
-		m.release()
+	if err == nil {
+		m.file, m.tx, m.cursor = f, tx, tx.cursor(bucket)
 	}
 	return err
 }
@@ -61,12 +46,9 @@ func (m *image) buffered(space Space, key string) *entry {
 func (m *image) stored(space Space, key string) (value []byte, ok bool, err error) {
 	m.scratch = appendKey(m.scratch[:0], space, key)
 	err = guard(func() error {
-		k, v := m.cursor.Seek(m.scratch)
+		k, v, err := m.cursor.seek(m.scratch)
 		if !bytes.Equal(k, m.scratch) {
-			if !m.trusted(k, v) || !m.trusted(m.before(k)) {
-				return damagedKey(key)
-			}
-			return nil
+			return err
 		}
 		v, intact := recordValue(k, v)
 		if !intact {
@@ -75,7 +57,7 @@ func (m *image) stored(space Space, key string) (value []byte, ok bool, err erro
 		value, ok = bytes.Clone(v), true
 		return nil
 	})
-	return value, ok, err
+	return value, ok, near(key, err)
 }
 
 // A valueError is damage that leaves the records after key within reach.
@@ -90,34 +72,18 @@ func damagedValue(key string) error {
 	return valueError{corruptf("key %q fails its checksum", key), key}
 }
 
-func damagedKey(near string) error { return corruptf("a key at or next to %q is damaged", near) }
-
-// before moves the cursor to the pair before k, which a Seek has just returned.
-func (m *image) before(k []byte) (key, value []byte) {
-	if k == nil {
-		return m.cursor.Last()
-	}
-	return m.cursor.Prev()
+// IsDamagedValue reports whether err is damage that overwriting the record mends.
+func IsDamagedValue(err error) bool {
+	_, ok := errors.AsType[valueError](err)
+	return ok
 }
 
-// trusted reports whether a search may rely on k, which is nil past either end.
-// A binary search that a damaged key leads astray ends next to that key.
-func (m *image) trusted(k, v []byte) bool {
-	if k == nil || keyIntact(k, v) {
-		return true
+// near adds to the error of a damaged page the key that led there.
+func near(key string, err error) error {
+	if err == nil || IsDamagedValue(err) {
+		return err
 	}
-	if len(k) == 0 || len(k) > 1+maxKeyBytes {
-		return false
-	}
-	// A buffered write of these very bytes is about to replace the pair.
-	space, key := Space(k[0]), string(k[1:])
-	for _, l := range [...]layer{m.active, m.frozen} {
-		c := l.seek(space, key)
-		if e := c.peek(); e != nil && e.key == key {
-			return true
-		}
-	}
-	return false
+	return fmt.Errorf("%w, at or next to key %q", err, key)
 }
 
 // A diskCursor walks the part of the bucket that lies in a range.
@@ -134,22 +100,16 @@ type diskCursor struct {
 func (c *diskCursor) seek(start string) error {
 	c.key = start
 	c.scratch = appendKey(c.scratch[:0], c.space, start)
-	return guard(func() error {
-		k, _ := c.cursor.Seek(c.scratch)
-		if !bytes.Equal(k, c.scratch) && !c.trusted(c.before(k)) {
-			return damagedKey(start)
-		}
-		return c.land(c.cursor.Seek(c.scratch))
-	})
+	return near(start, guard(func() error { return c.land(c.cursor.seek(c.scratch)) }))
 }
 
 func (c *diskCursor) next() error {
-	return guard(func() error { return c.land(c.cursor.Next()) })
+	return near(c.key, guard(func() error { return c.land(c.cursor.next()) }))
 }
 
-func (c *diskCursor) land(k, v []byte) error {
-	if !c.trusted(k, v) {
-		return damagedKey(c.key)
+func (c *diskCursor) land(k, v []byte, err error) error {
+	if err != nil {
+		return err
 	}
 	c.valid = k != nil && Space(k[0]) == c.space && (c.end == "" || string(k[1:]) < c.end)
 	if c.valid {

@@ -9,8 +9,6 @@ import (
 	"os"
 	"path/filepath"
 
-	"go.etcd.io/bbolt"
-
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
 	"github.com/pogokv/pogokv/kv/internal/base/hooks"
 	"github.com/pogokv/pogokv/kv/internal/disk/vfs"
@@ -44,7 +42,7 @@ func open(o Options, mapBytes int64) (*Store, error) {
 	}
 	s := &Store{
 		opts: o, mapBytes: mapBytes, views: newViewSet(), abandoned: map[string]bool{},
-		wake: make(chan struct{}, 1), flushed: make(chan struct{}, 1),
+		wake: make(chan struct{}, 1), flushed: make(chan struct{}, 1), damageFound: make(chan struct{}, 1),
 		requests: make(chan chan error), compacting: make(chan struct{}, 1),
 	}
 	s.node = &Table{store: s, bucket: nodeBucket}
@@ -94,7 +92,7 @@ func (s *Store) load() (err error) {
 	if err != nil {
 		return err
 	}
-	if err := f.findLoops(); err != nil {
+	if err := f.findDisputed(); err != nil {
 		return errors.Join(err, f.leave())
 	}
 	s.file.Store(f)
@@ -108,10 +106,24 @@ func (s *Store) load() (err error) {
 	}
 	// A killed process may have left a commit, or a compaction's rename, in the
 	// kernel's cache only. What we have just read is about to be called durable.
-	if err := errors.Join(s.removeTemp(), f.handle.Sync(), syncDir(s.opts.Dir)); err != nil {
+	if err := errors.Join(s.removeTemp(), f.rewriteMeta(), syncDir(s.opts.Dir)); err != nil {
 		return err
 	}
 	return s.removeBuckets(leftovers)
+}
+
+// rewriteMeta writes bbolt's meta pages again, and syncs the file. After a sync that
+// failed, Linux keeps the pages in its cache as if they were on disk, and no later
+// sync writes them. bbolt writes a meta page only when all other pages are synced.
+func (f *file) rewriteMeta() error {
+	meta := make([]byte, 2*pageBytes)
+	if _, err := f.handle.ReadAt(meta, 0); err != nil {
+		return err
+	}
+	if _, err := f.handle.WriteAt(meta, 0); err != nil {
+		return err
+	}
+	return f.handle.Sync()
 }
 
 // makeDir creates dir and its parents so that they survive a loss of power.
@@ -167,7 +179,7 @@ func (s *Store) createTemp(mapBytes int64) (*file, error) {
 		return nil, errors.Join(err, s.removeTemp())
 	}
 	f.db.NoSync, f.db.NoGrowSync = true, true
-	err = f.update(minGrowth, func(tx *bbolt.Tx) error {
+	err = f.update(minGrowth, func(tx *txn) error {
 		b, err := tx.CreateBucket([]byte(formatBucket))
 		if err != nil {
 			return err
@@ -197,28 +209,26 @@ func probe(path string, readOnly bool) error {
 	if err != nil {
 		return err
 	}
-	err = f.view(func(tx *bbolt.Tx) error {
-		p, err := f.pages(tx)
+	err = f.view(func(tx *txn) error {
+		if _, ok := tx.version.roots[formatBucket]; !ok {
+			return errForeign
+		}
+		k, v, err := tx.cursor(formatBucket).seek([]byte(formatKey))
 		if err != nil {
 			return err
 		}
-		// Open deletes the buckets that are not listed, so the list must be whole.
-		p.skipTables = true
-		if err := p.checkTree(context.Background(), p.rootPage, nil, nil, 0); err != nil {
-			return err
+		if string(k) != formatKey {
+			return corruptf("the number of its format is missing")
 		}
-		b := tx.Bucket([]byte(formatBucket))
-		if b == nil {
-			return fmt.Errorf("%w: %s is not PogoKV's file; choose another directory", fault.ErrInvalid, fileName)
-		}
-		if v := b.Get([]byte(formatKey)); string(v) != formatVersion {
+		if string(v) != formatVersion {
 			return fmt.Errorf("%w: %s has format %q, and this version of PogoKV reads only format %s; use the version that wrote it",
 				fault.ErrInvalid, fileName, v[:min(len(v), 16)], formatVersion)
 		}
-		if readOnly {
-			return nil
+		// Open deletes the buckets that are not listed, so the list must be whole.
+		if err := tx.cursor(nodeBucket).walk(func(*page) error { return nil }); err != nil || readOnly {
+			return err
 		}
-		return p.checkFreelist()
+		return tx.version.freeErr
 	})
 	return errors.Join(err, f.leave())
 }
@@ -238,17 +248,17 @@ func (s *Store) loadTables() (leftovers []string, err error) {
 		return nil, err
 	}
 	s.tables.Store(&tables)
-	err = s.file.Load().view(func(tx *bbolt.Tx) error {
-		return tx.ForEach(func(name []byte, _ *bbolt.Bucket) error {
-			if id, ok := tableID(name); ok {
+	err = s.file.Load().view(func(tx *txn) error {
+		for _, name := range tx.buckets() {
+			if id, ok := tableID([]byte(name)); ok {
 				s.lastID.Store(max(s.lastID.Load(), id))
-				if !unseen[string(name)] {
-					leftovers = append(leftovers, string(name))
+				if !unseen[name] {
+					leftovers = append(leftovers, name)
 				}
-				delete(unseen, string(name))
+				delete(unseen, name)
 			}
-			return nil
-		})
+		}
+		return nil
 	})
 	if err == nil && len(unseen) > 0 {
 		err = corruptf("%d of its tables are missing", len(unseen))

@@ -107,7 +107,7 @@ func (s *Store) Install(marks map[*Staging]Mark) ([]*Table, error) {
 		installed, edits, catalog = append(installed, t), append(edits, g.edit()), append(catalog, t.listing(mark))
 	}
 	err := s.write(func() error {
-		if err := s.commitAt("install", append(edits, edit{bucket: nodeBucket, writes: catalog})); err != nil {
+		if err := s.commitTwice("install", append(edits, edit{bucket: nodeBucket, writes: catalog})); err != nil {
 			return err
 		}
 		for _, g := range stagings {
@@ -132,7 +132,7 @@ func (s *Store) Drop(t *Table) error {
 			return nil
 		}
 		unlist := write{catalogSpace, &entry{key: catalogKey(t.nest), state: deleted}}
-		if err := s.commitAt("drop", []edit{{bucket: nodeBucket, writes: []write{unlist}}}); err != nil {
+		if err := s.commitTwice("drop", []edit{{bucket: nodeBucket, writes: []write{unlist}}}); err != nil {
 			return err
 		}
 		return s.replace(nil, func(old *Table) bool { return old == t })

@@ -10,8 +10,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"go.etcd.io/bbolt"
-
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
 )
 
@@ -29,20 +27,22 @@ type Store struct {
 
 	// writeMu serialises changes to the file. It is taken before a View's or
 	// a Table's mutex.
-	writeMu   sync.Mutex
-	copy      *compaction     // Receives every commit too, if not nil.
-	abandoned map[string]bool // Unwanted buckets too damaged to delete.
+	writeMu    sync.Mutex
+	copy       *compaction     // Receives every commit too, if not nil.
+	abandoned  map[string]bool // Unwanted buckets too damaged to delete.
+	unrepeated bool            // Only one of bbolt's two meta pages has the last commit.
 
 	buffered atomic.Int64 // The cost of all committed writes not yet in the file.
 	staged   atomic.Int64 // The cost of what all stagings hold in memory.
 	space
 
-	wake       chan struct{}
-	requests   chan chan error
-	flushed    chan struct{}
-	begun      atomic.Uint64 // See Flushes.
-	ended      atomic.Uint64
-	compacting chan struct{} // Holds a token while Compact runs.
+	wake        chan struct{}
+	requests    chan chan error
+	damageFound chan struct{}
+	flushed     chan struct{}
+	begun       atomic.Uint64 // See Flushes.
+	ended       atomic.Uint64
+	compacting  chan struct{} // Holds a token while Compact runs.
 
 	ctx       context.Context // Ends when closing begins.
 	cancel    context.CancelFunc
@@ -69,7 +69,7 @@ func (s *Store) SetMeta(name string, value []byte) error {
 	}
 	return s.write(func() error {
 		w := write{metaSpace, &entry{key: name, value: bytes.Clone(value), state: present}}
-		return s.commitAt("meta", []edit{{bucket: nodeBucket, writes: []write{w}}})
+		return s.commitTwice("meta", []edit{{bucket: nodeBucket, writes: []write{w}}})
 	})
 }
 
@@ -129,6 +129,25 @@ func (s *Store) commitAt(area string, edits []edit) error {
 	return s.opts.Hooks.At(area + "/after-commit")
 }
 
+// commitTwice is commitAt for changes that the caller's log could not bring back.
+func (s *Store) commitTwice(area string, edits []edit) error {
+	if err := s.commitAt(area, edits); err != nil {
+		return err
+	}
+	return s.repeatCommit()
+}
+
+// repeatCommit puts the last commit in bbolt's other meta page too. If one of the two
+// is damaged, bbolt opens the other without a word. It needs writeMu.
+func (s *Store) repeatCommit() error {
+	if !s.unrepeated {
+		return nil
+	}
+	err := s.commit(nil)
+	s.unrepeated = false
+	return err
+}
+
 // commit makes edits durable and visible to reads. It needs writeMu.
 func (s *Store) commit(edits []edit) error {
 	// Even an up-to-date reader keeps the last commit's freed pages from reuse.
@@ -136,6 +155,7 @@ func (s *Store) commit(edits []edit) error {
 	if err := s.file.Load().apply(s.maxGrowth(), edits); err != nil {
 		return err
 	}
+	s.unrepeated = true
 	s.copy.mirror(edits)
 	s.settle()
 	return nil
@@ -164,21 +184,14 @@ func (s *Store) releaseReaders() {
 // damaged table must not stop the node.
 func (s *Store) removeBuckets(names []string) error {
 	for _, name := range names {
-		e, walked := edit{bucket: name, remove: true}, false
-		err := s.file.Load().update(s.maxGrowth(), func(tx *bbolt.Tx) error {
-			if err := s.file.Load().passable(name); err != nil {
-				return err
-			}
-			err := e.apply(tx)
-			walked = err == nil
-			return err
-		})
-		if err != nil && (walked || !errors.Is(err, fault.ErrCorrupt)) {
+		e := edit{bucket: name, remove: true}
+		err := s.file.Load().apply(s.maxGrowth(), []edit{e})
+		if _, damaged := errors.AsType[bucketError](err); err != nil && !damaged {
 			return err
 		}
 		if err != nil {
 			s.abandoned[name] = true
-			s.opts.Logger.Warn("a damaged table is no longer used; compact to give its space back", "error", err)
+			s.opts.Logger.Warn("a damaged table is no longer used, and keeps its space until the file is compacted", "error", err)
 		}
 		s.copy.mirror([]edit{e})
 		s.settle()
@@ -194,7 +207,11 @@ func (s *Store) Close() error {
 		s.views.close()
 		s.flusher.Wait()
 		s.compacting <- struct{}{}
-		if err := s.flush(); !s.opts.ReadOnly && !errors.Is(err, fault.ErrClosed) {
+		err := s.flush()
+		if err == nil {
+			err = s.write(s.repeatCommit)
+		}
+		if !s.opts.ReadOnly && !errors.Is(err, fault.ErrClosed) {
 			s.closeErr = err
 		}
 		s.writeMu.Lock()

@@ -14,14 +14,15 @@ import (
 const maxSpareUndos = 1024
 
 // A Table is one nest's ordered records. The caller serialises its methods,
-// except Nest and Durable. Once the table is replaced or dropped, or the store
+// except Nest, Durable, Damage, Stuck and Scrub. Once the table is replaced or dropped, or the store
 // is closed, writes are ignored and reads give fault.ErrClosed.
 type Table struct {
-	store   *Store
-	nest    ident.Nest
-	id      uint64
-	bucket  string
-	durable atomic.Pointer[Mark]
+	store         *Store
+	nest          ident.Nest
+	id            uint64
+	bucket        string
+	durable       atomic.Pointer[Mark]
+	damage, stuck atomic.Pointer[error]
 
 	// mu keeps the flusher out. It is never held across a write to the file.
 	mu sync.Mutex
@@ -64,7 +65,8 @@ func (t *Table) Get(space Space, key string) (value []byte, ok bool, err error) 
 		return nil, false, err
 	}
 	defer t.endRead()
-	return t.stored(space, key)
+	value, ok, err = t.stored(space, key)
+	return value, ok, t.noted(err)
 }
 
 // Range calls fn for the keys from start up to but excluding end, in order,
@@ -79,7 +81,7 @@ func (t *Table) Range(space Space, start, end string, fn func(key string, value 
 	defer t.endRead()
 	f := t.floor(space)
 	if start > f.key {
-		return t.scan(space, start, end, fn)
+		return t.noted(t.scan(space, start, end, fn))
 	}
 	found := false
 	err := t.scan(space, f.key, end, func(key string, value []byte) bool {
@@ -91,7 +93,7 @@ func (t *Table) Range(space Space, start, end string, fn func(key string, value 
 	if err == nil && !found {
 		f.key = max(f.key, end)
 	}
-	return err
+	return t.noted(err)
 }
 
 func (t *Table) floor(space Space) *floor {
@@ -215,7 +217,7 @@ func (t *Table) waiting() int {
 func (t *Table) freeze() (frozen layer, m Mark, dirty bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if !t.dirty {
+	if !t.dirty || t.Stuck() != nil {
 		return nil, Mark{}, false
 	}
 	var active layer

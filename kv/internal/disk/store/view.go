@@ -23,6 +23,7 @@ const viewBatchBytes = 256 << 10
 type View struct {
 	hooks *hooks.Hooks
 	views *viewSet
+	table *Table
 	mark  Mark
 
 	mu sync.Mutex
@@ -57,6 +58,7 @@ func (v *View) capture(t *Table) error {
 		return err
 	}
 	v.file.users.Add(1)
+	v.table, v.cursor.onPage = t, checkNewPages()
 	v.mark, v.active, v.frozen = t.mark, t.active.clone(), t.frozen.clone()
 	v.active.revert(t.undos)
 	return nil
@@ -113,7 +115,7 @@ func (v *View) read(space Space, start string, batch []entry) (_ []entry, more b
 		more = size >= viewBatchBytes
 		return !more
 	})
-	return batch, more, err
+	return batch, more, v.table.noted(err)
 }
 
 var errViewClosed = fmt.Errorf("%w: the view has ended", fault.ErrClosed)
