@@ -132,8 +132,8 @@ func TestCheckFindsWhatDoesNotAddUp(t *testing.T) {
 		`deadlines does not match its cells, at key "k"`: func(_ *testing.T, tables []*store.Table) {
 			tables[home].Set(state.Deadlines, state.DeadlineKey(1<<62, "k"), []byte{})
 		},
-		"index of guests":   func(_ *testing.T, tables []*store.Table) { tables[away].Set(state.Guests, "k", []byte{}) },
-		"it counts 1 cells": func(_ *testing.T, tables []*store.Table) { tables[home].Delete(state.Records, "k") },
+		"index of guests": func(_ *testing.T, tables []*store.Table) { tables[away].Set(state.Guests, "k", []byte{}) },
+		"counts 1 cells":  func(_ *testing.T, tables []*store.Table) { tables[home].Delete(state.Records, "k") },
 		"a cell has version 9000000000000000": func(_ *testing.T, tables []*store.Table) {
 			tables[home].Set(state.Records, "k", liveRecord("v", 9e15).Encode())
 		},

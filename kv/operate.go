@@ -86,7 +86,7 @@ func (o *operations) operate(ctx context.Context, n *node.Node, order front.Orde
 	case audit.VerbPart:
 		return o.cuts.Attend(ctx, n, order.Args, out, audit.WritePart)
 	case audit.VerbVerify:
-		return n.Cluster.Store().Verify(ctx)
+		return n.Cluster.Store().VerifyShared(ctx)
 	case audit.VerbUnfinished:
 		return json.NewEncoder(out).Encode(audit.Unfinished(n))
 	}

@@ -23,7 +23,7 @@ import (
 
 // The orders that a check gives to members.
 const (
-	VerbVerify     = "check-pages"      // Runs Store.Verify.
+	VerbVerify     = "check-pages"      // Runs Store.VerifyShared.
 	VerbPart       = "check-part"       // Its work is WritePart.
 	VerbUnfinished = "check-unfinished" // Answers with Unfinished.
 )

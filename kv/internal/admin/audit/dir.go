@@ -38,7 +38,7 @@ func (r *Report) noteDamage(err error) error {
 }
 
 func (r *Report) checkStore(ctx context.Context, dir string, s *store.Store) error {
-	if err := s.Verify(ctx); err != nil {
+	if err := r.noteDamage(s.Verify(ctx)); err != nil {
 		return err
 	}
 	settings, view, err := cluster.ReadSettings(s)

@@ -28,7 +28,7 @@ const maxFaults = 20
 type survey struct {
 	Nest  ident.Nest
 	InCut bool
-	// Damaged says that it failed a checksum, so that the rest is incomplete.
+	// Damaged says that the replica failed a check of its own storage, so that the rest is incomplete.
 	Damaged bool
 	Faults  []string
 
@@ -44,7 +44,8 @@ type surveyor struct {
 	nests             int
 	digest            hash.Hash
 	scratch           codec.Writer
-	meta, counted     state.Meta
+	census            state.Census
+	newest            uint64 // The highest version of any record.
 	deadlines, guests tally
 }
 
@@ -66,10 +67,13 @@ func inspect(ctx context.Context, view *store.View, nest ident.Nest, nests int) 
 		}
 		return ctx.Err()
 	}, damaged)
+	if err == nil && !s.Damaged {
+		err = s.census.Check()
+	}
 	if err = damaged(err); err == nil && !s.Damaged {
 		s.conclude()
 	}
-	s.Cells, s.Trails = int(s.counted.Cells), int(s.counted.Trails)
+	s.Cells, s.Trails = int(s.census.Counted.Cells), int(s.census.Counted.Trails)
 	return s.survey, err
 }
 
@@ -86,12 +90,12 @@ func (s *surveyor) take(space store.Space, key string, value []byte) (err error)
 	if s.Nest == ident.Registry {
 		return nil
 	}
+	if err := s.census.Add(space, key, value); err != nil {
+		return err
+	}
 	switch space {
-	case state.Metas:
-		s.meta, err = state.DecodeMeta(value)
-		return err // Its marks may change while the nest is frozen.
-	case state.Commits:
-		return nil // So may these.
+	case state.Metas, state.Commits:
+		return nil // These may change while the nest is frozen.
 	case state.Records:
 		err = s.record(key, value)
 	case state.Deadlines:
@@ -128,17 +132,10 @@ func (s *surveyor) record(key string, value []byte) error {
 	case rec.Kind == state.Tombstone:
 		s.fault("key %q has a tombstone in its home", key)
 	}
-	switch rec.Kind {
-	case state.Trail:
-		s.counted.Trails++
-	case state.Live:
-		s.counted.Cells++
-		s.counted.Bytes += int64(len(key) + len(rec.Value))
-	}
 	if rec.Expires != 0 {
 		s.deadlines.add(state.DeadlineKey(rec.Expires, key), +1)
 	}
-	s.counted.Counter = max(s.counted.Counter, rec.Version)
+	s.newest = max(s.newest, rec.Version)
 	return nil
 }
 
@@ -150,12 +147,9 @@ func at[K comparable](tallies map[K]*tally, k K) *tally {
 }
 
 func (s *surveyor) conclude() {
-	m, c := s.meta, s.counted
-	if m.Cells != c.Cells || m.Bytes != c.Bytes || m.Trails != c.Trails {
-		s.fault("it counts %d cells, %d bytes and %d trails, and has %d, %d and %d", m.Cells, m.Bytes, m.Trails, c.Cells, c.Bytes, c.Trails)
-	}
-	if m.Counter < c.Counter {
-		s.fault("its counter is %d, and a cell has version %d", m.Counter, c.Counter)
+	m := s.census.Stored
+	if m.Counter < s.newest {
+		s.fault("its counter is %d, and a cell has version %d", m.Counter, s.newest)
 	}
 	if !s.deadlines.balanced() {
 		s.fault("its index of deadlines does not match its cells%s", s.deadlines.culprit(len(state.DeadlineKey(0, ""))))

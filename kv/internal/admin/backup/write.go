@@ -1,6 +1,7 @@
 package backup
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -79,16 +80,10 @@ func WritePart(ctx context.Context, share cut.Share, out io.Writer) error {
 }
 
 func writeNest(ctx context.Context, e *encoder, view *store.View, now int64, t *totals) error {
-	return view.Each(func(space store.Space, key string, value []byte) error {
-		switch {
-		case ctx.Err() != nil:
-			return ctx.Err()
-		case space == state.Metas:
-			meta, err := state.DecodeMeta(value)
-			t.Counter = max(t.Counter, meta.Counter)
+	var census state.Census
+	err := view.Each(func(space store.Space, key string, value []byte) error {
+		if err := cmp.Or(ctx.Err(), census.Add(space, key, value)); err != nil || space != state.Records {
 			return err
-		case space != state.Records:
-			return nil
 		}
 		rec, err := state.DecodeRecord(key, value)
 		if err != nil || rec.Kind != state.Live || rec.Overdue(now) {
@@ -97,4 +92,6 @@ func writeNest(ctx context.Context, e *encoder, view *store.View, now int64, t *
 		t.Cells++
 		return e.cell(key, rec.Cell)
 	})
+	t.Counter = max(t.Counter, census.Stored.Counter)
+	return cmp.Or(err, census.Check())
 }

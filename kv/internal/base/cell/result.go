@@ -48,7 +48,7 @@ func (res *Result) Error(key string) error {
 	case Overflow:
 		kind = fault.ErrOverflow
 	case Damaged:
-		return fmt.Errorf("%w: key %q fails its checksum; write it again, delete it, or restore a backup", fault.ErrCorrupt, key)
+		return fmt.Errorf("%w: key %q is damaged on disk; write it again or delete it, and if that fails too, restore a backup", fault.ErrCorrupt, key)
 	default:
 		return res.Err
 	}

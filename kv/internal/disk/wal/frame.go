@@ -79,8 +79,9 @@ func headerChecksum(header []byte, salt uint64, offset int) uint32 {
 type contents struct {
 	stamp
 	batches []batch
-	end     int // Where the sound batches end.
-	tornEnd int // Where the bytes that are not zero end.
+	tail    []byte // The last sound batch as it is stored, which ends at end.
+	end     int    // Where the sound batches end.
+	tornEnd int    // Where the bytes that are not zero end.
 }
 
 // parseSegment returns an error for any fault but a torn last batch.
@@ -95,6 +96,7 @@ func parseSegment(data []byte) (contents, error) {
 		return contents{}, fmt.Errorf("it was cut from %d bytes to %d", size, len(data))
 	}
 	c := contents{stamp: stamp{data[len(magic)], le.Uint64(data[8:])}, end: headerSize}
+	lastAt := c.end
 	for c.headerAt(data, c.end) {
 		header, rest := data[c.end:], data[c.end+headerSize:]
 		length := le.Uint64(header[16:])
@@ -103,8 +105,10 @@ func parseSegment(data []byte) (contents, error) {
 		}
 		sequence, oldest := c.numbersIn(header)
 		c.batches = append(c.batches, batch{sequence, oldest, rest[:length]})
-		c.end += headerSize + aligned(int(length))
+		lastAt, c.end = c.end, c.end+headerSize+aligned(int(length))
 	}
+	c.tail = make([]byte, c.end-lastAt) // A crash may have cut its padding off.
+	copy(c.tail, data[lastAt:])
 	c.tornEnd = c.end
 	for at := c.end; at < len(data); at += alignment {
 		if at+alignment <= len(data) && le.Uint64(data[at:]) == 0 {

@@ -100,8 +100,13 @@ func (l *Log) resume(s survey) (err error) {
 	if err := writeZeros(l.file, s.last.end, s.last.tornEnd); err != nil {
 		return err
 	}
-	// A process that was killed may have left its last batch in the cache only.
-	if err := l.file.Sync(); err != nil || len(s.needless) == 0 {
+	// The last batch may be in the kernel's cache only: the process was killed, or its
+	// sync failed. After a failure Linux takes the pages for clean, so that a sync alone
+	// would not write them. All earlier batches were synced before the last was written.
+	if _, err := l.file.WriteAt(s.last.tail, int64(s.last.end-len(s.last.tail))); err != nil {
+		return err
+	}
+	if err := l.file.Sync(); err != nil {
 		return err
 	}
 	if err := l.remove(s.needless...); err != nil {

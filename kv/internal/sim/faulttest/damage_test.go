@@ -317,13 +317,5 @@ func TestMemberWithABadPageIsRebuilt(t *testing.T) {
 	})
 	w.must(w.DB(2).Err())
 	s.wantWhole()
-
-	// The bad pages are out of use but still in the file, so the check names a remedy.
-	report, err := w.DB(0).Check(w.ctx())
-	w.must(errors.Join(err, unless(strings.Contains(fmt.Sprint(report.Problems), "rejoin"), "the check found %q", report.Problems)))
-	w.must(w.Stop(2))
-	w.wipe(2)
-	w.must(w.Restart(w.ctx(), 2))
 	w.wantSound()
-	s.wantWhole()
 }

@@ -1,0 +1,41 @@
+package state
+
+import (
+	"fmt"
+
+	"github.com/pogokv/pogokv/kv/internal/base/fault"
+	"github.com/pogokv/pogokv/kv/internal/disk/store"
+)
+
+// A Census counts the rows of a nest's table as they are read, and compares them with
+// the nest's own counts. That shows a loss which no checksum can, such as a write
+// that the disk dropped. The zero value is ready for the first row.
+type Census struct {
+	// Stored is what the nest says of itself, and Counted what its records add up to.
+	Stored, Counted Meta
+}
+
+// Add counts one row.
+func (c *Census) Add(space store.Space, key string, value []byte) (err error) {
+	switch space {
+	case Metas:
+		c.Stored, err = DecodeMeta(value)
+	case Records:
+		var rec Record
+		rec, err = DecodeRecord(key, value)
+		counter := State{meta: c.Counted}
+		counter.account(key, rec, +1)
+		c.Counted = counter.meta
+	}
+	return err
+}
+
+// Check follows the last row, and gives ErrCorrupt if the counts differ.
+func (c *Census) Check() error {
+	s, n := c.Stored, c.Counted
+	if s.Cells == n.Cells && s.Bytes == n.Bytes && s.Trails == n.Trails {
+		return nil
+	}
+	return fmt.Errorf("%w: the nest counts %d cells, %d bytes and %d trails, and has %d, %d and %d",
+		fault.ErrCorrupt, s.Cells, s.Bytes, s.Trails, n.Cells, n.Bytes, n.Trails)
+}
