@@ -203,7 +203,7 @@ func (c *Cluster) openGroups(newMachine func(*replica.Group) replica.Machine) er
 	host, err := replica.Open(replica.Options{
 		Dir: c.opts.Dir, Self: c.self, Store: c.store, Transport: transport{c},
 		NewMachine: withRegistry(newMachine, c.adopt),
-		Logger:     c.log, Hooks: c.opts.Hooks, Reads: c.opts.Reads, Fatal: c.fail,
+		Logger:     c.log, Hooks: c.opts.Hooks, Fatal: c.fail,
 		Changed: func() { nudge(c.wakeGossip) },
 		Stale:   func(err error) { c.fail(fmt.Errorf("%s: %w (%w)", c.opts.Dir, ErrOldCopy, err)) },
 	})
@@ -231,8 +231,6 @@ func withRegistry(newMachine func(*replica.Group) replica.Machine, changed func(
 
 // serving reports whether a group that this node leads is serving.
 func (c *Cluster) serving(g *replica.Group) bool {
-	g.Lock()
-	defer g.Unlock()
 	return g.Nest() == ident.Registry || c.opts.Serving == nil || c.opts.Serving(g)
 }
 

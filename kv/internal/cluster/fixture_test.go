@@ -39,6 +39,7 @@ const (
 // A setMachine is a replicated set of words.
 type setMachine struct {
 	g       *replica.Group
+	mu      sync.Mutex
 	term    uint64
 	serving bool
 	queue   [][]byte
@@ -46,26 +47,50 @@ type setMachine struct {
 
 func newSetMachine(g *replica.Group) replica.Machine { return &setMachine{g: g} }
 
-func (m *setMachine) Load() error           { return nil }
-func (m *setMachine) Lead(term uint64)      { m.term = term }
-func (m *setMachine) Follow()               { m.term, m.serving, m.queue = 0, false, nil }
-func (m *setMachine) Confirmed(_, _ uint64) {}
+func (m *setMachine) locked(f func()) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	f()
+}
+
+func (m *setMachine) Load(*store.Table, replica.Config) error { return nil }
+
+func (m *setMachine) Lead(term uint64)      { m.locked(func() { m.term = term }) }
+func (m *setMachine) Follow()               { m.locked(func() { m.term, m.serving, m.queue = 0, false, nil }) }
+func (m *setMachine) Confirmed(uint64)      {}
 func (m *setMachine) Tick()                 {}
 func (m *setMachine) Surrender(done func()) { m.Follow(); done() }
 
-func (m *setMachine) Apply(_, term uint64, data []byte) error {
-	m.serving = term == m.term
-	if len(data) > 0 {
-		m.g.Table().Set(testSpace, string(data), []byte{1})
+func (m *setMachine) Apply(e replica.Entry) error {
+	if len(e.Data) > 0 {
+		m.g.Table().Set(testSpace, string(e.Data), []byte{1})
 	}
+	m.g.Table().Commit(e.Mark)
+	m.locked(func() { m.serving = e.Term == m.term })
 	return nil
 }
 
 func (m *setMachine) Drain() (data []byte) {
-	if len(m.queue) > 0 {
-		data, m.queue = m.queue[0], m.queue[1:]
-	}
+	m.locked(func() {
+		if len(m.queue) > 0 {
+			data, m.queue = m.queue[0], m.queue[1:]
+		}
+	})
 	return data
+}
+
+func (m *setMachine) isServing() (serving bool) {
+	m.locked(func() { serving = m.serving })
+	return serving
+}
+
+func (m *setMachine) propose(word string) {
+	m.locked(func() {
+		if m.serving {
+			m.queue = append(m.queue, []byte(word))
+			m.g.Wake()
+		}
+	})
 }
 
 // An echo answers every call with its own body.
@@ -225,7 +250,7 @@ func (n *node) open(ctx context.Context) error {
 	o.Logger = slog.New(slog.NewTextHandler(w, nil)).With("at", addr)
 	o.DialContext = func(ctx context.Context, _, to string) (net.Conn, error) { return w.dial(ctx, addr, to) }
 	o.Attach = func(*Cluster) (wire.Handler, func(*replica.Group) replica.Machine) { return echo{}, newSetMachine }
-	o.Serving = func(g *replica.Group) bool { return g.Machine().(*setMachine).serving }
+	o.Serving = func(g *replica.Group) bool { return g.Machine().(*setMachine).isServing() }
 	c, err := Start(ctx, o)
 	if err == nil {
 		n.Cluster = c
@@ -336,8 +361,6 @@ func (n *node) has(nest ident.Nest, word string) bool {
 	if g == nil {
 		return false
 	}
-	g.Lock()
-	defer g.Unlock()
 	_, ok, _ := g.Table().Get(testSpace, word)
 	return ok
 }
@@ -352,12 +375,7 @@ func (w *world) write(word string) {
 					return true
 				}
 				if g := n.group(nest); g != nil {
-					g.Lock()
-					if m := g.Machine().(*setMachine); m.serving {
-						m.queue = append(m.queue, []byte(word))
-						g.Wake()
-					}
-					g.Unlock()
+					g.Machine().(*setMachine).propose(word)
 				}
 			}
 			return false

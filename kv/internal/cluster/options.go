@@ -65,11 +65,9 @@ type Options struct {
 	// StageNest fills the table of each nest that this node has at the founding.
 	// Nil leaves them empty.
 	StageNest func(table *store.Staging, founded time.Time) error
-	// Serving reports, with the group's lock held, whether the machine of a
+	// Serving reports whether the machine of a
 	// nest that this node leads is serving. Nil means that it always is.
 	Serving func(*replica.Group) bool
-	// Reads is replica.Options.Reads. It is called only after Attach.
-	Reads func() uint64
 }
 
 func (o Options) withDefaults() Options {

@@ -4,97 +4,137 @@ import (
 	"github.com/pogokv/pogokv/kv/internal/balance/ants"
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
+	"github.com/pogokv/pogokv/kv/internal/disk/store"
+	"github.com/pogokv/pogokv/kv/internal/lease"
 	"github.com/pogokv/pogokv/kv/internal/lease/hot"
 	"github.com/pogokv/pogokv/kv/internal/nest/state"
 	"github.com/pogokv/pogokv/kv/internal/rpc/msg"
 	"github.com/pogokv/pogokv/placement"
 )
 
-// learning reports whether demand is worth counting. With one member and no
-// holder, there is nowhere else for a cell to be.
-func (k *keeper) learning() bool {
-	return !k.env.Ants.Off && (k.state.Meta().Shared || k.env.Members() > 1)
+// demand tells placement who reads and writes the cells of one keeper's nest.
+type demand struct {
+	env    *Env
+	nest   ident.Nest
+	state  *state.State
+	book   *lease.Book
+	ledger *placement.Ledger
+
+	// The search for the guests that the keeper found in its nest.
+	guestsFrom             string // Where it goes on.
+	searching, searchEnded bool
 }
 
-// countWrites tells placement of the writes that a user's call has made.
-func (k *keeper) countWrites(c call, results []cell.Result) {
-	if c.Writer == 0 || !k.learning() {
+func newDemand(env *Env, nest ident.Nest, s *state.State, book *lease.Book) *demand {
+	return &demand{env: env, nest: nest, state: s, book: book, ledger: placement.NewLedger(0)}
+}
+
+// counting reports whether demand is worth counting. With one member and no holder, there
+// is nowhere else for a cell to be.
+func (d *demand) counting() bool {
+	return !d.env.Ants.Off && (d.state.Meta().Shared || d.env.Members() > 1)
+}
+
+// countRead counts a user's read, and reports whether placement would grant the reader a copy.
+func (d *demand) countRead(reader ident.Node, want *msg.Want, copies int) (grant bool) {
+	if reader == d.env.Self {
+		d.env.Ants.Use(want.Key, 1)
+	} else {
+		d.env.Ants.Events(1)
+	}
+	return d.ledger.Read(d.env.Ants.Clock(), want.Key, placement.Node(reader), copies, want.Bid)
+}
+
+func (d *demand) describe(key string) *msg.Description {
+	return &msg.Description{Holders: d.book.Holders(key), Demand: d.ledger.Demand(d.env.Ants.Clock(), key)}
+}
+
+// countWrites counts the writes that a user's request has made.
+func (d *demand) countWrites(c *msg.Request, results []cell.Result) {
+	if c.Writer == 0 || !d.counting() {
 		return
 	}
-	self, now := k.env.Self, k.env.Ants.Clock()
+	self, now := d.env.Self, d.env.Ants.Clock()
 	for i, res := range results {
 		op := &c.Command.Ops[i]
 		if res.Status != cell.OK || op.Action != cell.Put && op.Action != cell.Add {
 			continue
 		}
-		k.ledger.Write(now, op.Key, placement.Node(c.Writer), placement.Node(c.Member), placement.Node(self))
+		d.ledger.Write(now, op.Key, placement.Node(c.Writer), placement.Node(c.Member), placement.Node(self))
 		// A visitor's writes feed the cells that they have drawn to its member.
 		if c.Member == self {
-			k.env.Ants.Use(op.Key, 1)
+			d.env.Ants.Use(op.Key, 1)
 		}
 		if c.Writer != self {
-			k.env.Ants.Events(1)
+			d.env.Ants.Events(1)
 		}
 	}
 }
 
 // track follows cells into and out of the nest.
-func (k *keeper) track(c state.Change) {
+func (d *demand) track(c state.Change) {
 	if c.WasHere && c.Record.Kind == state.Live {
 		return
 	}
-	here, home := c.Record.IsHere(), k.state.IsHome(c.Key)
+	here, home := c.Record.IsHere(), d.state.IsHome(c.Key)
 	switch {
 	case here && !home:
 		if !c.WasHere {
-			k.env.Ants.Keep(k.id, c.Key)
-			k.env.Arrived(c.Key, k.id)
+			d.env.Ants.Keep(d.nest, c.Key)
+			d.env.Arrived(c.Key, d.nest)
 		}
 		if c.Record.Kind == state.Tombstone {
-			k.env.Ants.Bury(c.Key)
+			d.env.Ants.Bury(c.Key)
 		}
 	case c.WasHere && !here:
-		k.ledger.Forget(c.Key)
+		d.ledger.Forget(c.Key)
 		if !home || c.Record.Kind == state.Trail {
-			k.env.Ants.Leave(k.id, c.Key)
-			k.env.Ants.Note(ants.MovedOut, c.Key, 1, 0)
+			d.env.Ants.Leave(d.nest, c.Key)
+			d.env.Ants.Note(ants.MovedOut, c.Key, 1, 0)
 		}
 	}
 }
 
-// inheritGuests gives slots to the cells that a new keeper finds away from home,
-// a page at each tick.
+// inheritGuests tells placement of the cells that a new keeper finds away from home, a page
+// at each tick.
 func (k *keeper) inheritGuests() {
 	const page = 2048
-	if k.guestsDone || k.phase != serving {
+	d := k.demand
+	if d.searching || d.searchEnded {
 		return
 	}
-	keys, err := k.state.GuestsFrom(k.guestsFrom, page)
-	if err != nil {
-		k.group.Damaged(err)
-		return
-	}
-	for _, key := range keys {
-		k.env.Ants.Keep(k.id, key)
-		k.env.Arrived(key, k.id)
-		k.guestsFrom = cell.After(key)
-	}
-	k.guestsDone = len(keys) < page
+	var span *store.Span
+	from := d.guestsFrom
+	d.searching = k.fetch(func() { span = k.state.FetchGuests(from, page) }, func() {
+		if d.searching = false; k.phase != serving {
+			return
+		}
+		keys, next, current, err := k.state.Guests(span)
+		if err != nil {
+			k.nest.group.Damaged(err)
+		} else if current {
+			for _, key := range keys {
+				k.env.Ants.Keep(k.id, key)
+				k.env.Arrived(key, k.id)
+			}
+			d.guestsFrom, d.searchEnded = next, next == ""
+		}
+	})
 }
 
 // CountReads tells placement of reads that the cache answered.
 func (n *Nest) CountReads(entries []*hot.Entry) {
-	n.withKeeper(func(k *keeper) {
-		now, learning := k.env.Ants.Clock(), k.learning()
+	n.whileServing(func(k *keeper) {
+		now, counting := k.env.Ants.Clock(), k.demand.counting()
 		for _, e := range entries {
 			reads := e.TakeReads() // Or the entry would never be harvested again.
-			if !learning {
+			if !counting {
 				continue
 			}
 			k.env.Ants.Use(e.Key, reads)
 			copies, _ := k.book.Copies(e.Key)
 			for range reads {
-				k.ledger.Read(now, e.Key, placement.Node(k.env.Self), copies, placement.Bid{})
+				k.demand.ledger.Read(now, e.Key, placement.Node(k.env.Self), copies, placement.Bid{})
 			}
 		}
 	})
@@ -102,7 +142,7 @@ func (n *Nest) CountReads(entries []*hot.Entry) {
 
 // Swarm returns the cells that would be better off elsewhere, by destination.
 func (n *Nest) Swarm() (offers map[ident.Node][]msg.MovingCell) {
-	n.withKeeper(func(k *keeper) {
+	n.whileServing(func(k *keeper) {
 		now := k.env.Ants.Clock()
 		holders := func(key string) (nodes []placement.Node) {
 			for _, node := range k.book.Holders(key) {
@@ -110,40 +150,53 @@ func (n *Nest) Swarm() (offers map[ident.Node][]msg.MovingCell) {
 			}
 			return nodes
 		}
-		for _, ant := range k.ledger.Swarm(now, placement.Node(k.env.Self), holders) {
+		for _, ant := range k.demand.ledger.Swarm(now, placement.Node(k.env.Self), holders) {
 			if offers == nil {
 				offers = map[ident.Node][]msg.MovingCell{}
 			}
 			to := ident.Node(ant.To)
 			for _, p := range ant.Cells {
-				offers[to] = append(offers[to], msg.MovingCell{Key: p.Key, Gain: p.Gain, Demand: k.ledger.Demand(now, p.Key)})
+				offers[to] = append(offers[to], msg.MovingCell{Key: p.Key, Gain: p.Gain, Demand: k.demand.ledger.Demand(now, p.Key)})
 			}
 		}
 	})
 	return offers
 }
 
-// Cells readies keys for the way home: all of them, or only tombstones.
-func (n *Nest) Cells(keys []string, onlyTombstones bool) (passengers []msg.MovingCell) {
-	n.withKeeper(func(k *keeper) {
+// Cells readies keys for the way home: all of them, or only tombstones. It may read the disk.
+func (n *Nest) Cells(keys []string, onlyTombstones bool) (cells []msg.MovingCell) {
+	if onlyTombstones {
+		keys = n.tombstonesAmong(keys)
+	}
+	n.whileServing(func(k *keeper) {
 		for _, key := range keys {
 			if onlyTombstones {
-				if rec, err := k.record(key); err != nil || rec.Kind != state.Tombstone {
-					continue
-				}
 				k.env.Ants.Bury(key) // In case this move fails.
 			}
-			passengers = append(passengers, msg.MovingCell{Key: key, Demand: k.ledger.Demand(k.env.Ants.Clock(), key)})
+			cells = append(cells, msg.MovingCell{Key: key, Demand: k.demand.ledger.Demand(k.env.Ants.Clock(), key)})
 		}
 	})
-	return passengers
+	return cells
+}
+
+func (n *Nest) tombstonesAmong(keys []string) (tombstones []string) {
+	var s *state.State
+	if !n.whileServing(func(k *keeper) { s = k.state }) {
+		return nil
+	}
+	for _, key := range keys {
+		if rec, err := s.Record(key); err == nil && rec.Kind == state.Tombstone {
+			tombstones = append(tombstones, key)
+		}
+	}
+	return tombstones
 }
 
 // Welcome takes over the counters of cells that have moved in.
-func (n *Nest) Welcome(passengers []msg.MovingCell) {
-	n.withKeeper(func(k *keeper) {
-		for _, p := range passengers {
-			k.ledger.Arrive(k.env.Ants.Clock(), p.Key, p.Demand)
+func (n *Nest) Welcome(cells []msg.MovingCell) {
+	n.whileServing(func(k *keeper) {
+		for _, p := range cells {
+			k.demand.ledger.Arrive(k.env.Ants.Clock(), p.Key, p.Demand)
 		}
 	})
 }

@@ -4,15 +4,12 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"flag"
 	"io"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
-
-	"go.uber.org/goleak"
 
 	"github.com/pogokv/pogokv/kv/internal/balance/ants"
 	"github.com/pogokv/pogokv/kv/internal/base/clock"
@@ -24,11 +21,6 @@ import (
 	"github.com/pogokv/pogokv/kv/internal/replica"
 	"github.com/pogokv/pogokv/placement"
 )
-
-func TestMain(m *testing.M) {
-	_ = flag.Set("test.parallel", "12") // These tests mostly wait. The command line still wins.
-	goleak.VerifyTestMain(m)
-}
 
 const (
 	patience = 30 * time.Second
@@ -66,9 +58,9 @@ type member struct {
 	store    *store.Store
 	host     atomic.Pointer[replica.Host]
 	isolated atomic.Bool
-	disk     sync.Mutex   // While it is held, the log is not synced.
-	won      atomic.Int64 // When it last became leader, by its clock.
-	chased   sync.Map     // The attempts that it has inquired about, or been finishing.
+	disk     chan struct{} // While it is full, the log is not synced.
+	won      atomic.Int64  // When it last became leader, by its clock.
+	chased   sync.Map      // The attempts that it has inquired about, or been finishing.
 }
 
 // A witness notes when its nest wins an election.
@@ -84,19 +76,20 @@ func (w witness) Lead(term uint64) {
 
 // newCluster starts n members, and returns the one that serves.
 func newCluster(t *testing.T, n int, lease time.Duration) *member {
-	t.Parallel()
 	c := &cluster{t: t}
 	var voters []ident.Node
 	for i := range n {
-		m := &member{cluster: c, dir: t.TempDir()}
+		m := &member{cluster: c, dir: t.TempDir(), disk: make(chan struct{}, 1)}
 		m.env = &Env{
 			Members: func() int { return 3 },
 			Self:    ident.Node(i + 1), Nests: 1, Lease: lease, Clock: clock.New(0), Ants: ants.New(placement.Params{}, false),
+			Reads:      NewReadPool(),
 			LowOnSpace: func() bool { return false },
 			Member:     func(ident.Node) Member { return Member{} },
 			Inquire:    func(_ ident.Nest, a state.Attempt) { m.chased.Store(a, true) },
 			Finish:     func(a state.Attempt, _ []ident.Nest) { m.chased.Store(a, true) },
 		}
+		t.Cleanup(m.env.Reads.Close)
 		c.members, voters = append(c.members, m), append(voters, m.env.Self)
 	}
 	for _, m := range slices.Backward(c.members) {
@@ -134,8 +127,8 @@ func (m *member) start() {
 
 // stall stops the member's log until the result is called.
 func (m *member) stall() (release func()) {
-	m.disk.Lock()
-	return sync.OnceFunc(m.disk.Unlock)
+	m.disk <- struct{}{}
+	return sync.OnceFunc(func() { <-m.disk })
 }
 
 func (m *member) crash() {
@@ -168,17 +161,14 @@ func (m *member) OpenStream(context.Context, ident.Node) (io.ReadWriteCloser, er
 func (m *member) group() *replica.Group { return m.host.Load().Group(0) }
 
 func (m *member) nest() *Nest {
-	g := m.group()
-	g.Lock()
-	defer g.Unlock()
-	return g.Machine().(witness).Nest
+	return m.group().Machine().(witness).Nest
 }
 
 // is reports whether the member has a keeper of which holds is true.
 func (m *member) is(holds func(*keeper) bool) bool {
 	n := m.nest()
-	n.group.Lock()
-	defer n.group.Unlock()
+	n.mu.Lock()
+	defer n.unlock()
 	return n.keeper != nil && holds(n.keeper)
 }
 
@@ -197,7 +187,7 @@ func (c *cluster) keeper() (found *member) {
 	eventually(c.t, "a keeper serves", func() bool {
 		return slices.ContainsFunc(c.members, func(m *member) bool {
 			found = m
-			return !m.isolated.Load() && m.is(func(k *keeper) bool { return k.serving() && k.lease.Left(k.now()) > 0 })
+			return !m.isolated.Load() && m.is(func(k *keeper) bool { return k.serving() && k.rounds.lease.Left(k.now()) > 0 })
 		})
 	})
 	return found

@@ -1,18 +1,21 @@
-// Package nest runs one replica of a nest: it applies the log to the nest's
-// state, and while the replica leads it is the keeper, which answers requests.
+// Package nest runs one replica of a nest: it applies the log to the nest's state, and
+// while the replica leads it is the keeper, which answers requests.
 //
-// Everything here happens under the lock of the replica's group, and nothing
-// blocks: a request that must wait leaves a callback behind. It may import ants,
-// cell, clock, codec, fault, hot, ident, lease, msg, replica, state, store and
-// placement.
+// One mutex guards a nest's state and its keeper. Nothing waits while holding it, not even
+// for the disk: a request that must wait leaves a callback behind, and whatever needs the
+// store's file is fetched first, by the applier or by the node's read pool. So the Raft
+// driver and the readers of connections may call a nest at any time.
 package nest
 
 import (
+	"sync"
 	"time"
 
 	"github.com/pogokv/pogokv/kv/internal/balance/ants"
 	"github.com/pogokv/pogokv/kv/internal/base/clock"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
+	"github.com/pogokv/pogokv/kv/internal/base/workers"
+	"github.com/pogokv/pogokv/kv/internal/disk/store"
 	"github.com/pogokv/pogokv/kv/internal/lease"
 	"github.com/pogokv/pogokv/kv/internal/lease/hot"
 	"github.com/pogokv/pogokv/kv/internal/nest/state"
@@ -20,8 +23,8 @@ import (
 	"github.com/pogokv/pogokv/kv/internal/rpc/msg"
 )
 
-// Env is what the nests of one node share. Its functions are called under a
-// group's lock, and must not block.
+// Env is what the nests of one node share. Its functions are called under a nest's lock,
+// and must not block.
 type Env struct {
 	Self  ident.Node
 	Nests int
@@ -30,6 +33,8 @@ type Env struct {
 	Ants  *ants.Ants
 	// Hot caches the cells that this node keeps.
 	Hot *hot.Table
+	// Reads is the read pool, which fetches what is not in memory.
+	Reads *workers.Queue
 
 	// LowOnSpace reports whether this node's disk is nearly full.
 	LowOnSpace func() bool
@@ -39,13 +44,19 @@ type Env struct {
 	Member func(ident.Node) Member
 	// Arrived says that key now lives in a nest that this node keeps.
 	Arrived func(key string, in ident.Nest)
-	// Inquire finds out what became of an attempt that holds locks in a nest, and
+	// Inquire finds out what became of a transaction that holds locks in a nest, and
 	// resolves them. It may fail, and is then called again.
-	Inquire func(in ident.Nest, a state.Attempt)
-	// Finish resolves a committed attempt in the other nests, and then has it
+	Inquire func(in ident.Nest, txn state.Attempt)
+	// Finish resolves a committed transaction in the other nests, and then has it
 	// forgotten. It may fail, and is then called again.
-	Finish func(a state.Attempt, others []ident.Nest)
+	Finish func(txn state.Attempt, others []ident.Nest)
 }
+
+// maxWaitingReads bounds the jobs that wait for the read pool. More are turned away.
+const maxWaitingReads = 16 << 10
+
+// NewReadPool starts a pool for Env.Reads. The caller closes it.
+func NewReadPool() *workers.Queue { return workers.NewQueue(store.MaxReaders(), maxWaitingReads) }
 
 // A Member is what a keeper needs to know of one of its voters.
 type Member struct {
@@ -55,145 +66,153 @@ type Member struct {
 
 // A Nest is a replica.Machine.
 type Nest struct {
-	env    *Env
-	group  *replica.Group
-	state  *state.State
-	keeper *keeper // Nil unless the replica leads.
-	traps  []*Trap
+	env   *Env
+	group *replica.Group
+
+	mu      sync.Mutex // Released only by unlock.
+	state   *state.State
+	config  replica.Config // As of the last applied entry.
+	keeper  *keeper        // Nil unless the replica leads.
+	traps   []*Trap
+	replies replyQueue
 }
 
 // New returns the machine for a group.
 func New(env *Env, g *replica.Group) *Nest { return &Nest{env: env, group: g} }
 
+// Offline returns a maker of machines that only apply a stopped member's log.
+func Offline(nests int) func(*replica.Group) replica.Machine {
+	env := &Env{Nests: nests}
+	return func(g *replica.Group) replica.Machine { return New(env, g) }
+}
+
+// unlock releases the mutex, and then sends the replies that were decided under it.
+func (n *Nest) unlock() {
+	replies := n.replies.take()
+	n.mu.Unlock()
+	replies.send()
+}
+
 // Load implements replica.Machine.
-func (n *Nest) Load() error {
-	s, err := state.Load(n.group.Table(), n.env.Nests)
-	if err == nil {
-		n.state = s
+func (n *Nest) Load(table *store.Table, config replica.Config) error {
+	s, err := state.Load(table, n.env.Nests)
+	n.mu.Lock()
+	defer n.unlock()
+	n.state, n.config = s, config
+	return err
+}
+
+// Apply implements replica.Machine. Only Load replaces the state, so it may be used here
+// before the lock is taken.
+func (n *Nest) Apply(e replica.Entry) error {
+	entry, err := n.state.Prefetch(e.Data)
+	if err != nil {
+		return err
+	}
+	n.mu.Lock()
+	defer n.unlock()
+	n.springTraps()
+	n.config = e.Replicas
+	effects, err := n.state.Apply(entry, e.Mark, n.config.Size(), n.isOnlyVoter())
+	if k := n.keeper; err == nil && k != nil && e.Term == k.term {
+		k.applied(effects, len(e.Data) > 0)
 	}
 	return err
 }
 
-// Apply implements replica.Machine.
-func (n *Nest) Apply(_, term uint64, data []byte) error {
-	if len(n.traps) > 0 {
-		n.springTraps()
-	}
-	config := n.group.Config()
-	effects, err := n.state.Apply(data, config.Size(), n.alone(config))
-	if k := n.keeper; err == nil && k != nil && term == k.term {
-		k.applied(effects, len(data) > 0)
-	}
-	return err
-}
-
-func (n *Nest) alone(c replica.Config) bool {
+func (n *Nest) isOnlyVoter() bool {
+	c := n.config
 	return len(c.Voters) == 1 && !c.Joint() && c.Voters[0].Node() == n.env.Self
 }
 
 // Lead implements replica.Machine.
-func (n *Nest) Lead(term uint64) { n.keeper = newKeeper(n, term) }
+func (n *Nest) Lead(term uint64) {
+	n.mu.Lock()
+	defer n.unlock()
+	n.keeper = newKeeper(n, term)
+}
 
 // Follow implements replica.Machine.
 func (n *Nest) Follow() {
-	if k := n.keeper; k != nil {
+	n.asLeader(func(k *keeper) {
 		n.keeper = nil
 		k.depose()
-	}
+	})
 }
 
 // Drain implements replica.Machine.
-func (n *Nest) Drain() []byte {
-	if n.keeper == nil {
-		return nil
-	}
-	return n.keeper.drain()
+func (n *Nest) Drain() (entry []byte) {
+	n.asLeader(func(k *keeper) { entry = k.pipeline.drain(k.now().Wall) })
+	return entry
 }
 
 // Confirmed implements replica.Machine.
-func (n *Nest) Confirmed(round, _ uint64) {
-	if n.keeper != nil {
-		n.keeper.confirmed(round)
-	}
-}
+func (n *Nest) Confirmed(round uint64) { n.asLeader(func(k *keeper) { k.confirmed(round) }) }
 
 // Tick implements replica.Machine.
-func (n *Nest) Tick() {
-	if n.keeper != nil {
-		n.keeper.tick()
-	}
-}
+func (n *Nest) Tick() { n.asLeader((*keeper).tick) }
 
 // Surrender implements replica.Machine.
-func (n *Nest) Surrender(done func()) {
-	if n.keeper != nil {
-		n.keeper.surrender(done)
-	}
-}
+func (n *Nest) Surrender(done func()) { n.asLeader(func(k *keeper) { k.surrender(done) }) }
 
-// Serving reports whether the nest answers requests. The caller holds the lock.
-func (n *Nest) Serving() bool { return n.keeper != nil && n.keeper.serving() }
-
-// withKeeper takes the lock, and calls fn if the nest answers requests.
-func (n *Nest) withKeeper(fn func(*keeper)) bool {
-	n.group.Lock()
-	defer n.group.Unlock()
-	ok := n.Serving()
-	if ok {
-		fn(n.keeper)
-	}
-	return ok
-}
-
-// A call is a request with who asked, and how to answer.
-type call struct {
-	*msg.Request
-	from  msg.Peer
-	reply func(msg.Reply)
-}
-
-// Serve answers a request, now or later, by one call of reply under the lock. So
-// replies and notices leave in the order in which the keeper decided them.
-func (n *Nest) Serve(from msg.Peer, q *msg.Request, reply func(msg.Reply)) {
-	n.group.Lock()
-	defer n.group.Unlock()
-	if !n.Serving() {
-		reply(msg.Reply{Outcome: msg.NotKeeper})
-		return
-	}
-	k, c := n.keeper, call{q, from, reply}
-	switch q.Verb {
-	case msg.Propose:
-		k.accept(c)
-	case msg.Inquire:
-		reply(msg.Reply{TxnStatus: k.fate(q.Command.Attempt)})
-	default:
-		k.look(c)
-	}
-}
-
-// Notify takes a notice from a holder. A keeper that is surrendering needs them.
+// Notify takes a notice from a holder. A keeper that is surrendering needs them too.
 func (n *Nest) Notify(from lease.Link, notice lease.Notice) {
-	n.group.Lock()
-	defer n.group.Unlock()
-	if k := n.keeper; k != nil {
+	n.asLeader(func(k *keeper) {
 		k.book.Receive(from, notice)
 		k.maybeSurrender()
+	})
+}
+
+// asLeader takes the lock, and calls fn if the replica leads.
+func (n *Nest) asLeader(fn func(*keeper)) {
+	n.mu.Lock()
+	defer n.unlock()
+	if n.keeper != nil {
+		fn(n.keeper)
+	}
+}
+
+// whileServing takes the lock, and calls fn if the nest answers requests.
+func (n *Nest) whileServing(fn func(*keeper)) (serving bool) {
+	n.asLeader(func(k *keeper) {
+		if serving = k.serving(); serving {
+			fn(k)
+		}
+	})
+	return serving
+}
+
+// Serving reports whether the nest answers requests.
+func (n *Nest) Serving() bool { return n.whileServing(func(*keeper) {}) }
+
+// Serve answers a request, now or later, by one call of reply, which must not block.
+func (n *Nest) Serve(from msg.Peer, q *msg.Request, reply func(msg.Reply)) {
+	c := call{Request: q, from: from, send: reply, replies: &n.replies}
+	var p *proposal
+	if q.Verb == msg.Propose {
+		p = newProposal(&q.Command) // Copying the values is most of the work, and needs no lock.
+	}
+	serving := n.whileServing(func(k *keeper) {
+		switch q.Verb {
+		case msg.Propose:
+			k.accept(c, p)
+		case msg.Inquire:
+			c.reply(msg.Reply{TxnStatus: k.txnStatus(q.Command.Attempt)})
+		default:
+			k.serveRead(c)
+		}
+	})
+	if !serving {
+		reply(msg.Reply{Outcome: msg.NotKeeper})
 	}
 }
 
 // Meta returns the replica's counters.
 func (n *Nest) Meta() state.Meta {
-	n.group.Lock()
-	defer n.group.Unlock()
+	n.mu.Lock()
+	defer n.unlock()
 	if n.state == nil {
 		return state.Meta{}
 	}
 	return n.state.Meta()
-}
-
-// Offline returns a maker of machines that only apply a stopped member's log.
-func Offline(nests int) func(*replica.Group) replica.Machine {
-	env := &Env{Nests: nests}
-	return func(g *replica.Group) replica.Machine { return New(env, g) }
 }

@@ -29,7 +29,7 @@ var errPauseLost = fault.Unavailable(errors.New("a nest changed its keeper, or t
 // NewPause starts refusing prepares, for at most limit. It returns nil if the
 // nest is not served here, or is paused already.
 func (n *Nest) NewPause(limit time.Duration) (p *Pause) {
-	n.withKeeper(func(k *keeper) {
+	n.whileServing(func(k *keeper) {
 		if !k.preparesPaused() {
 			p = &Pause{keeper: k, until: k.env.Clock.Mono() + limit}
 			k.pause = p
@@ -46,10 +46,10 @@ func (k *keeper) writesPaused() bool { return k.preparesPaused() && k.pause.froz
 func (p *Pause) await(ctx context.Context, ready func() bool) error {
 	k := p.keeper
 	for {
-		k.group.Lock()
+		k.nest.mu.Lock()
 		held := k.phase == serving && k.pause == p && k.preparesPaused()
 		ok := held && ready()
-		k.group.Unlock()
+		k.nest.unlock()
 		switch {
 		case ok:
 			return nil
@@ -67,7 +67,7 @@ func (p *Pause) await(ctx context.Context, ready func() bool) error {
 // Quiet waits until the nest has no lock, and none is on its way.
 func (p *Pause) Quiet(ctx context.Context) error {
 	k := p.keeper
-	return p.await(ctx, func() bool { return k.attempts.preparing == 0 && len(k.state.Prepared()) == 0 })
+	return p.await(ctx, func() bool { return k.txns.preparing == 0 && len(k.state.Prepared()) == 0 })
 }
 
 // Freeze stops writes, for at most limit, and returns a view of the nest with
@@ -78,10 +78,10 @@ func (p *Pause) Freeze(ctx context.Context, limit time.Duration) (view *store.Vi
 		if !p.frozen {
 			p.frozen, p.until = true, min(p.until, k.env.Clock.Mono()+limit)
 		}
-		if k.pending > 0 {
+		if k.pipeline.pending > 0 {
 			return false
 		}
-		view, err = k.group.Table().View()
+		view, err = k.nest.group.Table().View()
 		return true
 	})
 	return view, errors.Join(lost, err)
@@ -91,9 +91,9 @@ func (p *Pause) Freeze(ctx context.Context, limit time.Duration) (view *store.Vi
 // no other keeper. Call it on every path.
 func (p *Pause) Resume(ctx context.Context) error {
 	k := p.keeper
-	err := p.await(ctx, func() bool { return k.lease.Left(k.now()) > 0 })
-	k.group.Lock()
-	defer k.group.Unlock()
+	err := p.await(ctx, func() bool { return k.rounds.lease.Left(k.now()) > 0 })
+	k.nest.mu.Lock()
+	defer k.nest.unlock()
 	if k.pause == p {
 		k.pause = nil
 	}

@@ -5,118 +5,158 @@ import (
 
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
-	"github.com/pogokv/pogokv/kv/internal/base/ident"
+	"github.com/pogokv/pogokv/kv/internal/disk/store"
 	"github.com/pogokv/pogokv/kv/internal/nest/state"
 	"github.com/pogokv/pogokv/kv/internal/rpc/msg"
-	"github.com/pogokv/pogokv/placement"
 )
 
-// maxCopy is the largest value of which a copy is granted. Refreshing a larger
-// one would hold up the connection for longer than it saves.
+// maxCopy is the largest value of which a copy is granted. Refreshing a larger one would
+// hold up the connection for longer than it saves.
 const maxCopy = 1 << 20
 
-// look serves a request that changes nothing, under the lease or else after a
-// fresh round. The state cannot change while the lock is held, so it is the
-// same before the lease is checked as after.
-func (k *keeper) look(c call) {
-	switch {
+// maxFetchBytes bounds the values that are read from the file for one call, though the last may pass it.
+const maxFetchBytes = cell.MaxValue
+
+// serveRead serves a request that changes nothing, under the lease or else after a fresh round.
+func (k *keeper) serveRead(c call) {
+	switch now := k.now(); {
 	case k.phase != serving:
-		c.reply(msg.Reply{Outcome: msg.NotKeeper})
-	case c.Quorum || k.lease.Left(k.now()) <= 0:
-		k.awaitRound(c)
+		c.refuse(msg.NotKeeper)
+	case c.Quorum || k.rounds.lease.Left(now) <= 0:
+		k.rounds.await(c, now)
 	default:
 		k.answer(c)
 	}
 }
 
-// Glance reads key for a user of this node, unless that would have to wait or go
-// elsewhere. It may read the disk.
-func (n *Nest) Glance(key string) (cell.Cell, bool) {
-	if !n.group.TryLock() {
-		return cell.Cell{}, false
+func (k *keeper) confirmed(round uint64) {
+	for _, c := range k.rounds.confirmed(round, k.now()) {
+		k.answer(c)
 	}
-	defer n.group.Unlock()
-	if !n.Serving() {
-		return cell.Cell{}, false
-	}
-	return n.keeper.glance(key)
 }
 
-func (k *keeper) glance(key string) (cell.Cell, bool) {
-	now := k.now()
-	if k.lease.Left(now) <= 0 || k.state.IsLocked(key) {
-		return cell.Cell{}, false
-	}
-	rec, err := k.record(key)
-	if _, away := k.state.Elsewhere(key, rec); err != nil || away || rec.Overdue(now.Wall) {
-		return cell.Cell{}, false
-	}
-	if rec.Kind == state.Live {
-		k.count(k.env.Self, msg.ForUser, &msg.Want{Key: key}, rec.Cell)
-	}
-	return rec.Visible(), true
-}
-
-// answer serves a request once it is known that no later keeper has written.
+// answer serves a request once it is known that no later keeper had written when the request
+// came. The keeper's state holds every earlier write from then on, so the answer may wait
+// for the disk with no further check of the lease.
 func (k *keeper) answer(c call) {
-	if !k.booking && c.from.Node() != k.env.Self {
-		k.startBooking()
-	}
 	switch {
 	case k.phase != serving:
-		c.reply(msg.Reply{Outcome: msg.NotKeeper})
+		c.refuse(msg.NotKeeper)
 	case c.Verb == msg.Renew:
 		now := k.now()
-		c.reply(msg.Reply{Terms: k.book.Extend(c.from, now.Mono, k.lease.Left(now))})
+		c.replyInOrder(msg.Reply{Terms: k.book.Extend(c.from, now.Mono, k.rounds.lease.Left(now))})
 	case c.Verb == msg.Subscribe:
-		k.subscribe(c)
+		k.watchers.subscribe(c)
 	case c.from.Congested():
-		c.reply(msg.Reply{Outcome: msg.Busy})
+		c.refuse(msg.Busy)
 	case c.Verb == msg.Scan:
 		k.scan(c)
 	default:
-		k.read(c)
+		k.read(c, nil)
+	}
+}
+
+// fetchFor is fetch on behalf of a call, which it answers if it cannot resume.
+func (k *keeper) fetchFor(c call, read, resume func()) {
+	queued := k.fetch(read, func() {
+		if k.phase == serving {
+			resume()
+		} else {
+			c.refuse(msg.NotKeeper)
+		}
+	})
+	if !queued {
+		c.refuse(msg.Busy)
 	}
 }
 
 func (k *keeper) scan(c call) {
-	page, err := k.state.Scan(c.Query, c.Budget, k.now().Wall)
-	if err != nil {
-		k.unreadable(c, err)
-		return
-	}
-	c.reply(msg.Reply{Page: &page})
+	var span *store.Span
+	k.fetchFor(c, func() { span = k.state.FetchScan(c.Query, c.Budget) }, func() {
+		switch page, current, err := k.state.Scan(span, c.Query, c.Budget, k.now().Wall); {
+		case !current:
+			k.scan(c)
+		case err != nil:
+			k.refuseUnreadable(c, err)
+		default:
+			c.reply(msg.Reply{Page: &page})
+		}
+	})
 }
 
-// unreadable answers a call that met damage. With other replicas, one of them
-// takes over and this one is rebuilt.
-func (k *keeper) unreadable(c call, err error) {
-	if !errors.Is(err, fault.ErrCorrupt) || k.alone(k.group.Config()) {
+// refuseUnreadable answers a call whose read failed. If that was damage and there are other
+// replicas, one of them takes over and this one is rebuilt.
+func (k *keeper) refuseUnreadable(c call, err error) {
+	if !errors.Is(err, fault.ErrCorrupt) || k.nest.isOnlyVoter() {
 		c.reply(msg.Reply{Outcome: msg.Rejected, Err: err})
 		return
 	}
-	c.reply(msg.Reply{Outcome: msg.NotKeeper})
-	k.group.Damaged(err)
+	c.refuse(msg.NotKeeper)
+	k.nest.group.Damaged(err)
 }
 
-// read answers the wants of a call. A key that is locked or overdue is answered
-// with Again; if all are, the call waits for the first.
-func (k *keeper) read(c call) {
+// current returns the record at key from the cache, the write buffer or fetched. It reports
+// false if the record has to be fetched.
+func (k *keeper) current(key string, fetched store.Row) (state.Record, bool, error) {
+	if c, ok := k.cache.find(key); ok {
+		return state.Record{Kind: state.Live, Cell: c}, true, nil
+	}
+	return k.state.Current(key, fetched)
+}
+
+// read answers a call for keys, once it has all their records. rows is nil, or has what was
+// fetched for each key.
+func (k *keeper) read(c call, rows []store.Row) {
+	var room [4]state.Record
+	records, budget := room[:0], maxFetchBytes
+	for i := range c.Wants {
+		var row store.Row
+		if rows != nil {
+			row = rows[i]
+		}
+		rec, ok, err := k.current(c.Wants[i].Key, row)
+		if err != nil {
+			k.refuseUnreadable(c, err)
+			return
+		}
+		if !ok && budget < 0 {
+			break // The caller will ask for the rest again.
+		}
+		if !ok {
+			k.fetchWants(c)
+			return
+		}
+		records, budget = append(records, rec), budget-len(rec.Value)
+	}
+	k.answerWants(c, records)
+}
+
+// fetchWants reads the keys of c until it has maxFetchBytes, and then serves c.
+func (k *keeper) fetchWants(c call) {
+	rows := make([]store.Row, len(c.Wants))
+	k.fetchFor(c, func() {
+		for i, budget := 0, maxFetchBytes; i < len(rows) && budget >= 0; i++ {
+			var size int
+			rows[i], size = k.state.Fetch(c.Wants[i].Key)
+			budget -= size
+		}
+	}, func() { k.read(c, rows) })
+}
+
+// answerWants answers a call from the records of its first keys. Any further key, and one
+// that is locked or overdue, is answered with Again. If all are, the call waits for the first.
+func (k *keeper) answerWants(c call, records []state.Record) {
 	now := k.now()
 	reply := msg.Reply{Results: make([]cell.Result, len(c.Wants))}
 	budget, blocked := c.Budget, 0
 	for i := range c.Wants {
 		want, res := &c.Wants[i], &reply.Results[i]
-		if k.state.IsLocked(want.Key) {
+		if i >= len(records) || k.state.IsLocked(want.Key) {
 			res.Status = cell.Again
 			blocked++
 			continue
 		}
-		rec, err := k.record(want.Key)
-		if err != nil {
-			k.unreadable(c, err) // Any grants are lost, which only costs an invalidation.
-			return
-		}
+		rec := records[i]
 		if nest, away := k.state.Elsewhere(want.Key, rec); away {
 			res.Status, res.Nest = cell.Elsewhere, nest
 			continue
@@ -140,72 +180,63 @@ func (k *keeper) read(c call) {
 			res.Cell = rec.Cell
 			budget -= len(rec.Value)
 		}
-		if c.Purpose != msg.ForUpkeep && k.count(c.from.Node(), c.Purpose, want, rec.Cell) {
+		if c.Purpose != msg.ForUpkeep && k.noteRead(c, want, rec.Cell) {
 			// The holder is recorded in the same step as the value is read.
 			if reply.Terms.Epoch.Term == 0 {
-				reply.Terms = k.book.Extend(c.from, now.Mono, k.lease.Left(now))
+				reply.Terms = k.book.Extend(c.from, now.Mono, k.rounds.lease.Left(now))
 			}
 			res.Grant = k.book.Grant(c.from, want.Key)
 		}
 	}
-	switch {
-	case blocked == len(c.Wants) && c.Purpose != msg.ForRegrant:
-		k.park(c.Wants[0].Key, func(woken bool) {
-			if woken {
-				k.look(c)
-			} else {
-				c.reply(reply)
-			}
-		})
-	case c.Verb == msg.Describe:
-		key := c.Wants[0].Key
-		reply.Description = &msg.Description{Holders: k.book.Holders(key), Demand: k.ledger.Demand(k.env.Ants.Clock(), key)}
-		fallthrough
-	default:
+	if blocked == len(c.Wants) && c.Purpose != msg.ForRegrant {
+		k.parkRead(c, reply.Results)
+		return
+	}
+	if c.Verb == msg.Describe {
+		reply.Description = k.demand.describe(c.Wants[0].Key)
+	}
+	if reply.Terms.Epoch.Term != 0 {
+		c.replyInOrder(reply)
+	} else {
 		c.reply(reply)
 	}
 }
 
-// count tells placement of a read, and reports whether a copy rides on the
-// reply. None of a busy key does.
-func (k *keeper) count(reader ident.Node, purpose msg.Purpose, want *msg.Want, value cell.Cell) (grant bool) {
-	local, shared := reader == k.env.Self, k.state.Meta().Shared
-	if e := k.env.Hot.Find(want.Key); e == nil || e.Lease != k.lease {
-		k.cache(want.Key, value)
+// parkRead serves c again when its first key may be free, or else answers with results.
+func (k *keeper) parkRead(c call, results []cell.Result) {
+	k.park(c.Wants[0].Key, func(woken bool) {
+		if woken {
+			k.serveRead(c)
+		} else {
+			c.reply(msg.Reply{Results: results})
+		}
+	})
+}
+
+// noteRead caches a cell that was read, tells placement, and reports whether to grant the
+// reader a copy. None of a busy key is granted.
+func (k *keeper) noteRead(c call, want *msg.Want, value cell.Cell) (grant bool) {
+	if _, ok := k.cache.find(want.Key); !ok {
+		k.cache.put(want.Key, value)
 	}
+	shared := k.state.Meta().Shared
 	if !shared && want.Bid.Accept && !k.env.Ants.Off {
 		k.share()
 	}
-	if !k.learning() {
+	if !k.demand.counting() {
 		return false
 	}
+	reader := c.from.Node()
 	copies, busy := k.book.Copies(want.Key)
-	if purpose == msg.ForRegrant {
-		grant = true
-	} else {
-		if local {
-			k.env.Ants.Use(want.Key, 1)
-		} else {
-			k.env.Ants.Events(1)
-		}
-		grant = k.ledger.Read(k.env.Ants.Clock(), want.Key, placement.Node(reader), copies, want.Bid)
-	}
-	return grant && shared && !local && !busy && len(value.Value) <= maxCopy
+	grant = c.Purpose == msg.ForRegrant || k.demand.countRead(reader, want, copies)
+	return grant && shared && reader != k.env.Self && !busy && len(value.Value) <= maxCopy
 }
 
-// share marks the nest as one whose next keeper has leases to wait out. That
-// comes before the first grant.
+// share marks the nest as one whose next keeper has leases to wait out. That comes before
+// the first grant.
 func (k *keeper) share() {
 	if !k.sharing {
 		k.sharing = true
-		k.propose(&state.Command{Step: state.Share}, func(state.Outcome, fate) {})
+		k.propose(&state.Command{Step: state.Share}, func(state.Outcome, msg.Outcome) {})
 	}
-}
-
-// expire removes a cell that a read has found overdue, and wakes the read.
-func (k *keeper) expire(key string, expires int64) {
-	if len(k.parked[key]) > 0 || k.writesPaused() {
-		return // One is under way; or the sweep will wake the read.
-	}
-	k.propose(&state.Command{Step: state.Write, Ops: []cell.Op{state.ExpireOp(key, expires)}}, func(state.Outcome, fate) {})
 }

@@ -22,8 +22,8 @@ type Trap struct {
 // SetTrap is called while the nest is frozen at index. A replica that is further
 // already then differs only in its commit records. Call Take on every path.
 func (n *Nest) SetTrap(index uint64) *Trap {
-	n.group.Lock()
-	defer n.group.Unlock()
+	n.mu.Lock()
+	defer n.unlock()
 	t := &Trap{nest: n, index: index}
 	if table := n.group.Table(); table.Mark().Index >= index {
 		t.view, t.err = table.View()
@@ -35,6 +35,9 @@ func (n *Nest) SetTrap(index uint64) *Trap {
 
 // springTraps is called between two entries.
 func (n *Nest) springTraps() {
+	if len(n.traps) == 0 {
+		return
+	}
 	table := n.group.Table()
 	n.traps = slices.DeleteFunc(n.traps, func(t *Trap) bool {
 		at := table.Mark().Index
@@ -50,13 +53,13 @@ func (n *Nest) springTraps() {
 func (t *Trap) Take(ctx context.Context) (*store.View, error) {
 	n := t.nest
 	for {
-		n.group.Lock()
+		n.mu.Lock()
 		n.springTraps()
 		over := t.view != nil || t.err != nil || t.late || ctx.Err() != nil
 		if over {
 			n.traps = slices.DeleteFunc(n.traps, func(other *Trap) bool { return other == t })
 		}
-		n.group.Unlock()
+		n.unlock()
 		if over {
 			return t.view, t.err
 		}

@@ -4,8 +4,12 @@ import (
 	"slices"
 
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
+	"github.com/pogokv/pogokv/kv/internal/base/ident"
 	"github.com/pogokv/pogokv/kv/internal/rpc/msg"
 )
+
+// maxWatchers bounds a nest's subscriptions, since each write passes them all.
+const maxWatchers = 10_000
 
 // A watcher is told which keys in a range change, and reads them itself.
 type watcher struct {
@@ -14,42 +18,46 @@ type watcher struct {
 	keys cell.Range
 }
 
-// maxWatchers bounds a nest's subscriptions, since each write passes them all.
-const maxWatchers = 10_000
-
-func (k *keeper) subscribe(c call) {
-	w := watcher{c.from, c.Watch, c.Query.Range}
-	switch {
-	case slices.Contains(k.watchers, w):
-	case len(k.watchers) >= maxWatchers:
-		c.reply(msg.Reply{Outcome: msg.Busy})
-		return
-	default:
-		k.watchers = append(k.watchers, w)
-	}
-	c.reply(msg.Reply{})
+// watchers are a keeper's subscriptions.
+type watchers struct {
+	nest ident.Nest
+	list []watcher
 }
 
-// signal tells the watchers of key. One whose connection cannot keep up is
-// dropped, and so starts over, rather than hold up a writer.
-func (k *keeper) signal(key string) {
+func (ws *watchers) subscribe(c call) {
+	w := watcher{c.from, c.Watch, c.Query.Range}
+	switch {
+	case slices.Contains(ws.list, w):
+	case len(ws.list) >= maxWatchers:
+		c.refuse(msg.Busy)
+		return
+	default:
+		ws.list = append(ws.list, w)
+	}
+	c.replyInOrder(msg.Reply{})
+}
+
+// signal tells the watchers of key. One whose connection cannot keep up is dropped, and so
+// starts over, rather than hold up a writer.
+func (ws *watchers) signal(key string) {
 	lagging := false
-	for _, w := range k.watchers {
+	for _, w := range ws.list {
 		if w.keys.Contains(key) {
-			w.peer.Signal(msg.Signal{Nest: k.id, Watch: w.id, Key: key})
+			w.peer.Signal(msg.Signal{Nest: ws.nest, Watch: w.id, Key: key})
 			lagging = lagging || w.peer.Congested()
 		}
 	}
 	if lagging {
-		k.dropWatchers(func(w watcher) bool { return w.peer.Congested() })
+		ws.drop(func(w watcher) bool { return w.peer.Congested() })
 	}
 }
 
-func (k *keeper) dropWatchers(which func(watcher) bool) {
-	k.watchers = slices.DeleteFunc(k.watchers, func(w watcher) bool {
+// drop ends some subscriptions, and tells their watchers.
+func (ws *watchers) drop(which func(watcher) bool) {
+	ws.list = slices.DeleteFunc(ws.list, func(w watcher) bool {
 		drop := which(w)
 		if drop {
-			w.peer.Signal(msg.Signal{Nest: k.id, Watch: w.id})
+			w.peer.Signal(msg.Signal{Nest: ws.nest, Watch: w.id})
 		}
 		return drop
 	})
@@ -57,7 +65,7 @@ func (k *keeper) dropWatchers(which func(watcher) bool) {
 
 // Unsubscribe ends one of a peer's subscriptions, or with an id of zero all.
 func (n *Nest) Unsubscribe(peer msg.Peer, id uint64) {
-	n.withKeeper(func(k *keeper) {
-		k.watchers = slices.DeleteFunc(k.watchers, func(w watcher) bool { return w.peer == peer && (id == 0 || w.id == id) })
+	n.whileServing(func(k *keeper) {
+		k.watchers.list = slices.DeleteFunc(k.watchers.list, func(w watcher) bool { return w.peer == peer && (id == 0 || w.id == id) })
 	})
 }

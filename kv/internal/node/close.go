@@ -57,5 +57,6 @@ func (n *Node) wait() {
 	if n.Cluster != nil {
 		n.front.Close()
 		n.coordinator.Close()
+		n.reads.Close()
 	}
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/pogokv/pogokv/kv/internal/base/clock"
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
+	"github.com/pogokv/pogokv/kv/internal/base/workers"
 	"github.com/pogokv/pogokv/kv/internal/cluster"
 	"github.com/pogokv/pogokv/kv/internal/lease/holder"
 	"github.com/pogokv/pogokv/kv/internal/lease/hot"
@@ -55,6 +56,7 @@ type Node struct {
 	watches     *watch.Hub
 	coordinator *txn.Coordinator
 	front       *front.Server
+	reads       *workers.Queue
 	members     atomic.Pointer[map[ident.Node]nest.Member]
 
 	closing atomic.Bool
@@ -69,7 +71,6 @@ func Start(ctx context.Context, o Options) (*Node, error) {
 	o.Cluster.Attach = n.attach
 	o.Cluster.StageNest = state.StageEmpty
 	o.Cluster.Serving = func(g *replica.Group) bool { return g.Machine().(*nest.Nest).Serving() }
-	o.Cluster.Reads = n.CachedReads
 	c, err := cluster.Start(ctx, o.Cluster)
 	if err != nil {
 		n.end(fault.ErrClosed)
@@ -102,9 +103,10 @@ func (n *Node) attach(c *cluster.Cluster) (wire.Handler, func(*replica.Group) re
 	n.front = front.NewServer(n)
 	n.members.Store(new(map[ident.Node]nest.Member))
 
+	n.reads = nest.NewReadPool()
 	env := &nest.Env{
 		Self: c.Self(), Nests: settings.Nests, Lease: settings.Lease,
-		Clock: n.Clock, Ants: n.Ants, Hot: n.Kept,
+		Clock: n.Clock, Ants: n.Ants, Hot: n.Kept, Reads: n.reads,
 		LowOnSpace: func() bool { return c.Store().LowOnSpace() },
 		Members:    func() int { return len(*n.members.Load()) },
 		Member:     func(id ident.Node) nest.Member { return (*n.members.Load())[id] },

@@ -1,115 +1,109 @@
 package replica
 
 import (
-	"fmt"
+	"slices"
 
 	"go.etcd.io/raft/v3"
 	pb "go.etcd.io/raft/v3/raftpb"
-	"google.golang.org/protobuf/proto"
-
-	"github.com/pogokv/pogokv/kv/internal/disk/store"
 )
 
-// apply gives the machine as many committed entries as it may have now. Raft
-// hands over only those that are synced here, so the store never gets ahead of
+// An applyStage is the driver's side of applying. It gives the applier one job at a time.
+// Raft hands over only entries that are synced here, so the store never gets ahead of
 // the log.
-func (g *Group) apply() error {
-	n := 0
-	for ; n < len(g.committed) && g.mayApply(g.committed[n]); n++ {
-		if err := g.applyEntry(g.committed[n]); err != nil {
-			if err = g.survive(err); err != nil {
-				return err
-			}
-			g.setRole(g.role, g.leader)
-			break
-		}
-	}
-	if n == 0 {
-		return nil
-	}
-	var err error
-	if !g.aside() {
-		err = g.tellRaft(pb.MsgStorageApplyResp, raft.LocalApplyThread, g.committed[:n])
-	}
-	rest := copy(g.committed, g.committed[n:])
-	clear(g.committed[rest:])
-	g.committed = g.committed[:rest]
-	return err
+type applyStage struct {
+	jobs    chan applyJob
+	stopped chan struct{} // Closed when the applier has ended.
+	busy    bool          // The applier has a job, so the table may be ahead of applied.
+	paused  bool          // No job starts, because the table is about to be replaced.
+
+	applied   uint64      // Index of the last entry that the applier has reported.
+	committed []*pb.Entry // Handed over by Raft, and not yet reported.
+	notBefore uint64      // No job starts before this batch is synced.
+
+	// changeBatch records that the change of configuration at changeIndex is committed.
+	changeIndex, changeBatch uint64
 }
 
-func (g *Group) mayApply(e *pb.Entry) bool {
-	if g.damaged || g.installing || g.applyFence > g.h.synced || g.h.o.Store.Full() {
-		return false
+// maybeApply gives an idle applier as many committed entries as it may have now.
+func (r *replica) maybeApply() {
+	a := &r.apply
+	if len(a.committed) == 0 || a.busy || a.paused || r.damaged || !r.log.isSynced(a.notBefore) || r.group.host.o.Store.Full() {
+		return
 	}
+	n := 0
+	for n < len(a.committed) && r.mayApply(a.committed[n]) {
+		n++
+	}
+	if n > 0 {
+		a.busy = true
+		r.driver.applying++
+		a.jobs <- applyJob{r.log.between(a.applied, a.applied+uint64(n)), r.config}
+	}
+}
+
+// mayApply holds back a change of configuration until the log records its commit. A
+// replica that forgot that commit in a crash could campaign among voters that are two
+// changes out of date.
+func (r *replica) mayApply(e *pb.Entry) bool {
 	if e.GetType() == pb.EntryNormal {
 		return true
 	}
-	// A replica that forgot this commit in a crash could campaign among voters
-	// that are two changes out of date.
-	if g.loggedCommit < e.GetIndex() {
-		g.logEntries(nil)
+	if r.log.loggedCommit < e.GetIndex() {
+		r.log.write(nil)
 	}
-	if g.changeFence.index != e.GetIndex() {
-		g.changeFence = changeFence{e.GetIndex(), g.commitBatch}
+	a := &r.apply
+	if a.changeIndex != e.GetIndex() {
+		a.changeIndex, a.changeBatch = e.GetIndex(), r.log.commitBatch
 	}
-	return g.changeFence.batch <= g.h.synced
+	return r.log.isSynced(a.changeBatch)
 }
 
-// A changeFence names a batch that records the commit of a change of configuration.
-type changeFence struct{ index, batch uint64 }
-
-func (g *Group) applyEntry(e *pb.Entry) error {
-	data, isChange := e.GetData(), e.GetType() != pb.EntryNormal
-	if isChange {
-		if err := g.applyChange(data); err != nil {
+// finishApply tells Raft of the entries that the applier has finished.
+func (r *replica) finishApply(result *applyResult) error {
+	a := &r.apply
+	a.busy = false
+	r.driver.applying--
+	for _, e := range result.applied {
+		a.applied = e.GetIndex()
+		if e.GetType() != pb.EntryNormal {
+			if err := r.applyChange(e); err != nil {
+				return err
+			}
+		}
+	}
+	if len(result.applied) > 0 {
+		// Raft may have been restarted during the job, so entries are matched by index.
+		a.committed = slices.DeleteFunc(a.committed, func(e *pb.Entry) bool { return e.GetIndex() <= a.applied })
+		if err := r.tellRaft(pb.MsgStorageApplyResp, raft.LocalApplyThread, result.applied); err != nil {
 			return err
 		}
 	}
-	if isChange || len(data) == 0 {
-		data = nil
-	}
-	if err := g.machine.Apply(e.GetIndex(), e.GetTerm(), data); err != nil {
-		g.table.Rollback()
-		return fmt.Errorf("applying entry %d: %w", e.GetIndex(), err)
-	}
-	g.table.Commit(store.Mark{Index: e.GetIndex(), Term: e.GetTerm(), Config: g.seat})
-	g.applied = e.GetIndex()
-	if isChange {
-		return g.h.o.Hooks.At("config/applied")
-	}
-	return nil
+	return r.repairIfDamage(result.err)
 }
 
-func (g *Group) applyChange(data []byte) error {
-	change := &pb.ConfChangeV2{}
-	if err := proto.Unmarshal(data, change); err != nil {
-		return fmt.Errorf("reading a change of configuration: %w", err)
-	}
-	next, ok := g.config.after(change)
-	if !ok {
-		return nil
-	}
-	if err := g.h.o.Hooks.At("config/before-apply"); err != nil {
+// applyChange gives Raft a change of configuration that the table has already.
+func (r *replica) applyChange(e *pb.Entry) error {
+	change, err := decodeChange(e)
+	if err != nil {
 		return err
 	}
-	g.setConfig(next)
-	if g.raft == nil {
-		return nil // The log is being replayed offline: Raft is never aside for a change.
+	if next, ok := r.config.after(change); ok {
+		r.setConfig(next)
+		r.raft.ApplyConfChange(change)
+		switch {
+		case r.lead != nil && !next.votes(r.id):
+			r.setRole(raft.StateFollower, 0)
+		case r.lead != nil:
+			r.lead.peers.follow(next, r.id, r.ticks, true)
+		case r.leader != 0 && !next.Has(r.leader) && r.leader.incarnation() < next.Version && r.log.commit == e.GetIndex():
+			r.loseLeader()
+		}
 	}
-	g.raft.ApplyConfChange(change)
-	switch {
-	case g.role == raft.StateLeader && !next.votes(g.id):
-		g.setRole(raft.StateFollower, 0)
-	case g.role == raft.StateLeader:
-		g.trackPeers(true)
-	case g.leader != 0 && !next.Has(g.leader) && g.leader.incarnation() < next.Version && g.commit == g.applied+1:
-		g.loseLeader()
-	}
-	return nil
+	return r.group.host.o.Hooks.At("config/applied")
 }
 
-func (g *Group) setConfig(c Config) {
-	g.config, g.seat = c, encodeSeat(g.id, c)
-	g.h.changed.Store(true)
-	g.retire(c)
+func (r *replica) setConfig(c Config) {
+	r.config, r.log.shared = c, !c.soleVoter(r.id)
+	r.group.host.changed.Store(true)
+	r.noteRemoval(c)
 }

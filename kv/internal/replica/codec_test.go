@@ -61,10 +61,10 @@ func TestMessagesThatWouldMisleadRaftAreRefused(t *testing.T) {
 	}
 }
 
-var sampleSeat = encodeSeat(makeID(1, 0), Config{Voters: []ID{makeID(1, 0)}, Learners: []ID{makeID(2, 1)}, Version: 1})
+var sampleConfig = encodeConfig(makeID(1, 0), Config{Voters: []ID{makeID(1, 0)}, Learners: []ID{makeID(2, 1)}, Version: 1})
 
-func TestSeatFormatIsPinned(t *testing.T) {
-	if got := hex.EncodeToString(sampleSeat); got != "80808008"+"01"+"0180808008"+"00"+"0181808010" {
+func TestConfigFormatIsPinned(t *testing.T) {
+	if got := hex.EncodeToString(sampleConfig); got != "80808008"+"01"+"0180808008"+"00"+"0181808010" {
 		t.Fatalf("the format has changed, so old directories would be misread: %s", got)
 	}
 }
@@ -127,11 +127,11 @@ func FuzzMessages(f *testing.F) {
 	})
 }
 
-func FuzzSeat(f *testing.F) {
-	f.Add(sampleSeat)
+func FuzzConfig(f *testing.F) {
+	f.Add(sampleConfig)
 	f.Fuzz(func(t *testing.T, b []byte) {
-		if id, c, err := decodeSeat(b); err == nil {
-			if _, again, err := decodeSeat(encodeSeat(id, c)); err != nil || !reflect.DeepEqual(again, c) {
+		if id, c, err := decodeConfig(b); err == nil {
+			if _, again, err := decodeConfig(encodeConfig(id, c)); err != nil || !reflect.DeepEqual(again, c) {
 				t.Fatalf("%+v did not survive a round trip: %v", c, err)
 			}
 		}

@@ -108,9 +108,9 @@ func (c Config) confState() *pb.ConfState {
 	return &pb.ConfState{Voters: raw(c.Voters), VotersOutgoing: raw(c.Outgoing), Learners: raw(c.Learners), AutoLeave: new(c.Joint())}
 }
 
-// encodeSeat returns what a table's mark holds: the replica's id, the version,
+// encodeConfig returns what a table's mark holds: the replica's id, the version,
 // and the lists of voters, outgoing voters and learners, all as varints.
-func encodeSeat(self ID, c Config) []byte {
+func encodeConfig(self ID, c Config) []byte {
 	var w codec.Writer
 	w.Uint(uint64(self))
 	w.Uint(c.Version)
@@ -120,7 +120,7 @@ func encodeSeat(self ID, c Config) []byte {
 	return w.B
 }
 
-func decodeSeat(b []byte) (ID, Config, error) {
+func decodeConfig(b []byte) (ID, Config, error) {
 	r := codec.Reader{B: b}
 	self, c := ID(r.Uint()), Config{Version: r.Uint()}
 	for _, ids := range []*[]ID{&c.Voters, &c.Outgoing, &c.Learners} {

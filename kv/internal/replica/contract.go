@@ -16,35 +16,48 @@ import (
 // configuration that was under way may still be applied.
 var ErrNotLeader = fmt.Errorf("%w: this node does not lead the nest", fault.ErrUnavailable)
 
-// A Machine is the replicated state of one group. Every method is called with
-// the group's lock held, never from inside another, and must not block. Those of
-// different groups may run at the same time.
+// A Machine is the replicated state of one group. It must be safe for concurrent use,
+// and may call the group's Wake, Confirm and Damaged at any time.
+//
+// Load and Apply never overlap, and may wait for the disk. The other methods are
+// called by the driver, and must wait neither for the disk nor for a lock that is held
+// while reading it.
 type Machine interface {
-	// Load reads all state from the group's table: before any other call, and
-	// again after a snapshot or a repair.
-	Load() error
-	// Apply is given every entry in order, and the table is committed after
-	// each. Data is nil for empty entries and for changes of configuration,
-	// which Group.Config already shows. Data is never overwritten. An error
-	// that matches fault.ErrCorrupt starts a repair; any other is fatal.
-	Apply(index, term uint64, data []byte) error
+	// Load reads all state from the group's table: before any other call, and again
+	// with a new table after a snapshot or a repair.
+	Load(*store.Table, Config) error
+	// Apply is given every entry in order. It ends by committing the table with the
+	// entry's mark, or on an error by rolling the table back. An error that matches
+	// fault.ErrCorrupt starts a repair; any other stops the node.
+	Apply(Entry) error
+
 	// Lead comes before any entry of term is applied.
 	Lead(term uint64)
-	// Follow comes once after each Lead, however that leadership ends, and
-	// before any entry of a later term is applied.
+	// Follow comes once after each Lead, however that leadership ends, and before any
+	// entry of a later term is applied.
 	Follow()
-	// Drain returns the next entry to propose, or nil. After Group.Wake it is
-	// called until it returns nil, though perhaps with pauses. The entry is
-	// appended in the term given to Lead, or else Follow is called.
+	// Drain returns the next entry to propose, or nil. After Group.Wake it is called
+	// until it returns nil, though perhaps with pauses. The entry is appended in the
+	// term given to Lead, or else Follow is called.
 	Drain() []byte
-	// Confirmed says that a quorum confirmed a round, asked and answered within
-	// the term given to Lead, and that index was committed when it began.
-	Confirmed(round, index uint64)
-	// Tick comes about every 100 ms.
+	// Confirmed says that a quorum confirmed a round of Group.Confirm, which was asked
+	// and answered within the term given to Lead.
+	Confirmed(round uint64)
+	// Tick comes about every 100 ms between Lead and Follow.
 	Tick()
-	// Surrender asks the leader to stop serving, and to call done, with the lock
-	// held, once leadership may pass on. Drain is called until then.
+	// Surrender asks the leader to stop serving, and to call done once leadership may
+	// pass on. Drain is called until then.
 	Surrender(done func())
+}
+
+// An Entry is one committed entry of a group's log.
+type Entry struct {
+	store.Mark
+	// Data is nil for Raft's own entries: the empty one that begins a term, and changes
+	// of configuration. It is never overwritten.
+	Data []byte
+	// Replicas is the group's configuration, with this entry applied.
+	Replicas Config
 }
 
 // A Transport reaches the hosts of other nodes.
@@ -57,8 +70,7 @@ type Transport interface {
 	OpenStream(ctx context.Context, to ident.Node) (io.ReadWriteCloser, error)
 }
 
-// Options configures a Host. The callbacks may be nil. They are called with no
-// lock held, and must not wait for the Host.
+// Options configures a Host. The callbacks may be nil, and must not wait for the Host.
 type Options struct {
 	Dir        string // The node's directory.
 	Self       ident.Node
@@ -67,9 +79,6 @@ type Options struct {
 	NewMachine func(*Group) Machine
 	Logger     *slog.Logger
 	Hooks      *hooks.Hooks
-	// Reads counts the reads that the node has served from memory, for whose
-	// sake the log may rest. Nil means none.
-	Reads func() uint64
 	// Fatal is told why the host has stopped by itself. Abort must still be called.
 	Fatal func(error)
 	// Changed is told that a group came or went, or that its leader, term or

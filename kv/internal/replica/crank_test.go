@@ -22,8 +22,10 @@ type cranked struct {
 	*node
 	k      *crank
 	h      *Host
-	g      *Group
+	r      *replica
 	synced map[uint64]uint64 // The terms of the entries on its disk, by index.
+	// slowApplier leaves the applier's jobs until the test calls applyJob.
+	slowApplier bool
 }
 
 type letter struct {
@@ -51,8 +53,8 @@ func newCrank(t *testing.T) (k *crank, leader, a, b *cranked) {
 		n.h.ctx, n.h.cancel = context.WithCancelCause(t.Context())
 		must(t, n.h.start(nil))
 		n.host.Store(n.h)
-		n.g = n.h.Group(0)
-		n.synced[n.g.applied] = n.g.tail.term(n.g.applied)
+		n.r = n.h.Group(0).replica
+		n.synced[n.r.apply.applied] = n.r.log.termAt(n.r.apply.applied)
 		k.nodes = append(k.nodes, n)
 	}
 	k.nodes[0].turn(false)
@@ -88,31 +90,42 @@ func (l letter) deliver() {
 
 // turn lets the driver do all that it can, and checks what it has made of the disks.
 func (n *cranked) turn(tick bool) {
-	t, g := n.k.t, n.g
-	for more := true; more; tick, more = false, len(n.h.dirty) > 0 {
-		must(t, n.h.pass(tick, tick))
+	t, r := n.k.t, n.r
+	for more := true; more; tick, more = false, len(n.h.queue.groups) > 0 {
+		must(t, n.h.driver.pass(tick, false))
+		if !n.slowApplier {
+			n.applyJob()
+		}
 		must(t, n.h.ctx.Err())
 	}
 	holders := 0
 	for _, other := range n.k.nodes {
-		if other.synced[g.commit] == g.tail.term(g.commit) {
+		if other.synced[r.log.commit] == r.log.termAt(r.log.commit) {
 			holders++
 		}
 	}
 	if holders < 2 {
-		t.Fatalf("node %d has committed entry %d, which %d have synced", n.id, g.commit, holders)
+		t.Fatalf("node %d has committed entry %d, which %d have synced", n.id, r.log.commit, holders)
 	}
-	if g.applied > g.commit || n.synced[g.applied] != g.tail.term(g.applied) {
-		t.Fatalf("node %d has applied entry %d, which it has not synced or committed", n.id, g.applied)
+	if r.apply.applied > r.log.commit || n.synced[r.apply.applied] != r.log.termAt(r.apply.applied) {
+		t.Fatalf("node %d has applied entry %d, which it has not synced or committed", n.id, r.apply.applied)
+	}
+}
+
+// applyJob does the applier's job, if it has one.
+func (n *cranked) applyJob() {
+	if g := n.r.group; len(n.r.apply.jobs) > 0 {
+		result := g.applyAll(<-n.r.apply.jobs)
+		n.h.queue.post(g, func(m *mailbox) { m.applied = result })
 	}
 }
 
 // sync ends the write of a batch, and reports whether there was one.
 func (n *cranked) sync() bool {
-	if len(n.h.batches) == 0 {
+	if len(n.h.driver.log.toWrite) == 0 {
 		return false
 	}
-	b := <-n.h.batches
+	b := <-n.h.driver.log.toWrite
 	for _, rec := range b.records {
 		for i, e := range rec.Entries {
 			for later := e.GetIndex(); i == 0 && n.synced[later] != 0; later++ {
@@ -121,7 +134,7 @@ func (n *cranked) sync() bool {
 			n.synced[e.GetIndex()] = e.GetTerm()
 		}
 	}
-	n.h.written = b
+	n.h.driver.log.written.Store(b)
 	n.turn(false)
 	return true
 }

@@ -9,105 +9,92 @@ import (
 )
 
 const (
-	// voteTicks is the least time that a hurried election gets to finish.
+	// voteTicks is the least time that an early election gets to finish.
 	voteTicks = 5
-	// hurriedTerms is how many elections may fail before Raft's random timeouts
-	// take over.
-	hurriedTerms = 3
+	// earlyTerms is how many elections may fail before Raft's random timeouts take over.
+	earlyTerms = 3
 )
 
-// A hurry makes a replica campaign without waiting for the election timeout,
-// when there is reason to think that nobody leads. If somebody does, the
-// pre-vote fails and no harm is done.
-type hurry struct {
-	rank      int // Those of lower rank go first.
+// An earlyElection makes a replica campaign without waiting for the election timeout,
+// when there is reason to think that nobody leads. If somebody does, the pre-vote fails
+// and no harm is done.
+type earlyElection struct {
+	rank      int // Replicas of lower rank campaign first.
 	at        int // The tick of the next campaign.
 	term      uint64
 	untilTerm uint64
 }
 
-func (g *Group) startHurry(rank int) {
-	g.hurry = &hurry{rank: rank, at: g.ticks + 2*rank, term: g.term, untilTerm: g.term + hurriedTerms}
+func (r *replica) electEarly(rank int) {
+	r.election = &earlyElection{rank: rank, at: r.ticks + 2*rank, term: r.log.term, untilTerm: r.log.term + earlyTerms}
 }
 
 // rank orders the voters but one, differently in each nest.
-func (g *Group) rank(except ID) int {
-	voters := without(g.config.Voters, except)
-	i := slices.Index(voters, g.id)
+func (r *replica) rank(except ID) int {
+	voters := without(r.config.Voters, except)
+	i := slices.Index(voters, r.id)
 	if i < 0 {
 		return len(voters)
 	}
-	return (i + int(g.nest)) % len(voters)
+	return (i + int(r.group.nest)) % len(voters)
 }
 
-// hurryAtStart lets the last leader, or the first of the founders, go first, so
+// electAtStart lets the last leader, or the first of the founders, campaign first, so
 // that leaders stay spread as they were.
-func (g *Group) hurryAtStart() {
-	g.Lock()
-	defer g.Unlock()
-	founding := g.term == foundingTerm
+func (r *replica) electAtStart() {
+	founding := r.log.term == foundingTerm
 	switch {
-	case ID(g.vote) == g.id, founding && g.config.Voters[0] == g.id:
-		g.startHurry(0)
+	case ID(r.log.vote) == r.id, founding && r.config.Voters[0] == r.id:
+		r.electEarly(0)
 	case !founding:
-		g.startHurry(2 + g.rank(ID(g.vote)))
+		r.electEarly(2 + r.rank(ID(r.log.vote)))
 	}
 }
 
-// PeerRefused says that n's connection closed and nobody listens at its
-// address. The groups that it led elect another leader at once.
+// PeerRefused says that n's connection closed and nobody listens at its address. The
+// groups that n led elect another leader at once.
 func (h *Host) PeerRefused(n ident.Node) {
 	for _, g := range h.groups.Load().list {
-		g.post(func() {
-			for _, p := range g.peers {
+		g.post(func(r *replica) {
+			for _, p := range r.peers() {
 				p.gone = p.gone || p.id.Node() == n
 			}
-			if g.leader.Node() == n && g.role == raft.StateFollower {
-				g.loseLeader()
+			if r.leader.Node() == n && r.role == raft.StateFollower {
+				r.loseLeader()
 			}
 		})
 	}
 }
 
-// post has the driver run f, and does not wait.
-func (g *Group) post(f func()) {
-	g.locked(func() {
-		if !g.ended {
-			g.tasks = append(g.tasks, &task{func() (bool, error) { f(); return true, nil }, make(chan error, 1)})
-		}
-	})
-	g.h.schedule(g)
+func (r *replica) loseLeader() {
+	rank := r.rank(r.leader)
+	_ = r.raft.ForgetLeader() // It never fails.
+	r.setRole(r.role, 0)
+	r.electEarly(rank)
 }
 
-func (g *Group) loseLeader() {
-	rank := g.rank(g.leader)
-	_ = g.raft.ForgetLeader() // It never fails.
-	g.setRole(g.role, 0)
-	g.startHurry(rank)
-}
-
-func (g *Group) maybeCampaign() {
-	if g.role == raft.StateFollower && g.config.soleVoter(g.id) && g.retirement == nil {
-		_ = g.raft.Campaign() // It never fails.
+func (r *replica) maybeCampaign() {
+	if r.role == raft.StateFollower && r.config.soleVoter(r.id) && r.removal == nil {
+		_ = r.raft.Campaign() // It never fails.
 		return
 	}
-	u := g.hurry
-	switch {
-	case u == nil:
-	case g.term >= u.untilTerm || !g.config.votes(g.id):
-		g.hurry = nil
-	case g.term != u.term:
-		u.term, u.at = g.term, g.ticks+voteTicks+2*u.rank
-	case g.ticks >= u.at && g.fit():
-		u.at = g.ticks + 1 + u.rank
-		_ = g.raft.Campaign()
+	switch e := r.election; {
+	case e == nil:
+	case r.log.term >= e.untilTerm || !r.config.votes(r.id):
+		r.election = nil
+	case r.log.term != e.term:
+		e.term, e.at = r.log.term, r.ticks+voteTicks+2*e.rank
+	case r.ticks >= e.at && r.canServe():
+		e.at = r.ticks + 1 + e.rank
+		_ = r.raft.Campaign()
 	}
 }
 
-// stepDown ends this node's leadership, with no successor. It may be called
-// only when Raft has nothing ready that anyone has heard of.
-func (g *Group) stepDown() {
-	_ = g.h.stop(g.restartRaft())
-	g.startHurry(2)
-	g.h.schedule(g)
+// stepDown ends this node's leadership, with no successor. Whatever Raft has ready and
+// the replica has not taken is lost, so nobody else may have heard of that.
+func (r *replica) stepDown() {
+	h := r.group.host
+	_ = h.stop(r.restartRaft())
+	r.electEarly(2)
+	h.queue.schedule(r.group)
 }

@@ -3,7 +3,6 @@ package replica
 import (
 	"context"
 	"errors"
-	"flag"
 	"fmt"
 	"io"
 	"maps"
@@ -15,8 +14,6 @@ import (
 	"testing"
 	"time"
 
-	"go.uber.org/goleak"
-
 	"github.com/pogokv/pogokv/kv/internal/base/codec"
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
 	"github.com/pogokv/pogokv/kv/internal/base/hooks"
@@ -24,11 +21,6 @@ import (
 	"github.com/pogokv/pogokv/kv/internal/disk/store"
 	"github.com/pogokv/pogokv/kv/internal/disk/vfs/faulty"
 )
-
-func TestMain(m *testing.M) {
-	_ = flag.Set("test.parallel", "12") // These tests mostly wait. The command line still wins.
-	goleak.VerifyTestMain(m)
-}
 
 const (
 	patience = 30 * time.Second
@@ -57,6 +49,7 @@ func eventually(t testing.TB, what string, holds func() bool) {
 type machine struct {
 	node        *node
 	g           *Group
+	mu          sync.Mutex
 	term        uint64 // While it leads.
 	applied     uint64
 	queue       []string
@@ -66,7 +59,7 @@ type machine struct {
 	loads       int
 	unreadable  string // Applying this key meets damage, until the next Load.
 	surrendered bool
-	applying    func() // Called before each entry is applied.
+	applying    atomic.Pointer[func()] // Called before each entry is applied.
 }
 
 func (m *machine) check(ok bool, format string, args ...any) {
@@ -75,29 +68,36 @@ func (m *machine) check(ok bool, format string, args ...any) {
 	}
 }
 
-func (m *machine) Load() error {
+func (m *machine) Load(table *store.Table, _ Config) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	m.check(m.term == 0, "loaded while leading")
-	m.applied, m.unreadable = m.g.Table().Mark().Index, ""
+	m.applied, m.unreadable = table.Mark().Index, ""
 	m.loads++
 	return nil
 }
 
-func (m *machine) Apply(index, term uint64, data []byte) error {
+func (m *machine) Apply(e Entry) error {
+	if applying := m.applying.Load(); applying != nil {
+		(*applying)()
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	index, term, data := e.Index, e.Term, e.Data
 	m.check(index == m.applied+1, "entry %d after %d", index, m.applied)
 	m.check(m.term == 0 || term <= m.term, "an entry of term %d while leading term %d", term, m.term)
 	key, value, _ := strings.Cut(string(data), "=")
-	if m.applying != nil {
-		m.applying()
-	}
 	if data != nil {
 		if key == "panic" {
 			panic("boom")
 		}
 		m.g.Table().Set(cells, key, []byte(value))
 		if key == m.unreadable {
+			m.g.Table().Rollback()
 			return fault.ErrCorrupt
 		}
 	}
+	m.g.Table().Commit(e.Mark)
 	m.applied = index
 	if first, seen := m.node.c.history.LoadOrStore([2]uint64{uint64(m.g.Nest()), index}, key); seen {
 		m.check(first == key, "entry %d is %q here and %q elsewhere", index, key, first)
@@ -110,6 +110,8 @@ func (m *machine) Apply(index, term uint64, data []byte) error {
 }
 
 func (m *machine) Lead(term uint64) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	m.check(m.term == 0, "Lead without Follow")
 	_, taken := m.node.c.history.LoadOrStore(fmt.Sprint(m.g.Nest(), "/", term), "")
 	m.check(!taken, "term %d is led a second time", term)
@@ -117,6 +119,8 @@ func (m *machine) Lead(term uint64) {
 }
 
 func (m *machine) Follow() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	m.check(m.term != 0, "Follow without Lead")
 	for _, done := range m.waiting {
 		done <- false
@@ -125,6 +129,8 @@ func (m *machine) Follow() {
 }
 
 func (m *machine) Drain() []byte {
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	m.check(m.term != 0, "drained while not leading")
 	if len(m.queue) == 0 {
 		return nil
@@ -134,7 +140,9 @@ func (m *machine) Drain() []byte {
 	return []byte(next)
 }
 
-func (m *machine) Confirmed(round, _ uint64) {
+func (m *machine) Confirmed(round uint64) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	m.check(m.term != 0, "round %d confirmed while not leading", round)
 	m.confirmed = append(m.confirmed, round)
 }
@@ -142,6 +150,8 @@ func (m *machine) Confirmed(round, _ uint64) {
 func (m *machine) Tick() {}
 
 func (m *machine) Surrender(done func()) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	m.surrenders++
 	m.surrendered = true
 	done()
@@ -176,12 +186,6 @@ type node struct {
 
 // newCluster starts n nodes, of which the first voters found every nest.
 func newCluster(t *testing.T, n, voters, nests int, k hooks.Hooks) *cluster {
-	t.Parallel()
-	return startCluster(t, n, voters, nests, k)
-}
-
-// startCluster is newCluster for a test that is not parallel.
-func startCluster(t *testing.T, n, voters, nests int, k hooks.Hooks) *cluster {
 	ctx, cancel := context.WithTimeout(context.Background(), 4*patience)
 	c := &cluster{t: t, ctx: ctx, nests: nests, acked: map[ident.Nest]map[string]string{}}
 	var founders []ident.Node
@@ -368,11 +372,20 @@ func (n *node) status() GroupStatus {
 	return GroupStatus{}
 }
 
-// with calls f with the lock held, if n has a replica of nest.
+// with calls f with the machine locked, if n has a replica of nest.
 func (n *node) with(nest ident.Nest, f func(*machine)) {
 	if g := n.group(nest); g != nil {
-		g.locked(func() { f(g.Machine().(*machine)) })
+		m := g.Machine().(*machine)
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		f(m)
 	}
+}
+
+// inDriver has the driver call f with n's replica of nest 0.
+func (n *node) inDriver(f func(*replica)) {
+	n.c.t.Helper()
+	must(n.c.t, n.group(0).call(func(r *replica) error { f(r); return nil }))
 }
 
 func (n *node) leads(nest ident.Nest) (yes bool) {
@@ -396,10 +409,9 @@ func (c *cluster) leader(nest ident.Nest) (leader *node) {
 // settled returns the leader of nest 0, once all voters have caught up, and the other nodes.
 func (c *cluster) settled() (leader *node, others []*node) {
 	c.t.Helper()
-	eventually(c.t, "the group settles", func() (ok bool) {
+	eventually(c.t, "the group settles", func() bool {
 		leader = c.leader(0)
-		leader.with(0, func(m *machine) { ok = m.g.Settled() })
-		return ok && leader.status().CaughtUp
+		return leader.status().Settled && leader.status().CaughtUp
 	})
 	return leader, slices.DeleteFunc(slices.Clone(c.nodes), func(n *node) bool { return n == leader })
 }
@@ -479,7 +491,7 @@ func (c *cluster) wantAll(nodes ...*node) {
 // wait lets n's clock tick.
 func (n *node) wait(ticks int) {
 	now := func() (t int) {
-		n.with(0, func(m *machine) { t = m.g.ticks })
+		n.inDriver(func(r *replica) { t = r.ticks })
 		return t
 	}
 	end := now() + ticks

@@ -3,12 +3,10 @@ package replica
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"os"
 	"path/filepath"
-	"runtime/debug"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -29,58 +27,22 @@ const (
 
 // A Host runs the replicas of one node. It is safe for concurrent use.
 type Host struct {
-	o       Options
-	log     *wal.Log
-	ctx     context.Context // Its cause is fault.ErrClosed, or the fatal error.
-	cancel  context.CancelCauseFunc
-	workers sync.WaitGroup
-	closing sync.Once
+	o      Options
+	log    *wal.Log
+	driver *driver
+	queue  workQueue
 
-	groups  atomic.Pointer[roster]
-	dropped atomic.Pointer[graves]
+	groups  atomic.Pointer[groupSet]
+	dropped atomic.Pointer[droppedIDs]
 	// tables is held to install or drop a table, and to replace the two above.
 	tables sync.Mutex
 	// receiving is full while a snapshot comes in.
-	receiving chan struct{}
+	receiving     chan struct{}
+	flushRequests chan struct{}
+	changed       atomic.Bool // The driver is to call Options.Changed.
 
-	wake    chan struct{} // For the driver.
-	batches chan *batch   // For the writer.
-	flushes chan struct{} // For flushForCuts.
-
-	mu         sync.Mutex // Taken after a group's lock, and briefly.
-	dirty      []*Group
-	inboxBytes int
-	written    *batch // Synced, and not yet seen by the driver.
-	lazy       bool   // The log is writing or resting, and the end of that will wake the driver.
-	rested     bool   // The latest rest is over.
-
-	driver
-}
-
-// A roster is an immutable set of groups.
-type roster struct {
-	list   []*Group // In the order of their nests.
-	byNest []*Group // By slot.
-}
-
-// slot numbers the registry 0, and the other nests from 1.
-func slot(nest ident.Nest) int { return int(nest + 1) }
-
-func (r *roster) find(nest ident.Nest) *Group {
-	if slot(nest) >= len(r.byNest) {
-		return nil
-	}
-	return r.byNest[slot(nest)]
-}
-
-// with returns a roster in which g, which may be nil, is the replica of nest.
-func (r *roster) with(nest ident.Nest, g *Group) *roster {
-	byNest := make([]*Group, max(len(r.byNest), slot(nest)+1))
-	copy(byNest, r.byNest)
-	byNest[slot(nest)] = g
-	list := slices.DeleteFunc(slices.Clone(byNest), func(g *Group) bool { return g == nil })
-	slices.SortFunc(list, func(a, b *Group) int { return cmp.Compare(a.nest, b.nest) })
-	return &roster{list, byNest}
+	lifetime
+	closing sync.Once
 }
 
 func newHost(o Options) *Host {
@@ -90,15 +52,10 @@ func newHost(o Options) *Host {
 	if o.Hooks == nil {
 		o.Hooks = &hooks.Hooks{}
 	}
-	if o.Reads == nil {
-		o.Reads = func() uint64 { return 0 }
-	}
-	h := &Host{
-		o: o, receiving: make(chan struct{}, 1),
-		wake: make(chan struct{}, 1), batches: make(chan *batch, 1), flushes: make(chan struct{}, 1),
-		driver: driver{outbox: outbox{transport: o.Transport}, next: &batch{number: 1}, idle: &batch{}},
-	}
-	h.groups.Store(&roster{})
+	h := &Host{o: o, receiving: make(chan struct{}, 1), flushRequests: make(chan struct{}, 1)}
+	h.queue.wake = make(chan struct{}, 1)
+	h.driver = &driver{host: h, log: newBatchLog(), outbox: outbox{transport: o.Transport}}
+	h.groups.Store(&groupSet{})
 	return h
 }
 
@@ -117,14 +74,17 @@ func Open(o Options) (*Host, error) {
 	}
 	h.log = log
 	h.ctx, h.cancel = context.WithCancelCause(context.Background())
-	if err := guard(func() error { return h.start(states) }); err != nil {
+	if err := catchPanic(func() error { return h.start(states) }); err != nil {
 		h.cancel(err)
 		log.Abort()
 		return nil, err
 	}
-	h.workers.Go(h.drive)
-	h.workers.Go(h.prompt)
-	h.spawn(h.writeBatches)
+	for _, g := range h.Groups() {
+		h.spawnApplier(g)
+	}
+	h.workers.Go(h.driver.run)
+	h.workers.Go(h.driver.forwardEvents)
+	h.spawn(func() error { return h.driver.log.write(h.ctx, log, h.queue.wake) })
 	h.spawn(h.flushForCuts)
 	return h, nil
 }
@@ -151,7 +111,7 @@ func (h *Host) start(states wal.States) error {
 		if err := g.start(); err != nil {
 			return err
 		}
-		g.hurryAtStart()
+		g.replica.electAtStart()
 	}
 	for _, g := range groups {
 		h.publish(g.nest, g)
@@ -159,14 +119,19 @@ func (h *Host) start(states wal.States) error {
 	return nil
 }
 
+func (h *Host) spawnApplier(g *Group) {
+	jobs, stopped := g.replica.apply.jobs, g.replica.apply.stopped
+	h.spawn(func() error { return g.runApplier(jobs, stopped) })
+}
+
 // publish makes g, which may be nil, the replica of nest.
 func (h *Host) publish(nest ident.Nest, g *Group) {
 	h.groups.Store(h.groups.Load().with(nest, g))
 	h.changed.Store(true)
 	if g != nil {
-		h.schedule(g)
+		h.queue.schedule(g)
 	}
-	signal(h.wake)
+	signal(h.queue.wake)
 }
 
 // Group returns this node's replica of nest, or nil. It takes no lock.
@@ -187,12 +152,12 @@ func (h *Host) Close() (err error) {
 		if !h.halt() {
 			return
 		}
-		if err = h.o.Store.Flush(context.Background()); err != nil || !canCarry(h.Groups()) {
+		if err = h.o.Store.Flush(context.Background()); err != nil || !haveUnflushedEntries(h.Groups()) {
 			return
 		}
 		var records []wal.Record
 		for _, g := range h.Groups() {
-			g.locked(func() { records = append(records, g.wholeRecord()) })
+			records = append(records, g.replica.log.wholeRecord())
 		}
 		err = h.log.Close(records)
 	})
@@ -207,58 +172,12 @@ func (h *Host) Abort() {
 	})
 }
 
-// errHalted is the cause of a stop that was asked for.
-var errHalted = fmt.Errorf("%w", fault.ErrClosed)
-
 // halt ends all goroutines, and reports whether the host was sound until then.
 func (h *Host) halt() bool {
-	h.mu.Lock()
-	h.cancel(errHalted)
-	h.mu.Unlock()
-	h.workers.Wait()
+	sound := h.endAndWait()
 	_ = os.RemoveAll(filepath.Join(h.o.Dir, spoolFolder)) // Otherwise Open removes it.
-	return errors.Is(context.Cause(h.ctx), errHalted) && !h.failed.Load()
-}
-
-// stop ends the host because of err, if that is not nil, and returns err.
-func (h *Host) stop(err error) error {
-	if err != nil {
-		h.failed.Store(true)
-		h.cancel(err)
-	}
-	return err
+	return sound
 }
 
 // at is a point at which a test may crash the node.
 func (h *Host) at(point string) error { return h.stop(h.o.Hooks.At(point)) }
-
-// enter counts the caller among the workers, unless the host has stopped.
-func (h *Host) enter() bool {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.ctx.Err() != nil {
-		return false
-	}
-	h.workers.Add(1)
-	return true
-}
-
-// spawn runs work, whose error or panic is fatal, unless the host has stopped.
-func (h *Host) spawn(work func() error) {
-	if h.enter() {
-		go func() {
-			defer h.workers.Done()
-			_ = h.stop(guard(work))
-		}()
-	}
-}
-
-// guard turns a panic, which is how Raft reports a broken invariant, into an error.
-func guard(work func() error) (err error) {
-	defer func() {
-		if r := recover(); r != nil {
-			err = fmt.Errorf("replication stopped on an internal error: %v\n%s", r, debug.Stack())
-		}
-	}()
-	return work()
-}

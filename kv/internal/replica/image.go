@@ -78,7 +78,7 @@ func readImage(from io.Reader, put func(store.Space, string, []byte) error) (hea
 		return heading{}, err
 	}
 	h := heading{index: r.Uint(), term: r.Uint()}
-	if _, h.config, err = decodeSeat(r.B); err != nil || h.index == 0 || h.term == 0 {
+	if _, h.config, err = decodeConfig(r.B); err != nil || h.index == 0 || h.term == 0 {
 		return heading{}, codec.ErrMalformed
 	}
 	for {

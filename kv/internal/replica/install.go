@@ -25,7 +25,7 @@ func (h *Host) ServeStream(from ident.Node, conn io.ReadWriteCloser) {
 		return
 	}
 	defer h.workers.Done()
-	_ = h.stop(guard(func() error {
+	_ = h.stop(catchPanic(func() error {
 		if err := h.serve(from, s); err != nil && h.ctx.Err() == nil {
 			h.o.Logger.Warn("a snapshot failed", "peer", from, "error", err)
 		}
@@ -59,7 +59,7 @@ func (h *Host) serve(from ident.Node, s *stream) error {
 		a = installed
 	}
 	if g := h.Group(req.Nest); a == installed && g != nil {
-		g.post(func() { g.acknowledge(req) })
+		g.post(func(r *replica) { r.acknowledge(req) })
 	}
 	return s.answer(a)
 }
@@ -78,7 +78,7 @@ func (h *Host) endTurn() { <-h.receiving }
 
 // consider decides whether an offered snapshot is worth sending.
 func (h *Host) consider(req request) answer {
-	if h.awaited(req.Nest, req.To) {
+	if h.isNew(req.Nest, req.To) {
 		if h.o.Store.LowOnSpace() {
 			return busy
 		}
@@ -88,9 +88,7 @@ func (h *Host) consider(req request) answer {
 	if g == nil || g.id != req.To {
 		return refused
 	}
-	g.Lock()
-	defer g.Unlock()
-	if g.applied >= req.Index {
+	if g.Status().Applied >= req.Index {
 		return installed
 	}
 	return proceed
@@ -98,9 +96,9 @@ func (h *Host) consider(req request) answer {
 
 // acknowledge has Raft tell the sender of a snapshot how far this replica has
 // come, by way of an empty append that lies before its commit index.
-func (g *Group) acknowledge(req request) {
-	if g.id == req.To {
-		_ = g.raft.Step(&pb.Message{Type: pb.MsgApp.Enum(), From: new(uint64(req.From)), To: new(uint64(g.id)), Term: &req.Term})
+func (r *replica) acknowledge(req request) {
+	if r.id == req.To {
+		_ = r.raft.Step(&pb.Message{Type: pb.MsgApp.Enum(), From: new(uint64(req.From)), To: new(uint64(r.id)), Term: &req.Term})
 	}
 }
 
@@ -123,7 +121,7 @@ func (h *Host) receiveTable(nest ident.Nest, id ID, s *stream) error {
 	switch {
 	case g != nil && g.id == id:
 		return h.replaceTable(g, staged, head)
-	case !h.awaited(nest, id) || !head.config.Has(id):
+	case !h.isNew(nest, id) || !head.config.Has(id):
 		return fmt.Errorf("replica %v of nest %d has been removed", id, nest)
 	case g != nil:
 		if err := h.stop(h.drop(g)); err != nil {
@@ -138,7 +136,7 @@ func (h *Host) install(id ID, staged *store.Staging, head heading) (*store.Table
 	if err := errors.Join(h.ctx.Err(), h.at("snapshot/before-install")); err != nil {
 		return nil, err
 	}
-	mark := store.Mark{Index: head.index, Term: head.term, Config: encodeSeat(id, head.config)}
+	mark := store.Mark{Index: head.index, Term: head.term, Config: encodeConfig(id, head.config)}
 	tables, err := h.o.Store.Install(map[*store.Staging]store.Mark{staged: mark})
 	if err != nil {
 		return nil, h.stop(err)
@@ -156,6 +154,7 @@ func (h *Host) create(id ID, staged *store.Staging, head heading) error {
 		err = g.start()
 	}
 	if err == nil {
+		h.spawnApplier(g)
 		h.publish(g.nest, g)
 	}
 	return h.stop(err)
@@ -165,12 +164,15 @@ func (h *Host) create(id ID, staged *store.Staging, head heading) error {
 // switches tables.
 func (h *Host) replaceTable(g *Group, staged *store.Staging, head heading) error {
 	wanted := false
-	err := g.once(func() error {
-		if wanted = head.index > g.applied || g.damaged && head.index == g.applied; wanted {
-			g.installing = true
-			g.setRole(g.role, g.leader)
+	err := g.await(h.ctx, func(r *replica) (bool, error) {
+		if r.apply.paused = true; r.apply.busy {
+			return false, nil
 		}
-		return nil
+		applied := r.apply.applied
+		wanted = head.index > applied || r.damaged && head.index == applied
+		r.apply.paused, r.log.replacing = wanted, wanted
+		r.setRole(r.role, r.leader)
+		return true, nil
 	})
 	if err != nil || !wanted {
 		return err
@@ -179,14 +181,12 @@ func (h *Host) replaceTable(g *Group, staged *store.Staging, head heading) error
 	if err != nil {
 		return err
 	}
-	return g.once(func() error {
-		g.installing, g.damaged = false, false
-		g.adopt(t, head.config)
-		g.logWhole()
-		g.voteFence = g.lastBatch
-		if err := g.restartRaft(); err != nil {
-			return h.stop(err)
-		}
-		return h.stop(g.load())
+	loadErr := g.machine.Load(t, head.config)
+	return g.call(func(r *replica) error {
+		r.apply.paused, r.log.replacing, r.damaged = false, false, false
+		r.adopt(t, head.config)
+		r.log.writeWhole()
+		r.log.voteBatch = r.log.lastBatch
+		return h.stop(errors.Join(r.restartRaft(), r.repairIfDamage(loadErr)))
 	})
 }

@@ -7,7 +7,7 @@ import (
 )
 
 // raftLogger passes on what Raft says, which is routine up to its warnings.
-// Raft needs Fatal and Panic not to return; guard catches them.
+// Raft needs Fatal and Panic not to return; catchPanic catches them.
 type raftLogger struct{ to *slog.Logger }
 
 func (l raftLogger) log(level slog.Level, format string, v ...any) {

@@ -14,7 +14,7 @@ import (
 
 // AddLearner adds a replica without a vote on n, or returns the one that is
 // there. It comes into being when its snapshot arrives. This and the other
-// changes are for the leader, and must not be called with the lock.
+// changes are for the leader.
 func (g *Group) AddLearner(ctx context.Context, n ident.Node) (id ID, err error) {
 	if n == 0 || n>>ident.MemberBits != 0 {
 		return 0, fmt.Errorf("%w: node %v is not a member", fault.ErrInvalid, n)
@@ -26,7 +26,7 @@ func (g *Group) AddLearner(ctx context.Context, n ident.Node) (id ID, err error)
 			id = c.Learners[i]
 		}
 		return i >= 0
-	}, func(c Config) (*pb.ConfChangeV2, error) {
+	}, func(_ *replica, c Config) (*pb.ConfChangeV2, error) {
 		if slices.ContainsFunc(c.Voters, onNode) {
 			return nil, fmt.Errorf("%w: node %v already votes in nest %d", fault.ErrInvalid, n, g.nest)
 		}
@@ -40,7 +40,7 @@ func (g *Group) AddLearner(ctx context.Context, n ident.Node) (id ID, err error)
 
 // RemoveLearner removes a replica that has no vote, if it is there.
 func (g *Group) RemoveLearner(ctx context.Context, id ID) error {
-	return g.change(ctx, func(c Config) bool { return !c.Has(id) }, func(c Config) (*pb.ConfChangeV2, error) {
+	return g.change(ctx, func(c Config) bool { return !c.Has(id) }, func(_ *replica, c Config) (*pb.ConfChangeV2, error) {
 		if c.votes(id) {
 			return nil, fmt.Errorf("%w: replica %v votes in nest %d", fault.ErrInvalid, id, g.nest)
 		}
@@ -54,13 +54,13 @@ func (g *Group) RemoveLearner(ctx context.Context, id ID) error {
 func (g *Group) Swap(ctx context.Context, promote, remove ID) error {
 	return g.change(ctx, func(c Config) bool {
 		return (promote == 0 || c.votes(promote)) && !c.Has(remove)
-	}, func(c Config) (*pb.ConfChangeV2, error) {
+	}, func(r *replica, c Config) (*pb.ConfChangeV2, error) {
 		if promote != 0 && (!c.Has(promote) || promote == remove) {
 			return nil, fmt.Errorf("%w: %v is not a learner of nest %d that could stay", fault.ErrInvalid, promote, g.nest)
 		}
 		change := &pb.ConfChangeV2{Transition: pb.ConfChangeTransitionJointImplicit.Enum()}
 		if slices.Contains(c.Learners, promote) {
-			if !g.caughtUp(g.peer(promote)) {
+			if !r.peers().find(promote).caughtUp(r.ticks, r.catchUp.goal) {
 				return nil, nil
 			}
 			withStep(change, pb.ConfChangeAddNode, promote)
@@ -82,30 +82,30 @@ func withStep(change *pb.ConfChangeV2, kind pb.ConfChangeType, id ID) *pb.ConfCh
 // change proposes what plan returns, or waits if that is nil, until the
 // configuration is as wanted. Raft may turn a proposal into an empty entry and
 // say nothing, so only the result counts.
-func (g *Group) change(ctx context.Context, wanted func(Config) bool, plan func(Config) (*pb.ConfChangeV2, error)) error {
+func (g *Group) change(ctx context.Context, wanted func(Config) bool, plan func(*replica, Config) (*pb.ConfChangeV2, error)) error {
 	began := false
-	return g.await(ctx, func() (bool, error) {
-		began = began || g.leadTerm != 0
+	return g.await(ctx, func(r *replica) (bool, error) {
+		began = began || r.serving()
 		switch {
-		case began && !g.config.Joint() && wanted(g.config):
+		case began && !r.config.Joint() && wanted(r.config):
 			return true, nil
-		case g.leadTerm == 0:
+		case !r.serving():
 			return true, ErrNotLeader
-		case g.config.Joint(), g.lastVital > g.applied, g.handover != nil:
+		case r.config.Joint(), r.log.lastControl > r.apply.applied, r.lead.handover != nil:
 			return false, nil
 		}
-		change, err := plan(g.config)
+		change, err := plan(r, r.config)
 		if change == nil {
 			return false, err
 		}
-		if err := g.h.at("config/before-propose"); err != nil {
+		if err := g.host.at("config/before-propose"); err != nil {
 			return true, err
 		}
-		change.Context = binary.AppendUvarint(nil, g.config.Version)
-		if err := g.raft.ProposeConfChange(change); err != nil {
+		change.Context = binary.AppendUvarint(nil, r.config.Version)
+		if err := r.raft.ProposeConfChange(change); err != nil {
 			return true, fault.Unavailable(err)
 		}
-		g.takeReady()
+		r.takeReady()
 		return false, nil
 	})
 }

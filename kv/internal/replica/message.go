@@ -28,8 +28,8 @@ const (
 	// msgApplied says that the sender has applied the entry (Index, LogTerm),
 	// and with it the configuration whose version is in Commit.
 	msgApplied
-	// msgRetiring is a msgApplied that asks for one in return.
-	msgRetiring
+	// msgRemoved is a msgApplied from a removed replica, which asks for one in return.
+	msgRemoved
 )
 
 // travels reports whether messages of a type go between nodes. Proposals and
@@ -37,7 +37,7 @@ const (
 func travels(t pb.MessageType) bool {
 	switch t {
 	case pb.MsgApp, pb.MsgAppResp, pb.MsgHeartbeat, pb.MsgHeartbeatResp, pb.MsgPreVote, pb.MsgPreVoteResp,
-		pb.MsgVote, pb.MsgVoteResp, pb.MsgTimeoutNow, msgAbsent, msgApplied, msgRetiring:
+		pb.MsgVote, pb.MsgVoteResp, pb.MsgTimeoutNow, msgAbsent, msgApplied, msgRemoved:
 		return true
 	}
 	return false
@@ -102,7 +102,7 @@ func readMessages(into []message, from, to ident.Node, body []byte) ([]message, 
 			term: r.Uint(), logTerm: r.Uint(), index: r.Uint(), commit: r.Uint(), reject: r.Bool(), hint: r.Uint(),
 			context: r.Bytes(), entries: wal.ReadEntries(&r),
 		}
-		if !m.sound() {
+		if !m.valid() {
 			r.Fail()
 		}
 		into = append(into, m)
@@ -110,8 +110,8 @@ func readMessages(into []message, from, to ident.Node, body []byte) ([]message, 
 	return into, r.Err()
 }
 
-// sound refuses the shapes that Raft would take for local, or panic on.
-func (m *message) sound() bool {
+// valid refuses the shapes that Raft would take for local, or panic on.
+func (m *message) valid() bool {
 	const readCounterSize = 8
 	switch {
 	case !travels(m.kind), m.term == 0:

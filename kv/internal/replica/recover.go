@@ -1,7 +1,6 @@
 package replica
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -49,7 +48,7 @@ func Found(s *store.Store, self ident.Node, groups []Founding) (err error) {
 				return err
 			}
 		}
-		marks[f.Staged] = store.Mark{Index: foundingIndex, Term: foundingTerm, Config: encodeSeat(makeID(self, 0), c)}
+		marks[f.Staged] = store.Mark{Index: foundingIndex, Term: foundingTerm, Config: encodeConfig(makeID(self, 0), c)}
 	}
 	_, err = s.Install(marks)
 	return err
@@ -68,7 +67,7 @@ func requireLog(dir string, s *store.Store) error {
 // recoverGroups pairs each table with what the log says of its replica. The
 // leftovers belong to replicas that were being dropped.
 func (h *Host) recoverGroups(states wal.States) (groups []*Group, leftovers []*store.Table, err error) {
-	dropped, err := readGraves(h.o.Store)
+	dropped, err := readDropped(h.o.Store)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -89,107 +88,52 @@ func (h *Host) recoverGroups(states wal.States) (groups []*Group, leftovers []*s
 
 func (h *Host) newGroup(t *store.Table, states wal.States) (*Group, error) {
 	mark := t.Mark()
-	id, config, err := decodeSeat(mark.Config)
+	id, config, err := decodeConfig(mark.Config)
 	if err != nil {
 		return nil, fmt.Errorf("%w: the configuration of nest %d is malformed", fault.ErrCorrupt, t.Nest())
 	}
-	g := &Group{h: h, nest: t.Nest(), id: id, logger: h.o.Logger.With("nest", t.Nest()), tail: newTail(0, 0)}
+	g := &Group{host: h, nest: t.Nest(), id: id}
+	r := &replica{
+		group: g, driver: h.driver, id: id, logger: h.o.Logger.With("nest", t.Nest()),
+		log:   groupLog{tail: newTail(0, 0), group: g, batches: h.driver.log},
+		apply: applyStage{jobs: make(chan applyJob, 1), stopped: make(chan struct{})},
+	}
+	g.replica = r
 	if s := states[wal.Replica{Nest: g.nest, ID: uint64(id)}]; s != nil {
 		if s.BaseIndex > mark.Index {
 			return nil, wal.Damaged(filepath.Join(h.o.Dir, logFolder),
 				fmt.Errorf("it resumes nest %d after entry %d, but the cells end at entry %d", g.nest, s.BaseIndex, mark.Index))
 		}
-		g.term, g.vote, g.commit, g.loggedCommit = s.Term, s.Vote, s.Commit, s.Commit
-		g.tail = newTail(s.BaseIndex, s.BaseTerm)
-		g.tail.append(s.Entries)
+		r.log.term, r.log.vote, r.log.commit, r.log.loggedCommit = s.Term, s.Vote, s.Commit, s.Commit
+		r.log.tail = newTail(s.BaseIndex, s.BaseTerm)
+		r.log.append(s.Entries)
 	}
-	g.adopt(t, config)
+	r.adopt(t, config)
 	return g, nil
 }
 
-// adopt makes t, which is synced, the group's table, and fits the rest to its mark.
-func (g *Group) adopt(t *store.Table, config Config) {
-	mark := t.Mark()
-	g.table, g.applied, g.durable = t, mark.Index, mark.Index
-	g.setConfig(config)
-	if !g.tail.fit(mark.Index, mark.Term) {
-		g.needsWhole = true
+// adopt makes t, which is synced, the replica's table, and fits the log to its mark.
+func (r *replica) adopt(t *store.Table, config Config) {
+	mark, l := t.Mark(), &r.log
+	r.group.table.Store(t)
+	r.apply.applied, l.flushed = mark.Index, mark.Index
+	r.setConfig(config)
+	if !l.fit(mark.Index, mark.Term) {
+		l.needsWhole = true
 	}
-	g.commit = max(g.commit, mark.Index)
-	if g.term < mark.Term {
-		g.term, g.vote = mark.Term, 0
+	l.commit = max(l.commit, mark.Index)
+	if l.term < mark.Term {
+		l.term, l.vote = mark.Term, 0
 	}
 }
 
-// GroupState is what a stopped node's directory holds of one replica.
-type GroupState struct {
-	Nest                                 ident.Nest
-	Config                               Config // As applied.
-	Applied, Commit, LastIndex, LastTerm uint64
-}
-
-func offlineGroups(dir string, s *store.Store) ([]*Group, error) {
-	if err := requireLog(dir, s); err != nil {
-		return nil, err
-	}
-	states, err := wal.Read(filepath.Join(dir, logFolder))
-	if err != nil {
-		return nil, err
-	}
-	groups, _, err := newHost(Options{Dir: dir, Store: s}).recoverGroups(states)
-	return groups, err
-}
-
-// Inspect checks the log of a stopped node and describes its replicas. It
-// changes nothing.
-func Inspect(dir string, s *store.Store) ([]GroupState, error) {
-	groups, err := offlineGroups(dir, s)
-	var states []GroupState
-	for _, g := range groups {
-		states = append(states, GroupState{g.nest, g.config, g.applied, g.commit, g.tail.last(), g.tail.term(g.tail.last())})
-	}
-	return states, err
-}
-
-// Replay applies the log of a stopped node to its tables, and flushes them
-// unless the store is read-only. If uncommitted is set it also applies entries
-// that may never have committed, and a directory that has flushed those must not
-// rejoin its cluster.
-func Replay(dir string, s *store.Store, newMachine func(*Group) Machine, uncommitted bool) error {
-	groups, err := offlineGroups(dir, s)
-	if err != nil {
+// start makes the machine and Raft, before the driver knows of g.
+func (g *Group) start() error {
+	r := g.replica
+	g.machine = g.host.o.NewMachine(g)
+	if err := r.repairIfDamage(g.machine.Load(g.Table(), r.config)); err != nil {
 		return err
 	}
-	for _, g := range groups {
-		if uncommitted {
-			g.commit = g.tail.last()
-		}
-		if err := guard(func() error { return g.replay(newMachine(g)) }); err != nil {
-			return fmt.Errorf("nest %d: %w", g.nest, err)
-		}
-	}
-	if s.ReadOnly() {
-		return nil
-	}
-	return s.Flush(context.Background())
-}
-
-func (g *Group) replay(m Machine) error {
-	g.Lock()
-	defer g.Unlock()
-	g.machine = m
-	if err := m.Load(); err != nil {
-		return err
-	}
-	for _, e := range g.tail.between(g.applied, g.commit) {
-		if err := g.applyEntry(e); err != nil {
-			return err
-		}
-		if s := g.h.o.Store; s.Full() && !s.ReadOnly() {
-			if err := s.Flush(context.Background()); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
+	r.publishStatus()
+	return r.restartRaft()
 }

@@ -1,36 +1,53 @@
 package replica
 
 import (
+	"errors"
+	"fmt"
 	"time"
 
-	"github.com/pogokv/pogokv/kv/internal/disk/store"
+	"github.com/pogokv/pogokv/kv/internal/base/fault"
 )
 
 // Repairs are tried again after a pause that doubles between these.
 const minRepairPause, maxRepairPause = 20 * time.Millisecond, 2 * time.Second
 
-// Damaged says that the table failed a checksum. If there are other voters, the
-// replica stops leading and applying, though it still votes and logs, until it
-// has fetched the table of another. It needs the lock.
+// Damaged says that the table failed a check. If there are other voters, the replica stops
+// leading and applying, though it still votes and logs, until it has fetched the table of
+// another.
 func (g *Group) Damaged(err error) {
-	if g.damaged || g.installing || g.ended || g.config.soleVoter(g.id) {
-		return
-	}
-	g.logger.Error("a replica is damaged, and will be rebuilt from another", "error", err)
-	g.damaged = true
-	g.h.schedule(g)
+	g.host.queue.post(g, func(m *mailbox) { m.damage = err })
 }
 
-func (g *Group) maybeRepair() {
-	if g.damaged && !g.repairing {
-		g.repairing = true
-		g.h.spawn(g.repair)
+func (r *replica) markDamaged(err error) {
+	if !r.damaged && !r.log.replacing && !r.config.soleVoter(r.id) {
+		r.logger.Error("a replica is damaged, and will be rebuilt from another", "error", err)
+		r.damaged = true
+	}
+}
+
+// repairIfDamage returns nil if err is nil, or is damage that another replica can mend.
+func (r *replica) repairIfDamage(err error) error {
+	if errors.Is(err, fault.ErrCorrupt) {
+		if r.markDamaged(err); r.damaged {
+			return nil
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("nest %d: %w", r.group.nest, err)
+	}
+	return nil
+}
+
+func (r *replica) maybeRepair() {
+	if r.damaged && !r.repairing {
+		r.repairing = true
+		r.group.host.spawn(r.group.repair)
 	}
 }
 
 // repair asks the other replicas in turn until the damage is gone.
 func (g *Group) repair() error {
-	pause := minRepairPause
+	pause, logger := minRepairPause, g.host.o.Logger.With("nest", g.nest)
 	for attempt := 0; ; attempt++ {
 		req, needed := g.nextFetch(attempt)
 		if !needed {
@@ -38,31 +55,32 @@ func (g *Group) repair() error {
 		}
 		err := g.fetch(req)
 		if err == nil {
-			g.logger.Info("fetched a table for a damaged replica", "from", req.To)
+			logger.Info("fetched a table for a damaged replica", "from", req.To)
 		} else {
-			g.logger.Debug("could not fetch a table", "from", req.To, "error", err)
+			logger.Debug("could not fetch a table", "from", req.To, "error", err)
 		}
 		select {
 		case <-time.After(pause):
 			pause = min(2*pause, maxRepairPause)
-		case <-g.h.ctx.Done():
+		case <-g.host.ctx.Done():
 			return nil
 		}
 	}
 }
 
 func (g *Group) nextFetch(attempt int) (req request, needed bool) {
-	g.Lock()
-	defer g.Unlock()
-	others := without(g.config.all(), g.id)
-	if g.repairing = g.damaged && !g.ended && len(others) > 0; !g.repairing {
-		return request{}, false
-	}
-	return request{Fetch: true, Nest: g.nest, From: g.id, To: others[attempt%len(others)], Term: g.term, Index: g.applied}, true
+	err := g.call(func(r *replica) error {
+		others := without(r.config.all(), r.id)
+		if r.repairing = r.damaged && len(others) > 0; r.repairing {
+			req = request{Fetch: true, Nest: g.nest, From: g.id, To: others[attempt%len(others)], Term: r.log.term, Index: r.apply.applied}
+		}
+		return nil
+	})
+	return req, err == nil && req.Fetch
 }
 
 func (g *Group) fetch(req request) error {
-	h := g.h
+	h := g.host
 	if !h.takeTurn() {
 		return errBusy
 	}
@@ -89,5 +107,5 @@ func (h *Host) serveFetch(req request, s *stream) error {
 	if err := s.answer(proceed); err != nil {
 		return err
 	}
-	return g.sendTable(h.ctx, s, func(store.Mark) {})
+	return g.sendTable(h.ctx, s, func(*replica) {})
 }

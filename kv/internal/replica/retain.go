@@ -3,8 +3,6 @@ package replica
 import (
 	"cmp"
 	"slices"
-
-	"go.etcd.io/raft/v3"
 )
 
 const (
@@ -16,72 +14,72 @@ const (
 	pinnedFactor = 4
 )
 
-// A hoard is the part of a tail that only followers need.
-type hoard struct {
-	g      *Group
-	last   uint64 // Its last entry.
+// retained describes the entries at the start of a tail that only followers need.
+type retained struct {
+	tail   *tail
+	last   uint64
 	bytes  int64
-	pinned bool
+	pinned bool // By a follower that is catching up from a snapshot.
 }
 
-// trimTails frees the entries that nobody needs, and then the older half of each
-// hoard that is too large to fit the bound beside the others. That gives up the
-// slowest follower, and spares one that is only a little behind.
-func (h *Host) trimTails() {
-	var hoards []hoard
-	mayCut := h.mayCut() // A flush that begins later will include all that is applied now.
-	for _, g := range h.groups.Load().list {
-		g.locked(func() {
-			done := g.applied
-			if mayCut {
-				done = max(g.durableIndex(), g.tail.base)
-			}
-			pinned := g.reviewPeers()
-			g.tail.trim(min(done, g.keepAfter))
-			if bytes := g.tail.bytes(g.tail.base, done); bytes > 0 {
-				hoards = append(hoards, hoard{g, done, bytes, pinned})
-			}
-		})
+// trimTails frees the entries that nobody needs. Where a group retains more for its
+// followers than fits the bound beside the others, it frees the older half of that too.
+// That gives up the slowest follower, and spares one that is only a little behind.
+func (d *driver) trimTails() {
+	var all []retained
+	mayCut := d.mayCut() // A flush that begins later will include all that is applied now.
+	for _, g := range d.host.groups.Load().list {
+		r := g.replica
+		done := r.apply.applied
+		if mayCut {
+			done = min(done, max(r.log.flushedIndex(), r.log.base))
+		}
+		pinned := r.updateKeepAfter()
+		r.log.trim(min(done, r.keepAfter))
+		if bytes := r.log.bytes(r.log.base, done); bytes > 0 {
+			all = append(all, retained{&r.log.tail, done, bytes, pinned})
+		}
 	}
-	slices.SortFunc(hoards, func(a, b hoard) int { return cmp.Compare(a.bytes, b.bytes) })
-	room := int64(cmp.Or(h.o.Hooks.RetainBytes, defaultRetainBytes))
+	slices.SortFunc(all, func(a, b retained) int { return cmp.Compare(a.bytes, b.bytes) })
+	room := int64(cmp.Or(d.host.o.Hooks.RetainBytes, defaultRetainBytes))
 	pinnedRoom := pinnedFactor * room
-	for _, o := range hoards {
+	for _, x := range all {
 		left := &room
-		if o.pinned {
+		if x.pinned {
 			left = &pinnedRoom
 		}
-		if o.bytes <= *left {
-			*left -= o.bytes
+		if x.bytes <= *left {
+			*left -= x.bytes
 		} else {
-			o.g.locked(func() { o.g.tail.trim(o.last - (o.last-o.g.tail.base)/2) })
+			x.tail.trim(x.last - (x.last-x.tail.base)/2)
 		}
 	}
 }
 
-// reviewPeers has a leader work out keepAfter, and reports whether it is held
-// back by the receiver of a snapshot. Followers keep what their leader keeps,
-// since they may take over.
-func (g *Group) reviewPeers() (pinned bool) {
-	if g.role != raft.StateLeader {
+// updateKeepAfter has a leader work out which entries its followers lack, and reports
+// whether one of those is catching up from a snapshot. Followers keep what their leader
+// keeps, since they may take over.
+func (r *replica) updateKeepAfter() (pinned bool) {
+	if r.lead == nil {
 		return false
 	}
-	keep := g.commit
-	for _, p := range g.peers {
-		if p.pin != 0 && p.sending == nil && (g.caughtUp(p) || g.silent(p)) {
+	keep := r.log.commit
+	for _, p := range r.lead.peers {
+		silent := p.silent(r.ticks)
+		if p.pin != 0 && p.sending == nil && (silent || p.caughtUp(r.ticks, r.catchUp.goal)) {
 			p.pin = 0
 		}
 		has := max(p.match, p.pin)
-		if has == 0 && !g.silent(p) {
-			has = g.tail.base // It has yet to say.
+		if has == 0 && !silent {
+			has = r.log.base // It has yet to say.
 		} else if has == 0 {
-			has = g.keepAfter // As the last leader saw it.
+			has = r.keepAfter // As the last leader saw it.
 		}
-		if has >= g.tail.base {
+		if has >= r.log.base {
 			keep = min(keep, has)
 			pinned = pinned || p.pin != 0
 		}
 	}
-	g.keepAfter = keep
+	r.keepAfter = keep
 	return pinned
 }

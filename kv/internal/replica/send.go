@@ -10,7 +10,6 @@ import (
 	"go.etcd.io/raft/v3"
 
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
-	"github.com/pogokv/pogokv/kv/internal/disk/store"
 )
 
 var (
@@ -19,31 +18,32 @@ var (
 )
 
 // sendSnapshots starts a snapshot for each peer that needs one.
-func (g *Group) sendSnapshots() {
-	for _, p := range g.peers {
-		if !p.needsSnapshot || p.sending != nil || g.ticks < p.retryAt || g.leadTerm == 0 {
+func (r *replica) sendSnapshots() {
+	g := r.group
+	for _, p := range r.lead.peers {
+		if !p.needsSnapshot || p.sending != nil || r.ticks < p.retryAt || !r.lead.serving {
 			continue
 		}
-		ctx, cancel := context.WithCancel(g.h.ctx)
+		ctx, cancel := context.WithCancel(g.host.ctx)
 		p.sending = cancel
-		req := request{Nest: g.nest, From: g.id, To: p.id, Term: g.term, Index: g.applied}
-		g.h.spawn(func() error {
+		req := request{Nest: g.nest, From: g.id, To: p.id, Term: r.log.term, Index: r.apply.applied}
+		g.host.spawn(func() error {
 			defer cancel()
 			err := g.offer(ctx, req, p)
-			g.post(func() { g.reportSnapshot(p, err) })
+			g.post(func(r *replica) { r.reportSnapshot(p, err) })
 			return nil
 		})
 	}
 }
 
 func (g *Group) offer(ctx context.Context, req request, p *peer) error {
-	s, a, err := g.h.open(ctx, req)
+	s, a, err := g.host.open(ctx, req)
 	if err != nil {
 		return err
 	}
 	defer s.close()
 	if a == proceed {
-		err := g.sendTable(ctx, s, func(mark store.Mark) { p.pin, p.turnedAway = mark.Index, false })
+		err := g.sendTable(ctx, s, func(r *replica) { p.pin, p.turnedAway = r.apply.applied, false })
 		if err != nil {
 			return err
 		}
@@ -62,52 +62,53 @@ func (g *Group) offer(ctx context.Context, req request, p *peer) error {
 }
 
 // reportSnapshot tells Raft, which sends the peer nothing until it is told.
-func (g *Group) reportSnapshot(p *peer, err error) {
-	if g.peer(p.id) != p {
+func (r *replica) reportSnapshot(p *peer, err error) {
+	if r.peers().find(p.id) != p {
 		return // That leadership is over, or the peer is removed.
 	}
 	p.sending, p.needsSnapshot, p.turnedAway = nil, false, errors.Is(err, errBusy)
-	p.retryAt = g.ticks + 1
+	p.retryAt = r.ticks + 1
 	if err == nil {
-		g.raft.ReportSnapshot(uint64(p.id), raft.SnapshotFinish)
+		r.raft.ReportSnapshot(uint64(p.id), raft.SnapshotFinish)
 		return
 	}
 	if !p.turnedAway && p.pin != 0 {
-		g.logger.Warn("a snapshot failed, and will be sent again", "to", p.id, "error", err)
-		p.retryAt = g.ticks + electionTicks
+		r.logger.Warn("a snapshot failed, and will be sent again", "to", p.id, "error", err)
+		p.retryAt = r.ticks + electionTicks
 	}
 	p.pin = 0
-	g.raft.ReportSnapshot(uint64(p.id), raft.SnapshotFailure)
+	r.raft.ReportSnapshot(uint64(p.id), raft.SnapshotFailure)
 }
 
-// sendTable writes the table to s. It calls taken with the lock held, at the
-// moment that the image shows.
-func (g *Group) sendTable(ctx context.Context, s *stream, taken func(store.Mark)) error {
-	spool := &spool{ctx: ctx, dir: filepath.Join(g.h.o.Dir, spoolFolder), stream: s, alive: time.Now()}
+// sendTable writes the table to s. It has the driver call starting first, so the image
+// shows at least what was applied then.
+func (g *Group) sendTable(ctx context.Context, s *stream, starting func(*replica)) error {
+	spool := &spool{ctx: ctx, dir: filepath.Join(g.host.o.Dir, spoolFolder), stream: s, alive: time.Now()}
 	defer spool.close()
-	if err := g.spoolTable(spool, taken); err != nil {
+	if err := g.spoolTable(spool, starting); err != nil {
 		if errors.Is(err, fault.ErrCorrupt) {
-			g.locked(func() { g.Damaged(err) })
+			g.Damaged(err)
 		}
 		return fmt.Errorf("making a snapshot: %w", err)
 	}
-	if err := g.h.at("snapshot/before-send"); err != nil {
+	if err := g.host.at("snapshot/before-send"); err != nil {
 		return err
 	}
 	return s.writeImage(spool.reader())
 }
 
-func (g *Group) spoolTable(to *spool, taken func(store.Mark)) error {
-	var view *store.View
-	err := errRefused
-	g.locked(func() {
-		if g.ended || g.damaged || g.installing {
-			return
+func (g *Group) spoolTable(to *spool, starting func(*replica)) error {
+	err := g.call(func(r *replica) error {
+		if r.damaged || r.log.replacing {
+			return errRefused
 		}
-		if view, err = g.table.View(); err == nil {
-			taken(view.Mark())
-		}
+		starting(r)
+		return nil
 	})
+	if err != nil {
+		return err
+	}
+	view, err := g.Table().View()
 	if err != nil {
 		return err
 	}

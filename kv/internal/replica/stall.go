@@ -3,77 +3,96 @@ package replica
 import "slices"
 
 const (
-	// hungTicks is how long a sync may take before the disk counts as hung.
-	hungTicks = 20
+	// maxSyncTicks is how long a sync of the log may take before the stall is severe.
+	maxSyncTicks = 20
 	// slowBytesPerTick gives a large batch more time.
 	slowBytesPerTick = 256 << 10
-	// stuckTicks is hungTicks for a store that is full and finishes no flush. A
-	// leader then writes nothing to the log, and would never notice there.
-	stuckTicks = 100
-	// maxLeadTicks is the most by which a leader's stall may outlast its peers'.
-	maxLeadTicks = 100
+	// maxStoreTicks is the same for a store that is full and finishes no flush, or that
+	// finishes no read. A leader then soon writes nothing to the log, and would never
+	// notice there.
+	maxStoreTicks = 100
+	// maxOutlastTicks is the most by which a leader's stall may outlast its peers'.
+	maxOutlastTicks = 100
 )
 
-// A stall is a node's present wait for its disk, in ticks.
+// A stall is a node's present wait for its disk, in ticks. During a severe one the node
+// takes no entries, stays out of elections, and gives up the nests that others can keep.
 type stall struct {
-	write   int // Spent on the batch being written.
+	log     int // Spent on the batch being written.
 	excused int // By the size of that batch.
-	full    int // Since a full store last flushed.
+	store   int // The longer of the next two.
+	flush   int // Since a full store last flushed.
+	read    int // Since a store with reads under way last finished one.
+
+	readsDone uint64 // The store's count at the last tick.
 }
 
-func (s stall) hung() bool  { return s.write-s.excused >= hungTicks || s.full >= stuckTicks }
-func (s stall) length() int { return max(s.write, s.full) }
+func (s stall) severe() bool { return s.log-s.excused >= maxSyncTicks || s.store >= maxStoreTicks }
+func (s stall) length() int  { return max(s.log, s.store) }
 
-// overlap returns the longest that a peer has waited during s, given what was
-// known and the waits that it now reports. A peer whose store is full still syncs
-// its log, so that wait counts only if s is mainly the store's too.
-func (s stall) overlap(known int, write, full uint64) int {
-	if s.full <= s.write {
-		full = 0
+// overlap returns the longest that a peer has waited during s, given what was known and
+// the waits that the peer now reports. A peer whose store is stalled still syncs its log,
+// so that wait counts only if s is mainly the store's too.
+func (s stall) overlap(known int, log, store uint64) int {
+	if s.store <= s.log {
+		store = 0
 	}
-	return int(min(max(uint64(known), write, full), uint64(s.length())))
+	return int(min(max(uint64(known), log, store), uint64(s.length())))
 }
 
-// outlasts reports whether s is clearly worse than a peer's overlap with it. The
-// longer disks stall together, the further apart they come back.
+// outlasts reports whether s is clearly worse than a peer's overlap with it. The longer
+// disks stall together, the further apart they come back.
 func (s stall) outlasts(overlap int) bool {
-	return s.length()-overlap >= min(hungTicks+overlap, maxLeadTicks)
+	return s.length()-overlap >= min(maxSyncTicks+overlap, maxOutlastTicks)
 }
 
-func (h *Host) watchDisk() {
-	wasHung := h.stall.hung()
-	if h.writing() {
-		h.stall.write++
+// watchDisk brings the stall up to date after a tick, a flush of the store, or both.
+func (d *driver) watchDisk(ticked, flushed bool) {
+	s, store := &d.stall, d.host.o.Store
+	wasSevere := s.severe()
+	if flushed {
+		s.flush = 0
 	}
-	if h.stall.full++; !h.o.Store.Full() {
-		h.stall.full = 0
+	if ticked {
+		if d.log.busy() {
+			s.log++
+		}
+		if s.flush++; !store.Full() {
+			s.flush = 0
+		}
+		begun, done := store.Reads()
+		if s.read++; begun == done || done != s.readsDone {
+			s.read, s.readsDone = 0, done
+		}
 	}
-	if h.stall.hung() && !wasHung {
-		h.o.Logger.Warn("the disk does not answer; giving up the nests that others can keep")
+	s.store = max(s.flush, s.read)
+	if s.severe() && !wasSevere {
+		d.host.o.Logger.Warn("the disk does not answer; giving up the nests that others can keep")
 	}
 }
 
-// sidelined reports whether a hung disk rules out this replica as a leader.
-func (g *Group) sidelined() bool {
-	return g.h.stall.hung() && !g.config.soleVoter(g.id) && !g.stallIsShared()
+// diskRulesOutLeading reports whether a leader must step down for its stalled disk.
+func (r *replica) diskRulesOutLeading() bool {
+	s := r.driver.stall
+	return s.severe() && !r.config.soleVoter(r.id) && !s.isShared(r.peers(), r.config)
 }
 
-// stallIsShared reports whether other voters have said that they stall with this
-// leader, as disks under one load do, and the rest are no majority. To give up
-// would then stop reads and leave writes in doubt, for nothing.
+// isShared reports whether other voters have said that their disks stall with this
+// leader's, as disks under one load do, and the rest are no majority. Nobody could then
+// take over, and stepping down would only stop reads and leave writes in doubt.
 //
-// A silent voter counts as sound, since the others may hear it. Outgoing voters do
-// not count: the others may have left a joint configuration that a hung leader cannot.
-func (g *Group) stallIsShared() bool {
+// A silent voter counts as sound, since the others may hear it. Outgoing voters do not
+// count: the others may have left a joint configuration that a stalled leader cannot.
+func (s stall) isShared(peers peerList, c Config) bool {
 	sound, shared := 0, false
-	for _, p := range g.peers {
+	for _, p := range peers {
 		switch {
-		case !slices.Contains(g.config.Voters, p.id):
-		case g.h.stall.outlasts(p.stalled):
+		case !slices.Contains(c.Voters, p.id):
+		case s.outlasts(p.stalled):
 			sound++
 		default:
 			shared = true
 		}
 	}
-	return shared && sound <= len(g.config.Voters)/2
+	return shared && sound <= len(c.Voters)/2
 }

@@ -5,42 +5,47 @@ import (
 	"slices"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/pogokv/pogokv/kv/internal/base/hooks"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
 )
 
-func TestNodeWithAHungDiskGivesUpItsNests(t *testing.T) {
-	c := newCluster(t, 3, 3, 1, hooks.Hooks{})
-	leader, _ := c.settled()
-	release := leader.disk.Hang()
-	defer release()
-	if c.outcome(leader.propose(0, "hung=v")) {
-		t.Fatal("a write was acknowledged with no sync")
-	}
-	if c.write(2, 10); leader.leads(0) {
-		t.Fatal("it leads again")
-	}
-	release()
-	c.wantAll(c.nodes...)
+func TestNodeWithAStalledDiskGivesUpItsNests(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newCluster(t, 3, 3, 1, hooks.Hooks{})
+		leader, _ := c.settled()
+		release := leader.disk.Hang()
+		defer release()
+		if c.outcome(leader.propose(0, "hung=v")) {
+			t.Fatal("a write was acknowledged with no sync")
+		}
+		if c.write(2, 10); leader.leads(0) {
+			t.Fatal("it leads again")
+		}
+		release()
+		c.wantAll(c.nodes...)
+	})
 }
 
 func TestLeaderWhoseStoreIsStuckGivesUpItsNests(t *testing.T) {
-	c := newCluster(t, 3, 3, 1, hooks.Hooks{FlushBytes: 4 << 10})
-	n, _ := c.settled()
-	flush := make(chan struct{})
-	defer close(flush)
-	n.at("flush/before-commit", func() error { <-flush; return nil })
-	for !n.store.Full() {
-		c.write(1, 2000)
-	}
-	eventually(t, "it gives up", func() bool {
-		g := n.group(0)
-		must(t, g.once(func() error { g.h.watchDisk(); return nil })) // Hastens the wait.
-		return !n.leads(0)
+	synctest.Test(t, func(t *testing.T) {
+		c := newCluster(t, 3, 3, 1, hooks.Hooks{FlushBytes: 4 << 10})
+		n, _ := c.settled()
+		flush := make(chan struct{})
+		defer close(flush)
+		n.at("flush/before-commit", func() error { <-flush; return nil })
+		for !n.store.Full() {
+			c.write(1, 2000)
+		}
+		eventually(t, "it gives up", func() bool {
+			g := n.group(0)
+			must(t, g.call(func(r *replica) error { r.driver.watchDisk(true, false); return nil })) // Hastens the wait.
+			return !n.leads(0)
+		})
+		c.write(1, 1)
 	})
-	c.write(1, 1)
 }
 
 // hang makes n's next sync wait, until release is called or the test ends.
@@ -61,48 +66,52 @@ func (c *cluster) outcome(done <-chan bool) (acknowledged bool) {
 	return acknowledged
 }
 
-// awaitHung returns once n has acted on finding its disk hung.
-func (n *node) awaitHung() {
+// awaitStalled returns once n has acted on finding its disk hung.
+func (n *node) awaitStalled() {
 	n.c.t.Helper()
 	g := n.group(0)
 	eventually(n.c.t, "the disk counts as hung", func() (hung bool) {
-		must(n.c.t, g.once(func() error { hung = g.h.stall.hung(); return nil }))
+		must(n.c.t, g.call(func(r *replica) error { hung = r.driver.stall.severe(); return nil }))
 		return hung
 	})
 	n.wait(2)
 }
 
 func TestLeaderWaitsOutAStallOfEveryDisk(t *testing.T) {
-	c := newCluster(t, 3, 3, 1, hooks.Hooks{})
-	leader, others := c.settled()
-	term := leader.status().Term
-	releaseLeader, releaseFirst, releaseSecond := leader.hang(), others[0].hang(), others[1].hang()
-	done := leader.propose(0, "k=v")
-	leader.awaitHung()
-	releaseFirst()
-	releaseSecond()
-	leader.wait(5) // Disks do not come back at the same moment.
-	if releaseLeader(); !c.outcome(done) {
-		t.Fatal("the write was given up")
-	}
-	if !leader.leads(0) || leader.status().Term != term {
-		t.Fatal("there was an election")
-	}
+	synctest.Test(t, func(t *testing.T) {
+		c := newCluster(t, 3, 3, 1, hooks.Hooks{})
+		leader, others := c.settled()
+		term := leader.status().Term
+		releaseLeader, releaseFirst, releaseSecond := leader.hang(), others[0].hang(), others[1].hang()
+		done := leader.propose(0, "k=v")
+		leader.awaitStalled()
+		releaseFirst()
+		releaseSecond()
+		leader.wait(5) // Disks do not come back at the same moment.
+		if releaseLeader(); !c.outcome(done) {
+			t.Fatal("the write was given up")
+		}
+		if !leader.leads(0) || leader.status().Term != term {
+			t.Fatal("there was an election")
+		}
+	})
 }
 
-func TestHungLeaderGivesUpOnceTheOthersHaveRecovered(t *testing.T) {
-	c := newCluster(t, 3, 3, 1, hooks.Hooks{})
-	leader, others := c.settled()
-	leader.hang()
-	release := others[0].hang()
-	done := leader.propose(0, "k=v")
-	if leader.awaitHung(); !leader.leads(0) {
-		t.Fatal("it gave up for one sound voter of three")
-	}
-	if release(); c.outcome(done) {
-		t.Fatal("a write was acknowledged with no sync")
-	}
-	c.write(1, 1)
+func TestStalledLeaderGivesUpOnceTheOthersHaveRecovered(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newCluster(t, 3, 3, 1, hooks.Hooks{})
+		leader, others := c.settled()
+		leader.hang()
+		release := others[0].hang()
+		done := leader.propose(0, "k=v")
+		if leader.awaitStalled(); !leader.leads(0) {
+			t.Fatal("it gave up for one sound voter of three")
+		}
+		if release(); c.outcome(done) {
+			t.Fatal("a write was acknowledged with no sync")
+		}
+		c.write(1, 1)
+	})
 }
 
 // cutLink drops the messages between two nodes.
@@ -114,51 +123,57 @@ func (c *cluster) cutLink(a, b *node) {
 }
 
 func TestSilentVotersStallEndsWithTheLeaders(t *testing.T) {
-	c := newCluster(t, 3, 3, 1, hooks.Hooks{})
-	leader, others := c.settled()
-	g := leader.group(0)
-	stalled := func() (ticks int) {
-		must(t, g.once(func() error { ticks = g.peer(makeID(others[0].id, 0)).stalled; return nil }))
-		return ticks
-	}
-	release := leader.hang()
-	others[0].hang()
-	leader.propose(0, "k=v")
-	eventually(t, "the follower reports its stall", func() bool { return stalled() > 0 })
-	c.cutLink(leader, others[0])
-	leader.wait(2)
-	release()
-	eventually(t, "its stall is forgotten", func() bool { return stalled() == 0 })
+	synctest.Test(t, func(t *testing.T) {
+		c := newCluster(t, 3, 3, 1, hooks.Hooks{})
+		leader, others := c.settled()
+		g := leader.group(0)
+		stalled := func() (ticks int) {
+			must(t, g.call(func(r *replica) error { ticks = r.peers().find(makeID(others[0].id, 0)).stalled; return nil }))
+			return ticks
+		}
+		release := leader.hang()
+		others[0].hang()
+		leader.propose(0, "k=v")
+		eventually(t, "the follower reports its stall", func() bool { return stalled() > 0 })
+		c.cutLink(leader, others[0])
+		leader.wait(2)
+		release()
+		eventually(t, "its stall is forgotten", func() bool { return stalled() == 0 })
+	})
 }
 
-func TestHungLeaderGivesUpForAVoterThatItCannotHear(t *testing.T) {
-	c := newCluster(t, 3, 3, 1, hooks.Hooks{})
-	leader, others := c.settled()
-	c.cutLink(leader, others[1])
-	leader.hang()
-	if c.outcome(leader.propose(0, "k=v")) {
-		t.Fatal("a write was acknowledged with no sync")
-	}
-	c.write(1, 1)
+func TestStalledLeaderGivesUpForAVoterThatItCannotHear(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newCluster(t, 3, 3, 1, hooks.Hooks{})
+		leader, others := c.settled()
+		c.cutLink(leader, others[1])
+		leader.hang()
+		if c.outcome(leader.propose(0, "k=v")) {
+			t.Fatal("a write was acknowledged with no sync")
+		}
+		c.write(1, 1)
+	})
 }
 
-func TestHungLeaderGivesUpInAJointConfigurationThatTheOthersHaveLeft(t *testing.T) {
-	c := newCluster(t, 4, 3, 1, hooks.Hooks{})
-	leader, others := c.settled()
-	fresh := c.addLearner(c.nodes[3])
-	c.write(1, 1)
-	c.wantAll(c.nodes...)
-	hung := make(chan func(), 1)
-	leader.at("config/applied", sync.OnceValue(func() error { hung <- leader.disk.Hang(); return nil }))
-	ctx, cancel := context.WithTimeout(c.ctx, patience)
-	defer cancel()
-	err := leader.group(0).Swap(ctx, fresh, makeID(others[0].id, 0))
-	if len(hung) == 0 {
-		t.Fatal("the swap did not begin:", err)
-	}
-	defer (<-hung)()
-	eventually(t, "it gives up", func() bool { return !leader.leads(0) })
-	c.write(1, 1)
+func TestStalledLeaderGivesUpInAJointConfigurationThatTheOthersHaveLeft(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newCluster(t, 4, 3, 1, hooks.Hooks{})
+		leader, others := c.settled()
+		fresh := c.addLearner(c.nodes[3])
+		c.write(1, 1)
+		c.wantAll(c.nodes...)
+		hung := make(chan func(), 1)
+		leader.at("config/applied", sync.OnceValue(func() error { hung <- leader.disk.Hang(); return nil }))
+		ctx, cancel := context.WithTimeout(c.ctx, patience)
+		defer cancel()
+		err := leader.group(0).Swap(ctx, fresh, makeID(others[0].id, 0))
+		if len(hung) == 0 {
+			t.Fatal("the swap did not begin:", err)
+		}
+		defer (<-hung)()
+		eventually(t, "it gives up", func() bool { return !leader.leads(0) })
+		c.write(1, 1)
+	})
 }
 
 func TestStallIsSharedOnlyIfSoundVotersAreNoMajority(t *testing.T) {
@@ -178,13 +193,12 @@ func TestStallIsSharedOnlyIfSoundVotersAreNoMajority(t *testing.T) {
 		{"with an outgoing voter", Config{Voters: []ID{1, 2, 4}, Outgoing: []ID{1, 2, 3}}, []ID{3}, false},
 		{"beside a sound outgoing voter", Config{Voters: []ID{1, 2, 4}, Outgoing: []ID{1, 2, 3}}, []ID{2}, true},
 	} {
-		g := &Group{id: 1, h: &Host{}, config: c.config}
-		g.h.stall.write = hungTicks
-		g.trackPeers(false)
+		var peers peerList
+		peers.follow(c.config, 1, 0, false)
 		for _, id := range c.stalled {
-			g.peer(id).stalled = hungTicks
+			peers.find(id).stalled = maxSyncTicks
 		}
-		if got := g.stallIsShared(); got != c.want {
+		if got := (stall{log: maxSyncTicks}).isShared(peers, c.config); got != c.want {
 			t.Errorf("%s: %v, want %v", c.name, got, c.want)
 		}
 	}
@@ -203,21 +217,21 @@ func TestStallOutlastsOnlyWhatAPeerSharedOfIt(t *testing.T) {
 		{"ending a long stall as ours begins", stalledUntil(2, 600), 24},
 	} {
 		s, overlap := stall{}, 0
-		for !s.outlasts(overlap) && s.write < 1000 {
-			s.write++
-			overlap = s.overlap(overlap, c.reported(s.write), 0)
+		for !s.outlasts(overlap) && s.log < 1000 {
+			s.log++
+			overlap = s.overlap(overlap, c.reported(s.log), 0)
 		}
-		if s.write != c.want {
-			t.Errorf("beside a peer that is %s: tick %d, want %d", c.name, s.write, c.want)
+		if s.log != c.want {
+			t.Errorf("beside a peer that is %s: tick %d, want %d", c.name, s.log, c.want)
 		}
 	}
 }
 
 func TestPeersFullStoreCountsOnlyBesideAFullStore(t *testing.T) {
-	if got := (stall{write: 50}).overlap(0, 3, 40); got != 3 {
+	if got := (stall{log: 50}).overlap(0, 3, 40); got != 3 {
 		t.Errorf("beside a hung log: %d ticks, want 3", got)
 	}
-	if got := (stall{full: 50}).overlap(0, 3, 40); got != 40 {
+	if got := (stall{store: 50}).overlap(0, 3, 40); got != 40 {
 		t.Errorf("beside a full store: %d ticks, want 40", got)
 	}
 }

@@ -1,10 +1,8 @@
 package replica
 
 import (
-	"slices"
+	"sync"
 	"time"
-
-	"go.etcd.io/raft/v3"
 
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
 )
@@ -20,13 +18,17 @@ type GroupStatus struct {
 	// CaughtUp says that a follower hears a leader and has applied what that had
 	// committed a moment ago, or that a leader has applied an entry of its term.
 	CaughtUp bool
-	Damaged  bool
+	// Settled says that this node leads, the configuration is not joint, and every voter
+	// is up and has caught up.
+	Settled bool
+	Damaged bool
 	// Peers is set on the leader only, and has every replica, the leader too.
 	Peers map[ID]PeerStatus
 }
 
 // PeerStatus is what a leader knows of a replica.
 type PeerStatus struct {
+	ID       ID
 	Match    uint64
 	CaughtUp bool
 	// Silent is the time since its last answer, or since this leader took over or
@@ -36,50 +38,67 @@ type PeerStatus struct {
 	TurnedAway bool
 }
 
-// progress follows the leader's commit index with a delay of a tick or two, as
-// a goal that a replica can meet while writes go on.
-type progress struct {
+// publishedStatus is a replica's status as of the driver's last step. The peers are a
+// list, so that publishing allocates nothing.
+type publishedStatus struct {
+	mu     sync.Mutex
+	status GroupStatus
+	peers  []PeerStatus
+}
+
+// Status describes the replica.
+func (g *Group) Status() GroupStatus {
+	g.status.mu.Lock()
+	defer g.status.mu.Unlock()
+	s := g.status.status
+	if peers := g.status.peers; len(peers) > 0 {
+		s.Peers = make(map[ID]PeerStatus, len(peers))
+		for _, p := range peers {
+			s.Peers[p.ID] = p
+		}
+	}
+	return s
+}
+
+func (r *replica) publishStatus() {
+	out := &r.group.status
+	out.mu.Lock()
+	defer out.mu.Unlock()
+	s := &out.status
+	*s = GroupStatus{
+		Nest: r.group.nest, Self: r.id, Term: r.log.term, Config: r.config,
+		Commit: r.log.commit, Applied: r.apply.applied, Damaged: r.damaged,
+	}
+	if !r.ended && r.removal == nil {
+		s.Leader = r.leader.Node()
+	}
+	out.peers = out.peers[:0]
+	if r.lead == nil {
+		s.CaughtUp = s.Leader != 0 && !r.damaged && r.catchUp.term == s.Term && s.Applied >= r.catchUp.goal
+		return
+	}
+	s.CaughtUp = r.lead.serving && r.log.termAt(s.Applied) == s.Term
+	s.Settled = r.lead.serving && !r.config.Joint()
+	out.peers = append(out.peers, PeerStatus{ID: r.id, Match: r.log.last(), CaughtUp: true})
+	for _, p := range r.lead.peers {
+		caughtUp := p.caughtUp(r.ticks, r.catchUp.goal)
+		s.Settled = s.Settled && (caughtUp || !r.config.votes(p.id))
+		out.peers = append(out.peers, PeerStatus{p.id, p.match, caughtUp, time.Duration(r.ticks-p.heard) * tickInterval, p.turnedAway})
+	}
+}
+
+// catchUp follows the leader's commit index with a delay of a tick or two, as a goal that
+// a replica can meet while writes go on.
+type catchUp struct {
 	term               uint64
 	latest, next, goal uint64
 }
 
-func (p *progress) hear(term, commit uint64) {
-	if term > p.term {
-		*p = progress{term, commit, commit, commit}
+func (c *catchUp) hear(term, commit uint64) {
+	if term > c.term {
+		*c = catchUp{term, commit, commit, commit}
 	}
-	p.latest = max(p.latest, commit)
+	c.latest = max(c.latest, commit)
 }
 
-func (p *progress) tick() { p.goal, p.next = p.next, p.latest }
-
-func (g *Group) caughtUp(p *peer) bool {
-	return g.isUp(p) && p.match > 0 && p.match >= g.progress.goal
-}
-
-// Settled reports whether this node leads, the configuration is not joint, and
-// every voter is up and has caught up. It needs the lock.
-func (g *Group) Settled() bool {
-	return g.leadTerm != 0 && !g.config.Joint() && !slices.ContainsFunc(g.peers, func(p *peer) bool {
-		return g.config.votes(p.id) && !g.caughtUp(p)
-	})
-}
-
-// Status describes the replica. It must not be called with the lock.
-func (g *Group) Status() GroupStatus {
-	g.Lock()
-	defer g.Unlock()
-	s := GroupStatus{
-		Nest: g.nest, Self: g.id, Term: g.term, Leader: g.Leader(), Config: g.config,
-		Commit: g.commit, Applied: g.applied, Damaged: g.damaged,
-	}
-	if g.role != raft.StateLeader {
-		s.CaughtUp = s.Leader != 0 && !g.damaged && g.progress.term == g.term && g.applied >= g.progress.goal
-		return s
-	}
-	s.CaughtUp = g.leadTerm != 0 && g.tail.term(g.applied) == g.term
-	s.Peers = map[ID]PeerStatus{g.id: {Match: g.tail.last(), CaughtUp: true}}
-	for _, p := range g.peers {
-		s.Peers[p.id] = PeerStatus{p.match, g.caughtUp(p), time.Duration(g.ticks-p.heard) * tickInterval, p.turnedAway}
-	}
-	return s
-}
+func (c *catchUp) tick() { c.goal, c.next = c.next, c.latest }

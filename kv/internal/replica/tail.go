@@ -3,7 +3,6 @@ package replica
 import (
 	"slices"
 
-	"go.etcd.io/raft/v3"
 	pb "go.etcd.io/raft/v3/raftpb"
 )
 
@@ -25,8 +24,8 @@ func newTail(base, baseTerm uint64) tail {
 
 func (t *tail) last() uint64 { return t.base + uint64(len(t.entries)) }
 
-// term returns the term of an entry, or 0 if that is not known.
-func (t *tail) term(index uint64) uint64 {
+// termAt returns the term of an entry, or 0 if that is not known.
+func (t *tail) termAt(index uint64) uint64 {
 	switch {
 	case index < t.base || index > t.last():
 		return 0
@@ -64,59 +63,16 @@ func (t *tail) trim(index uint64) {
 		return
 	}
 	n := index - t.base
-	*t = tail{index, t.term(index), slices.Clone(t.entries[n:]), slices.Clone(t.totals[n:])}
+	*t = tail{index, t.termAt(index), slices.Clone(t.entries[n:]), slices.Clone(t.totals[n:])}
 }
 
 // fit makes the tail start at a committed entry, and reports whether it had
 // that entry. If not, nothing that it held after that index can ever commit.
 func (t *tail) fit(index, term uint64) bool {
-	if t.term(index) != term {
+	if t.termAt(index) != term {
 		*t = newTail(index, term)
 		return false
 	}
 	t.trim(index)
 	return true
-}
-
-// storage shows a group to Raft, which compares its errors with ==.
-type storage struct{ g *Group }
-
-func (s storage) InitialState() (*pb.HardState, *pb.ConfState, error) {
-	return &pb.HardState{Term: new(s.g.term), Vote: new(s.g.vote), Commit: new(s.g.commit)}, s.g.config.confState(), nil
-}
-
-func (s storage) Entries(lo, hi, maxSize uint64) ([]*pb.Entry, error) {
-	t := &s.g.tail
-	if lo <= t.base {
-		return nil, raft.ErrCompacted
-	}
-	if hi > t.last()+1 {
-		return nil, raft.ErrUnavailable
-	}
-	end := lo
-	for end+1 < hi && uint64(t.bytes(lo-1, end+1)) <= maxSize {
-		end++
-	}
-	return t.between(lo-1, end), nil
-}
-
-func (s storage) Term(index uint64) (uint64, error) {
-	switch t := &s.g.tail; {
-	case index < t.base:
-		return 0, raft.ErrCompacted
-	case index > t.last():
-		return 0, raft.ErrUnavailable
-	default:
-		return t.term(index), nil
-	}
-}
-
-func (s storage) LastIndex() (uint64, error)  { return s.g.tail.last() - s.g.hidden, nil }
-func (s storage) FirstIndex() (uint64, error) { return s.g.tail.base + 1, nil }
-
-// Snapshot returns no data. That goes on a stream, and may be newer.
-func (s storage) Snapshot() (*pb.Snapshot, error) {
-	return &pb.Snapshot{Metadata: &pb.SnapshotMetadata{
-		Index: new(s.g.applied), Term: new(s.g.tail.term(s.g.applied)), ConfState: s.g.config.confState(),
-	}}, nil
 }

@@ -157,9 +157,7 @@ func Unfinished(n *node.Node) (all []string) {
 		if g.Nest() == ident.Registry || n.Cluster.Keeper(g.Nest()) != n.Cluster.Self() || len(all) > most {
 			continue
 		}
-		g.Lock()
 		s, err := state.Load(g.Table(), n.Cluster.Settings().Nests)
-		g.Unlock()
 		if err != nil {
 			continue // The survey tells of damage.
 		}

@@ -33,10 +33,8 @@ type Sight struct {
 
 // Damaged has the replica rebuilt from another, and reports whether there is one.
 func (s *Sight) Damaged(err error) bool {
-	s.Group.Lock()
-	defer s.Group.Unlock()
 	s.Group.Damaged(err)
-	return len(s.Group.Config().Voters) > 1
+	return len(s.Group.Status().Config.Voters) > 1
 }
 
 // A Share is what one member sees of a cut.
@@ -181,9 +179,7 @@ func (s *session) gather(ctx context.Context) (err error) {
 		if seen[g.Nest()] {
 			continue
 		}
-		g.Lock()
 		view, err := g.Table().View()
-		g.Unlock()
 		if err == nil {
 			s.Sights = append(s.Sights, &Sight{Group: g, View: view})
 		} else if !errors.Is(err, fault.ErrClosed) {

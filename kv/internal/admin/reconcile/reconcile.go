@@ -68,7 +68,10 @@ func (m *mender) apply(nest ident.Nest, step state.Step, a state.Attempt) error 
 	var w codec.Writer
 	w.Int(0) // These steps do not look at the time.
 	(&state.Command{Step: step, Attempt: a}).Write(&w)
-	_, err := m.states[nest].Apply(w.B, 1, true)
+	entry, err := m.states[nest].Prefetch(w.B)
+	if err == nil {
+		_, err = m.states[nest].Apply(entry, m.tables[nest].Mark(), 1, true)
+	}
 	return err
 }
 
@@ -104,17 +107,22 @@ func (m *mender) set(nest ident.Nest, key string, rec state.Record) error {
 
 func (m *mender) placeGuests(ctx context.Context, nest ident.Nest) error {
 	for start := ""; ; {
-		keys, err := m.states[nest].GuestsFrom(start, page)
-		if err = errors.Join(err, ctx.Err()); err != nil || len(keys) == 0 {
+		keys, next, current, err := m.states[nest].Guests(m.states[nest].FetchGuests(start, page))
+		if err = errors.Join(err, ctx.Err()); err != nil {
 			return err
+		}
+		if !current {
+			continue
 		}
 		for _, key := range keys {
 			if err := m.placeGuest(nest, key); err != nil {
 				return err
 			}
 		}
-		start = cell.After(keys[len(keys)-1])
 		m.commit()
+		if start = next; start == "" {
+			return nil
+		}
 	}
 }
 
@@ -146,9 +154,13 @@ func (m *mender) placeGuest(nest ident.Nest, key string) error {
 // dropDeadTrails removes the trails whose cells are lost.
 func (m *mender) dropDeadTrails(ctx context.Context, nest ident.Nest) error {
 	for start := ""; m.states[nest].Meta().Trails > 0; {
-		found, err := m.states[nest].Scan(cell.Query{Range: cell.Range{Start: start}, Limit: page, KeysOnly: true}, 1<<20, 0)
+		q := cell.Query{Range: cell.Range{Start: start}, Limit: page, KeysOnly: true}
+		found, current, err := m.states[nest].Scan(m.states[nest].FetchScan(q, 1<<20), q, 1<<20, 0)
 		if err = errors.Join(err, ctx.Err()); err != nil {
 			return err
+		}
+		if !current {
+			continue
 		}
 		for _, item := range found.Items {
 			if item.Status != cell.Elsewhere {

@@ -54,7 +54,12 @@ func (r *remains) apply(i int, c state.Command) {
 	var w codec.Writer
 	w.Int(1)
 	c.Write(&w)
-	effects, err := r.state(i).Apply(w.B, 1, true)
+	s := r.state(i)
+	entry, err := s.Prefetch(w.B)
+	if err != nil {
+		r.t.Fatal(err)
+	}
+	effects, err := s.Apply(entry, store.Mark{}, 1, true)
 	if r.must(err); effects.Outcomes[0].Refused {
 		r.t.Fatalf("refused: %+v", c)
 	}

@@ -36,8 +36,6 @@ type Hooks struct {
 	// FlushBytes, SegmentBytes and RetainBytes shrink the write buffer, the
 	// log's segments, and the log kept for a slow follower.
 	FlushBytes, SegmentBytes, RetainBytes int
-	// AlwaysRest has the log rest between batches, whatever the load.
-	AlwaysRest bool
 	// ElectionTicks replaces how many ticks of 100 ms a keeper may stay silent.
 	ElectionTicks int
 	// Round replaces the time between rounds of placement.

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"sync"
 
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
@@ -57,24 +58,29 @@ type outcome struct {
 	err    error
 }
 
-// A Machine is one replica of the registry. The group's lock guards it.
+// A Machine is one replica of the registry.
 type Machine struct {
 	group   *replica.Group
 	changed func(*Roster)
-	roster  *Roster
+
+	// Only for Load and Apply, which never overlap.
+	table  *store.Table
+	roster *Roster
+
+	mu      sync.Mutex
 	serving bool
 	queue   [][]byte
 	waiting map[uint64]chan<- outcome
 }
 
-// NewMachine returns the machine for g. It calls changed, with the group's
-// lock held, with each roster that it loads or applies.
+// NewMachine returns the machine for g. It calls changed with each
+// roster that it loads or applies.
 func NewMachine(g *replica.Group, changed func(*Roster)) *Machine {
 	return &Machine{group: g, changed: changed, waiting: map[uint64]chan<- outcome{}}
 }
 
 // Propose records cmd through g, which must be the registry's group, and
-// returns the roster that results. The group's lock must not be held.
+// returns the roster that results.
 func Propose(ctx context.Context, g *replica.Group, cmd Command) (*Roster, error) {
 	ticket := ident.Random()
 	data, err := json.Marshal(entry{ticket, cmd})
@@ -82,16 +88,9 @@ func Propose(ctx context.Context, g *replica.Group, cmd Command) (*Roster, error
 		return nil, err
 	}
 	done := make(chan outcome, 1)
-	g.Lock()
-	m, ok := g.Machine().(*Machine)
-	if !ok || !m.serving || len(m.waiting) >= maxPending {
-		g.Unlock()
+	if m, ok := g.Machine().(*Machine); !ok || !m.enqueue(ticket, data, done) {
 		return nil, ErrRetry
 	}
-	m.waiting[ticket] = done
-	m.queue = append(m.queue, data)
-	g.Wake()
-	g.Unlock()
 	select {
 	case o := <-done:
 		return o.roster, o.err
@@ -100,19 +99,39 @@ func Propose(ctx context.Context, g *replica.Group, cmd Command) (*Roster, error
 	}
 }
 
+func (m *Machine) enqueue(ticket uint64, data []byte, done chan<- outcome) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if !m.serving || len(m.waiting) >= maxPending {
+		return false
+	}
+	m.waiting[ticket] = done
+	m.queue = append(m.queue, data)
+	m.group.Wake()
+	return true
+}
+
 // Load implements replica.Machine.
-func (m *Machine) Load() error {
-	r, err := Read(m.group.Table())
+func (m *Machine) Load(table *store.Table, _ replica.Config) error {
+	r, err := Read(table)
 	if err != nil {
 		return err
 	}
-	m.roster = r
+	m.table, m.roster = table, r
 	m.changed(r)
 	return nil
 }
 
 // Apply implements replica.Machine.
-func (m *Machine) Apply(_, _ uint64, data []byte) error {
+func (m *Machine) Apply(e replica.Entry) error {
+	err := m.apply(e.Data)
+	if err == nil {
+		m.table.Commit(e.Mark)
+	}
+	return err
+}
+
+func (m *Machine) apply(data []byte) error {
 	if len(data) == 0 {
 		return nil
 	}
@@ -126,10 +145,12 @@ func (m *Machine) Apply(_, _ uint64, data []byte) error {
 		if err != nil {
 			return err
 		}
-		m.group.Table().Set(space, key, value)
+		m.table.Set(space, key, value)
 		m.roster = next
 		m.changed(next)
 	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	if done, ok := m.waiting[e.Ticket]; ok {
 		delete(m.waiting, e.Ticket)
 		done <- outcome{next, refusal}
@@ -138,10 +159,16 @@ func (m *Machine) Apply(_, _ uint64, data []byte) error {
 }
 
 // Lead implements replica.Machine.
-func (m *Machine) Lead(uint64) { m.serving = true }
+func (m *Machine) Lead(uint64) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.serving = true
+}
 
 // Follow implements replica.Machine.
 func (m *Machine) Follow() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	m.serving, m.queue = false, nil
 	for _, done := range m.waiting {
 		done <- outcome{err: ErrRetry}
@@ -151,6 +178,8 @@ func (m *Machine) Follow() {
 
 // Drain implements replica.Machine.
 func (m *Machine) Drain() []byte {
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	if len(m.queue) == 0 {
 		return nil
 	}
@@ -167,7 +196,7 @@ func (m *Machine) Surrender(done func()) {
 }
 
 // Confirmed implements replica.Machine.
-func (m *Machine) Confirmed(_, _ uint64) {}
+func (m *Machine) Confirmed(uint64) {}
 
 // Tick implements replica.Machine.
 func (m *Machine) Tick() {}

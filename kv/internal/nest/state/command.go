@@ -76,7 +76,7 @@ func (c *Command) Write(w *codec.Writer) {
 // Read reads a command. Its values share the reader's memory.
 func (c *Command) Read(r *codec.Reader) { c.read(r, nil) }
 
-// read puts the ops of a Write in room. Those of other steps may be kept.
+// read appends the ops of a Write to room. Those of other steps may be kept.
 func (c *Command) read(r *codec.Reader, room []cell.Op) {
 	*c = Command{Step: Step(r.Byte())}
 	if c.Step == Write {

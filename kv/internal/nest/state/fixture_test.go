@@ -64,11 +64,23 @@ func entry(wall int64, commands ...Command) []byte {
 	return w.B
 }
 
+func (r *replica) tryApply(data []byte, replicas int) (*Effects, error) {
+	e, err := r.Prefetch(data)
+	if err != nil {
+		return nil, err
+	}
+	return r.Apply(e, store.Mark{Index: r.table.Mark().Index + 1, Term: 1}, replicas, false)
+}
+
+func (r *replica) guests() ([]string, error) {
+	keys, _, _, err := r.Guests(r.FetchGuests("", 10))
+	return keys, err
+}
+
 func (r *replica) apply(data []byte, replicas int) *Effects {
 	r.t.Helper()
-	effects, err := r.Apply(data, replicas, false)
+	effects, err := r.tryApply(data, replicas)
 	must(r.t, err)
-	r.table.Commit(store.Mark{Index: r.table.Mark().Index + 1, Term: 1})
 	return effects
 }
 

@@ -22,7 +22,7 @@ func FuzzApply(f *testing.F) {
 		r.t = t
 		r.reload()
 		defer r.table.Rollback()
-		if _, err := r.Apply(data, 3, false); err != nil {
+		if _, err := r.tryApply(data, 3); err != nil {
 			return
 		}
 		before := r.State

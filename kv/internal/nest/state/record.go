@@ -44,6 +44,8 @@ type Record struct {
 	Kind Kind
 	cell.Cell
 	Nest ident.Nest
+
+	omitted int // Bytes at the end of the value that were left out to save memory.
 }
 
 // Visible returns the cell that a user sees: none, unless the record is live.

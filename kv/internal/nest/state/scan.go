@@ -1,23 +1,34 @@
 package state
 
 import (
-	"bytes"
+	"cmp"
 	"errors"
+	"math"
 	"slices"
 	"strings"
 
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
+	"github.com/pogokv/pogokv/kv/internal/disk/store"
 )
 
-// Scan lists the keys in q of which this nest is home, with values of about
-// budget bytes in all. An item whose status is not OK has yet to be read on its
-// own: it is away, locked, overdue at the wall time now, or too large.
-func (s *State) Scan(q cell.Query, budget int, now int64) (cell.Page, error) {
-	var page cell.Page
+// FetchScan reads the records for one page of Scan. It may wait for the disk, and is safe
+// beside any other method.
+func (s *State) FetchScan(q cell.Query, budget int) *store.Span {
+	const mostBytes = 4 << 20 // Values that are not wanted are read all the same.
+	if q.KeysOnly {
+		budget = mostBytes
+	}
+	return s.table.FetchSpan(Records, q.Start, q.End, q.Limit+1, budget)
+}
+
+// Scan lists the keys in span of which this nest is home, with values of about budget bytes
+// in all. An item whose status is not OK has yet to be read on its own: it is away, locked,
+// overdue at the wall time now, or too large. Scan reports false if span is out of date.
+func (s *State) Scan(span *store.Span, q cell.Query, budget int, now int64) (page cell.Page, current bool, err error) {
 	var bad error
 	room := budget
 	visits := 4*q.Limit + 64 // Guests count too, so that one page's work is bounded.
-	err := s.table.Range(Records, q.Start, q.End, func(key string, b []byte) bool {
+	next, current, err := s.table.RangeSpan(span, func(key string, b []byte) bool {
 		if visits--; visits < 0 || room <= 0 || len(page.Items) >= q.Limit {
 			page.Next = key
 			return false
@@ -41,17 +52,17 @@ func (s *State) Scan(q cell.Query, budget int, now int64) (cell.Page, error) {
 			item.Status = cell.Withheld
 		default:
 			item.Cell = rec.Cell
-			item.Value = bytes.Clone(rec.Value)
 		}
 		room -= len(key) + len(item.Value)
 		page.Items = append(page.Items, item)
 		return true
 	})
-	if err = errors.Join(err, bad); err != nil {
-		return cell.Page{}, err
+	if err = errors.Join(err, bad); err != nil || !current {
+		return cell.Page{}, current, err
 	}
+	page.Next = cmp.Or(page.Next, next)
 	s.addLockedAbsent(&page, q, budget)
-	return page, nil
+	return page, true, nil
 }
 
 // addLockedAbsent lists the keys that a transaction may already have created
@@ -85,13 +96,18 @@ func (s *State) addLockedAbsent(page *cell.Page, q cell.Query, budget int) {
 	}
 }
 
-// GuestsFrom returns up to limit of the keys that live here away from home,
-// starting at start.
-func (s *State) GuestsFrom(start string, limit int) ([]string, error) {
-	var keys []string
-	err := s.table.Range(Guests, start, "", func(key string, _ []byte) bool {
+// FetchGuests reads, for Guests, about limit of the keys that live here away from home. It
+// may wait for the disk, and is safe beside any other method.
+func (s *State) FetchGuests(start string, limit int) *store.Span {
+	return s.table.FetchSpan(Guests, start, "", limit, math.MaxInt)
+}
+
+// Guests returns the keys in span, and where the next span starts if there is one. It
+// reports false if span is out of date.
+func (s *State) Guests(span *store.Span) (keys []string, next string, current bool, err error) {
+	next, current, err = s.table.RangeSpan(span, func(key string, _ []byte) bool {
 		keys = append(keys, key)
-		return len(keys) < limit
+		return true
 	})
-	return keys, err
+	return keys, next, current, err
 }

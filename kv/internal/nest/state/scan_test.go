@@ -11,7 +11,7 @@ import (
 func (r *replica) scan(limit, budget int) (items []cell.Item) {
 	r.t.Helper()
 	for q := (cell.Query{Limit: limit}); ; {
-		page, err := r.Scan(q, budget, r.wall)
+		page, _, err := r.Scan(r.FetchScan(q, budget), q, budget, r.wall)
 		must(r.t, err)
 		size := 0
 		for _, item := range page.Items[:max(len(page.Items)-1, 0)] {

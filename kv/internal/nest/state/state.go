@@ -1,14 +1,10 @@
 // Package state is the replicated state of one nest: its cells, trails, locks
 // and commit records, and what each log entry does to them. Applying an entry
 // reads no clock and sends nothing, so every replica comes to the same bytes.
-//
-// It may import cell, codec, fault, ident and store.
 package state
 
 import (
 	"errors"
-	"fmt"
-	"math"
 
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
 	"github.com/pogokv/pogokv/kv/internal/base/codec"
@@ -33,7 +29,7 @@ type State struct {
 	now     int64 // The keeper's wall time, from the entry being applied.
 	alone   bool
 	effects Effects
-	ops     [16]cell.Op // Room for those of a Write.
+	entry   Entry // The one that Prefetch returns.
 }
 
 // Load reads the state of one of a cluster's nests from its table.
@@ -94,13 +90,10 @@ func (s *State) Committed() map[Attempt][]ident.Nest { return s.commits }
 // IsHome reports whether this nest is the home of key.
 func (s *State) IsHome(key string) bool { return ident.Home(key, s.nests) == s.nest }
 
-// Record returns what the nest stores at key.
+// Record returns what the nest stores at key. It may wait for the disk, and is safe beside
+// any other method.
 func (s *State) Record(key string) (Record, error) {
-	b, ok, err := s.table.Get(Records, key)
-	if !ok || err != nil {
-		return Record{}, err
-	}
-	return DecodeRecord(key, b)
+	return decodeRow(key, s.table.Fetch(Records, key))
 }
 
 // Elsewhere says where to ask for a key that this nest does not answer for. It
@@ -117,40 +110,55 @@ func (s *State) Elsewhere(key string, rec Record) (ident.Nest, bool) {
 	}
 }
 
-// Apply applies one log entry; data is nil for those of Raft's own. replicas is
-// the size of the nest's configuration, and alone says that this replica is its
-// only voter, so that no other could mend a damaged record. The effects are
-// valid until the next call.
-func (s *State) Apply(data []byte, replicas int, alone bool) (*Effects, error) {
+// Fetch reads the row of key for Current, and says how large its value is. It may wait for
+// the disk, and is safe beside any other method.
+func (s *State) Fetch(key string) (row store.Row, valueBytes int) {
+	row = s.table.Fetch(Records, key)
+	rec, _ := decodeRow(key, row) // Current reports the error.
+	return row, len(rec.Value)
+}
+
+// Current is Record without the disk. It reports false unless the key is in the write
+// buffer, or fetched is up to date.
+func (s *State) Current(key string, fetched store.Row) (Record, bool, error) {
+	row, ok := s.table.Current(Records, key, fetched)
+	if !ok {
+		return Record{}, false, nil
+	}
+	rec, err := decodeRow(key, row)
+	return rec, true, err
+}
+
+func decodeRow(key string, row store.Row) (Record, error) {
+	if !row.Found || row.Err != nil {
+		return Record{}, row.Err
+	}
+	return DecodeRecord(key, row.Value)
+}
+
+// Apply applies a log entry, and commits the table with mark. replicas is the size of the
+// nest's configuration, and alone says that this replica is its only voter, so that no other
+// could mend a damaged record. The effects are valid until the next call.
+func (s *State) Apply(e *Entry, mark store.Mark, replicas int, alone bool) (*Effects, error) {
+	defer e.reset()
 	before := s.meta
 	s.effects.reset()
 	s.effects.Fresh = !s.meta.Shared || !s.meta.Served
-	s.alone = alone
+	s.now, s.alone = e.wall, alone
 	s.meta.Served = true
 	s.meta.Shared = s.meta.Shared || replicas > 1
-
-	r := codec.Reader{B: data}
-	if r.More() {
-		s.now = r.Int()
-	}
-	for r.More() {
-		var c Command
-		if c.read(&r, s.ops[:0]); r.Err() != nil {
-			break
-		}
-		outcome, err := s.run(&c)
-		clear(s.ops[:min(len(c.Ops), len(s.ops))]) // They would keep the entry alive.
+	for i := range e.commands {
+		outcome, err := s.run(&e.commands[i])
 		if err != nil {
+			s.table.Rollback()
 			return nil, err
 		}
 		s.effects.Outcomes = append(s.effects.Outcomes, outcome)
 	}
-	if err := r.Err(); err != nil {
-		return nil, fmt.Errorf("nest %d has a log entry that this version cannot read: %w", s.nest, err)
-	}
 	if s.meta != before {
 		s.table.Set(Metas, "", s.meta.Encode())
 	}
+	s.table.Commit(mark)
 	return &s.effects, nil
 }
 
@@ -178,7 +186,7 @@ func (s *State) run(c *Command) (Outcome, error) {
 // load is Record while applying. Where no replica can mend a damaged record,
 // the damage fails only the ops that need it.
 func (s *State) load(key string) (Record, error) {
-	rec, err := s.Record(key)
+	rec, err := s.entry.record(key, s.Record)
 	if s.alone && errors.Is(err, fault.ErrCorrupt) {
 		return Record{Kind: Unreadable}, nil
 	}
@@ -216,6 +224,7 @@ func (s *State) replace(key string, old, rec Record) {
 	if old.Kind == Unreadable {
 		s.recount()
 	}
+	s.entry.replace(key, rec)
 	s.effects.Changes = append(s.effects.Changes, Change{Key: key, Record: rec, WasHere: old.IsHere()})
 }
 
@@ -242,7 +251,7 @@ func (s *State) account(key string, rec Record, sign int64) {
 	switch rec.Kind {
 	case Live, Unreadable:
 		s.meta.Cells += sign
-		s.meta.Bytes += sign * int64(len(key)+len(rec.Value))
+		s.meta.Bytes += sign * int64(len(key)+len(rec.Value)+rec.omitted)
 	case Trail:
 		s.meta.Trails += sign
 	}
@@ -266,35 +275,4 @@ func (s *State) Lift(version uint64) {
 	s.effects.reset()
 	s.meta.Counter = max(s.meta.Counter, version)
 	s.table.Set(Metas, "", s.meta.Encode())
-}
-
-// Overdue returns an Expire op for at most limit cells whose deadline has
-// passed at the wall time now.
-func (s *State) Overdue(now int64, limit int) ([]cell.Op, error) {
-	if now < s.soonest {
-		return nil, nil
-	}
-	var ops []cell.Op
-	soonest := int64(math.MaxInt64)
-	err := s.table.Range(Deadlines, "", "", func(entry string, _ []byte) bool {
-		var expires int64
-		for _, b := range []byte(entry[:8]) {
-			expires = expires<<8 | int64(b)
-		}
-		soonest = min(soonest, expires)
-		if expires <= now {
-			ops = append(ops, ExpireOp(entry[8:], expires))
-		}
-		return expires <= now && len(ops) < limit
-	})
-	if err == nil {
-		s.soonest = soonest
-	}
-	return ops, err
-}
-
-// ExpireOp returns the op that removes the cell at key, if that still has this
-// deadline and the entry's time is past it.
-func ExpireOp(key string, expires int64) cell.Op {
-	return cell.Op{Action: cell.Expire, Key: key, Cell: cell.Cell{Expires: expires}}
 }

@@ -82,12 +82,12 @@ func TestTombstoneGoesHomeAndVanishesWithItsTrail(t *testing.T) {
 	latest := nests[1].want(cell.OK, put(key, "w")).Version
 	nests[1].want(cell.OK, del(key))
 	nests[1].want(cell.Absent, del(key))
-	if guests, err := nests[1].GuestsFrom("", 10); err != nil || !slices.Equal(guests, []string{key}) {
+	if guests, err := nests[1].guests(); err != nil || !slices.Equal(guests, []string{key}) {
 		t.Fatalf("the guests are %q, %v", guests, err)
 	}
 	move(nests, key, 1, 0)
 	for _, r := range nests {
-		guests, _ := r.GuestsFrom("", 10)
+		guests, _ := r.guests()
 		if m := r.Meta(); r.record(key).Kind != Nothing || len(guests) > 0 || m.Cells != 0 || m.Bytes != 0 || m.Trails != 0 {
 			t.Errorf("nest %d is left with %+v, %q and %+v", r.nest, r.record(key), guests, m)
 		}
@@ -129,7 +129,7 @@ func TestOverdueListsWhatIsDueAndNothingElse(t *testing.T) {
 	}
 	r.want(cell.OK, put(keys[0], "for ever"))
 	r.wall = 2002
-	ops, err := r.Overdue(r.wall, 10)
+	ops, err := r.Overdue(r.FetchDeadlines(10), r.wall, 10)
 	must(t, err)
 	if len(ops) != 2 {
 		t.Fatalf("overdue: %+v", ops)
@@ -138,7 +138,7 @@ func TestOverdueListsWhatIsDueAndNothingElse(t *testing.T) {
 	for i, value := range []string{"for ever", "", "", "v"} {
 		r.wantValue(keys[i], value)
 	}
-	if ops, _ = r.Overdue(math.MaxInt64, 10); len(ops) != 1 || ops[0].Key != keys[3] {
+	if ops, _ = r.Overdue(r.FetchDeadlines(10), math.MaxInt64, 10); len(ops) != 1 || ops[0].Key != keys[3] {
 		t.Errorf("overdue in the end: %+v", ops)
 	}
 }

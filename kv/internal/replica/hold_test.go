@@ -1,25 +1,21 @@
 package replica
 
 import (
-	"slices"
 	"testing"
 	"time"
-
-	pb "go.etcd.io/raft/v3/raftpb"
-
-	"github.com/pogokv/pogokv/kv/internal/disk/wal"
 )
 
 const usualSync = time.Millisecond
 
-func settledGathering() *gathering { return &gathering{sync: usualSync} }
+func settledHold() *commitHold { return &commitHold{syncTime: usualSync} }
 
-// hold answers 800 bytes of writes, and returns how many of these looks held the
-// next batch. They come a step apart.
-func (g *gathering) hold(step time.Duration, looks ...int) (held int) {
+// hold answers 800 writes, and returns how many checks held the next batch. The checks come
+// a step apart, and find so many writes waiting.
+func (h *commitHold) hold(step time.Duration, looks ...int) (held int) {
 	now := time.Unix(0, 0)
-	g.synced(now, usualSync, 800, false)
-	for held < len(looks) && g.holding() && g.look(now, looks[held]) {
+	h.release(h.total + 800)
+	h.synced(now, usualSync, false)
+	for held < len(looks) && h.active() && h.check(now, h.total+uint64(looks[held]), false) {
 		held, now = held+1, now.Add(step)
 	}
 	return held
@@ -40,33 +36,34 @@ func TestHoldLastsWhileWritersComeBack(t *testing.T) {
 		"only some":                  {soon, []int{0, 100, 200, 200, 200, 800}, 4},
 		"too slowly":                 {usualSync, []int{0, 100, 200, 300, 400}, 2},
 	} {
-		g := settledGathering()
-		if held := g.hold(c.step, c.looks...); held != c.held || g.holding() {
-			t.Errorf("%s: held for %d looks, want %d; still holding: %v", name, held, c.held, g.holding())
+		g := settledHold()
+		if held := g.hold(c.step, c.looks...); held != c.held || g.active() {
+			t.Errorf("%s: held for %d looks, want %d; still holding: %v", name, held, c.held, g.active())
 		}
 	}
 }
 
 func TestBatchAfterASharedOneIsNotHeld(t *testing.T) {
-	g := settledGathering()
-	if g.synced(time.Unix(0, 0), usualSync, 800, true); g.holding() {
+	g := settledHold()
+	g.release(800)
+	if g.synced(time.Unix(0, 0), usualSync, true); g.active() {
 		t.Error("a batch waits for writers who wait for peers")
 	}
 }
 
 func TestHoldsThatDoNotPayBecomeRareUntilOneDoes(t *testing.T) {
-	const batches = 10 * (restBatches + 1)
-	count := func(g *gathering, step time.Duration, looks ...int) (holds int) {
+	const batches = 10 * (unheldBatches + 1)
+	count := func(g *commitHold, step time.Duration, looks ...int) (holds int) {
 		for range batches {
 			holds += min(g.hold(step, looks...), 1)
 		}
 		return holds
 	}
-	g := settledGathering()
+	g := settledHold()
 	if holds := count(g, 0, 0, 0, 0); holds > 10+maxMisses {
 		t.Errorf("%d of %d batches waited for writers that never came", holds, batches)
 	}
-	if holds := count(g, 0, 0, 800); holds < batches-restBatches {
+	if holds := count(g, 0, 0, 800); holds < batches-unheldBatches {
 		t.Errorf("only %d of %d batches waited for writers that came at once", holds, batches)
 	}
 	if holds := count(g, maxHoldSyncs*usualSync, 0, 800); holds > 10+maxMisses {
@@ -75,16 +72,19 @@ func TestHoldsThatDoNotPayBecomeRareUntilOneDoes(t *testing.T) {
 }
 
 func TestDriverWakesItselfUntilAHeldBatchHasLeft(t *testing.T) {
-	write := []wal.Record{{Entries: []*pb.Entry{{Data: []byte("k=v")}}}}
 	h := bareHost(t)
-	h.idle, h.written, h.next.records = nil, &batch{records: slices.Clone(write), took: time.Hour}, write
+	d, g := h.driver, &Group{host: h}
+	g.replica = &replica{group: g}
+	d.hold.release(h.queue.proposals.Add(2))
+	d.hold.synced(time.Now(), time.Hour, false)
+	d.proposers = append(d.proposers, g.replica)
 	passes := 0
-	for signal(h.wake); len(h.batches) == 0; passes++ {
-		if len(h.wake) == 0 || passes > 10 {
+	for signal(h.queue.wake); len(d.proposers) > 0; passes++ {
+		if len(h.queue.wake) == 0 || passes > 10 {
 			t.Fatalf("after %d passes the batch is left waiting", passes)
 		}
-		<-h.wake
-		must(t, h.pass(false, false))
+		<-h.queue.wake
+		must(t, d.pass(false, false))
 	}
 	if passes == 1 {
 		t.Error("the batch was not held")

@@ -1,0 +1,141 @@
+package nest
+
+import (
+	"fmt"
+
+	"github.com/pogokv/pogokv/kv/internal/base/cell"
+	"github.com/pogokv/pogokv/kv/internal/base/fault"
+	"github.com/pogokv/pogokv/kv/internal/disk/store"
+	"github.com/pogokv/pogokv/kv/internal/nest/state"
+	"github.com/pogokv/pogokv/kv/internal/rpc/msg"
+)
+
+// maxPendingBytes bounds the writes that one keeper has taken on. Past it, writers are told
+// to come back.
+const maxPendingBytes = 4 << 20
+
+// maxQueued bounds the steps that maxPendingBytes lets pass, which are asked for again and
+// again while a disk stalls. Writes alone never queue so many.
+const maxQueued = 2 * maxPendingBytes / proposalOverhead
+
+// accept takes on p, which is the command of c, or says why not.
+func (k *keeper) accept(c call, p *proposal) {
+	if refusal := k.admit(&c.Command); refusal.Outcome != msg.Served {
+		c.reply(refusal)
+		return
+	}
+	yielded := c.Yielded
+	for _, n := range yielded {
+		k.book.Yield(c.from, n)
+	}
+	switch c.Command.Step {
+	case state.Write:
+		k.submit(p, &write{keeper: k, call: c, proposal: p})
+	case state.Prepare, state.Commit:
+		k.acceptPart(c, p)
+	default:
+		k.submit(p, proposerFunc(func(_ state.Outcome, end msg.Outcome) { c.reply(msg.Reply{Outcome: end}) }))
+	}
+	for _, n := range yielded {
+		k.refreshCopies(n.Key) // A command that was refused has not made the key busy.
+	}
+}
+
+// admit turns a command away before it costs anything, or returns the zero Reply.
+func (k *keeper) admit(c *state.Command) msg.Reply {
+	switch c.Step {
+	case state.Resolve, state.Abort, state.Forget:
+		if len(k.pipeline.queued) >= maxQueued {
+			return msg.Reply{Outcome: msg.Busy}
+		}
+		return msg.Reply{} // These free what others wait for.
+	case state.Share, state.Surrender:
+		return msg.Reply{Outcome: msg.Rejected, Err: fmt.Errorf("%w: only a keeper proposes that", fault.ErrInvalid)}
+	}
+	if k.pipeline.bytes > maxPendingBytes || k.writesPaused() || c.Step == state.Prepare && k.preparesPaused() {
+		return msg.Reply{Outcome: msg.Busy}
+	}
+	for i := range c.Ops {
+		if c.Ops[i].Action.Grows() {
+			return k.admitGrowth()
+		}
+	}
+	return msg.Reply{}
+}
+
+// admitGrowth refuses more data unless a majority of the voters has space for it. If only
+// this one lacks space, the nest is about to be handed to another.
+func (k *keeper) admitGrowth() msg.Reply {
+	voters, low, self := k.nest.config.Voters, 0, k.env.LowOnSpace()
+	for _, id := range voters {
+		if id.Node() == k.env.Self && self || id.Node() != k.env.Self && k.env.Member(id.Node()).LowOnSpace {
+			low++
+		}
+	}
+	switch {
+	case 2*low >= len(voters):
+		return msg.Reply{Outcome: msg.Rejected, Err: fmt.Errorf("%w, or nearly: delete keys, or free space on it", fault.ErrNoSpace)}
+	case self:
+		return msg.Reply{Outcome: msg.Busy}
+	}
+	return msg.Reply{}
+}
+
+// propose sends a command on its way, and calls ended exactly once, later.
+func (k *keeper) propose(c *state.Command, ended proposerFunc) { k.submit(newProposal(c), ended) }
+
+// submit makes the keys of p busy, which invalidates their demand copies, and gives p to the
+// pipeline. The keys stay busy until p is applied, even if its caller gives up.
+func (k *keeper) submit(p *proposal, owner proposer) {
+	p.owner = owner
+	now := k.env.Clock.Mono()
+	k.pipeline.add(p, func(key string) bool { return !k.book.Begin(key, now) })
+}
+
+// finishEntry hands out the outcomes of the oldest entry in flight.
+func (k *keeper) finishEntry(outcomes []state.Outcome) {
+	entry := k.pipeline.takeApplied()
+	for i, p := range entry {
+		// The refresh goes before the reply, so a writer's next read is local.
+		for _, key := range p.keys {
+			if k.book.End(key) {
+				k.refreshCopies(key)
+			}
+		}
+		p.owner.ended(outcomes[i], msg.Served)
+	}
+	for _, p := range entry {
+		for _, key := range p.keys {
+			k.unpark(key) // Reads wait for an overdue cell to go.
+		}
+	}
+}
+
+// refreshCopies gives the former holders of key its new value, once the key is neither busy
+// nor locked. A cell that is not in memory is not worth a read: its holders are told that
+// no copy will come.
+func (k *keeper) refreshCopies(key string) {
+	if k.phase != serving || !k.book.Owed(key) || k.state.IsLocked(key) {
+		return
+	}
+	var c cell.Cell
+	if rec, ok, err := k.current(key, store.Row{}); ok && err == nil && len(rec.Value) <= maxCopy {
+		c = rec.Visible()
+	}
+	k.book.Settle(key, c)
+}
+
+// whenUnlocked calls resume with true when a command of size bytes that met the lock on key
+// may be proposed again, or with false if it must not be.
+func (k *keeper) whenUnlocked(key string, size int, resume func(woken bool)) {
+	k.pipeline.bytes += size
+	wake := func(woken bool) {
+		k.pipeline.bytes -= size
+		resume(woken && k.phase == serving && !k.writesPaused())
+	}
+	if k.state.IsLocked(key) {
+		k.park(key, wake)
+	} else {
+		wake(true)
+	}
+}

@@ -1,0 +1,100 @@
+package state
+
+import (
+	"bytes"
+	"fmt"
+
+	"github.com/pogokv/pogokv/kv/internal/base/cell"
+	"github.com/pogokv/pogokv/kv/internal/base/codec"
+)
+
+// An Entry is a decoded log entry, with every record that applying it will read.
+type Entry struct {
+	wall     int64 // The keeper's time.
+	commands []Command
+	records  map[string]fetched
+	ops      []cell.Op // Memory for those of the Writes.
+}
+
+type fetched struct {
+	rec Record
+	err error
+}
+
+// Prefetch decodes a log entry for Apply, and reads the records that it needs; data is nil
+// for the entries of Raft's own. It may wait for the disk. It changes nothing that others
+// read, so the goroutine that applies entries may call it with no lock held.
+func (s *State) Prefetch(data []byte) (*Entry, error) {
+	e := &s.entry
+	r := codec.Reader{B: data}
+	if r.More() {
+		e.wall = r.Int()
+	}
+	for r.More() {
+		var c Command
+		if c.read(&r, e.ops[len(e.ops):]); c.Step == Write {
+			e.ops = append(e.ops, c.Ops...)
+		}
+		e.commands = append(e.commands, c)
+	}
+	if err := r.Err(); err != nil {
+		e.reset()
+		return nil, fmt.Errorf("nest %d has a log entry that this version cannot read: %w", s.nest, err)
+	}
+	if e.records == nil {
+		e.records = map[string]fetched{}
+	}
+	for i := range e.commands {
+		ops := e.commands[i].Ops
+		if e.commands[i].Step == Resolve {
+			ops = s.prepared[e.commands[i].Attempt]
+		}
+		for j := range ops {
+			s.prefetch(&ops[j])
+		}
+	}
+	return e, nil
+}
+
+// maxPrefetchedValue is as much of an old value as is kept for an op that does not hand it
+// back. That is more than any counter takes, and lets an entry replace many large cells.
+const maxPrefetchedValue = 1 << 10
+
+func (s *State) prefetch(op *cell.Op) {
+	handsBack := op.Action == cell.Fetch || op.Action == cell.Leave
+	if f, ok := s.entry.records[op.Key]; ok && (!handsBack || f.rec.omitted == 0) {
+		return
+	}
+	rec, err := s.Record(op.Key)
+	if !handsBack && len(rec.Value) > maxPrefetchedValue {
+		rec.Value, rec.omitted = bytes.Clone(rec.Value[:maxPrefetchedValue]), len(rec.Value)-maxPrefetchedValue
+	}
+	s.entry.records[op.Key] = fetched{rec, err}
+}
+
+// record returns the record at key. Outside any entry, as in a recovery, it calls read.
+func (e *Entry) record(key string, read func(string) (Record, error)) (Record, error) {
+	if f, ok := e.records[key]; ok {
+		return f.rec, f.err
+	}
+	return read(key)
+}
+
+// replace makes a change visible to the later ops of the entry.
+func (e *Entry) replace(key string, rec Record) {
+	if len(e.commands) > 0 {
+		e.records[key] = fetched{rec: rec}
+	}
+}
+
+// reset lets go of the entry's data, and keeps memory for the next entry unless it is much.
+func (e *Entry) reset() {
+	if len(e.ops) > maxScratch || len(e.records) > maxScratch {
+		*e = Entry{}
+		return
+	}
+	clear(e.commands)
+	clear(e.records)
+	clear(e.ops)
+	*e = Entry{commands: e.commands[:0], records: e.records, ops: e.ops[:0]}
+}

@@ -1,0 +1,183 @@
+package nest
+
+import (
+	"slices"
+	"time"
+
+	"github.com/pogokv/pogokv/kv/internal/base/cell"
+	"github.com/pogokv/pogokv/kv/internal/nest/state"
+	"github.com/pogokv/pogokv/kv/internal/rpc/msg"
+)
+
+// chaseAfter is the age at which a lock or a commit record is looked into. A transaction
+// that is merely slow is left alone, so this can be short.
+const chaseAfter = 200 * time.Millisecond
+
+// A txnTable is what a keeper remembers of commits across nests, beside the replicated state.
+type txnTable struct {
+	latest uint64 // Number of the last transaction begun here in this term.
+	// preparing counts the prepares that are accepted and not yet answered.
+	preparing int
+	// open counts, for each transaction anchored here in this term, what may still commit
+	// it: its coordinator, and its proposed entry.
+	open map[uint64]int
+	// seen says when a lock or a commit record was first seen, or last chased.
+	seen map[state.Attempt]time.Duration
+}
+
+func newTxnTable() txnTable {
+	return txnTable{open: map[uint64]int{}, seen: map[state.Attempt]time.Duration{}}
+}
+
+func (t *txnTable) begin() uint64 {
+	t.latest++
+	t.open[t.latest] = 1
+	return t.latest
+}
+
+func (t *txnTable) close(number uint64) {
+	if t.open[number]--; t.open[number] <= 0 {
+		delete(t.open, number)
+	}
+}
+
+// isDue reports whether a transaction that is still unfinished is to be chased now.
+func (t *txnTable) isDue(txn state.Attempt, now time.Duration) bool {
+	at, seen := t.seen[txn]
+	if !seen || now-at >= chaseAfter {
+		t.seen[txn] = now
+	}
+	return seen && now-at >= chaseAfter
+}
+
+// Begin opens a transaction anchored in this nest, if the nest is served here. Its commit is
+// accepted only until End, and only in this term.
+func (n *Nest) Begin() (txn state.Attempt, ok bool) {
+	ok = n.whileServing(func(k *keeper) { txn = state.Attempt{Anchor: k.id, Term: k.term, Number: k.txns.begin()} })
+	return txn, ok
+}
+
+// End says that the coordinator of a transaction will propose nothing more.
+func (n *Nest) End(txn state.Attempt) {
+	n.asLeader(func(k *keeper) {
+		if k.term == txn.Term {
+			k.txns.close(txn.Number)
+		}
+	})
+}
+
+// txnStatus answers a keeper that holds locks of a transaction anchored here. Aborts are not
+// recorded: a transaction is aborted if it has no commit record and can no longer get one.
+func (k *keeper) txnStatus(txn state.Attempt) msg.TxnStatus {
+	if _, ok := k.state.Committed()[txn]; ok {
+		return msg.Committed
+	}
+	if txn.Term > k.term || txn.Term == k.term && k.txns.open[txn.Number] > 0 {
+		return msg.Undecided
+	}
+	return msg.Aborted
+}
+
+// acceptPart takes on a nest's part in a transaction or a move.
+func (k *keeper) acceptPart(c call, p *proposal) {
+	cmd, txn := &c.Command, c.Command.Attempt
+	anchors, prepares := cmd.Step == state.Commit && txn != state.Attempt{}, cmd.Step == state.Prepare
+	if anchors && (txn.Term != k.term || k.txns.open[txn.Number] == 0) {
+		c.refuse(msg.NotKeeper)
+		return
+	}
+	// A part that only fetches waits for locks; see txn.Coordinator for why that cannot
+	// deadlock. Any other is refused before it invalidates anything.
+	waits := !slices.ContainsFunc(cmd.Ops, func(op cell.Op) bool { return op.Action != cell.Fetch })
+	if i := slices.IndexFunc(cmd.Ops, func(op cell.Op) bool {
+		return op.Action != cell.Leave && k.state.IsLocked(op.Key)
+	}); i >= 0 && !waits {
+		results := make([]cell.Result, len(cmd.Ops))
+		results[i].Status = cell.Locked
+		c.reply(msg.Reply{Outcome: msg.Refused, Results: results})
+		return
+	}
+	if anchors {
+		k.txns.open[txn.Number]++
+	} else if prepares {
+		k.txns.preparing++
+	}
+	k.proposePart(c, p, waits, func(r msg.Reply) {
+		if anchors {
+			k.txns.close(txn.Number)
+		} else if prepares {
+			k.txns.preparing--
+		}
+		c.reply(r)
+	})
+}
+
+func (k *keeper) proposePart(c call, p *proposal, waitsForLocks bool, reply func(msg.Reply)) {
+	k.submit(p, proposerFunc(func(out state.Outcome, end msg.Outcome) {
+		if end != msg.Served {
+			reply(msg.Reply{Outcome: end})
+			return
+		}
+		if !out.Refused {
+			k.demand.countWrites(c.Request, out.Results)
+			reply(msg.Reply{Results: out.Results, Redundancy: k.redundancy()})
+			return
+		}
+		refusal := msg.Reply{Outcome: msg.Refused, Results: out.Results}
+		i := slices.IndexFunc(out.Results, func(res cell.Result) bool { return res.Status == cell.Locked })
+		if i < 0 || !waitsForLocks {
+			reply(refusal)
+			return
+		}
+		k.whenUnlocked(c.Command.Ops[i].Key, c.Command.Size(), func(woken bool) {
+			if woken && !k.preparesPaused() {
+				k.proposePart(c, p, waitsForLocks, reply)
+			} else {
+				reply(refusal)
+			}
+		})
+	}))
+}
+
+func (k *keeper) redundancy() msg.Redundancy {
+	var room [8]string
+	voters, zones := k.nest.config.Voters, room[:0]
+	for _, id := range voters {
+		if zone := k.env.Member(id.Node()).Zone; !slices.Contains(zones, zone) {
+			zones = append(zones, zone)
+		}
+	}
+	return msg.Redundancy{Voters: len(voters), Zones: len(zones)}
+}
+
+// Shelters reports whether the nest may take in cells from one of the given redundancy: it is
+// served here, all its voters are caught up, it is not changing them, and it has no fewer
+// voters or zones.
+func (n *Nest) Shelters(source msg.Redundancy) (ok bool) {
+	n.whileServing(func(k *keeper) {
+		own := k.redundancy()
+		ok = n.group.Status().Settled && own.Voters >= source.Voters && own.Zones >= source.Zones
+	})
+	return ok
+}
+
+// chaseOldTxns looks into the locks and commit records that have stood for a while, because
+// a coordinator died or a message was lost.
+func (k *keeper) chaseOldTxns(now time.Duration) {
+	prepared, committed := k.state.Prepared(), k.state.Committed()
+	for txn := range k.txns.seen {
+		if prepared[txn] == nil && committed[txn] == nil {
+			delete(k.txns.seen, txn)
+		}
+	}
+	for txn := range prepared {
+		if k.txns.isDue(txn, now) {
+			k.env.Inquire(k.id, txn)
+		}
+	}
+	for txn, others := range committed {
+		if k.txns.isDue(txn, now) {
+			k.env.Finish(txn, others)
+		}
+	}
+}

@@ -1,0 +1,231 @@
+package nest
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+
+	"github.com/pogokv/pogokv/kv/internal/base/cell"
+	"github.com/pogokv/pogokv/kv/internal/base/fault"
+	"github.com/pogokv/pogokv/kv/internal/base/ident"
+	"github.com/pogokv/pogokv/kv/internal/lease"
+	"github.com/pogokv/pogokv/kv/internal/nest/state"
+	"github.com/pogokv/pogokv/kv/internal/rpc/msg"
+)
+
+func (m *member) begin() state.Attempt {
+	m.t.Helper()
+	a, ok := m.nest().Begin()
+	if !ok {
+		m.t.Fatal("no attempt can begin")
+	}
+	return a
+}
+
+func (p *peer) commit(a state.Attempt, ops ...cell.Op) answer {
+	return p.ask(msg.Request{Verb: msg.Propose, Command: state.Command{Step: state.Commit, Attempt: a, Ops: ops, Others: []ident.Nest{1}}})
+}
+
+func (p *peer) wantFate(a state.Attempt, want msg.TxnStatus, when string) {
+	p.to.t.Helper()
+	if got := p.ask(msg.Request{Verb: msg.Inquire, Command: state.Command{Attempt: a}}).want(msg.Served).TxnStatus; got != want {
+		p.to.t.Fatalf("the fate is %d %s, want %d", got, when, want)
+	}
+}
+
+func TestAttemptIsUndecidedForAsLongAsItMayCommit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m := newCluster(t, 1, longLease)
+		p, a := m.peer(), m.begin()
+		p.wantFate(a, msg.Undecided, "while it runs")
+		p.wantFate(state.Attempt{Term: a.Term + 1, Number: 9}, msg.Undecided, "in a later term")
+
+		release := m.stall()
+		defer release()
+		committed := p.commit(a, put("k", "v"))
+		m.nest().End(a)
+		p.wantFate(a, msg.Undecided, "while its commit is proposed")
+		release()
+		committed.want(msg.Served)
+		p.wantFate(a, msg.Committed, "once that is applied")
+
+		m.restart()
+		m.keeper().peer().wantFate(a, msg.Committed, "under the next keeper")
+	})
+}
+
+func TestAttemptThatWasCalledAbortedNeverCommits(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m := newCluster(t, 1, longLease)
+		p, ended, orphaned := m.peer(), m.begin(), m.begin()
+		m.nest().End(ended)
+		p.wantFate(ended, msg.Aborted, "after its coordinator gave up")
+		p.commit(ended, put("k", "v")).want(msg.NotKeeper)
+
+		m.restart()
+		m.keeper().begin()
+		namesake := m.begin()
+		if namesake == orphaned || namesake.Number != orphaned.Number {
+			t.Fatalf("%+v came after %+v", namesake, orphaned)
+		}
+		p.wantFate(orphaned, msg.Aborted, "under the next keeper")
+		p.commit(orphaned, put("k", "v")).want(msg.NotKeeper)
+		m.nest().End(orphaned)
+		p.wantFate(namesake, msg.Undecided, "after an attempt of an earlier term ended")
+		p.wantValue("k", "")
+	})
+}
+
+func TestNewKeeperChasesTheLocksAndCommitsThatItFinds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m := newCluster(t, 1, longLease)
+		p, a := m.peer(), m.begin()
+		p.commit(a, put("k", "v")).want(msg.Served)
+		p.propose(state.Prepare, foreign(1), put("locked", "v")).want(msg.Served)
+		m.restart()
+		for range 2 { // A chase may fail.
+			m.chased.Clear()
+			eventually(t, "both are chased", func() bool {
+				_, finishing := m.chased.Load(a)
+				_, inquiring := m.chased.Load(foreign(1))
+				return finishing && inquiring
+			})
+		}
+	})
+}
+
+func TestReadsAndWritesWaitForALockAndGoBeforeTheNextPrepare(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m := newCluster(t, 1, longLease)
+		p := m.peer()
+		p.propose(state.Prepare, foreign(1), put("k", "1")).want(msg.Served)
+		p.propose(state.Prepare, foreign(2), put("k", "0")).want(msg.Refused)
+		p.commit(m.begin(), put("k", "0")).want(msg.Refused)
+
+		add := cell.Op{Action: cell.Add, Key: "k", Delta: 1}
+		read, written := p.read("k"), p.write(add, put("free", "v"), add)
+		m.until("both wait", func(k *keeper) bool {
+			for i := range k.parked["k"] {
+				k.parked["k"][i].until = longLease // However slow the disk is.
+			}
+			return len(k.parked["k"]) == 2
+		})
+		p.propose(state.Resolve, foreign(1)).want(msg.Served)
+		next := p.propose(state.Prepare, foreign(3), put("k", "0"))
+
+		if res := read.result(); string(res.Value) != "1" {
+			t.Errorf("the read gave %+v", res)
+		}
+		if results := written.want(msg.Served).Results; results[0].Number != 2 || results[2].Number != 3 {
+			t.Errorf("the writes gave %+v", results)
+		}
+		next.want(msg.Served)
+	})
+}
+
+func TestWriteThatOutwaitsALockIsNeverAppliedLater(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newCluster(t, 1, longLease).peer()
+		p.propose(state.Prepare, foreign(1), put("k", "aborted")).want(msg.Served)
+		if res := p.write(put("k", "late")).result(); res.Status != cell.Again {
+			t.Fatalf("a write of a locked key gave %+v", res)
+		}
+		p.propose(state.Abort, foreign(1)).want(msg.Served)
+		p.barrier()
+		p.wantValue("k", "")
+	})
+}
+
+func TestNestSheltersNoCellsOfAStrongerOneNorWithAVoterAway(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m := newCluster(t, 3, longLease)
+		n := m.nest()
+		eventually(t, "it shelters its equal", func() bool { return n.Shelters(msg.Redundancy{Voters: 3, Zones: 1}) })
+		if n.Shelters(msg.Redundancy{Voters: 4, Zones: 1}) || n.Shelters(msg.Redundancy{Voters: 3, Zones: 2}) {
+			t.Error("a move would weaken a cell")
+		}
+		m.members[int(m.env.Self)%3].isolated.Store(true)
+		eventually(t, "it shelters none", func() bool { return !n.Shelters(msg.Redundancy{}) })
+	})
+}
+
+func TestPauseWaitsForPreparesAndWritesThatAreUnderWay(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m := newCluster(t, 1, longLease)
+		p, holder := holding(m)
+		prepared := p.propose(state.Prepare, foreign(1), put("k", "new"))
+		pause := m.nest().NewPause(longLease)
+		p.propose(state.Prepare, foreign(2), put("other", "v")).want(msg.Busy)
+		wantWaiting := func(err error, what string) {
+			t.Helper()
+			if !errors.Is(err, fault.ErrUnavailable) {
+				t.Fatalf("with %s, the pause gave %v", what, err)
+			}
+		}
+		wantWaiting(pause.Quiet(ended()), "a prepare on its way")
+		holder.obey(lease.Invalidate, lease.Confirm)
+		prepared.want(msg.Served)
+		wantWaiting(pause.Quiet(ended()), "a lock")
+		p.propose(state.Resolve, foreign(1)).want(msg.Served)
+		must(t, pause.Quiet(t.Context()))
+
+		holder.wantNotice(lease.Refresh)
+		p.write(put("k", "newer"))
+		_, err := pause.Freeze(ended(), longLease)
+		wantWaiting(err, "a write on its way")
+		p.write(put("other", "v")).want(msg.Busy)
+		holder.obey(lease.Invalidate, lease.Confirm)
+		view, err := pause.Freeze(t.Context(), longLease)
+		must(t, err)
+		view.Close()
+		p.wantValue("k", "newer")
+		must(t, pause.Resume(t.Context()))
+		p.barrier()
+	})
+}
+
+func TestPausePastItsDeadlineFreesWritersAndFailsTheBackup(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m := newCluster(t, 1, longLease)
+		pause := m.nest().NewPause(longLease)
+		view, err := pause.Freeze(t.Context(), 1)
+		must(t, err)
+		view.Close()
+		eventually(t, "a write is taken", func() bool { return m.peer().write(put("k", "v")).next().Outcome == msg.Served })
+		if err := pause.Resume(t.Context()); !errors.Is(err, fault.ErrUnavailable) {
+			t.Errorf("a pause that lapsed ended with %v", err)
+		}
+	})
+}
+
+func ended() context.Context {
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	return ctx
+}
+
+func TestRepeatedResolvesDoNotPileUpBehindAHungDisk(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m := newCluster(t, 1, longLease)
+		p := m.peer()
+		release := m.stall()
+		defer release()
+		p.write(put("k", "v"))
+		m.until("the write is at the log", func(k *keeper) bool { return len(k.pipeline.inFlight) > 0 })
+		var served atomic.Int64
+		for range maxQueued {
+			q := msg.Request{Verb: msg.Propose, Command: state.Command{Step: state.Resolve, Attempt: foreign(1)}}
+			m.nest().Serve(p, &q, func(reply msg.Reply) {
+				if reply.Outcome == msg.Served {
+					served.Add(1)
+				}
+			})
+		}
+		p.propose(state.Resolve, foreign(1)).want(msg.Busy)
+		release()
+		eventually(t, "those that it took are served", func() bool { return served.Load() == maxQueued })
+		p.propose(state.Resolve, foreign(1)).want(msg.Served)
+	})
+}
