@@ -145,7 +145,7 @@ func (b *bank) audit() {
 	b.awaitProgress()
 	b.stop()
 	b.wantSound()
-	for _, db := range b.running() {
+	for _, db := range b.Running() {
 		cells := map[string][]byte{}
 		for c, err := range db.Scan(b.ctx(), kv.Prefix("bank/")) {
 			b.must(err)

@@ -10,6 +10,7 @@ import (
 	"github.com/pogokv/pogokv/kv"
 	"github.com/pogokv/pogokv/kv/internal/cluster"
 	"github.com/pogokv/pogokv/kv/kvtest"
+	"github.com/pogokv/pogokv/kv/kvtest/story"
 )
 
 // A drill cuts the power at each of some points in turn, under a bank's load.
@@ -22,18 +23,16 @@ type drill struct {
 
 // drills runs a test with power cuts of one member, and of all at once.
 func drills(t *testing.T, nodes int, test func(*drill)) {
-	t.Parallel()
 	for name, everyone := range map[string]bool{"one node": false, "all nodes": true} {
-		t.Run(name, func(t *testing.T) { test(newDrill(t, nodes, everyone)) })
+		t.Run(name, func(t *testing.T) { runDrill(t, story.Options{Nodes: nodes}, everyone, test) })
 	}
 }
 
-func newDrill(t *testing.T, nodes int, everyone bool) *drill {
-	t.Parallel()
-	w := newWorld(t, kvtest.Options{Nodes: nodes, Hooks: func(_ int, k *kvtest.Hooks) {
-		k.SegmentBytes, k.FlushBytes = 16<<10, 64<<10
-	}})
-	return &drill{bank: w.openBank(), everyone: everyone, leaving: -1}
+func runDrill(t *testing.T, o story.Options, everyone bool, test func(*drill)) {
+	o.Hooks = func(_ int, h *kvtest.Hooks) { h.SegmentBytes, h.FlushBytes = 16<<10, 64<<10 }
+	story.FakeTime(t, func(t *testing.T) {
+		test(&drill{bank: newWorld(t, o).openBank(), everyone: everyone, leaving: -1})
+	})
 }
 
 // crashAt cuts the power once at each point, and then audits the bank. provoke,
@@ -63,10 +62,10 @@ func (d *drill) restorePower(trap trap) {
 	d.t.Helper()
 	for i := range d.Len() {
 		if db := d.DB(i); db != nil && (trap.hits(i) || db.Err() != nil) {
-			if err := db.Err(); err != nil && !errors.Is(err, errPowerCut) {
+			if err := db.Err(); err != nil && !errors.Is(err, story.ErrPowerCut) {
 				d.must(d.excuse(i, err))
 			}
-			d.Kill(i)
+			d.Crash(i)
 		}
 	}
 	d.points.disarm()
@@ -106,8 +105,8 @@ func (d *drill) replaceMember(ctx context.Context) {
 	}) != nil {
 		return
 	}
-	d.Kill(i)
-	d.wipe(i)
+	d.Crash(i)
+	d.Wipe(i)
 	d.leaving = -1
 	if err := d.Restart(ctx, i); ctx.Err() == nil {
 		d.must(err)
@@ -125,17 +124,21 @@ func (d *drill) compact(ctx context.Context) {
 }
 
 func TestLoneNodeSurvivesAPowerCutAtEveryStep(t *testing.T) {
-	d := newDrill(t, 1, false)
-	d.crashAt(slices.Concat(writePoints, transactionPoints), nil)
+	runDrill(t, story.Options{Nodes: 1}, false, func(d *drill) { d.crashAt(slices.Concat(writePoints, transactionPoints), nil) })
 }
 
 func TestLoneNodeSurvivesAPowerCutWhileCompacting(t *testing.T) {
-	d := newDrill(t, 1, false)
-	d.crashAt(compactPoints, d.compact)
+	runDrill(t, story.Options{Nodes: 1}, false, func(d *drill) { d.crashAt(compactPoints, d.compact) })
 }
 
 func TestPowerCutInALogWriteOrFlush(t *testing.T) {
 	drills(t, 3, func(d *drill) { d.crashAt(writePoints, nil) })
+}
+
+// The file system in memory has no io_uring, so this drill takes a directory from
+// outside story.FakeTime.
+func TestPowerCutInALogWriteOnARealDisk(t *testing.T) {
+	runDrill(t, story.Options{Nodes: 3, Dir: t.TempDir()}, true, func(d *drill) { d.crashAt(writePoints, nil) })
 }
 
 func TestPowerCutInATransaction(t *testing.T) {
@@ -187,19 +190,19 @@ func TestPowerCutWhileDismissingALearner(t *testing.T) {
 }
 
 func TestPowerCutWhileFounding(t *testing.T) {
-	t.Parallel()
 	for _, name := range foundingPoints {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			w := prepareWorld(t)
-			o := w.options(kvtest.Options{Nodes: 3, Dir: t.TempDir()})
-			_, err := kvtest.Start(w.points.arm(w.ctx(), []string{name}, true, 0), o)
-			if trap := w.points.peek(); err == nil || trap.at.name == "" {
-				t.Fatalf("no node reached the point: %v", err)
-			}
-			w.points.disarm()
-			w.Cluster = kvtest.New(t, o)
-			w.openBank().audit()
+			story.FakeTime(t, func(t *testing.T) {
+				w := prepareWorld(t)
+				o := w.options(story.Options{Nodes: 3, Dir: t.TempDir()})
+				_, err := story.Start(w.points.arm(w.ctx(), []string{name}, true, 0), t, o)
+				if trap := w.points.peek(); err == nil || trap.at.name == "" {
+					t.Fatalf("no node reached the point: %v", err)
+				}
+				w.points.disarm()
+				w.Cluster = story.New(t, o)
+				w.openBank().audit()
+			})
 		})
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/pogokv/pogokv/kv"
 	"github.com/pogokv/pogokv/kv/internal/disk/vfs"
 	"github.com/pogokv/pogokv/kv/kvtest"
+	"github.com/pogokv/pogokv/kv/kvtest/story"
 )
 
 // A volume is a small disk for one node: a real file system, or a directory
@@ -24,18 +25,19 @@ type volume struct {
 
 // onVolumes runs a test on both kinds of volume.
 func onVolumes(t *testing.T, size int, test func(*testing.T, *volume)) {
-	t.Parallel()
 	t.Run("simulated", func(t *testing.T) {
-		t.Parallel()
-		test(t, &volume{root: t.TempDir(), size: int64(size)})
+		story.FakeTime(t, func(t *testing.T) {
+			test(t, &volume{root: t.TempDir(), size: int64(size)})
+		})
 	})
 	t.Run("tmpfs", func(t *testing.T) {
-		t.Parallel()
-		root, err := mountSmall(t, size)
-		if err != nil {
-			t.Skipf("cannot mount a small file system (%v), so only the simulated one is tested", err)
-		}
-		test(t, &volume{root: root, size: int64(size), real: true})
+		story.FakeTime(t, func(t *testing.T) {
+			root, err := mountSmall(t, size)
+			if err != nil {
+				t.Skipf("cannot mount a small file system (%v), so only the simulated one is tested", err)
+			}
+			test(t, &volume{root: root, size: int64(size), real: true})
+		})
 	})
 }
 
@@ -66,7 +68,7 @@ func (v *volume) occupy(size int64) error {
 
 // start gives the volume to the last of some nodes.
 func (v *volume) start(t *testing.T, nodes int) *world {
-	return newWorld(t, kvtest.Options{
+	return newWorld(t, story.Options{
 		Nodes: nodes,
 		Config: func(i int, c *kv.Config) {
 			if i == nodes-1 {
@@ -74,7 +76,7 @@ func (v *volume) start(t *testing.T, nodes int) *world {
 			}
 		},
 		Hooks: func(i int, k *kvtest.Hooks) {
-			if k.SegmentBytes = 0; i == nodes-1 && !v.real {
+			if k.SegmentBytes, k.FreeSpace = 0, nil; i == nodes-1 && !v.real {
 				k.FreeSpace = v.free
 				k.Disk = limitedDisk{k.FS(), v}
 			}
@@ -140,7 +142,7 @@ func TestLoneNodeRefusesWritesBeforeItsDiskIsFull(t *testing.T) {
 			s.discard((s.to - s.first) * 3 / 4)
 			w.eventually(func() error { return s.add(w.ctx(), w.DB(0), 1) })
 		}
-		w.Kill(0)
+		w.Crash(0)
 		w.must(w.Restart(w.ctx(), 0))
 		s.wantWhole()
 		w.wantSound()
@@ -160,7 +162,7 @@ func TestLoneNodeLosesNothingWhenAnotherProgramFillsItsDisk(t *testing.T) {
 		if err := w.Restart(w.ctx(), 0); err != nil {
 			w.wantError(err, kv.ErrNoSpace, "disk is full")
 		}
-		w.Kill(0)
+		w.Crash(0)
 
 		w.must(os.Remove(v.ballast()))
 		w.must(w.Restart(w.ctx(), 0))
@@ -191,31 +193,32 @@ func TestClusterCarriesOnWhenOneDiskFills(t *testing.T) {
 }
 
 func TestClusterRefusesWritesBeforeItsDisksAreFull(t *testing.T) {
-	t.Parallel()
-	const size = 16 << 20
-	var volumes []*volume
-	for range 3 {
-		volumes = append(volumes, &volume{root: t.TempDir(), size: size})
-	}
-	w := newWorld(t, kvtest.Options{
-		Nodes:  len(volumes),
-		Config: func(i int, c *kv.Config) { c.Dir = volumes[i].dir() },
-		Hooks: func(i int, k *kvtest.Hooks) {
-			k.SegmentBytes, k.FreeSpace = 0, volumes[i].free
-			k.Disk = limitedDisk{vfs.OS{}, volumes[i]}
-		},
+	story.FakeTime(t, func(t *testing.T) {
+		const size = 16 << 20
+		var volumes []*volume
+		for range 3 {
+			volumes = append(volumes, &volume{root: t.TempDir(), size: size})
+		}
+		w := newWorld(t, story.Options{
+			Nodes:  len(volumes),
+			Config: func(i int, c *kv.Config) { c.Dir = volumes[i].dir() },
+			Hooks: func(i int, k *kvtest.Hooks) {
+				k.SegmentBytes, k.FreeSpace = 0, volumes[i].free
+				k.Disk = limitedDisk{vfs.OS{}, volumes[i]}
+			},
+		})
+		s := &shelf{world: w, size: 4 << 10}
+		err := s.fill(size)
+		for errors.Is(err, kv.ErrUnknownOutcome) && len(w.Running()) == w.Len() {
+			err = s.fill(size)
+		}
+		w.wantError(err, kv.ErrNoSpace, "disk is full")
+		s.wantWhole()
+		s.discard(s.to * 3 / 4)
+		w.eventually(func() error { return s.add(w.ctx(), w.DB(1), 16) })
+		w.must(unless(len(w.Running()) == w.Len(), "a node has stopped"))
+		w.wantSound()
 	})
-	s := &shelf{world: w, size: 4 << 10}
-	err := s.fill(size)
-	for errors.Is(err, kv.ErrUnknownOutcome) && len(w.running()) == w.Len() {
-		err = s.fill(size)
-	}
-	w.wantError(err, kv.ErrNoSpace, "disk is full")
-	s.wantWhole()
-	s.discard(s.to * 3 / 4)
-	w.eventually(func() error { return s.add(w.ctx(), w.DB(1), 16) })
-	w.must(unless(len(w.running()) == w.Len(), "a node has stopped"))
-	w.wantSound()
 }
 
 // wantEveryNestWritable writes to each nest through node i.
@@ -230,22 +233,22 @@ func (w *world) wantEveryNestWritable(i int) {
 }
 
 func TestNodeWhoseSyncFailsStopsAndTheRestCarryOn(t *testing.T) {
-	t.Parallel()
-	w := newWorld(t, kvtest.Options{Nodes: 3})
-	b := w.openBank()
-	b.awaitProgress()
-	w.awaitKeeper(2)
-	w.disk(2).Fail(syscall.EIO)
-	w.wantError(w.fate(2), syscall.EIO, "log")
-	w.wantEveryNestWritable(0)
-	w.must(w.Restart(w.ctx(), 2))
-	b.audit()
+	story.FakeTime(t, func(t *testing.T) {
+		w := newWorld(t, story.Options{Nodes: 3})
+		b := w.openBank()
+		b.awaitProgress()
+		w.awaitKeeper(2)
+		w.Disk(2).Fail(syscall.EIO)
+		w.wantError(w.fate(2), syscall.EIO, "log")
+		w.wantEveryNestWritable(0)
+		w.must(w.Restart(w.ctx(), 2))
+		b.audit()
+	})
 }
 
 func TestNodeWhoseDiskHangsGivesUpItsNests(t *testing.T) {
-	t.Parallel()
 	for name, hang := range map[string]func(*world) (release func()){
-		"log": func(w *world) func() { return w.disk(2).Hang() },
+		"log": func(w *world) func() { return w.Disk(2).Hang() },
 		"cells": func(w *world) func() {
 			ctx, release := context.WithCancel(w.t.Context())
 			w.points.hold(ctx, 2, "flush/before-commit")
@@ -253,24 +256,25 @@ func TestNodeWhoseDiskHangsGivesUpItsNests(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			w := newWorld(t, kvtest.Options{Nodes: 3, Hooks: func(_ int, k *kvtest.Hooks) { k.FlushBytes = 32 << 10 }})
-			b := w.openBank()
-			b.awaitProgress()
-			w.awaitKeeper(2)
-			release := hang(w)
-			defer release()
-			ctx := w.ctx()
-			w.eventually(func() error {
-				n, _, err := w.member(ctx, 0, 2)
-				return errors.Join(err, unless(n.Keeps == 0, "the node still keeps %d nests", n.Keeps))
+			story.FakeTime(t, func(t *testing.T) {
+				w := newWorld(t, story.Options{Nodes: 3, Hooks: func(_ int, k *kvtest.Hooks) { k.FlushBytes = 32 << 10 }})
+				b := w.openBank()
+				b.awaitProgress()
+				w.awaitKeeper(2)
+				release := hang(w)
+				defer release()
+				ctx := w.ctx()
+				w.eventually(func() error {
+					n, _, err := w.member(ctx, 0, 2)
+					return errors.Join(err, unless(n.Keeps == 0, "the node still keeps %d nests", n.Keeps))
+				})
+				w.wantEveryNestWritable(0)
+				w.wantEveryNestWritable(2)
+				b.awaitProgress()
+				release()
+				w.awaitKeeper(2)
+				b.audit()
 			})
-			w.wantEveryNestWritable(0)
-			w.wantEveryNestWritable(2)
-			b.awaitProgress()
-			release()
-			w.awaitKeeper(2)
-			b.audit()
 		})
 	}
 }

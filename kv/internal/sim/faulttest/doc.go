@@ -1,6 +1,4 @@
-// Package faulttest holds only tests. They put whole nodes, in one process,
-// through crashes, power cuts, bad clocks, damaged files, failing disks and
-// overload, and check that the database keeps its promises.
-//
-// It may import kv, kvtest and the packages beside it. Nothing imports it.
+// Package faulttest holds named scenarios, as tests only. They put whole nodes,
+// under fake time, through a power cut at every named step, damaged files, full
+// and failing disks and overload, and check that the database keeps its promises.
 package faulttest

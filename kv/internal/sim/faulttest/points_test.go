@@ -2,11 +2,12 @@ package faulttest
 
 import (
 	"context"
-	"errors"
 	"math/rand/v2"
 	"slices"
 	"sync"
 	"testing"
+
+	"github.com/pogokv/pogokv/kv/kvtest/story"
 )
 
 // Every crash point that a running node can pass is in one of these lists.
@@ -36,8 +37,6 @@ var (
 	allPoints = slices.Concat(writePoints, transactionPoints, movePoints, compactPoints,
 		snapshotPoints, changePoints, joinAndDropPoints, dismissPoints, foundingPoints)
 )
-
-var errPowerCut = errors.New("the power was cut")
 
 // points sees the nodes of a world pass their crash points, and can stop them there.
 type points struct {
@@ -96,7 +95,7 @@ func (p *points) pass(node int, name string) error {
 		}
 	}
 	if t.hits(node) {
-		return errPowerCut
+		return story.ErrPowerCut
 	}
 	return nil
 }

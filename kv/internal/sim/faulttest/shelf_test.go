@@ -84,7 +84,7 @@ func (s *shelf) read(ctx context.Context, db *kv.DB) error {
 // wantWhole checks every cell through every running node.
 func (s *shelf) wantWhole() {
 	s.t.Helper()
-	for _, db := range s.running() {
+	for _, db := range s.Running() {
 		s.must(s.read(s.ctx(), db))
 	}
 }

@@ -1,25 +1,19 @@
 package faulttest
 
 import (
-	"bytes"
 	"context"
 	"errors"
-	"flag"
 	"fmt"
 	"iter"
-	"log/slog"
-	"os"
-	"strconv"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
-	"go.uber.org/goleak"
-
 	"github.com/pogokv/pogokv/kv"
-	"github.com/pogokv/pogokv/kv/internal/disk/vfs/faulty"
 	"github.com/pogokv/pogokv/kv/kvtest"
+	"github.com/pogokv/pogokv/kv/kvtest/story"
+	"github.com/pogokv/pogokv/kv/kvtest/workload"
 )
 
 const (
@@ -30,52 +24,30 @@ const (
 	electionTime = 3 * time.Second
 )
 
-func TestMain(m *testing.M) {
-	// The command line still overrides this.
-	if err := flag.Set("test.parallel", strconv.Itoa(parallel)); err != nil {
-		panic(err)
-	}
-	goleak.VerifyTestMain(m)
-}
-
-// A world is a cluster with short leases and eager placement, whose logs lose
-// what is not synced when a node stops.
+// A world is a story's cluster with short leases and eager placement, whose named
+// steps can be counted, held up and made to cut the power.
 type world struct {
-	*kvtest.Cluster
-	t       *testing.T
-	points  *points
-	journal journal
-
-	mu    sync.Mutex
-	disks map[int]*faulty.Disk // Of each node's latest start.
-	boots uint64
+	*story.Cluster
+	t      *testing.T
+	points *points
 }
 
-// newWorld starts o.Nodes members. A lone one has no port.
-func newWorld(t *testing.T, o kvtest.Options) *world {
+// newWorld starts o.Nodes members within story.FakeTime. A lone one has no port.
+func newWorld(t *testing.T, o story.Options) *world {
 	t.Helper()
 	w := prepareWorld(t)
-	o.Dir = t.TempDir()
-	w.Cluster = kvtest.New(t, w.options(o))
+	w.Cluster = story.New(t, w.options(o))
 	return w
 }
 
-func prepareWorld(t *testing.T) *world {
-	w := &world{t: t, points: newPoints(t), disks: map[int]*faulty.Disk{}}
-	t.Cleanup(func() {
-		if t.Failed() {
-			t.Logf("the nodes' last words:\n%s", w.journal.tail(80))
-		}
-	})
-	return w
-}
+func prepareWorld(t *testing.T) *world { return &world{t: t, points: newPoints(t)} }
 
 // options puts the world's settings beneath those of o.
-func (w *world) options(o kvtest.Options) kvtest.Options {
+func (w *world) options(o story.Options) story.Options {
 	config, hooks := o.Config, o.Hooks
+	o.Nests, o.Point = nests, w.points.pass
 	o.Config = func(i int, c *kv.Config) {
-		c.Nests, c.Lease = nests, 300*time.Millisecond
-		c.Logger = slog.New(slog.NewTextHandler(&w.journal, nil)).With("at", c.Name)
+		c.Lease = 300 * time.Millisecond
 		if o.Nodes == 1 {
 			_ = c.Listener.Close()
 			c.Listener, c.Join = nil, nil
@@ -84,34 +56,12 @@ func (w *world) options(o kvtest.Options) kvtest.Options {
 			config(i, c)
 		}
 	}
-	o.Hooks = func(i int, k *kvtest.Hooks) {
-		k.Round, k.SegmentBytes = 40*time.Millisecond, 1<<20
-		k.Point = func(name string) error { return w.points.pass(i, name) }
-		disk := w.newDisk(i)
-		disk.BeforeSync = func() error { return k.At("log/before-sync") }
-		k.Disk = disk
-		if hooks != nil {
-			hooks(i, k)
+	o.Hooks = func(i int, h *kvtest.Hooks) {
+		if h.Round = 40 * time.Millisecond; hooks != nil {
+			hooks(i, h)
 		}
 	}
 	return o
-}
-
-// newDisk takes turns at disks that discard what is not synced, and that tear it.
-func (w *world) newDisk(i int) *faulty.Disk {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.disks[i] = new(faulty.Disk)
-	if w.boots++; w.boots%2 == 0 {
-		w.disks[i] = faulty.Tearing(w.boots)
-	}
-	return w.disks[i]
-}
-
-func (w *world) disk(i int) *faulty.Disk {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.disks[i]
 }
 
 // ctx bounds one step of a test.
@@ -152,16 +102,10 @@ func sleep(ctx context.Context, d time.Duration) bool {
 	return ctx.Err() == nil
 }
 
-// turns counts until ctx ends, with at least pause before each turn. It rests
-// longer after a slow one, so that a load gives way on a busy machine.
+// turns counts until ctx ends, with a pause before each turn.
 func turns(ctx context.Context, pause time.Duration) iter.Seq[int] {
 	return func(yield func(int) bool) {
-		for n, rest := 0, pause; sleep(ctx, rest); n++ {
-			start := time.Now()
-			if !yield(n) {
-				return
-			}
-			rest = max(pause, min(3*time.Since(start), 200*time.Millisecond))
+		for n := 0; sleep(ctx, pause) && yield(n); n++ {
 		}
 	}
 }
@@ -191,28 +135,14 @@ func (w *world) background(loops ...func(ctx context.Context)) (stop func()) {
 	return stop
 }
 
-func isRunning(db *kv.DB) bool { return db != nil && db.Err() == nil }
-
-// running returns the nodes that have not stopped.
-func (w *world) running() (dbs []*kv.DB) {
-	for i := range w.Len() {
-		if db := w.DB(i); isRunning(db) {
-			dbs = append(dbs, db)
-		}
-	}
-	return dbs
-}
-
 // fate waits for node i to stop by itself, and says why it did.
 func (w *world) fate(i int) error {
 	w.t.Helper()
 	db := w.DB(i)
 	w.eventually(func() error { return unless(db.Err() != nil, "%s is still running", w.Name(i)) })
-	w.Kill(i)
+	w.Crash(i)
 	return db.Err()
 }
-
-func (w *world) wipe(i int) { w.must(os.RemoveAll(w.Dir(i))) }
 
 // member returns what node from knows of node i.
 func (w *world) member(ctx context.Context, from, i int) (kv.NodeStatus, bool, error) {
@@ -235,20 +165,11 @@ func (w *world) awaitKeeper(i int) {
 	}))
 }
 
-// wantSound waits until the database's own check finds nothing: replicas agree,
-// each cell lives in one nest, the floor holds, and no lock is left.
+// wantSound waits until the database's own check finds nothing. Unlike WantSound,
+// it starts no node and heals nothing.
 func (w *world) wantSound() {
 	w.t.Helper()
-	ctx := w.ctx()
-	var last error
-	err := poll(ctx, func() error {
-		report, err := w.running()[0].Check(ctx)
-		if ctx.Err() == nil {
-			last = errors.Join(err, unless(len(report.Problems)+report.Locks == 0, "the check found %+v", report))
-		}
-		return errors.Join(last, ctx.Err())
-	})
-	w.must(err)
+	w.must(workload.AwaitCleanCheck(w.t.Context(), w.Running()[0]))
 }
 
 // wantSoundDir stops node i and checks its files.
@@ -257,27 +178,4 @@ func (w *world) wantSoundDir(i int) {
 	w.must(w.Stop(i))
 	report, err := kv.CheckDir(w.ctx(), w.Dir(i))
 	w.must(errors.Join(err, unless(len(report.Problems) == 0, "the files of %s have problems: %q", w.Name(i), report.Problems)))
-}
-
-// A journal collects what the nodes log.
-type journal struct {
-	mu   sync.Mutex
-	text bytes.Buffer
-}
-
-func (j *journal) Write(p []byte) (int, error) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	return j.text.Write(p)
-}
-
-func (j *journal) String() string {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	return j.text.String()
-}
-
-func (j *journal) tail(n int) string {
-	lines := strings.SplitAfter(j.String(), "\n")
-	return strings.Join(lines[max(0, len(lines)-n):], "")
 }
