@@ -246,7 +246,7 @@ func (c *call) del() error {
 	progress.Stop()
 	switch {
 	case err != nil && deleted > 0:
-		return fmt.Errorf("after deleting %s: %w", screen.Count(deleted, "key"), err)
+		return fmt.Errorf("after deleting %s: %w", screen.Count(deleted, "key"), partlyApplied(err))
 	case err != nil || len(c.args) > 0 && !c.wantsJSON():
 		return err
 	}

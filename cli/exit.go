@@ -38,6 +38,15 @@ func misuse(path string, err error) error {
 	return &exitError{err, exitUsage, fmt.Sprintf("Run %q for help.", path+" --help")}
 }
 
+// partlyApplied is the error of a command that failed after some of its writes were
+// applied. It never exits as "not applied".
+func partlyApplied(err error) error {
+	if code, _ := classify(err); code != exitNotApplied {
+		return err
+	}
+	return &exitError{err, exitUnknown, "Only part of the work was done. Run the command again to finish it."}
+}
+
 // classify returns err's exit code, and what to do next where the error itself
 // may not say. The order counts: an unknown outcome can also be a timeout.
 func classify(err error) (code int, advice string) {

@@ -113,6 +113,9 @@ func (c *call) importFile() error {
 		if name == "-" {
 			name = "standard input"
 		}
+		if im.applied > 0 && !c.flags.Bool("dry-run") {
+			err = partlyApplied(err)
+		}
 		return fmt.Errorf("%s: %w\n%s %s", name, err, count, verb)
 	}
 	c.applied = !c.flags.Bool("dry-run")

@@ -63,7 +63,7 @@ func TestAWaitingImportShowsProgressAndCanBeInterrupted(t *testing.T) {
 	wait := onTerminal(p)
 	_, _ = io.WriteString(w, "key,value\n"+strings.Repeat("k,v\n", 5000))
 	_ = p.awaits("imported 4096 records").cmd.Process.Signal(os.Interrupt)
-	if p.exits(4); !strings.Contains(wait(), "4096 records applied") {
+	if p.exits(5); !strings.Contains(wait(), "4096 records applied") {
 		t.Errorf("the terminal shows %q", wait())
 	}
 	u.prints("v", "get", "k")

@@ -145,8 +145,8 @@ func TestAWriteInDoubtIsReportedAndNotRepeated(t *testing.T) {
 	replies, _ := pipe.Exec(ctx)
 	cluster.Heal()
 
-	if sent := cluster.DB(0).Stats().Writes; sent > 64 {
-		t.Errorf("the client has sent %d writes", sent)
+	if pool := client.PoolStats().PipelineStats; pool.Hits+pool.Misses != 1 {
+		t.Errorf("the client sent the pipeline %d times", pool.Hits+pool.Misses)
 	}
 	cells, err := cluster.DB(1).GetMany(ctx, keys)
 	must(t, err)

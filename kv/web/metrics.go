@@ -85,14 +85,14 @@ func (s *samples) gauge(name, help string, value float64) {
 }
 
 func (s *samples) addStats(st kv.Stats) {
-	s.counter("reads", "Keys read through this node.", float64(st.Reads))
+	s.counter("reads", "Keys read through this node by gets and transactions.", float64(st.Reads))
 	s.counter("local_reads", "Reads answered without crossing the network.", float64(st.LocalReads))
 	s.counter("read_seconds", "Time spent on reads; those answered from memory count as zero.", st.ReadTime.Seconds())
-	s.counter("writes", "Keys written through this node.", float64(st.Writes))
+	s.counter("writes", "Keys written through this node, in transactions too; refused writes do not count.", float64(st.Writes))
 	s.counter("write_seconds", "Time spent on writes.", st.WriteTime.Seconds())
-	s.counter("transactions", "Transactions made through this node.", float64(st.Transactions))
+	s.counter("transactions", "Transactions through this node that succeeded.", float64(st.Transactions))
 	s.counter("conflicts", "Runs of a transaction that met a conflict.", float64(st.Conflicts))
-	s.counter("errors", "Calls through this node that failed.", float64(st.Errors))
+	s.counter("errors", "Calls through this node that the cluster could not serve.", float64(st.Errors))
 	s.counter("copies_taken", "Demand copies that this node took.", float64(st.CopiesTaken))
 	s.counter("copies_dropped", "Demand copies that this node gave up.", float64(st.CopiesDropped))
 	s.counter("moves_in", "Cells that moved to this node.", float64(st.MovesIn))
