@@ -218,3 +218,21 @@ func FuzzCommands(f *testing.F) {
 		w.expect(line, "$'end'")
 	})
 }
+
+func TestWatchAndSelectFailSafelyWhenTooLargeToRead(t *testing.T) {
+	t.Parallel()
+	w := alone(t).dial(t)
+	for _, tooLarge := range []func(name string) string{
+		func(name string) string {
+			return encode(append([]string{name}, slices.Repeat([]string{"k"}, maxArgs)...)...)
+		},
+		func(name string) string { return encode(name, strings.Repeat("k", maxCommandBytes)) },
+	} {
+		w.send(tooLarge("WATCH"))
+		w.expect("WATCH", "-ERR too large...")
+		w.script("MULTI => +OK", "INCR k => +QUEUED", "EXEC => *-1")
+		w.send(tooLarge("SELECT"))
+		w.expect("SELECT", "-ERR too large...")
+		w.script("INCR k => -ERR no database is selected...", "SELECT 0 => +OK")
+	}
+}

@@ -55,6 +55,7 @@ func (c *conn) serve() {
 		return
 	}
 	c.grant(c.accessWithoutToken())
+	c.in.OnSkip = c.noteFailure
 
 	for !c.quitting {
 		args, err := c.in.Next()

@@ -61,19 +61,29 @@ func (c *conn) prepare(cmd *command, args [][]byte) (err error) {
 	return nil
 }
 
-// rejectCommand is reject for a known command. The client may already have sent
-// commands that rely on this one, and those must not run as if it had succeeded.
+// rejectCommand is reject for a known command.
 func (c *conn) rejectCommand(cmd *command, args [][]byte, err error) {
 	switch {
-	case cmd.name == "select":
-		c.deselect()
-	case cmd.name == "watch" && len(args) > 1:
-		c.watched.failed = true
 	case cmd.name == "exec" && !cmd.takes(len(args)):
 		c.multi, c.watched = nil, watchList{}
 		err = replyError("EXECABORT Transaction discarded because of: wrong number of arguments for 'exec' command")
+	case cmd.name == "watch" && len(args) == 1:
+		// It names no key, so it leaves none unguarded.
+	default:
+		c.noteFailure(args[0])
 	}
 	c.reject(err)
+}
+
+// noteFailure handles a SELECT or WATCH that was not run. The client may already
+// have sent commands that rely on it, and those must not run as if it had succeeded.
+func (c *conn) noteFailure(name []byte) {
+	switch word(name) {
+	case "select":
+		c.deselect()
+	case "watch":
+		c.watched.failed = true
+	}
 }
 
 // reject answers a command that cannot be run at all. Inside MULTI, that aborts

@@ -35,6 +35,7 @@ func (r *Reader) inline() (bool, error) {
 			break
 		}
 		if len(r.args) == r.Limits.Args {
+			r.reportSkipped(r.args[0])
 			return false, ErrTooLarge
 		}
 		word, rest, ok := cutWord(line)

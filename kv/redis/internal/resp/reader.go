@@ -20,6 +20,7 @@ const (
 	busyBuffer  = 128 << 10
 
 	maxHeader = 32        // A type byte, a number and a line end.
+	maxName   = 32        // No command has a longer name.
 	maxInline = 64 << 10  // As in Redis.
 	maxBulk   = 512 << 20 // As in Redis. A longer one is not even skipped.
 )
@@ -46,15 +47,19 @@ type Limits struct {
 // that has arrived, and can answer before it calls Fill.
 type Reader struct {
 	Limits Limits // May be changed between commands.
+	// OnSkip, if set, is given the name of a command that is past the limits. The
+	// name may arrive only after Next has returned ErrTooLarge.
+	OnSkip func(name []byte)
 
 	buf    []byte
 	start  int  // Where the command being parsed begins.
 	pos    int  // The first byte not yet parsed.
 	filled bool // The last read used all the room that it had.
 
-	left     int // Arguments still to come; zero between commands.
-	bulk     int // Bytes still to come of an argument and its line end, or zero.
-	skipping bool
+	left     int  // Arguments still to come; zero between commands.
+	bulk     int  // Bytes still to come of an argument and its line end, or zero.
+	skipping bool // The command is too large, so its arguments are dropped.
+	needName bool // The next argument is the name of a skipped command, for OnSkip.
 	spans    []span
 	args     [][]byte
 }
@@ -153,6 +158,7 @@ func (r *Reader) beginArray() (bool, error) {
 	}
 	r.left, r.spans = int(max(n, 0)), r.spans[:0]
 	if r.skipping = r.left > r.Limits.Args; r.skipping {
+		r.needName = true
 		return false, ErrTooLarge
 	}
 	return true, nil
@@ -171,12 +177,16 @@ func (r *Reader) argument() (bool, error) {
 			return false, err
 		}
 		r.bulk = int(n) + 2
+		r.needName = r.needName && n <= maxName
 		if !r.skipping && r.pos-r.start+r.bulk > r.Limits.Bytes {
 			r.skipping = true
+			if len(r.spans) > 0 {
+				r.reportSkipped(r.buf[r.start+r.spans[0].from : r.start+r.spans[0].to])
+			}
 			return false, ErrTooLarge
 		}
 	}
-	if r.skipping {
+	if r.skipping && !r.needName {
 		n := min(r.bulk, len(r.buf)-r.pos)
 		r.pos += n
 		r.start = r.pos
@@ -191,11 +201,21 @@ func (r *Reader) argument() (bool, error) {
 		if r.buf[end-2] != '\r' || r.buf[end-1] != '\n' {
 			return false, ProtocolError("a bulk string does not end where its length says")
 		}
+		if r.needName {
+			r.needName = false
+			r.reportSkipped(r.buf[r.pos : end-2])
+		}
 		r.spans = append(r.spans, span{r.pos - r.start, end - 2 - r.start})
 		r.pos, r.bulk = end, 0
 	}
 	r.left--
 	return true, nil
+}
+
+func (r *Reader) reportSkipped(name []byte) {
+	if r.OnSkip != nil {
+		r.OnSkip(name)
+	}
 }
 
 // header parses a line made of a type byte and a number from least to most.
