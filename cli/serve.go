@@ -57,6 +57,7 @@ func serveCommand() command {
 			text("listen", "listen for peers and clients at `HOST:PORT`", defaultListen),
 			text("advertise", "tell peers to reach this node at `HOST:PORT`", ""),
 			listFlag("join", "join or found the cluster at `HOST:PORT,...`", variable("join")...),
+			number("expect", "found a cluster only once `N` empty nodes are up; needed if one name in --join stands for them all", ""),
 			text("zone", "spread replicas away from nodes of the same `ZONE`", ""),
 			number("floor", "keep each cell on at least `N` members", "3"),
 			number("nests", "run `N` Raft groups", "16"),
@@ -84,11 +85,11 @@ func (c *call) nodeConfig() (kv.Config, error) {
 	config := kv.Config{
 		Name: f.String("name"), Zone: f.String("zone"),
 		Listen: cmp.Or(f.String("listen"), defaultListen), Advertise: f.String("advertise"),
-		Floor: f.Int("floor"), Nests: f.Int("nests"), MaxCells: f.Int("max-cells"),
+		Expect: f.Int("expect"), Floor: f.Int("floor"), Nests: f.Int("nests"), MaxCells: f.Int("max-cells"),
 		Lease: f.Duration("lease"), ReplaceAfter: f.Duration("replace-after"), HalfLife: f.Duration("half-life"),
 		Insecure: f.Bool("insecure"),
 	}
-	err := c.refuseZero("floor", "nests", "max-cells", "lease", "replace-after", "half-life")
+	err := c.refuseZero("expect", "floor", "nests", "max-cells", "lease", "replace-after", "half-life")
 	if err != nil {
 		return config, err
 	}

@@ -29,7 +29,13 @@ type Config struct {
 	Advertise string
 	// Join lists addresses of the cluster's members. An empty node joins them,
 	// or founds the cluster with them if all are empty and share this list.
+	// A name stands for all of its addresses.
 	Join []string
+	// Expect is how many empty nodes must be up before they found a cluster. It is
+	// needed where Join has one name for several nodes, or a name for this node
+	// alone, since a name's addresses may appear one by one. Without it such a node
+	// only joins, and waits. It has no effect once the cluster exists.
+	Expect int
 	// Zone names what fails together, such as a rack. Replicas are spread over
 	// as many zones as there are.
 	Zone string
@@ -68,7 +74,8 @@ type Config struct {
 	// Listener is used in place of Listen. The DB closes it, even if Open fails.
 	// Unless its address is loopback or a Unix socket, it needs Secret or Insecure.
 	Listener net.Listener
-	// DialContext makes the connections to peers. Nil uses TCP.
+	// DialContext makes the connections to peers. Nil uses TCP. It is given the
+	// names in Join unresolved, unless Expect is set.
 	DialContext func(ctx context.Context, network, addr string) (net.Conn, error)
 	// Logger is told what the node does. Nil discards it.
 	Logger *slog.Logger
@@ -113,6 +120,8 @@ func (c Config) withDefaults() (Config, error) {
 	refuse(c.Listen != "" && c.Listener != nil, "both Listen and Listener are set")
 	refuse(c.Advertise != "" && !hasPort, "an address is advertised, but the node does not listen")
 	refuse(slices.Contains(c.Join, ""), "the join list has an empty address")
+	refuse(c.Expect < 0, fmt.Sprintf("the number of nodes to expect is negative (%d)", c.Expect))
+	refuse(c.Expect > 1 && len(c.Join) == 0, fmt.Sprintf("%d nodes are expected, but there is no join list on which to find them", c.Expect))
 	refuse(c.Floor < 0 || c.Floor > maxFloor, fmt.Sprintf("the floor is %d, and must be from 1 to %d", c.Floor, maxFloor))
 	refuse(c.Nests < 0 || c.Nests > ident.MaxNests, fmt.Sprintf("%d nests are asked for, and there can be 1 to %d", c.Nests, ident.MaxNests))
 	refuse(c.Lease != 0 && (c.Lease < minLease || c.Lease > maxLease), fmt.Sprintf("the lease is %v, and must be from %v to %v", c.Lease, minLease, maxLease))

@@ -2,6 +2,7 @@ package kv_test
 
 import (
 	"context"
+	"net"
 	"os"
 	"strings"
 	"testing"
@@ -50,4 +51,20 @@ func TestClientsKeepToTheClusterThatTheyFirstMet(t *testing.T) {
 	for _, db := range clients {
 		wantValue(t, db, "k", "first")
 	}
+}
+
+func TestNodeThatSeesOnlyItselfBehindANameFoundsNothing(t *testing.T) {
+	t.Parallel()
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	db, err := kv.Open(within(t, 3*time.Second), kv.Config{
+		Dir: t.TempDir(), Nests: 1, Listener: l, Join: []string{"svc.test:7400"},
+		DialContext: func(ctx context.Context, network, _ string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, network, l.Addr().String())
+		},
+	})
+	if err == nil {
+		must(t, db.Close())
+	}
+	wantErrSaying(t, err, kv.ErrUnavailable, "--expect")
 }

@@ -40,7 +40,7 @@ func Open(ctx context.Context, cfg Config) (*DB, error) {
 	n, err := node.Start(ctx, node.Options{
 		Cluster: cluster.Options{
 			Dir: cfg.Dir, Visitor: cfg.Visitor, Name: cfg.Name, Zone: cfg.Zone,
-			Advertise: cfg.Advertise, Listener: listener, Join: cfg.Join,
+			Advertise: cfg.Advertise, Listener: listener, Join: cfg.Join, Expect: cfg.Expect,
 			Floor: cfg.Floor, Nests: cfg.Nests, Lease: cfg.Lease, ReplaceAfter: cfg.ReplaceAfter,
 			Identity: identity, DialContext: cfg.DialContext, Logger: cfg.Logger, Hooks: hooks.Of(&cfg),
 		},

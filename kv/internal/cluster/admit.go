@@ -93,7 +93,13 @@ func (c *Cluster) admit(h wire.Hello) error {
 		return &wire.Refusal{Code: refusedMalformed, Reason: "the greeting is malformed"}
 	}
 	if !c.running.Load() {
-		if !isFellow(h) && g.Probe {
+		// A node that belongs to a cluster answers only members, so that no empty
+		// node takes it for one of its kind.
+		belongs := c.clusterID.Load() != 0
+		if g.Probe && belongs && isFellow(h) {
+			return c.recognize(ident.Node(h.Node), g, true)
+		}
+		if g.Probe && !belongs && !isFellow(h) {
 			return nil
 		}
 		if isFellow(h) {
@@ -138,8 +144,19 @@ func (c *Cluster) noteContactLocked(id ident.Node, k contact) {
 		c.rec.Contacts = map[ident.Node]contact{}
 	}
 	c.rec.Contacts[id] = k
+	c.contactsVersion++
 	c.saveLaterLocked()
 	nudge(c.wakeGossip)
+}
+
+// learnContactsLocked takes in what another member remembers of everyone's starts.
+func (c *Cluster) learnContactsLocked(contacts map[ident.Node]contact) {
+	if k, ok := contacts[c.self]; ok && k.contradicts(c.boot, c.nonces) {
+		c.fail(fmt.Errorf("%s: %w", c.opts.Dir, ErrOldCopy))
+	}
+	for id, k := range contacts {
+		c.noteContactLocked(id, k)
+	}
 }
 
 // refusalCode returns zero unless err is a refused handshake.

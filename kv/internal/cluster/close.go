@@ -116,7 +116,7 @@ func (c *Cluster) release() {
 		return
 	}
 	// These verdicts must outlast the peers that gave them.
-	if oldCopy := errors.Is(cause, ErrOldCopy); host != nil && (oldCopy || errors.Is(cause, ErrRemoved)) {
+	if oldCopy := errors.Is(cause, ErrOldCopy); !c.rec.empty() && (oldCopy || errors.Is(cause, ErrRemoved)) {
 		c.mu.Lock()
 		c.rec.OldCopy = oldCopy
 		c.mu.Unlock()

@@ -61,15 +61,16 @@ type Cluster struct {
 	wakeSaver, wakeGossip chan struct{}
 
 	// mu may be taken with a group's lock held, never the other way round.
-	mu      sync.Mutex
-	rec     record
-	unsaved bool
-	peers   map[ident.Node]*peer
-	reports []report // By slot.
-	sent    []report // By slot: what the peers were last told of the nests that we keep.
-	claimed string   // While the node is empty: a member that dialled it.
-	pace    uint32   // As announced,
-	patron  bool     // like this.
+	mu              sync.Mutex
+	rec             record
+	unsaved         bool
+	contactsVersion int
+	peers           map[ident.Node]*peer
+	reports         []report // By slot.
+	sent            []report // By slot: what the peers were last told of the nests that we keep.
+	claimed         string   // While the node is empty: a member that dialled it.
+	pace            uint32   // As announced,
+	patron          bool     // like this.
 }
 
 // Start runs a node. It returns once the node belongs to a cluster and its
@@ -108,14 +109,22 @@ func (c *Cluster) start(ctx context.Context) error {
 		return err
 	}
 	c.mesh = wire.NewMesh(c.wireOptions(false, c.admit), wire.MeshEvents{Up: c.peerUp, Failed: c.dialFailed})
-	if !c.rec.empty() {
+	if !c.rec.empty() && !c.rec.Unvetted {
 		if err := c.run(); err != nil {
 			return err
 		}
 		c.serve()
 		return c.checkList(ctx)
 	}
+	unvetted := c.rec.Unvetted
+	c.clusterID.Store(c.rec.Settings.Cluster)
 	c.serve()
+	if unvetted {
+		if err := c.vetCopy(ctx); err != nil {
+			return err
+		}
+		return c.run()
+	}
 	if err := c.enter(ctx); err != nil {
 		return err
 	}
@@ -150,7 +159,12 @@ func (c *Cluster) identify() (err error) {
 		c.boot = c.rec.Boot
 		return c.checkAlone()
 	}
-	c.rec.nextBoot()
+	// Starts that only wait are counted once, or they would push out the nonces
+	// by which an old copy is known.
+	if !c.rec.Unvetted {
+		c.rec.nextBoot()
+		c.rec.Unvetted = c.rec.isCopyIn(o.Dir) && len(c.roster.Load().Members) > 1
+	}
 	c.boot, c.nonces = c.rec.Boot, c.rec.Nonces
 	return c.save()
 }
@@ -181,6 +195,9 @@ func (c *Cluster) run() error {
 	c.handler = handler
 	if !c.opts.Visitor {
 		if err := c.openGroups(newMachine); err != nil {
+			return err
+		}
+		if err := c.noteOriginal(); err != nil {
 			return err
 		}
 	}

@@ -27,6 +27,20 @@ const (
 	remindEvery = 5 * time.Second
 )
 
+// A standing is a node's answer to a probe.
+type standing struct {
+	// From an empty node.
+	Member registry.Member `json:",omitzero"`
+	Pledge []ident.Node    `json:",omitempty"`
+
+	// From a member.
+	Settings Settings               `json:",omitzero"`
+	Roster   *registry.Roster       `json:",omitempty"`
+	Contacts map[ident.Node]contact `json:",omitempty"`
+	Genesis  *genesis               `json:",omitempty"` // If it names the asker.
+	AllLed   bool                   `json:",omitempty"` // Every group has a keeper that it reaches.
+}
+
 // A sighting is the outcome of one probe.
 type sighting struct {
 	addr     string
@@ -44,29 +58,66 @@ func (c *Cluster) enter(ctx context.Context) error {
 	defer probers.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	sightings := make(chan sighting)
-	for _, addr := range c.opts.Join {
-		probers.Go(func() { c.probeLoop(ctx, addr, sightings) })
+	sightings, lookups := make(chan sighting), make(chan resolved)
+	for _, entry := range c.opts.Join {
+		probers.Go(func() { c.resolveLoop(ctx, entry, lookups) })
 	}
 	remind := time.NewTicker(remindEvery)
 	defer remind.Stop()
-	r := newRoll(c.self, c.opts.Join)
+	r := newCandidates(c.self, c.opts.Join, c.opts.Expect)
+	probing := map[string]context.CancelFunc{} // By address.
 	for {
+		var entered bool
+		var err error
 		select {
 		case <-ctx.Done():
 			return fault.Unavailable(fmt.Errorf("waiting to join a cluster: %s: %w", r.awaited(), context.Cause(ctx)))
 		case <-remind.C:
 			c.log.Warn("waiting to join a cluster", "for", r.awaited())
-		case s := <-sightings:
-			if entered, err := c.consider(ctx, r, s); entered || err != nil {
-				return err
+		case lookup := <-lookups:
+			r.setAddrs(lookup)
+			for addr, stop := range probing {
+				if !r.lists(addr) {
+					stop()
+					delete(probing, addr)
+				}
 			}
+			for _, addr := range lookup.addrs {
+				if probing[addr] == nil {
+					ctx, stop := context.WithCancel(ctx)
+					probing[addr] = stop
+					probers.Go(func() { c.probeLoop(ctx, addr, sightings) })
+				}
+			}
+			entered, err = c.maybeFound(ctx, r)
+		case s := <-sightings:
+			if r.lists(s.addr) {
+				entered, err = c.consider(ctx, r, s)
+			}
+		}
+		if entered || err != nil {
+			return err
 		}
 	}
 }
 
+// resolveLoop reports the addresses of one entry of the join list until ctx ends.
+func (c *Cluster) resolveLoop(ctx context.Context, entry string, lookups chan<- resolved) {
+	for {
+		select {
+		case lookups <- c.joinList().resolve(ctx, entry):
+		case <-ctx.Done():
+		}
+		if !isName(entry) || !pause(ctx, searchEvery, nil) {
+			return
+		}
+	}
+}
+
+func (c *Cluster) joinList() joinList { return joinList{c.opts.Join, c.opts.LookupHost} }
+
 // consider acts on one sighting, and reports whether the node is now in.
-func (c *Cluster) consider(ctx context.Context, r *roll, s sighting) (bool, error) {
+func (c *Cluster) consider(ctx context.Context, r *candidates, s sighting) (bool, error) {
 	if err := c.hopeless(s.addr, s.err); err != nil {
 		return false, err
 	}
@@ -88,8 +139,8 @@ func (c *Cluster) consider(ctx context.Context, r *roll, s sighting) (bool, erro
 // maybeFound pledges once the whole list is known to be empty, and founds the
 // cluster if this node is the founder and all the others have pledged alike. A
 // node that lost its disk never gets this far: the rest of its list is not empty.
-func (c *Cluster) maybeFound(ctx context.Context, r *roll) (bool, error) {
-	members := r.founders()
+func (c *Cluster) maybeFound(ctx context.Context, r *candidates) (bool, error) {
+	members, _ := r.founders()
 	if members == nil {
 		return false, nil
 	}
@@ -213,12 +264,13 @@ func (c *Cluster) settle(s standing) error {
 
 // standing answers a probe from asker.
 func (c *Cluster) standing(asker ident.Node) standing {
+	allLed := c.running.Load() && !slices.ContainsFunc(c.latestReports(), func(r report) bool { return !c.reaches(r.keeper()) })
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !c.running.Load() {
-		return standing{Member: c.describe(), Pledge: c.rec.Pledge}
+		return standing{Member: c.describe(), Pledge: c.rec.Pledge, Contacts: c.contactsLocked()}
 	}
-	s := standing{Settings: c.settings, Roster: c.roster.Load(), Contacts: c.contactsLocked()}
+	s := standing{Settings: c.settings, Roster: c.roster.Load(), Contacts: c.contactsLocked(), AllLed: allLed}
 	if g := c.rec.Genesis; g != nil && g.Roster.Has(asker) {
 		s.Genesis = g
 	}

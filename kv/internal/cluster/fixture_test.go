@@ -301,6 +301,19 @@ func (n *node) copyDir() string {
 	return dir
 }
 
+// snapshotDir is copyDir as a snapshot of the whole disk would be, which the node
+// cannot tell from the original.
+func (n *node) snapshotDir() string {
+	dir := n.copyDir()
+	s, err := openOffline(dir)
+	n.w.must(err)
+	rec, err := readRecord(s)
+	n.w.must(err)
+	rec.LogCreated = logCreatedAt(dir)
+	n.w.must(errors.Join(rec.write(s), s.Close()))
+	return dir
+}
+
 // fate starts the node and returns why it stops.
 func (n *node) fate() error {
 	if err := n.open(n.w.ctx); err != nil {

@@ -28,6 +28,9 @@ func newClusterID() uint64 { return max(ident.Random(), 1) }
 func firstRoster(members []registry.Member, floor int) (r *registry.Roster, err error) {
 	r = &registry.Roster{Floor: cmp.Or(floor, DefaultFloor)}
 	for _, m := range members {
+		if i := slices.IndexFunc(r.Members, func(other registry.Member) bool { return other.Addr == m.Addr }); i >= 0 {
+			return nil, fmt.Errorf("%w: %s and %s both advertise %s; each node needs an address of its own", fault.ErrInvalid, r.Members[i].Name, m.Name, m.Addr)
+		}
 		if r, err = r.Apply(registry.Command{Op: registry.OpJoin, Member: m}); err != nil {
 			return nil, err
 		}

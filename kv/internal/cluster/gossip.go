@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"fmt"
 	"maps"
 	"math/rand/v2"
 	"slices"
@@ -120,12 +119,7 @@ func (c *Cluster) hear(conn *wire.Conn, body []byte) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.adoptLocked(n.Roster)
-	if k, ok := n.Contacts[c.self]; ok && k.contradicts(c.boot, c.nonces) {
-		c.fail(fmt.Errorf("%s: %w", c.opts.Dir, ErrOldCopy))
-	}
-	for id, k := range n.Contacts {
-		c.noteContactLocked(id, k)
-	}
+	c.learnContactsLocked(n.Contacts)
 	p := c.peerLocked(ident.Node(conn.Peer().Node))
 	changed := p.said.differs(n.Mood) || p.saidOn != conn
 	if conn == p.conn || p.saidOn != p.conn || p.conn == nil {
@@ -190,7 +184,7 @@ func (c *Cluster) gossip(relay bool) {
 		if p.conn == nil {
 			continue
 		}
-		if !p.briefed || p.told != update.Mood || len(update.Reports) > 0 {
+		if !p.briefed || p.told != update.Mood || len(update.Reports) > 0 || p.toldContacts != c.contactsVersion {
 			c.tellLocked(p, update, roster)
 		}
 		if relay && roster.IsRetired(id) {
@@ -206,7 +200,10 @@ func (c *Cluster) gossip(relay bool) {
 
 func (c *Cluster) tellLocked(p *peer, n news, roster *registry.Roster) {
 	if !p.briefed {
-		n.Reports, n.Contacts = c.reports, c.contactsLocked()
+		n.Reports = c.reports
+	}
+	if !p.briefed || p.toldContacts != c.contactsVersion {
+		n.Contacts, p.toldContacts = c.contactsLocked(), c.contactsVersion
 	}
 	if !p.briefed || max(p.told.Roster, p.said.Roster) < roster.Version {
 		n.Roster = roster

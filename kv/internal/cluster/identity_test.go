@@ -85,7 +85,7 @@ func TestOldCopyOfADirectoryStopsAndStaysStopped(t *testing.T) {
 	w := newWorld(t)
 	a, b, c := w.trio()
 	w.stop(c)
-	old := c.copyDir()
+	old := c.snapshotDir()
 	w.start(c)
 	w.stop(a, b, c)
 
@@ -116,7 +116,26 @@ func TestCopyTakenDuringTheLatestRunIsCaughtByItsKeeper(t *testing.T) {
 	// With the record of the latest start, only its short log gives it away.
 	s, err := openOffline(old)
 	w.must(err)
+	c.rec.LogCreated = 0
 	w.must(errors.Join(c.rec.write(s), s.Close()))
+	c.opts.Dir = old
+	w.wantError(c.fate(), ErrOldCopy, "empty it")
+}
+
+func TestMemberLearnsOfAStartThatItCouldNotSee(t *testing.T) {
+	w := newWorld(t)
+	a, b, c := w.trio()
+	w.stop(c)
+	old := c.snapshotDir()
+	w.setCut(b, c, true)
+	w.must(c.open(w.ctx))
+	w.eventually("b hears from a that c has started again", func() bool {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		return b.rec.Contacts[c.Self()].Boot == 2
+	})
+	w.stop(a, c)
+	w.setCut(b, c, false)
 	c.opts.Dir = old
 	w.wantError(c.fate(), ErrOldCopy, "empty it")
 }

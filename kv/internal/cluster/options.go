@@ -47,6 +47,10 @@ type Options struct {
 	// Listener is owned from Start on. Nil means no port.
 	Listener net.Listener
 	Join     []string
+	// Expect is the least number of nodes that found a cluster through Join.
+	Expect int
+	// LookupHost gives the addresses of a name in Join. See defaultLookup for nil.
+	LookupHost func(ctx context.Context, host string) ([]string, error)
 
 	// Floor, Nests and Lease count only when this node founds the cluster.
 	Floor, Nests int
@@ -79,6 +83,9 @@ func (o Options) withDefaults() Options {
 	}
 	if o.Listener != nil && o.Advertise == "" {
 		o.Advertise = reachable(o.Listener.Addr())
+	}
+	if o.LookupHost == nil {
+		o.LookupHost = defaultLookup(o)
 	}
 	o.ReplaceAfter = cmp.Or(o.ReplaceAfter, DefaultReplaceAfter)
 	o.Join = slices.Compact(slices.Sorted(slices.Values(o.Join)))

@@ -24,8 +24,9 @@ type peer struct {
 	saidOn  *wire.Conn
 	goodbye *wire.Conn // The connection on which it bade farewell.
 
-	told    mood // What it has been told of us.
-	briefed bool // It has had all that we know, and missed nothing since.
+	told         mood // What it has been told of us.
+	toldContacts int
+	briefed      bool // It has had all that we know, and missed nothing since.
 }
 
 func (p *peer) closing() bool { return p.conn != nil && p.goodbye == p.conn }

@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
+	"github.com/pogokv/pogokv/kv/internal/cluster/registry"
 	"github.com/pogokv/pogokv/wire"
 )
 
@@ -92,20 +94,32 @@ func isForeign(err error) bool {
 // visit dials addr only to exchange greetings, which tell each end where the
 // other now is. It returns the member that answered, or zero for an empty node.
 func (c *Cluster) visit(ctx context.Context, addr string) (ident.Node, error) {
+	conn, id, err := c.greet(ctx, addr)
+	hangUp(conn)
+	return id, err
+}
+
+// greet is visit, but leaves the connection open if a member has answered and
+// each end accepts the other.
+func (c *Cluster) greet(ctx context.Context, addr string) (*wire.Conn, ident.Node, error) {
 	conn, err := c.dialProbe(ctx, addr)
 	if err != nil {
 		if verdict := c.verdict(err); verdict != nil {
 			c.fail(verdict)
 		}
-		return 0, err
+		return nil, 0, err
 	}
-	defer hangUp(conn)
 	h := conn.Peer()
 	g, ok := readGreeting(h)
 	if !ok || !isFellow(h) {
-		return 0, nil
+		hangUp(conn)
+		return nil, 0, nil
 	}
-	return ident.Node(h.Node), c.recognize(ident.Node(h.Node), g, true)
+	if err := c.recognize(ident.Node(h.Node), g, true); err != nil {
+		hangUp(conn)
+		return nil, ident.Node(h.Node), err
+	}
+	return conn, ident.Node(h.Node), nil
 }
 
 // checkList fails a member's start if its join list leads only to nodes that
@@ -113,17 +127,17 @@ func (c *Cluster) visit(ctx context.Context, addr string) (ident.Node, error) {
 func (c *Cluster) checkList(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, listCheckTimeout)
 	defer cancel()
-	objections := make([]error, len(c.opts.Join))
-	var visits sync.WaitGroup
-	for i, addr := range c.opts.Join {
-		visits.Go(func() {
-			id, err := c.visit(ctx, addr)
-			if objections[i] = c.hopeless(addr, err); err == nil && id != 0 && id != c.self {
-				cancel()
-			}
-		})
-	}
-	visits.Wait()
+	var mu sync.Mutex
+	var objections []error
+	c.joinList().each(ctx, func(addr string) {
+		id, err := c.visit(ctx, addr)
+		if err == nil && id != 0 && id != c.self {
+			cancel()
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		objections = append(objections, c.hopeless(addr, err))
+	})
 	if err := c.Err(); err != nil || errors.Is(ctx.Err(), context.Canceled) {
 		return err
 	}
@@ -132,19 +146,18 @@ func (c *Cluster) checkList(ctx context.Context) error {
 
 // searchLoop looks on the join list for members that are not where they were.
 func (c *Cluster) searchLoop() {
-	answered := make([]ident.Node, len(c.opts.Join))
+	var answered sync.Map // From an address to the member that was last there.
 	for pause(c.ctx, searchEvery, nil) {
-		missing := false
-		for _, m := range c.roster.Load().Members {
-			missing = missing || !c.reaches(m.ID)
+		if !slices.ContainsFunc(c.roster.Load().Members, func(m registry.Member) bool { return !c.reaches(m.ID) }) {
+			answered.Clear()
+			continue
 		}
-		var visits sync.WaitGroup
-		for i, addr := range c.opts.Join {
-			if missing && !c.reaches(answered[i]) {
-				visits.Go(func() { answered[i], _ = c.visit(c.ctx, addr) })
+		c.joinList().each(c.ctx, func(addr string) {
+			if id, ok := answered.Load(addr); !ok || !c.reaches(id.(ident.Node)) {
+				id, _ := c.visit(c.ctx, addr)
+				answered.Store(addr, id)
 			}
-		}
-		visits.Wait()
+		})
 	}
 }
 

@@ -36,6 +36,10 @@ type record struct {
 	Nonces  []uint64     // Of the latest starts, newest first.
 	Pledge  []ident.Node `json:",omitempty"` // Who founds with us; the first is the founder.
 	OldCopy bool         `json:",omitempty"`
+	// LogCreated is when the file system made the log's folder, if it says. Another
+	// time shows that the directory was copied, and sets Unvetted until vetCopy is done.
+	LogCreated int64 `json:",omitempty"`
+	Unvetted   bool  `json:",omitempty"`
 
 	// Settings.Cluster is zero while the node is empty.
 	Settings Settings

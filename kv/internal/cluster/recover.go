@@ -119,6 +119,7 @@ func recoverWith(dirs []string, newMachine func(*replica.Group) replica.Machine,
 		if err := checkOneCluster(survivors); err != nil {
 			return Recovery{}, err
 		}
+		markOldCopies(survivors)
 		if err := checkReadable(survivors); err != nil {
 			return Recovery{}, err
 		}
@@ -185,6 +186,16 @@ func checkOneCluster(survivors []*survivor) error {
 		}
 	}
 	return nil
+}
+
+// markOldCopies finds the survivors of which another remembers a later start.
+// Their replicas may be used, but prove nothing about what was acknowledged.
+func markOldCopies(survivors []*survivor) {
+	for _, s := range survivors {
+		for _, witness := range survivors {
+			s.rec.OldCopy = s.rec.OldCopy || witness.rec.Contacts[s.rec.ID].contradicts(s.rec.Boot, s.rec.Nonces)
+		}
+	}
 }
 
 // decided returns the outcome of an earlier run on these survivors, if that run
