@@ -51,9 +51,9 @@ func Recover(ctx context.Context, dirs []string) (Recovery, error) {
 	if err != nil {
 		return Recovery{}, err
 	}
-	lists := map[cluster.Fate]*[]int{cluster.Intact: &r.Intact, cluster.MayHaveLost: &r.MayHaveLost, cluster.Lost: &r.Lost}
+	lists := map[cluster.NestOutcome]*[]int{cluster.Intact: &r.Intact, cluster.MayHaveLost: &r.MayHaveLost, cluster.Lost: &r.Lost}
 	for _, n := range outcome.Nests {
-		*lists[n.Fate] = append(*lists[n.Fate], int(n.Nest))
+		*lists[n.Outcome] = append(*lists[n.Outcome], int(n.Nest))
 	}
 	return r, nil
 }

@@ -19,15 +19,15 @@ type candidates struct {
 	expect int // Options.Expect.
 
 	entries  []resolved
-	empty    map[string]standing // By address: the replies of empty nodes.
-	failures map[string]error    // By address.
+	empty    map[string]probeReply // By address: the replies of empty nodes.
+	failures map[string]error      // By address.
 	// member is an address at which a member of a cluster has answered. From
 	// then on this node only joins, even if that address leaves the list.
 	member string
 }
 
 func newCandidates(self ident.Node, list []string, expect int) *candidates {
-	c := &candidates{self: self, expect: expect, empty: map[string]standing{}, failures: map[string]error{}}
+	c := &candidates{self: self, expect: expect, empty: map[string]probeReply{}, failures: map[string]error{}}
 	for _, entry := range list {
 		c.entries = append(c.entries, resolved{entry: entry})
 	}
@@ -37,7 +37,7 @@ func newCandidates(self ident.Node, list []string, expect int) *candidates {
 // setAddrs takes the present addresses of one entry, and forgets those that have gone.
 func (c *candidates) setAddrs(r resolved) {
 	c.entries[slices.IndexFunc(c.entries, func(e resolved) bool { return e.entry == r.entry })] = r
-	maps.DeleteFunc(c.empty, func(addr string, _ standing) bool { return !c.lists(addr) })
+	maps.DeleteFunc(c.empty, func(addr string, _ probeReply) bool { return !c.lists(addr) })
 	maps.DeleteFunc(c.failures, func(addr string, _ error) bool { return !c.lists(addr) })
 }
 
@@ -47,7 +47,7 @@ func (c *candidates) lists(addr string) bool {
 
 // note takes the outcome of a probe. It reports false if an empty node has only
 // repeated itself.
-func (c *candidates) note(addr string, reply standing, err error) bool {
+func (c *candidates) note(addr string, reply probeReply, err error) bool {
 	c.failures[addr] = err
 	if reply.Roster != nil {
 		c.member = addr

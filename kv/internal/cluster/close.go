@@ -8,16 +8,14 @@ import (
 	"time"
 
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
-	"github.com/pogokv/pogokv/kv/internal/base/ident"
-	"github.com/pogokv/pogokv/wire"
 )
 
 const (
 	// leaveTimeout bounds all the handovers of a closing node. With the
 	// default lease, it covers waiting out a holder that has died.
 	leaveTimeout = 1500 * time.Millisecond
-	// farewellTimeout bounds one round of farewells, beyond its round trip.
-	farewellTimeout = 200 * time.Millisecond
+	// noticeTimeout bounds one round of shutdown notices, beyond its round trip.
+	noticeTimeout = 200 * time.Millisecond
 	// drainPause lets requests that are under way be answered.
 	drainPause = 25 * time.Millisecond
 )
@@ -29,98 +27,83 @@ var errClosing = fmt.Errorf("%w", fault.ErrClosed)
 // may be called more than once, and after a fatal stop, which it does not report.
 func (c *Cluster) Close() error {
 	c.closeOnce.Do(func() {
-		if c.Err() == nil && !c.opts.Visitor {
+		if c.Err() == nil && !c.self.visitor {
 			c.leave()
 		}
-		c.stop(errClosing)
+		c.life.stop(errClosing)
 	})
 	<-c.released
 	return c.closeErr
 }
 
 // leave takes the node out of service without making anyone wait for an election.
+// Connections are ordered, so an answer to a notice also shows that the peer has
+// had everything that was sent before it.
 func (c *Cluster) leave() {
-	ctx, cancel := context.WithTimeout(c.ctx, leaveTimeout)
+	life := c.life.ctx
+	ctx, cancel := context.WithTimeout(life, leaveTimeout)
 	defer cancel()
 	c.enforcer.Stop()
-	// After the first farewell nobody hands us a nest, and we know who else is closing.
-	accompanied := c.farewell()
-	c.enforcer.Abdicate(ctx)
-	if !accompanied {
+	// After this notice nobody hands this node a nest, and it knows who else is closing.
+	hasPeers := c.peers.announceShutdown(life)
+	c.enforcer.TransferAll(ctx)
+	if !hasPeers {
 		return
 	}
-	// The second follows the news of the handovers, so nobody sends us more
-	// work; the third follows our last replies.
-	c.gossip(false)
-	c.farewell()
-	pause(c.ctx, drainPause, nil)
-	c.farewell()
+	// After this one the peers know the new keepers, and send no more work here.
+	c.gossiper.send(false)
+	c.peers.announceShutdown(life)
+	// After this one they have had the last replies.
+	sleep(life, drainPause, nil)
+	c.peers.announceShutdown(life)
 }
 
-// farewell tells every peer that this node is closing, and waits briefly for
-// their answers. It reports whether there were any peers.
-func (c *Cluster) farewell() (accompanied bool) {
+// announceShutdown tells every peer that this node is closing, and waits briefly
+// for their answers. It reports whether there were any peers.
+func (ps *peerSet) announceShutdown(ctx context.Context) (hasPeers bool) {
 	var calls sync.WaitGroup
 	defer calls.Wait()
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, p := range c.peers {
-		if conn := p.conn; conn != nil {
-			accompanied = true
+	for _, p := range ps.snapshot() {
+		if p.up() {
+			hasPeers = true
 			calls.Go(func() {
-				ctx, cancel := context.WithTimeout(c.ctx, farewellTimeout+min(conn.RTT(), farewellTimeout))
+				ctx, cancel := context.WithTimeout(ctx, noticeTimeout+min(p.conn.RTT(), noticeTimeout))
 				defer cancel()
-				_, _ = conn.Call(ctx, kindFarewell, nil) // One that misses it finds out from the closed connection.
+				_, _ = p.conn.Call(ctx, kindShutdown, nil) // A peer that misses this finds out from the closed connection.
 			})
 		}
 	}
-	return accompanied
-}
-
-func (c *Cluster) hearFarewell(conn *wire.Conn, id uint64) {
-	from := ident.Node(conn.Peer().Node)
-	c.mu.Lock()
-	c.peerLocked(from).goodbye = conn
-	c.pickNearestLocked()
-	c.mu.Unlock()
-	c.spawn(conn, id, func() {
-		if c.enforcer != nil {
-			c.enforcer.AwaitHandovers(conn.Context(), from)
-		}
-		answer(conn, id, true, nil)
-	})
+	return hasPeers
 }
 
 // release waits for the node to stop, and gives back all that it took.
 func (c *Cluster) release() {
 	defer close(c.released)
-	<-c.ctx.Done()
+	<-c.Done()
 	cause := c.Err()
 	if c.opts.Listener != nil {
 		_ = c.opts.Listener.Close() // Before the connections, so that a redial is refused.
 	}
-	if c.mesh != nil {
-		c.mesh.Close()
+	if c.peers != nil {
+		c.peers.mesh.Close()
 	}
 	host, clean := c.Host(), errors.Is(cause, errClosing)
 	if host != nil && !clean {
 		host.Abort()
 	}
-	c.tasks.Wait()
-	c.notify()
+	c.life.tasks.Wait()
+	c.changes.notify()
 	if c.store == nil {
 		return
 	}
 	if clean {
-		c.closeErr = errors.Join(host.Close(), c.saveIfChanged(), c.store.Close())
+		c.closeErr = errors.Join(host.Close(), c.members.saveIfChanged(), c.store.Close())
 		return
 	}
-	// These verdicts must outlast the peers that gave them.
-	if oldCopy := errors.Is(cause, ErrOldCopy); !c.rec.empty() && (oldCopy || errors.Is(cause, ErrRemoved)) {
-		c.mu.Lock()
-		c.rec.OldCopy = oldCopy
-		c.mu.Unlock()
-		c.closeErr = c.save()
+	// A member that was rejected must stay stopped, even when the peer that rejected it is down.
+	oldCopy := errors.Is(cause, ErrOldCopy)
+	if (oldCopy || errors.Is(cause, ErrRemoved)) && c.gate != nil && c.gate.clusterID.Load() != 0 {
+		c.closeErr = c.members.save(func(r *record) { r.OldCopy = oldCopy })
 	}
 	c.store.Abort()
 }

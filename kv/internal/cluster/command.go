@@ -6,31 +6,26 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
+	"github.com/pogokv/pogokv/kv/internal/base/retry"
 	"github.com/pogokv/pogokv/kv/internal/cluster/registry"
+	"github.com/pogokv/pogokv/kv/internal/replica"
 	"github.com/pogokv/pogokv/wire"
 )
 
-const (
-	// commandTimeout bounds one attempt at a command.
-	commandTimeout = 5 * time.Second
-	commandPause   = 100 * time.Millisecond
-	// vetTimeout bounds the search for signs of life of a member that a new
-	// node would replace.
-	vetTimeout = time.Second
-)
+// commandTimeout bounds one try at a command.
+const commandTimeout = 5 * time.Second
 
 // SetFloor returns when the new floor is recorded. Repair follows by itself.
 func (c *Cluster) SetFloor(ctx context.Context, n int) error {
 	if err := registry.CheckFloor(n); err != nil {
 		return err
 	}
-	return c.submit(ctx, registry.Command{Op: registry.OpFloor, Floor: n})
+	return c.registrar.submit(ctx, registry.Command{Op: registry.OpFloor, Floor: n})
 }
 
 // Remove marks the member with this name, or else this address or id, as
@@ -49,39 +44,54 @@ func (c *Cluster) Remove(ctx context.Context, name string) error {
 		}
 		return fmt.Errorf("%w: no member is named %q; the members are %s", fault.ErrInvalid, name, strings.Join(names, ", "))
 	}
-	return c.submit(ctx, registry.Command{Op: registry.OpLeave, Member: registry.Member{ID: members[i].ID}})
+	return c.registrar.submit(ctx, registry.Command{Op: registry.OpLeave, Member: registry.Member{ID: members[i].ID}})
 }
 
-// submit sends cmd to the registry's keeper until it is decided or ctx ends.
-func (c *Cluster) submit(ctx context.Context, cmd registry.Command) error {
-	ctx, cancel := c.within(ctx)
+// A registrar gets changes of the roster to the registry's keeper, and proposes
+// them when this node is that keeper.
+type registrar struct {
+	self    ident.Node
+	members *membership
+	groups  *groupTable
+	conn    func(ident.Node) *wire.Conn
+	ping    func(ctx context.Context, addr string) (ident.Node, error)
+	host    *replica.Host // Nil for a visitor.
+	changes *broadcast
+	life    *lifetime
+
+	ownEntryDone atomic.Bool // updateOwnEntry has returned.
+}
+
+var errNoKeeper = fault.Unavailable(registry.ErrRetry)
+
+// submit sends cmd to the registry's keeper until it is decided. A command may
+// be applied twice, so it is sent again even if its outcome is unknown.
+func (r *registrar) submit(ctx context.Context, cmd registry.Command) error {
+	ctx, cancel := r.life.within(ctx)
 	defer cancel()
+	var loop retry.Loop
 	sent := false
-	for {
-		changed := c.Changed()
+	for changed := r.changes.next(); loop.Next(ctx, r.life.ctx, changed); {
+		changed = r.changes.next()
 		var roster *registry.Roster
-		err := fault.Unavailable(registry.ErrRetry)
-		keeper := c.Keeper(ident.Registry)
-		if keeper == c.self {
-			roster, err = c.decide(ctx, cmd)
+		err := errNoKeeper
+		if keeper := r.groups.keeper(ident.Registry); keeper == r.self {
+			roster, err = r.propose(ctx, cmd)
 			sent = true
-		} else if conn := c.Conn(keeper); conn != nil {
+		} else if conn := r.conn(keeper); conn != nil {
 			roster, err = sendCommand(ctx, conn, cmd)
 			sent = true
 		}
 		if !errors.Is(err, fault.ErrUnavailable) {
-			c.adopt(roster)
+			r.members.adopt(roster)
 			return err
 		}
-		if pause(ctx, commandPause, changed) {
-			continue
-		}
-		err = fmt.Errorf("%w: %w", err, context.Cause(ctx))
-		if sent {
-			return fault.Unknown(err)
-		}
-		return err
+		loop.BackOff(err)
 	}
+	if sent {
+		return fault.Unknown(loop.Err())
+	}
+	return loop.Err()
 }
 
 func sendCommand(ctx context.Context, conn *wire.Conn, cmd registry.Command) (*registry.Roster, error) {
@@ -92,48 +102,47 @@ func sendCommand(ctx context.Context, conn *wire.Conn, cmd registry.Command) (*r
 	return &roster, nil
 }
 
-// serveCommand answers a peer's command. A joiner cannot yet reach the keeper,
-// so its command is passed on.
-func (c *Cluster) serveCommand(conn *wire.Conn, body []byte) (*registry.Roster, error) {
+// serve answers a peer's command. A node that is joining cannot yet reach the
+// registry's keeper, so its command is passed on.
+func (r *registrar) serve(from wire.Hello, body []byte) (*registry.Roster, error) {
 	var cmd registry.Command
 	if err := decode(body, &cmd); err != nil {
 		return nil, err
 	}
-	h := conn.Peer()
-	if !mayCommand(h, cmd) {
+	if !mayCommand(from, cmd) {
 		return nil, fmt.Errorf("%w: this peer may not make that change of membership", fault.ErrDenied)
 	}
-	ctx, cancel := context.WithTimeout(c.ctx, commandTimeout)
+	ctx, cancel := context.WithTimeout(r.life.ctx, commandTimeout)
 	defer cancel()
-	if h.Cluster != 0 {
-		return c.decide(ctx, cmd)
+	if from.Cluster != 0 {
+		return r.propose(ctx, cmd)
 	}
-	err := c.submit(ctx, cmd)
+	err := r.submit(ctx, cmd)
 	if err != nil && ctx.Err() != nil {
 		return nil, fmt.Errorf("%w: it could not record a new member in time; are most members up? (%s)", fault.ErrUnavailable, err.Error())
 	}
-	return c.roster.Load(), err
+	return r.members.roster(), err
 }
 
 func mayCommand(h wire.Hello, cmd registry.Command) bool {
 	switch {
-	case isFellow(h):
+	case isMember(h):
 		return true
-	case h.Role == wire.RoleMember:
+	case h.Role == wire.RoleMember: // An empty node.
 		return cmd.Op == registry.OpJoin && cmd.Member.ID == ident.Node(h.Node)
 	default:
 		return h.Role == wire.RoleVisitor && h.Cluster != 0 && (cmd.Op == registry.OpFloor || cmd.Op == registry.OpLeave)
 	}
 }
 
-// decide proposes cmd, if this node keeps the registry.
-func (c *Cluster) decide(ctx context.Context, cmd registry.Command) (roster *registry.Roster, err error) {
-	g := c.Host().Group(ident.Registry)
-	if g == nil || c.Keeper(ident.Registry) != c.self {
-		return nil, fault.Unavailable(registry.ErrRetry)
+// propose puts cmd in the registry's log, if this node keeps the registry.
+func (r *registrar) propose(ctx context.Context, cmd registry.Command) (roster *registry.Roster, err error) {
+	g := r.host.Group(ident.Registry)
+	if g == nil || r.groups.keeper(ident.Registry) != r.self {
+		return nil, errNoKeeper
 	}
 	if cmd.Op == registry.OpJoin {
-		if cmd.Replaces, err = c.predecessors(ctx, cmd.Member); err != nil {
+		if cmd.Replaces, err = r.replacedBy(ctx, cmd.Member); err != nil {
 			return nil, err
 		}
 	}
@@ -143,78 +152,29 @@ func (c *Cluster) decide(ctx context.Context, cmd registry.Command) (roster *reg
 	return roster, err
 }
 
-// predecessors returns the members whose place the new node m takes: those
-// with its name or address that show no sign of life.
-func (c *Cluster) predecessors(ctx context.Context, m registry.Member) (gone []ident.Node, err error) {
-	roster := c.roster.Load()
-	if roster.Has(m.ID) {
-		return nil, nil
+// updateOwnEntry records this node's name, zone and address, if they have changed.
+// It goes on for as long as the registry lacks a majority.
+func (r *registrar) updateOwnEntry() {
+	defer r.ownEntryDone.Store(true)
+	entry := r.members.ownEntry()
+	old, _ := r.members.roster().Member(r.self)
+	if entry.Addr == "" {
+		entry.Addr = old.Addr // Opened without a port for now.
 	}
-	for _, rival := range roster.Rivals(m) {
-		c.mu.Lock()
-		rival.Addr = c.addrLocked(rival)
-		c.mu.Unlock()
-		named := rival.Name == m.Name
-		if !named && rival.Addr != m.Addr {
-			continue // It has moved, and the roster has yet to say so.
-		}
-		answers, heard := c.signsOfLife(ctx, rival)
-		switch {
-		case answers && named:
-			return nil, registry.NameTaken(rival)
-		case answers:
-			return nil, fmt.Errorf("%w: the address %s belongs to %s; advertise another", fault.ErrInvalid, m.Addr, rival.Name)
-		case heard || ctx.Err() != nil:
-			// Its connections may be about to time out.
-			return nil, fmt.Errorf("%w: the member %s has this node's name or address, and is still connected", fault.ErrUnavailable, rival.Name)
-		}
-		gone = append(gone, rival.ID)
-	}
-	return gone, nil
-}
-
-// signsOfLife reports whether m answers a dial, and whether any member has a
-// connection to it.
-func (c *Cluster) signsOfLife(ctx context.Context, m registry.Member) (answers, heard bool) {
-	if m.ID == c.self {
-		return true, true
-	}
-	ctx, cancel := context.WithTimeout(ctx, vetTimeout)
-	defer cancel()
-	var witnesses sync.WaitGroup
-	var witnessed atomic.Bool
-	for _, other := range c.roster.Load().Members {
-		if conn := c.Conn(other.ID); conn != nil && other.ID != m.ID {
-			witnesses.Go(func() {
-				if hears, _ := call[bool](ctx, conn, kindHears, encode(m.ID)); hears {
-					witnessed.Store(true)
-				}
-			})
-		}
-	}
-	id, err := c.visit(ctx, m.Addr)
-	witnesses.Wait()
-	return err == nil && id == m.ID, witnessed.Load() || c.Conn(m.ID) != nil
-}
-
-// announce records this node's name, zone and address, if they have changed.
-func (c *Cluster) announce() {
-	defer c.renaming.Store(false)
-	now := c.describe()
-	old, _ := c.roster.Load().Member(c.self)
-	if now.Addr == "" {
-		now.Addr = old.Addr // Opened without a port for now.
-	}
-	if now.Name == old.Name && now.Zone == old.Zone && now.Addr == old.Addr {
+	if entry.Name == old.Name && entry.Zone == old.Zone && entry.Addr == old.Addr {
 		return
 	}
-	err := c.submit(c.ctx, registry.Command{Op: registry.OpUpdate, Member: now})
-	if errors.Is(err, fault.ErrInvalid) {
-		c.log.Warn("keeping this node's old name", "name", old.Name, "cause", err)
-		now.Name = old.Name
-		err = c.submit(c.ctx, registry.Command{Op: registry.OpUpdate, Member: now})
-	}
-	if err != nil && c.ctx.Err() == nil {
-		c.log.Warn("cannot record this node's name, zone and address", "cause", err)
+	for r.life.err() == nil {
+		err := r.submit(r.life.ctx, registry.Command{Op: registry.OpUpdate, Member: entry})
+		switch {
+		case err == nil || r.life.err() != nil:
+			return
+		case errors.Is(err, fault.ErrInvalid) && entry.Name != old.Name:
+			r.life.log.Warn("keeping this node's old name", "name", old.Name, "cause", err)
+			entry.Name = old.Name
+		case !errors.Is(err, fault.ErrUnavailable) && !errors.Is(err, fault.ErrUnknownOutcome):
+			r.life.log.Warn("cannot record this node's name, zone and address", "cause", err)
+			return
+		}
 	}
 }

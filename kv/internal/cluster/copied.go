@@ -3,30 +3,27 @@ package cluster
 import (
 	"context"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
-	"github.com/pogokv/pogokv/kv/internal/base/fault"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
+	"github.com/pogokv/pogokv/kv/internal/base/retry"
 )
 
 // A member can tell that its directory was copied, but not whether the original
 // ran on afterwards. If it did, the copy lacks acknowledged writes, and its vote
 // could elect a keeper that lacks them too. So a copy starts no Raft group until
 //
-//   - every group has a keeper that was elected without it, or
-//   - every other member has compared their memories of its starts, and they have
-//     had time to elect keepers among themselves.
+//   - every group has a keeper that was elected without the copy, or
+//   - every other member has accepted the copy's handshake, which they refuse if
+//     they remember a later start, and they have had time to elect keepers.
 
-const (
-	// vetEvery is how often a copy asks the other members.
-	vetEvery = 400 * time.Millisecond
-	// electionTime covers an election, and a second one after a split vote.
-	electionTime = 4 * time.Second
-)
+// electionTime covers an election, and a second one after a split vote.
+const electionTime = 4 * time.Second
 
 func logCreatedAt(dir string) int64 { return createdAt(filepath.Join(dir, logFolder)) }
 
@@ -36,22 +33,29 @@ func (r *record) isCopyIn(dir string) bool {
 	return r.LogCreated != 0 && created != 0 && created != r.LogCreated
 }
 
+// markOriginal records the directory as the one in which this member runs.
+func (m *membership) markOriginal() error {
+	created := logCreatedAt(m.self.dir)
+	if rec := m.record(); rec.LogCreated == created && !rec.Unvetted {
+		return nil
+	}
+	return m.save(func(r *record) { r.LogCreated, r.Unvetted = created, false })
+}
+
 // vetCopy returns nil when a copied directory may take part in its cluster.
-func (c *Cluster) vetCopy(ctx context.Context) error {
-	answered := map[ident.Node]bool{c.self: true}
-	var lastMissing, reminded time.Time
-	for {
-		led := c.askMembers(ctx, answered)
+func (p *prober) vetCopy(ctx context.Context) error {
+	accepted := map[ident.Node]bool{p.self.id: true}
+	lastMissing, reminded := time.Now(), time.Now()
+	loop := retry.Loop{Endless: true, MaxSpan: 2 * maxProbePause}
+	for loop.Next(ctx, p.life.ctx, nil) {
+		allLed := p.askMembers(ctx, accepted)
 		var missing []string
-		for _, m := range c.roster.Load().Members {
-			if !answered[m.ID] {
-				missing = append(missing, m.Name)
+		for _, m := range p.members.roster().Members {
+			if !accepted[m.ID] {
+				missing, lastMissing = append(missing, m.Name), time.Now()
 			}
 		}
-		if len(missing) > 0 || lastMissing.IsZero() {
-			lastMissing = time.Now()
-		}
-		if err := c.Err(); err != nil || led || time.Since(lastMissing) > electionTime {
+		if err := p.life.err(); err != nil || allLed || time.Since(lastMissing) > electionTime {
 			return err
 		}
 		awaited := "the others to elect keepers"
@@ -60,60 +64,41 @@ func (c *Cluster) vetCopy(ctx context.Context) error {
 		}
 		if time.Since(reminded) > remindEvery {
 			reminded = time.Now()
-			c.log.Warn("this directory is a copy, and may lack writes", "waiting for", awaited)
+			p.life.log.Warn("this directory is a copy, and may lack writes", "waiting for", awaited)
 		}
-		if !pause(ctx, vetEvery, nil) {
-			return fault.Unavailable(fmt.Errorf("%s is a copy, and waits for %s: %w", c.opts.Dir, awaited, context.Cause(ctx)))
-		}
+		loop.BackOff(fmt.Errorf("%s is a copy, and waits for %s", p.self.dir, awaited))
 	}
+	return loop.Err()
 }
 
 // askMembers probes every address at which a member may be, and adds those that
-// accept this node to answered. It reports whether every group has a keeper.
-func (c *Cluster) askMembers(ctx context.Context, answered map[ident.Node]bool) (led bool) {
-	ctx, cancel := context.WithCancel(ctx)
+// accept this node to accepted. It reports whether every group has a keeper.
+func (p *prober) askMembers(ctx context.Context, accepted map[ident.Node]bool) (allLed bool) {
+	ctx, cancel := context.WithTimeout(ctx, 2*probeTimeout)
 	defer cancel()
-	list := c.joinList()
-	for _, addr := range c.wanted() {
-		list.entries = append(slices.Clip(list.entries), addr)
-	}
+	list := p.list
+	list.entries = slices.AppendSeq(slices.Clone(list.entries), maps.Values(p.members.otherAddrs()))
+	list.entries = slices.Compact(slices.Sorted(slices.Values(list.entries)))
 	var mu sync.Mutex
 	list.each(ctx, func(addr string) {
-		conn, id, _ := c.greet(ctx, addr)
+		conn, id, _ := p.dialMember(ctx, addr)
 		if conn == nil {
 			return
 		}
 		defer hangUp(conn)
-		ctx, stop := context.WithTimeout(ctx, probeTimeout)
-		defer stop()
-		reply, err := call[standing](ctx, conn, kindProbe, nil)
+		reply, err := call[probeReply](ctx, conn, kindProbe, nil)
 		if err != nil {
 			return
 		}
-		c.mu.Lock()
-		c.adoptLocked(reply.Roster)
-		c.learnContactsLocked(reply.Contacts)
-		c.mu.Unlock()
+		p.members.adopt(reply.Roster)
+		p.members.learn(reply.Incarnations)
 		mu.Lock()
 		defer mu.Unlock()
-		if answered[id] = true; reply.AllLed {
-			led = true
+		accepted[id] = true
+		if reply.AllLed {
+			allLed = true
 			cancel()
 		}
 	})
-	return led
-}
-
-// noteOriginal records the directory as the one in which this member runs. A
-// node with no port is alone, and has no need to.
-func (c *Cluster) noteOriginal() error {
-	created := logCreatedAt(c.opts.Dir)
-	c.mu.Lock()
-	known := c.rec.LogCreated == created && !c.rec.Unvetted
-	c.rec.LogCreated, c.rec.Unvetted = created, false
-	c.mu.Unlock()
-	if known || c.opts.Listener == nil {
-		return nil
-	}
-	return c.save()
+	return allLed
 }

@@ -17,11 +17,11 @@ import (
 const (
 	kindRaft     wire.Kind = iota + 1 // Between members.
 	kindSnapshot                      // A stream between members.
-	kindGossip                        // news, from a member.
-	kindProbe                         // Nothing, answered by a standing.
+	kindGossip                        // A gossipMessage, from a member.
+	kindProbe                         // Empty, and answered by a probeReply.
 	kindCommand                       // A registry.Command, answered by the roster.
-	kindHears                         // A member's id, answered by whether it is connected.
-	kindFarewell                      // The sender is closing; answered once nothing is being handed to it.
+	kindReaches                       // A member's id, answered by whether there is a connection to it.
+	kindShutdown                      // The sender is closing; answered once no nest is being handed to it.
 
 	// FirstUserKind is the least kind that goes to the attached handler.
 	FirstUserKind wire.Kind = 32
@@ -35,38 +35,47 @@ const (
 	maxRequestBytes = 16 << 10
 )
 
-// A dispatcher sends each message to whoever it is for, if its sender may say
-// such a thing.
-type dispatcher struct{ *Cluster }
+// A dispatcher passes each message to the part that it is for, if its sender may
+// say such a thing. It uses the parts that Cluster.run makes only once the gate is open.
+type dispatcher struct {
+	*Cluster
+	inFlight chan struct{} // One token for each request being answered.
+}
 
 // mayUse reports whether the peer may talk to the attached handler.
 func (d dispatcher) mayUse(h wire.Hello) bool {
-	return d.running.Load() && (h.Cluster != 0 || isThin(h))
+	return d.gate.open.Load() && (h.Cluster != 0 || isThin(h))
 }
 
 func (d dispatcher) Message(conn *wire.Conn, kind wire.Kind, id uint64, body []byte) {
-	h := conn.Peer()
-	fellow := isFellow(h) && d.running.Load()
+	h, open := conn.Peer(), d.gate.open.Load()
+	from, member := ident.Node(h.Node), isMember(h) && open
 	switch {
 	case kind >= FirstUserKind && d.mayUse(h):
 		d.handler.Message(conn, kind, id, body)
-	case kind == kindRaft && fellow && !d.opts.Visitor:
-		d.Host().Receive(ident.Node(h.Node), body)
-	case kind == kindGossip && fellow:
-		d.hear(conn, body)
+	case kind == kindRaft && member && !d.self.visitor:
+		d.Host().Receive(from, body)
+	case kind == kindGossip && member:
+		d.gossiper.receive(conn, body)
 	case id == 0 || len(body) > maxRequestBytes || isThin(h):
 		_ = conn.Close()
 	case kind == kindProbe:
-		answer(conn, id, d.standing(ident.Node(h.Node)), nil)
-	case kind == kindHears && fellow:
+		answer(conn, id, d.probeReply(from), nil)
+	case kind == kindReaches && member:
 		var n ident.Node
 		err := decode(body, &n)
 		answer(conn, id, d.Conn(n) != nil, err)
-	case kind == kindFarewell && fellow:
-		d.hearFarewell(conn, id)
-	case kind == kindCommand && d.running.Load() && !d.opts.Visitor:
+	case kind == kindShutdown && member:
+		d.peers.noteClosing(conn)
 		d.spawn(conn, id, func() {
-			roster, err := d.serveCommand(conn, body)
+			if d.enforcer != nil {
+				d.enforcer.AwaitHandovers(conn.Context(), from)
+			}
+			answer(conn, id, true, nil)
+		})
+	case kind == kindCommand && open && !d.self.visitor:
+		d.spawn(conn, id, func() {
+			roster, err := d.registrar.serve(h, body)
 			answer(conn, id, roster, err)
 		})
 	default:
@@ -78,24 +87,64 @@ func (d dispatcher) Stream(conn *wire.Conn, kind wire.Kind, s *wire.Stream) {
 	switch h := conn.Peer(); {
 	case kind >= FirstUserKind && d.mayUse(h):
 		d.handler.Stream(conn, kind, s)
-	case kind == kindSnapshot && isFellow(h) && d.running.Load() && !d.opts.Visitor:
+	case kind == kindSnapshot && isMember(h) && d.gate.open.Load() && !d.self.visitor:
 		d.Host().ServeStream(ident.Node(h.Node), s)
 	}
 }
 
 func (d dispatcher) Closed(conn *wire.Conn) {
-	if d.running.Load() {
-		d.peerDown(conn)
+	if d.gate.open.Load() {
+		d.peers.disconnected(conn)
 		d.handler.Closed(conn)
 	}
 }
 
+// accepted adds an incoming connection to the mesh, unless it is a probe or a thin client's.
+func (d dispatcher) accepted(conn *wire.Conn) {
+	h := conn.Peer()
+	if extra, ok := readExtra(h); ok && !isThin(h) && !extra.Probe {
+		d.peers.mesh.Adopt(conn)
+	}
+}
+
+func (d dispatcher) connected(node uint64, _ *wire.Conn) {
+	d.peers.connected(ident.Node(node))
+	d.wakeGossip.wake()
+}
+
+func (d dispatcher) dialFailed(node uint64, err error) {
+	if rejection := d.self.rejection(err); rejection != nil {
+		d.life.fail(rejection)
+		return
+	}
+	d.peers.dialFailed(ident.Node(node), err)
+	// A node that is starting leads nothing, just like one that is not there.
+	code := refusalCode(err)
+	if host := d.Host(); host != nil && (wire.IsRefused(err) || code == wire.CodeStarting || code == wire.CodeWrongNode) {
+		host.PeerRefused(ident.Node(node))
+	}
+}
+
+func (d dispatcher) probeReply(asker ident.Node) probeReply {
+	open := d.gate.open.Load()
+	rec := d.members.record()
+	incarnations, _ := d.members.incarnations()
+	if !open {
+		return probeReply{Member: d.members.ownEntry(), Pledge: rec.Pledge, Incarnations: incarnations}
+	}
+	reply := probeReply{Incarnations: incarnations, Settings: rec.Settings, Roster: rec.Roster, AllLed: d.observer.allLed()}
+	if b := rec.Bootstrap; b != nil && b.Roster.Has(asker) {
+		reply.Bootstrap = b
+	}
+	return reply
+}
+
 // spawn answers a request off the connection's reader.
-func (c *Cluster) spawn(conn *wire.Conn, id uint64, serve func()) {
+func (d dispatcher) spawn(conn *wire.Conn, id uint64, serve func()) {
 	select {
-	case c.requests <- struct{}{}:
-		c.tasks.Go(func() {
-			defer func() { <-c.requests }()
+	case d.inFlight <- struct{}{}:
+		d.life.tasks.Go(func() {
+			defer func() { <-d.inFlight }()
 			serve()
 		})
 	default:
@@ -132,10 +181,10 @@ func decode[T any](data []byte, into *T) error {
 }
 
 // A transport carries the replica host's traffic over the mesh.
-type transport struct{ *Cluster }
+type transport struct{ peers *peerSet }
 
 func (t transport) Send(to ident.Node, body []byte, urgent bool) bool {
-	conn := t.Conn(to)
+	conn := t.peers.conn(to)
 	if conn == nil {
 		return false
 	}
@@ -146,7 +195,7 @@ func (t transport) Send(to ident.Node, body []byte, urgent bool) bool {
 }
 
 func (t transport) OpenStream(ctx context.Context, to ident.Node) (io.ReadWriteCloser, error) {
-	conn := t.Conn(to)
+	conn := t.peers.conn(to)
 	if conn == nil {
 		return nil, fmt.Errorf("no connection to node %v", to)
 	}

@@ -17,7 +17,7 @@ func TestOnlyMembersReachRaftAndTheRoster(t *testing.T) {
 	a, v := w.add("a"), w.visitor("a")
 	w.start(a, v)
 	floorOne := encode(registry.Command{Op: registry.OpFloor, Floor: 1})
-	rosterNews := encode(news{Roster: &registry.Roster{Version: 99, Floor: 1}})
+	rosterGossip := encode(gossipMessage{Roster: &registry.Roster{Version: 99, Floor: 1}})
 	for _, tc := range []struct {
 		role wire.Role
 		kind wire.Kind
@@ -26,13 +26,13 @@ func TestOnlyMembersReachRaftAndTheRoster(t *testing.T) {
 		{wire.RoleWriter, kindCommand, floorOne},
 		{wire.RoleReader, kindProbe, nil},
 		{wire.RoleWriter, kindRaft, nil},
-		{wire.RoleWriter, kindGossip, rosterNews},
+		{wire.RoleWriter, kindGossip, rosterGossip},
 		{wire.RoleVisitor, kindRaft, nil},
-		{wire.RoleVisitor, kindGossip, rosterNews},
+		{wire.RoleVisitor, kindGossip, rosterGossip},
 	} {
 		conn, err := wire.Dial(w.ctx, "a", wire.Options{
 			Hello: func() wire.Hello {
-				return wire.Hello{Role: tc.role, Cluster: a.Settings().Cluster, Node: uint64(ident.NewVisitor(ident.Random)), Extra: encode(greeting{})}
+				return wire.Hello{Role: tc.role, Cluster: a.Settings().Cluster, Node: uint64(ident.NewVisitor(ident.Random)), Extra: encode(helloExtra{})}
 			},
 			Admit: func(wire.Hello) error { return nil }, Handler: echo{},
 			DialContext: func(ctx context.Context, _, to string) (net.Conn, error) { return w.dial(ctx, "client", to) },
@@ -57,7 +57,7 @@ func TestReportsMergeInAnyOrder(t *testing.T) {
 	config := func(version uint64) replica.Config {
 		return replica.Config{Voters: []replica.ID{replica.ID(version + 1)}, Version: version}
 	}
-	reports := []report{
+	reports := []groupReport{
 		{Term: 2, Keeper: 1, Config: config(3)},
 		{Term: 3, Config: config(0)},
 		{Term: 3, Keeper: 2, Config: config(2)},
@@ -65,7 +65,7 @@ func TestReportsMergeInAnyOrder(t *testing.T) {
 	}
 	for first := range reports {
 		for _, stride := range []int{1, 3} {
-			var got report
+			var got groupReport
 			for i := range reports {
 				got.merge(reports[(first+i*stride)%len(reports)])
 			}
@@ -77,11 +77,11 @@ func TestReportsMergeInAnyOrder(t *testing.T) {
 }
 
 func FuzzGreeting(f *testing.F) {
-	f.Add(encode(greeting{Addr: "a", Boot: 2, Nonces: []uint64{1, 2}}), uint64(1))
+	f.Add(encode(helloExtra{Addr: "a", Boot: 2, Nonces: []uint64{1, 2}}), uint64(1))
 	f.Add([]byte(`{"Boot":0,"Nonces":[]}`), uint64(0))
 	f.Fuzz(func(t *testing.T, extra []byte, known uint64) {
-		g, ok := readGreeting(wire.Hello{Role: wire.RoleMember, Node: 1, Extra: extra})
-		if ok && g.Boot < known != (contact{Boot: known}).contradicts(g.Boot, make([]uint64, len(g.Nonces))) {
+		g, ok := readExtra(wire.Hello{Role: wire.RoleMember, Node: 1, Extra: extra})
+		if ok && g.Boot < known != (incarnation{Boot: known}).contradicts(g.Boot, make([]uint64, len(g.Nonces))) {
 			t.Fatalf("%+v after start %d", g, known)
 		}
 	})

@@ -132,7 +132,7 @@ func newWorld(t *testing.T) *world {
 		cancel()
 		for _, n := range w.running() {
 			if t.Failed() {
-				t.Logf("%s (%v) awaits %q and sees %+v", n.addr, n.Self(), n.awaited(), n.View())
+				t.Logf("%s (%v) awaits %q and sees %+v", n.addr, n.Self(), n.readiness.awaited(), n.View())
 			}
 			n.kill()
 		}
@@ -314,8 +314,8 @@ func (n *node) snapshotDir() string {
 	return dir
 }
 
-// fate starts the node and returns why it stops.
-func (n *node) fate() error {
+// stopReason starts the node and returns why it stops.
+func (n *node) stopReason() error {
 	if err := n.open(n.w.ctx); err != nil {
 		return err
 	}

@@ -174,7 +174,7 @@ func TestStoredSettingsWinWithAWarning(t *testing.T) {
 	}
 }
 
-func TestPlantFillsOnlyAnEmptyDirectory(t *testing.T) {
+func TestCreateFillsOnlyAnEmptyDirectory(t *testing.T) {
 	w := newWorld(t)
 	a := w.add("")
 	fill := func(tables []*store.Staging) (err error) {
@@ -184,9 +184,9 @@ func TestPlantFillsOnlyAnEmptyDirectory(t *testing.T) {
 		return err
 	}
 	cut := errors.New("cut short")
-	w.wantError(Plant(a.opts.Dir, 0, testNests, 0, func(tables []*store.Staging) error { return errors.Join(fill(tables), cut) }), cut, "")
-	w.must(Plant(a.opts.Dir, 2, testNests, 0, fill))
-	w.wantError(Plant(a.opts.Dir, 0, testNests, 0, fill), fault.ErrInvalid, "already holds")
+	w.wantError(Create(a.opts.Dir, 0, testNests, 0, func(tables []*store.Staging) error { return errors.Join(fill(tables), cut) }), cut, "")
+	w.must(Create(a.opts.Dir, 2, testNests, 0, fill))
+	w.wantError(Create(a.opts.Dir, 0, testNests, 0, fill), fault.ErrInvalid, "already holds")
 
 	s, err := openOffline(a.opts.Dir)
 	w.must(err)

@@ -1,9 +1,11 @@
 package cluster
 
 import (
+	"context"
 	"maps"
 	"math/rand/v2"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
@@ -13,230 +15,152 @@ import (
 )
 
 // Connections are ordered and lossless, so gossip need not repeat itself. A new
-// connection gets all that we know; after that a keeper sends each change of
-// its nests to everyone, once. For the sake of nodes that cannot reach the
-// keeper, each member also passes all its reports to one peer now and then.
-const (
-	tick       = 200 * time.Millisecond
-	relayTicks = 5
-)
+// connection gets all that this node knows; after that a keeper sends each change
+// of its groups to everyone, once. For the sake of nodes that cannot reach the
+// keeper, each member also passes all its reports to one peer every relayEvery.
+const relayEvery = time.Second
 
-// A report says who keeps a nest and who holds it.
-type report struct {
-	Nest     ident.Nest
-	Term     uint64         `json:",omitempty"`
-	Keeper   ident.Node     `json:",omitempty"` // Who won Term, if that is known.
-	Resigned bool           `json:",omitempty"` // It has since stepped down.
-	Config   replica.Config // Committed.
-}
-
-func (r *report) keeper() ident.Node {
-	if r.Resigned {
-		return 0
-	}
-	return r.Keeper
-}
-
-// merge takes what is newer in o, and reports whether anything was. The order
-// in which reports are merged does not matter.
-func (r *report) merge(o report) (changed bool) {
-	sameTerm := o.Term == r.Term && o.Keeper != 0 && (r.Keeper == 0 || o.Resigned && !r.Resigned)
-	if o.Term > r.Term || sameTerm {
-		r.Term, r.Keeper, r.Resigned, changed = o.Term, o.Keeper, o.Resigned, true
-	}
-	if len(o.Config.Voters) > 0 && (o.Config.Version > r.Config.Version || len(r.Config.Voters) == 0) {
-		r.Config, changed = o.Config, true
-	}
-	return changed
-}
-
-// A mood is what a member says of itself.
-type mood struct {
-	// Roster is the version that it had before it looked at its nests: the
-	// reports that it has sent show every step taken under an older one.
+// A gossipState is what a member says of itself.
+type gossipState struct {
+	// Roster is the version of the roster that the member had before it looked at
+	// its groups. So its reports show every step that it took under an older one.
 	Roster     uint64
 	LowOnSpace bool `json:",omitempty"`
-	Bare       bool `json:",omitempty"` // It holds no replica.
-	// See [Cluster.Announce].
-	Pace   uint32 `json:",omitempty"`
-	Patron bool   `json:",omitempty"`
+	NoReplicas bool `json:",omitempty"`
+	// See [Cluster.PublishLoad].
+	CallRate uint32 `json:",omitempty"`
+	Patron   bool   `json:",omitempty"`
 }
 
-// differs ignores the pace, for which nobody need be woken.
-func (m mood) differs(o mood) bool {
-	o.Pace = m.Pace
-	return m != o
+// differs ignores the call rate, for which nobody need be woken.
+func (s gossipState) differs(o gossipState) bool {
+	o.CallRate = s.CallRate
+	return s != o
 }
 
-type news struct {
-	Mood     mood
-	Roster   *registry.Roster       `json:",omitempty"`
-	Contacts map[ident.Node]contact `json:",omitempty"`
-	Reports  []report               `json:",omitempty"`
+// A gossipMessage always has the sender's state, and the rest only as needed.
+type gossipMessage struct {
+	State        gossipState
+	Roster       *registry.Roster           `json:",omitempty"`
+	Incarnations map[ident.Node]incarnation `json:",omitempty"`
+	Reports      []groupReport              `json:",omitempty"`
 }
 
-// The registry's slot follows those of the nests.
-func (c *Cluster) nestAt(slot int) ident.Nest {
-	if slot == c.settings.Nests {
-		return ident.Registry
-	}
-	return ident.Nest(slot)
+// A gossiper exchanges the roster, the incarnations and the group reports with
+// the peers. A visitor's only listens.
+type gossiper struct {
+	self    ident.Node
+	members *membership
+	peers   *peerSet
+	groups  *groupTable
+	changes *broadcast
+	wakeup  wakeup
+
+	// For a member.
+	host       *replica.Host
+	load       *load
+	lowOnSpace func() bool
+	random     *rand.Rand
+
+	mu        sync.Mutex // Held while sending, so that messages keep their order.
+	sent      map[ident.Node]sentState
+	published map[ident.Nest]groupReport // What the peers were last told of the groups kept here.
 }
 
-func (c *Cluster) slotOf(n ident.Nest) (int, bool) {
-	if n == ident.Registry {
-		return c.settings.Nests, true
-	}
-	return int(n), int(n) < c.settings.Nests
+// A sentState is what one peer has been told.
+type sentState struct {
+	conn                *wire.Conn // The peer has had every message on this connection.
+	state               gossipState
+	incarnationsVersion int
 }
 
-// Keeper returns the best guess at who keeps n, which may be this node, or zero
-// if there is none. It takes no lock.
-func (c *Cluster) Keeper(n ident.Nest) ident.Node {
-	slot, ok := c.slotOf(n)
-	if !ok {
-		return 0
-	}
-	return ident.Node(c.keepers[slot].Load())
-}
-
-func (c *Cluster) mergeLocked(r report) bool {
-	slot, ok := c.slotOf(r.Nest)
-	if !ok || !c.reports[slot].merge(r) {
-		return false
-	}
-	c.keepers[slot].Store(uint64(c.reports[slot].keeper()))
-	return true
-}
-
-// hear takes in a member's news, on the connection's reader.
-func (c *Cluster) hear(conn *wire.Conn, body []byte) {
-	var n news
-	if decode(body, &n) != nil {
+// receive takes in a member's message, on the connection's reader. The sender's
+// state comes last, so whoever sees that state also sees the reports behind it.
+func (g *gossiper) receive(conn *wire.Conn, body []byte) {
+	var m gossipMessage
+	if decode(body, &m) != nil {
 		_ = conn.Close()
 		return
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.adoptLocked(n.Roster)
-	c.learnContactsLocked(n.Contacts)
-	p := c.peerLocked(ident.Node(conn.Peer().Node))
-	changed := p.said.differs(n.Mood) || p.saidOn != conn
-	if conn == p.conn || p.saidOn != p.conn || p.conn == nil {
-		p.said, p.saidOn = n.Mood, conn
-	}
-	for _, r := range n.Reports {
-		if c.mergeLocked(r) {
-			changed = true
-			if r.Keeper == c.self {
-				nudge(c.wakeGossip) // Perhaps that was before a restart.
-			}
+	g.members.adopt(m.Roster)
+	g.members.learn(m.Incarnations)
+	for _, r := range g.groups.merge(m.Reports) {
+		if r.Keeper == g.self {
+			g.wakeup.wake() // The report may be from before a restart, and need correcting.
 		}
 	}
-	if changed {
-		c.notify()
+	if g.peers.noteState(conn, m.State) {
+		g.changes.notify()
 	}
 }
 
-func (c *Cluster) gossipLoop() {
-	ticker := time.NewTicker(tick)
+func (g *gossiper) run(ctx context.Context) {
+	ticker := time.NewTicker(relayEvery)
 	defer ticker.Stop()
-	var wanted map[uint64]string
-	nudge(c.wakeGossip)
-	for ticks := 0; ; {
+	for relay := false; ctx.Err() == nil; {
+		g.send(relay)
 		select {
-		case <-c.ctx.Done():
-			return
-		case <-c.wakeGossip:
-			if now := c.wanted(); !maps.Equal(now, wanted) {
-				wanted = now
-				c.mesh.Want(maps.Clone(now))
-			}
-			c.gossip(false)
+		case <-ctx.Done():
+		case <-g.wakeup:
+			relay = false
 		case <-ticker.C:
-			c.countSilence()
-			if ticks++; ticks%relayTicks == 0 {
-				c.gossip(true)
-			}
+			relay = true
 		}
 	}
 }
 
-// gossip tells the peers what has changed in the nests that this node keeps.
-func (c *Cluster) gossip(relay bool) {
-	if c.opts.Visitor {
-		return
+// send tells each peer what it has not been told. With relay, one peer also gets
+// every report.
+func (g *gossiper) send(relay bool) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	roster := g.members.roster()
+	g.groups.mergeLocal(g.self, g.host)
+	reports := g.groups.snapshot()
+	fresh := g.unpublished(reports)
+	incarnations, version := g.members.incarnations()
+	state := gossipState{Roster: roster.Version, LowOnSpace: g.lowOnSpace(), NoReplicas: len(g.host.Groups()) == 0}
+	state.CallRate, state.Patron = g.load.get()
+
+	peers := g.peers.snapshot()
+	maps.DeleteFunc(peers, func(_ ident.Node, p peer) bool { return !p.up() })
+	maps.DeleteFunc(g.sent, func(id ident.Node, s sentState) bool { return s.conn != peers[id].conn })
+	var relayTo ident.Node
+	if relay && len(peers) > 0 {
+		relayTo = slices.Sorted(maps.Keys(peers))[g.random.IntN(len(peers))]
 	}
-	roster := c.roster.Load()
-	c.observe()
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	update := news{Mood: mood{
-		Roster: roster.Version, LowOnSpace: c.store.LowOnSpace(), Bare: len(c.Host().Groups()) == 0, Pace: c.pace, Patron: c.patron,
-	}}
-	for slot, r := range c.reports {
-		if r.Keeper == c.self && c.sent[slot].merge(r) {
-			update.Reports = append(update.Reports, r)
+	for id, p := range peers {
+		sent, upToDate := g.sent[id]
+		m := gossipMessage{State: state, Reports: fresh}
+		if !upToDate || id == relayTo {
+			m.Reports = reports
 		}
-	}
-	var connected []*peer
-	for id, p := range c.peers {
-		if p.conn == nil {
-			continue
+		if !upToDate || sent.incarnationsVersion != version {
+			m.Incarnations = incarnations
 		}
-		if !p.briefed || p.told != update.Mood || len(update.Reports) > 0 || p.toldContacts != c.contactsVersion {
-			c.tellLocked(p, update, roster)
+		if !upToDate || max(sent.state.Roster, p.state.Roster) < roster.Version {
+			m.Roster = roster
+		}
+		if sent.state != state || m.Reports != nil || m.Incarnations != nil {
+			g.sent[id] = sentState{p.conn, state, version}
+			if p.conn.Send(kindGossip, encode(m)) != nil {
+				delete(g.sent, id)
+			}
 		}
 		if relay && roster.IsRetired(id) {
-			_ = p.conn.Close() // It has been told, and has not gone by itself.
+			_ = p.conn.Close() // The peer has been told that it was removed, and has not hung up.
 		}
-		connected = append(connected, p)
-	}
-	if relay && len(connected) > 0 {
-		update.Reports = c.reports
-		c.tellLocked(connected[rand.New(c.opts.Hooks).IntN(len(connected))], update, roster)
 	}
 }
 
-func (c *Cluster) tellLocked(p *peer, n news, roster *registry.Roster) {
-	if !p.briefed {
-		n.Reports = c.reports
-	}
-	if !p.briefed || p.toldContacts != c.contactsVersion {
-		n.Contacts, p.toldContacts = c.contactsLocked(), c.contactsVersion
-	}
-	if !p.briefed || max(p.told.Roster, p.said.Roster) < roster.Version {
-		n.Roster = roster
-	}
-	p.told = n.Mood
-	p.briefed = p.conn.Send(kindGossip, encode(n)) == nil
-}
-
-// observe merges what this node's own replicas know into the reports.
-func (c *Cluster) observe() {
-	// A claim that we keep a nest is checked against a status taken after the
-	// claim was heard: an earlier one might be from before we won.
-	c.mu.Lock()
-	claims := slices.DeleteFunc(slices.Clone(c.reports), func(r report) bool { return r.keeper() != c.self })
-	c.mu.Unlock()
-	own := map[ident.Nest]report{}
-	for _, g := range c.Host().Groups() {
-		s := g.Status()
-		own[s.Nest] = report{Nest: s.Nest, Term: s.Term, Keeper: s.Leader, Config: s.Config}
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	changed := false
-	for _, claim := range claims {
-		if now := own[claim.Nest]; now.Keeper != c.self {
-			claim.Resigned = true
-			changed = c.mergeLocked(claim) || changed
+// unpublished returns the reports of the groups kept here that have changed since
+// the last call.
+func (g *gossiper) unpublished(reports []groupReport) (fresh []groupReport) {
+	for _, r := range reports {
+		if last := g.published[r.Nest]; r.Keeper == g.self && last.merge(r) {
+			g.published[r.Nest] = last
+			fresh = append(fresh, r)
 		}
 	}
-	for _, r := range own {
-		changed = c.mergeLocked(r) || changed
-	}
-	if changed {
-		c.notify()
-	}
+	return fresh
 }

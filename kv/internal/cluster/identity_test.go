@@ -36,7 +36,7 @@ func TestWipedNodeRejoinsAsANewMemberAtOnce(t *testing.T) {
 
 			ghost := w.add("ghost")
 			ghost.opts.Dir = before
-			w.wantError(ghost.fate(), ErrRemoved, "empty its directory")
+			w.wantError(ghost.stopReason(), ErrRemoved, "empty its directory")
 		})
 	}
 }
@@ -76,7 +76,7 @@ func TestLiveMemberCannotBeEvictedByItsName(t *testing.T) {
 	w.setCut(keeper, victim, true)
 	impostor.opts.Name = victim.opts.Name
 	w.wantError(impostor.open(w.briefly(time.Second)), fault.ErrUnavailable, "")
-	if r := keeper.roster.Load(); len(r.Retired) > 0 || victim.Err() != nil {
+	if r := keeper.members.roster(); len(r.Retired) > 0 || victim.Err() != nil {
 		t.Fatalf("evicted: %+v", r)
 	}
 }
@@ -96,7 +96,7 @@ func TestOldCopyOfADirectoryStopsAndStaysStopped(t *testing.T) {
 		w.stop(c)
 	}
 	w.start(a, b)
-	w.wantError(c.fate(), ErrOldCopy, "empty it")
+	w.wantError(c.stopReason(), ErrOldCopy, "empty it")
 	w.stop(a, b)
 	w.wantError(c.open(w.ctx), ErrOldCopy, old)
 }
@@ -116,10 +116,11 @@ func TestCopyTakenDuringTheLatestRunIsCaughtByItsKeeper(t *testing.T) {
 	// With the record of the latest start, only its short log gives it away.
 	s, err := openOffline(old)
 	w.must(err)
-	c.rec.LogCreated = 0
-	w.must(errors.Join(c.rec.write(s), s.Close()))
+	rec := c.members.record()
+	rec.LogCreated = 0
+	w.must(errors.Join(rec.write(s), s.Close()))
 	c.opts.Dir = old
-	w.wantError(c.fate(), ErrOldCopy, "empty it")
+	w.wantError(c.stopReason(), ErrOldCopy, "empty it")
 }
 
 func TestMemberLearnsOfAStartThatItCouldNotSee(t *testing.T) {
@@ -130,14 +131,12 @@ func TestMemberLearnsOfAStartThatItCouldNotSee(t *testing.T) {
 	w.setCut(b, c, true)
 	w.must(c.open(w.ctx))
 	w.eventually("b hears from a that c has started again", func() bool {
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		return b.rec.Contacts[c.Self()].Boot == 2
+		return b.members.record().Incarnations[c.Self()].Boot == 2
 	})
 	w.stop(a, c)
 	w.setCut(b, c, false)
 	c.opts.Dir = old
-	w.wantError(c.fate(), ErrOldCopy, "empty it")
+	w.wantError(c.stopReason(), ErrOldCopy, "empty it")
 }
 
 func TestJoinerThatCrashesOnceAdmittedKeepsItsPlace(t *testing.T) {
@@ -150,13 +149,13 @@ func TestJoinerThatCrashesOnceAdmittedKeepsItsPlace(t *testing.T) {
 	b.point = nil
 	w.start(b)
 	w.wantFloor(2)
-	if r := a.roster.Load(); len(r.Members) != 2 || len(r.Retired) != 0 {
+	if r := a.members.roster(); len(r.Members) != 2 || len(r.Retired) != 0 {
 		t.Fatalf("the roster is %+v", r)
 	}
 }
 
-func TestContactKnowsItsDescendants(t *testing.T) {
-	known := contact{Boot: 5, Nonce: 50}
+func TestIncarnationKnowsWhichStartsCanFollowIt(t *testing.T) {
+	known := incarnation{Boot: 5, Nonce: 50}
 	for _, tc := range []struct {
 		boot   uint64
 		nonces []uint64
@@ -189,7 +188,7 @@ func TestAllMembersMayMoveAtOnce(t *testing.T) {
 	w.write("y")
 	w.wantFloor(3, "x", "y")
 	w.eventually("the roster has the new addresses", func() bool {
-		for _, m := range v.roster.Load().Members {
+		for _, m := range v.members.roster().Members {
 			if m.Addr != m.Name+"2" || v.Conn(m.ID) == nil {
 				return false
 			}

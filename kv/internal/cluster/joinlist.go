@@ -78,3 +78,16 @@ func (l joinList) each(ctx context.Context, visit func(addr string)) {
 	}
 	visits.Wait()
 }
+
+// watch sends the addresses of one entry. For a name it does so until ctx ends.
+func (l joinList) watch(ctx context.Context, entry string, lookups chan<- resolved) {
+	for {
+		select {
+		case lookups <- l.resolve(ctx, entry):
+		case <-ctx.Done():
+		}
+		if !isName(entry) || !sleep(ctx, searchEvery, nil) {
+			return
+		}
+	}
+}

@@ -112,9 +112,9 @@ func TestWhoMayFound(t *testing.T) {
 			found.setAddrs(resolved{entry: entry, addrs: slices.Collect(maps.Keys(nodes))})
 			for addr, id := range nodes {
 				if id == member {
-					found.note(addr, standing{Roster: &registry.Roster{}}, nil)
+					found.note(addr, probeReply{Roster: &registry.Roster{}}, nil)
 				} else if id != silent {
-					found.note(addr, standing{Member: registry.Member{ID: id}}, nil)
+					found.note(addr, probeReply{Member: registry.Member{ID: id}}, nil)
 				}
 			}
 		}

@@ -120,14 +120,14 @@ func checkShape(floor, nests int, lease time.Duration) error {
 }
 
 // warnOfIgnored logs the founding options that the cluster contradicts.
-func (c *Cluster) warnOfIgnored() {
-	if o, s := c.opts, c.settings; o.Nests != 0 && o.Nests != s.Nests {
-		c.log.Warn("ignoring the nests option: the number was fixed when the cluster was made", "given", o.Nests, "actual", s.Nests)
+func (o Options) warnOfIgnored(s Settings, floor int) {
+	if o.Nests != 0 && o.Nests != s.Nests {
+		o.Logger.Warn("ignoring the nests option: the number was fixed when the cluster was made", "given", o.Nests, "actual", s.Nests)
 	}
-	if o, s := c.opts, c.settings; o.Lease != 0 && o.Lease != s.Lease {
-		c.log.Warn("ignoring the lease option: its length was fixed when the cluster was made", "given", o.Lease, "actual", s.Lease)
+	if o.Lease != 0 && o.Lease != s.Lease {
+		o.Logger.Warn("ignoring the lease option: its length was fixed when the cluster was made", "given", o.Lease, "actual", s.Lease)
 	}
-	if actual := c.roster.Load().Floor; c.opts.Floor != 0 && c.opts.Floor != actual {
-		c.log.Warn("ignoring the floor option: use `kv floor` to change the floor of an existing cluster", "given", c.opts.Floor, "actual", actual)
+	if o.Floor != 0 && o.Floor != floor {
+		o.Logger.Warn("ignoring the floor option: use `kv floor` to change the floor of an existing cluster", "given", o.Floor, "actual", floor)
 	}
 }

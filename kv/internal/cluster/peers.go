@@ -1,6 +1,11 @@
 package cluster
 
 import (
+	"context"
+	"log/slog"
+	"maps"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
@@ -8,209 +13,214 @@ import (
 	"github.com/pogokv/pogokv/wire"
 )
 
+// tick is how often the silence of members is counted.
+const tick = 200 * time.Millisecond
+
 // A peer is what this node knows of another member, or of a visitor for as
-// long as it is connected. A peer is up while it has a connection: wire closes
-// one that goes silent.
+// long as it is connected.
 type peer struct {
-	conn         *wire.Conn
-	since        time.Time // When conn last came or went.
-	tried        bool      // A dial has succeeded or failed since this node started.
-	otherCluster bool      // The latest dial reached a node of another cluster.
-	// unheard counts only the time in which we could have heard from it.
-	unheard time.Duration
+	conn         *wire.Conn // Nil while the peer is down. wire closes one that goes silent.
+	since        time.Time  // When conn last came or went.
+	dialled      bool       // A dial has succeeded or failed since this node started.
+	otherCluster bool       // The latest dial reached a node of another cluster.
+	// silence is how long the peer has been down while this node could have heard it.
+	silence time.Duration
 
-	// What it has told us, and on which connection.
-	said    mood
-	saidOn  *wire.Conn
-	goodbye *wire.Conn // The connection on which it bade farewell.
-
-	told         mood // What it has been told of us.
-	toldContacts int
-	briefed      bool // It has had all that we know, and missed nothing since.
+	state     gossipState // What the peer last said of itself,
+	stateConn *wire.Conn  // and the connection on which it said so.
+	// closingConn is the connection on which the peer announced its shutdown.
+	closingConn *wire.Conn
 }
 
-func (p *peer) closing() bool { return p.conn != nil && p.goodbye == p.conn }
+func (p peer) up() bool      { return p.conn != nil }
+func (p peer) closing() bool { return p.up() && p.closingConn == p.conn }
 
-func (c *Cluster) peerLocked(id ident.Node) *peer {
-	p := c.peers[id]
+// A peerSet keeps a connection to every other member, and tracks which are up.
+type peerSet struct {
+	self         identity
+	mesh         *wire.Mesh
+	roster       func() *registry.Roster
+	replaceAfter time.Duration
+	changes      *broadcast
+	log          *slog.Logger
+
+	nearest atomic.Uint64 // For a visitor: see Cluster.Nearest.
+
+	mu   sync.Mutex
+	byID map[ident.Node]*peer
+}
+
+// conn returns the connection to n, or nil. It takes no lock.
+func (ps *peerSet) conn(n ident.Node) *wire.Conn { return ps.mesh.Conn(uint64(n)) }
+
+func (ps *peerSet) reaches(n ident.Node) bool { return n == ps.self.id || ps.conn(n) != nil }
+
+// snapshot returns a copy of every peer. It has an entry for each other member.
+func (ps *peerSet) snapshot() map[ident.Node]peer {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	ps.followRosterLocked()
+	all := make(map[ident.Node]peer, len(ps.byID))
+	for id, p := range ps.byID {
+		all[id] = *p
+	}
+	return all
+}
+
+func (ps *peerSet) peerLocked(id ident.Node) *peer {
+	p := ps.byID[id]
 	if p == nil {
 		p = &peer{since: time.Now()}
-		c.peers[id] = p
+		ps.byID[id] = p
 	}
 	return p
 }
 
-func (c *Cluster) peerUp(node uint64, _ *wire.Conn) {
-	c.mu.Lock()
-	// Two connections that race may be reported out of order.
-	if conn := c.mesh.Conn(node); conn != nil {
-		p := c.peerLocked(ident.Node(node))
-		p.conn, p.since, p.tried, p.unheard, p.briefed = conn, time.Now(), true, 0, false
-		p.otherCluster = false
-		c.pickNearestLocked()
+// followRosterLocked adds the members that have joined, and forgets the retired
+// ones that have hung up.
+func (ps *peerSet) followRosterLocked() {
+	roster := ps.roster()
+	for _, m := range roster.Members {
+		if m.ID != ps.self.id {
+			ps.peerLocked(m.ID)
+		}
 	}
-	c.mu.Unlock()
-	nudge(c.wakeGossip)
-	c.notify()
+	maps.DeleteFunc(ps.byID, func(id ident.Node, p *peer) bool { return !p.up() && roster.IsRetired(id) })
 }
 
-func (c *Cluster) peerDown(conn *wire.Conn) {
+func (ps *peerSet) connected(id ident.Node) {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	// The mesh is asked, since two connections that race may be reported out of order.
+	if conn := ps.conn(id); conn != nil {
+		p := ps.peerLocked(id)
+		p.conn, p.since, p.dialled, p.otherCluster, p.silence = conn, time.Now(), true, false, 0
+		ps.pickNearestLocked()
+	}
+	ps.changes.notify()
+}
+
+func (ps *peerSet) disconnected(conn *wire.Conn) {
 	id := ident.Node(conn.Peer().Node)
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	p := c.peers[id]
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	p := ps.byID[id]
 	if p == nil || p.conn != conn {
 		return
 	}
 	p.conn, p.since = nil, time.Now()
-	if !c.roster.Load().Has(id) {
-		delete(c.peers, id)
+	if !ps.roster().Has(id) {
+		delete(ps.byID, id)
 	}
-	c.pickNearestLocked()
-	c.notify()
+	ps.pickNearestLocked()
+	ps.changes.notify()
 }
 
-func (c *Cluster) dialFailed(node uint64, err error) {
-	id := ident.Node(node)
-	if verdict := c.verdict(err); verdict != nil {
-		c.fail(verdict)
-		return
-	}
-	c.mu.Lock()
-	p := c.peerLocked(id)
-	first := !p.tried
-	replaced := wire.IsOtherCluster(err) && !p.otherCluster
-	p.tried, p.otherCluster = true, wire.IsOtherCluster(err)
-	c.mu.Unlock()
+func (ps *peerSet) dialFailed(id ident.Node, err error) {
+	ps.mu.Lock()
+	p := ps.peerLocked(id)
+	first, replaced := !p.dialled, wire.IsOtherCluster(err) && !p.otherCluster
+	p.dialled, p.otherCluster = true, wire.IsOtherCluster(err)
+	ps.mu.Unlock()
 	if replaced {
-		c.log.Warn("a member's address leads to another cluster; this node keeps to its own", "node", id, "cause", err)
+		ps.log.Warn("a member's address leads to another cluster; this node keeps to its own", "node", id, "cause", err)
 	}
 	if first {
-		c.log.Info("cannot reach a member", "node", id, "cause", err)
-		c.notify()
-	}
-	// A node that is starting leads nothing, just like one that is not there.
-	code := refusalCode(err)
-	if host := c.Host(); host != nil && (wire.IsRefused(err) || code == wire.CodeStarting || code == wire.CodeWrongNode) {
-		host.PeerRefused(id)
+		ps.log.Info("cannot reach a member", "node", id, "cause", err)
+		ps.changes.notify()
 	}
 }
 
-// adopt takes r as the roster if it is the latest yet.
-func (c *Cluster) adopt(r *registry.Roster) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.adoptLocked(r)
+// noteState records what a peer says of itself, and reports whether anyone need
+// be woken. A connection that has been replaced cannot overrule its successor.
+func (ps *peerSet) noteState(conn *wire.Conn, state gossipState) (changed bool) {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	p := ps.peerLocked(ident.Node(conn.Peer().Node))
+	changed = p.state.differs(state) || p.stateConn != conn
+	if conn == p.conn || p.stateConn != p.conn || !p.up() {
+		p.state, p.stateConn = state, conn
+	}
+	return changed
 }
 
-func (c *Cluster) adoptLocked(r *registry.Roster) {
-	if r == nil || r.Version <= c.roster.Load().Version {
-		return
-	}
-	c.roster.Store(r)
-	c.rec.Roster = r
-	for _, id := range r.Retired {
-		if p := c.peers[id]; p != nil && p.conn == nil {
-			delete(c.peers, id)
-		}
-		delete(c.rec.Contacts, id)
-	}
-	c.saveLaterLocked()
-	c.pickNearestLocked()
-	nudge(c.wakeGossip)
-	c.notify()
-	if r.IsRetired(c.self) {
-		c.fail(ErrRemoved)
-	}
+func (ps *peerSet) noteClosing(conn *wire.Conn) {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	ps.peerLocked(ident.Node(conn.Peer().Node)).closingConn = conn
+	ps.pickNearestLocked()
 }
 
-// addrLocked returns where m is now. A member that has moved says so in its
-// greeting, before the registry has a majority to record it.
-func (c *Cluster) addrLocked(m registry.Member) string {
-	if m.ID == c.self && c.opts.Advertise != "" {
-		return c.opts.Advertise
-	}
-	if k := c.rec.Contacts[m.ID]; k.Boot > m.Boot {
-		return k.Addr
-	}
-	return m.Addr
-}
-
-// wanted returns the other members' addresses.
-func (c *Cluster) wanted() map[uint64]string {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	addrs := map[uint64]string{}
-	for _, m := range c.roster.Load().Members {
-		if addr := c.addrLocked(m); m.ID != c.self && addr != "" {
-			addrs[uint64(m.ID)] = addr
+// run has the mesh dial the members at addrs, and counts their silence, until ctx ends.
+func (ps *peerSet) run(ctx context.Context, addrs func() map[uint64]string) {
+	ticker := time.NewTicker(tick)
+	defer ticker.Stop()
+	for ctx.Err() == nil {
+		changed := ps.changes.next()
+		ps.mesh.Want(addrs())
+		select {
+		case <-ctx.Done():
+		case <-changed:
+		case <-ticker.C:
+			ps.countSilence()
 		}
 	}
-	return addrs
 }
 
 // countSilence adds one tick to the silence of each member that is down.
-// Counting ticks leaves out any time for which this node was frozen, and a node
-// that hears nobody at all may be the one that is cut off.
-func (c *Cluster) countSilence() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
+// Counting ticks leaves out any time for which this node was frozen. A node that
+// reaches no member counts nothing, since it may be the one that is cut off.
+func (ps *peerSet) countSilence() {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
 	var down []*peer
-	inTouch := false
-	for _, m := range c.roster.Load().Members {
-		if m.ID == c.self {
+	reachesAny := false
+	for _, m := range ps.roster().Members {
+		if m.ID == ps.self.id {
 			continue
 		}
-		if p := c.peerLocked(m.ID); p.conn == nil {
-			down = append(down, p)
+		if p := ps.peerLocked(m.ID); p.up() {
+			reachesAny = true
 		} else {
-			inTouch = true
+			down = append(down, p)
 		}
 	}
 	for _, p := range down {
-		if !inTouch {
-			p.unheard = 0
+		if !reachesAny {
+			p.silence = 0
 			continue
 		}
-		before := p.unheard
-		if p.unheard += tick; before < c.opts.ReplaceAfter && p.unheard >= c.opts.ReplaceAfter {
-			c.notify()
+		before := p.silence
+		p.silence += tick
+		if before < ps.replaceAfter && p.silence >= ps.replaceAfter {
+			ps.changes.notify()
 		}
 	}
-	c.pickNearestLocked()
+	ps.pickNearestLocked()
 }
 
-// Nearest returns this node, or for a visitor the live member that answers
-// soonest (zero if none does). It takes no lock.
-func (c *Cluster) Nearest() ident.Node {
-	if !c.opts.Visitor {
-		return c.self
-	}
-	return ident.Node(c.nearest.Load())
-}
-
-// pickNearestLocked keeps its choice unless another is clearly nearer, since
-// cells move to follow it.
-func (c *Cluster) pickNearestLocked() {
-	if !c.opts.Visitor {
+// pickNearestLocked chooses a visitor's nearest member. It keeps its choice
+// unless another is clearly nearer, since cells move to follow it.
+func (ps *peerSet) pickNearestLocked() {
+	if !ps.self.visitor {
 		return
 	}
 	var best ident.Node
 	var least time.Duration
-	for _, m := range c.roster.Load().Members {
-		p := c.peers[m.ID]
-		if p == nil || p.conn == nil {
+	for _, m := range ps.roster().Members {
+		p := ps.byID[m.ID]
+		if p == nil || !p.up() {
 			continue
 		}
 		rtt := p.conn.RTT()
 		if m.Leaving || p.closing() {
 			rtt += time.Hour
-		} else if m.ID == c.Nearest() {
+		} else if uint64(m.ID) == ps.nearest.Load() {
 			rtt -= rtt/4 + time.Millisecond
 		}
 		if best == 0 || rtt < least {
 			best, least = m.ID, rtt
 		}
 	}
-	c.nearest.Store(uint64(best))
+	ps.nearest.Store(uint64(best))
 }

@@ -10,25 +10,61 @@ import (
 
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
+	"github.com/pogokv/pogokv/kv/internal/base/retry"
 	"github.com/pogokv/pogokv/kv/internal/cluster/registry"
 	"github.com/pogokv/pogokv/wire"
 )
 
 const (
-	// probeTimeout bounds one dial of an address on the join list.
+	// probeTimeout bounds one lookup or dial of an address on the join list.
 	probeTimeout = 3 * time.Second
+	// maxProbePause is about the longest that a waiting node goes between two
+	// probes of one address.
+	maxProbePause = 250 * time.Millisecond
 	// listCheckTimeout is how long a member's start waits for its join list to
 	// object. Silence is no objection.
 	listCheckTimeout = time.Second
-	// searchEvery is how often a node that misses a member tries its join list.
+	// searchEvery is how often a node looks up the names on its join list, and
+	// tries their addresses, while it misses a cluster or a member.
 	searchEvery = time.Second
 )
 
-// dialProbe opens a connection that neither end adds to its mesh.
-func (c *Cluster) dialProbe(ctx context.Context, addr string) (*wire.Conn, error) {
+// A probeReply is what a node says of itself to a probe.
+type probeReply struct {
+	// From an empty node.
+	Member registry.Member `json:",omitzero"`
+	Pledge []ident.Node    `json:",omitempty"` // See record.Pledge.
+
+	// From a member. One that is still starting gives only Incarnations.
+	Incarnations map[ident.Node]incarnation `json:",omitempty"`
+	Settings     Settings                   `json:",omitzero"`
+	Roster       *registry.Roster           `json:",omitempty"`
+	Bootstrap    *bootstrap                 `json:",omitempty"` // If the asker is a founding member.
+	AllLed       bool                       `json:",omitempty"` // Every group has a keeper that the member reaches.
+}
+
+// A probeResult is the outcome of one probe.
+type probeResult struct {
+	addr  string
+	conn  *wire.Conn
+	reply probeReply
+	err   error
+}
+
+// A prober makes short-lived connections that neither end adds to its mesh. They
+// serve to find a cluster, or members that have changed their address.
+type prober struct {
+	self    identity
+	options wire.Options
+	list    joinList
+	members *membership
+	life    *lifetime
+}
+
+func (p *prober) dial(ctx context.Context, addr string) (*wire.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	return wire.Dial(ctx, addr, c.wireOptions(true, func(wire.Hello) error { return nil }))
+	return wire.Dial(ctx, addr, p.options)
 }
 
 func hangUp(conn *wire.Conn) {
@@ -38,21 +74,22 @@ func hangUp(conn *wire.Conn) {
 	}
 }
 
-// probeLoop reports on one address until ctx ends.
-func (c *Cluster) probeLoop(ctx context.Context, addr string, sightings chan<- sighting) {
+// poll probes one address until ctx ends: eagerly on a new connection, and then
+// ever less often.
+func (p *prober) poll(ctx context.Context, addr string, results chan<- probeResult) {
 	var conn *wire.Conn
 	defer func() { hangUp(conn) }()
-	eager := min(firstProbePause*time.Duration(len(c.opts.Join)), lastProbePause)
-	for wait := eager; ; wait = min(wait+wait/8, lastProbePause) {
-		s := sighting{addr: addr}
+	eager := retry.Loop{Endless: true, MaxSpan: maxProbePause}
+	for loop := eager; loop.Next(ctx, p.life.ctx, nil); {
+		r := probeResult{addr: addr}
 		if conn == nil {
-			if conn, s.err = c.dialProbe(ctx, addr); s.err == nil {
-				wait = eager
+			if conn, r.err = p.dial(ctx, addr); r.err == nil {
+				loop = eager
 			}
 		}
-		if s.err == nil {
-			s.conn = conn
-			if s.standing, s.err = call[standing](ctx, conn, kindProbe, nil); s.err != nil {
+		if r.err == nil {
+			r.conn = conn
+			if r.reply, r.err = call[probeReply](ctx, conn, kindProbe, nil); r.err != nil {
 				hangUp(conn)
 				conn = nil
 			}
@@ -61,104 +98,95 @@ func (c *Cluster) probeLoop(ctx context.Context, addr string, sightings chan<- s
 			return
 		}
 		select {
-		case sightings <- s:
+		case results <- r:
 		case <-ctx.Done():
 		}
-		if !pause(ctx, wait, nil) {
-			return
-		}
+		loop.BackOff(r.err)
 	}
 }
 
-// hopeless returns an error if a failed dial of addr will fail however often
+// permanent returns an error if a failed dial of addr will fail however often
 // it is repeated.
-func (c *Cluster) hopeless(addr string, err error) error {
-	if verdict := c.verdict(err); verdict != nil {
-		return verdict
+func (p *prober) permanent(addr string, err error) error {
+	if rejection := p.self.rejection(err); rejection != nil {
+		return rejection
 	}
 	if errors.Is(err, wire.ErrDenied) {
 		return fmt.Errorf("%w: joining %s: %w", fault.ErrDenied, addr, err)
 	}
-	if isForeign(err) {
+	if code := refusalCode(err); code == wire.CodeCluster || code == wire.CodeVersion {
 		return fmt.Errorf("%w: joining %s: %w; correct the join list, or use an empty directory to join that cluster", fault.ErrInvalid, addr, err)
 	}
 	return nil
 }
 
-// isForeign reports whether err came from another cluster or protocol version.
-func isForeign(err error) bool {
-	code := refusalCode(err)
-	return code == wire.CodeCluster || code == wire.CodeVersion
+// dialMember returns a connection if a member answers at addr, and each end
+// accepts the other. The handshake tells both where the other now is. id is the
+// member that answered, or zero for an empty node.
+func (p *prober) dialMember(ctx context.Context, addr string) (conn *wire.Conn, id ident.Node, err error) {
+	if conn, err = p.dial(ctx, addr); err != nil {
+		if rejection := p.self.rejection(err); rejection != nil {
+			p.life.fail(rejection)
+		}
+		return nil, 0, err
+	}
+	if extra, ok := readExtra(conn.Peer()); ok && isMember(conn.Peer()) {
+		id = ident.Node(conn.Peer().Node)
+		if err = p.members.admit(id, extra); err == nil {
+			return conn, id, nil
+		}
+	}
+	hangUp(conn)
+	return nil, id, err
 }
 
-// visit dials addr only to exchange greetings, which tell each end where the
-// other now is. It returns the member that answered, or zero for an empty node.
-func (c *Cluster) visit(ctx context.Context, addr string) (ident.Node, error) {
-	conn, id, err := c.greet(ctx, addr)
+// ping is dialMember for the sake of the handshake alone.
+func (p *prober) ping(ctx context.Context, addr string) (ident.Node, error) {
+	conn, id, err := p.dialMember(ctx, addr)
 	hangUp(conn)
 	return id, err
 }
 
-// greet is visit, but leaves the connection open if a member has answered and
-// each end accepts the other.
-func (c *Cluster) greet(ctx context.Context, addr string) (*wire.Conn, ident.Node, error) {
-	conn, err := c.dialProbe(ctx, addr)
-	if err != nil {
-		if verdict := c.verdict(err); verdict != nil {
-			c.fail(verdict)
-		}
-		return nil, 0, err
-	}
-	h := conn.Peer()
-	g, ok := readGreeting(h)
-	if !ok || !isFellow(h) {
-		hangUp(conn)
-		return nil, 0, nil
-	}
-	if err := c.recognize(ident.Node(h.Node), g, true); err != nil {
-		hangUp(conn)
-		return nil, ident.Node(h.Node), err
-	}
-	return conn, ident.Node(h.Node), nil
-}
-
 // checkList fails a member's start if its join list leads only to nodes that
-// will never accept it. One that does accept it shows the fault to be theirs.
-func (c *Cluster) checkList(ctx context.Context) error {
+// will never accept it. If any member accepts it, the fault lies with the others.
+func (p *prober) checkList(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, listCheckTimeout)
 	defer cancel()
 	var mu sync.Mutex
 	var objections []error
-	c.joinList().each(ctx, func(addr string) {
-		id, err := c.visit(ctx, addr)
-		if err == nil && id != 0 && id != c.self {
+	p.list.each(ctx, func(addr string) {
+		id, err := p.ping(ctx, addr)
+		if err == nil && id != 0 && id != p.self.id {
 			cancel()
 		}
 		mu.Lock()
 		defer mu.Unlock()
-		objections = append(objections, c.hopeless(addr, err))
+		objections = append(objections, p.permanent(addr, err))
 	})
-	if err := c.Err(); err != nil || errors.Is(ctx.Err(), context.Canceled) {
+	if err := p.life.err(); err != nil || errors.Is(ctx.Err(), context.Canceled) {
 		return err
 	}
 	return errors.Join(objections...)
 }
 
-// searchLoop looks on the join list for members that are not where they were.
-func (c *Cluster) searchLoop() {
-	var answered sync.Map // From an address to the member that was last there.
-	for pause(c.ctx, searchEvery, nil) {
-		if !slices.ContainsFunc(c.roster.Load().Members, func(m registry.Member) bool { return !c.reaches(m.ID) }) {
-			answered.Clear()
+// searchLoop looks on the join list for members that this node does not reach.
+func (p *prober) searchLoop(reaches func(ident.Node) bool) {
+	var mu sync.Mutex
+	lastSeen := map[string]ident.Node{} // By address.
+	for sleep(p.life.ctx, searchEvery, nil) {
+		if !slices.ContainsFunc(p.members.roster().Members, func(m registry.Member) bool { return !reaches(m.ID) }) {
 			continue
 		}
-		c.joinList().each(c.ctx, func(addr string) {
-			if id, ok := answered.Load(addr); !ok || !c.reaches(id.(ident.Node)) {
-				id, _ := c.visit(c.ctx, addr)
-				answered.Store(addr, id)
+		before := lastSeen
+		lastSeen = map[string]ident.Node{}
+		p.list.each(p.life.ctx, func(addr string) {
+			id := before[addr]
+			if !reaches(id) {
+				id, _ = p.ping(p.life.ctx, addr)
 			}
+			mu.Lock()
+			defer mu.Unlock()
+			lastSeen[addr] = id
 		})
 	}
 }
-
-func (c *Cluster) reaches(n ident.Node) bool { return n == c.self || c.Conn(n) != nil }

@@ -1,21 +1,25 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
 
-	"github.com/pogokv/pogokv/kv/internal/base/fault"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
+	"github.com/pogokv/pogokv/kv/internal/base/retry"
+	"github.com/pogokv/pogokv/kv/internal/replica"
 )
 
 const (
-	// Catching up and serving are polled, eagerly at first.
-	firstReadyPause, lastReadyPause = 200 * time.Microsecond, 20 * time.Millisecond
-	// patience is how long after its start a node waits for what it can serve
+	// maxReadyPause is about the longest time between two looks at readiness.
+	// Nothing signals that a replica has caught up, so that is polled.
+	maxReadyPause = 10 * time.Millisecond
+	// optionalWait is how long after its start a node waits for what it can serve
 	// without: members that do not answer, and a registry without a keeper.
-	patience = 3 * time.Second
+	optionalWait = 3 * time.Second
 )
 
 // WaitReady returns when every nest has a keeper that this node reaches, its
@@ -23,78 +27,73 @@ const (
 // then on another node may be stopped.
 func (c *Cluster) WaitReady(ctx context.Context) error {
 	reminded := time.Now()
-	for wait := firstReadyPause; ; wait = min(wait+wait/4, lastReadyPause) {
-		changed := c.Changed()
-		awaited := c.awaited()
-		if err := c.Err(); err != nil || awaited == "" {
-			return err
+	loop := retry.Loop{Endless: true, MaxSpan: maxReadyPause}
+	for changed := c.Changed(); loop.Next(ctx, c.life.ctx, changed); {
+		changed = c.Changed()
+		awaited := c.readiness.awaited()
+		if awaited == "" {
+			return c.Err()
 		}
 		if time.Since(reminded) > remindEvery {
 			reminded = time.Now()
-			c.log.Warn("not ready yet", "for", awaited)
+			c.opts.Logger.Warn("not ready yet", "for", awaited)
 		}
-		if !pause(ctx, wait, changed) {
-			return fault.Unavailable(fmt.Errorf("waiting for %s: %w", awaited, context.Cause(ctx)))
-		}
+		loop.BackOff(errors.New("waiting for " + awaited))
 	}
+	return cmp.Or(c.Err(), loop.Err())
+}
+
+// A readiness judges whether a node that has started can serve.
+type readiness struct {
+	*observer
+	host         *replica.Host // Nil for a visitor.
+	serving      func(*replica.Group) bool
+	ownEntryDone func() bool
 }
 
 // awaited says what keeps this node from being ready, if anything.
-func (c *Cluster) awaited() string {
-	patient := time.Since(c.started) < patience
-	if name := c.unmet(); name != "" && patient {
+func (r *readiness) awaited() string {
+	early := time.Since(r.started) < optionalWait
+	if name := r.unheardFrom(); name != "" && early {
 		return "word from " + name
 	}
-	for _, r := range c.latestReports() {
-		name := fmt.Sprintf("nest %d", r.Nest)
-		if r.Nest == ident.Registry {
+	for _, report := range r.groups.snapshot() {
+		name := fmt.Sprintf("nest %d", report.Nest)
+		if report.Nest == ident.Registry {
 			name = "the registry"
 		}
-		if !c.reaches(r.keeper()) {
-			if r.Nest == ident.Registry && !patient {
-				continue
+		switch {
+		case !r.peers.reaches(report.keeper()):
+			if report.Nest != ident.Registry || early {
+				return name + " to have a keeper, which takes a majority of its members" + r.listDown()
 			}
-			return name + " to have a keeper, which takes a majority of its members" + c.absent()
-		}
-		if c.opts.Visitor {
-			continue
-		}
-		if c.needed(r) {
+		case r.self.visitor:
+		case r.lacksReplica(report):
 			return "this node to receive its copy of " + name
-		}
-		if g := c.Host().Group(r.Nest); g != nil {
-			s := g.Status()
-			if r.Config.Has(s.Self) && (!s.CaughtUp || s.Leader == c.self && !c.serving(g)) {
-				return name + " to catch up"
-			}
-		} else if slices.Contains(nodesOf(r.Config.Voters), c.self) {
-			return "this node to receive its copy of " + name
+		case r.isBehind(report):
+			return name + " to catch up"
 		}
 	}
-	if patient && c.renaming.Load() {
+	if early && !r.self.visitor && !r.ownEntryDone() {
 		return "this node's name and address to be recorded"
 	}
 	return ""
 }
 
-// unmet names a member that has neither briefed this node nor failed a dial.
-func (c *Cluster) unmet() string {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, m := range c.roster.Load().Members {
-		if m.ID == c.self {
-			continue
-		}
-		if p := c.peerLocked(m.ID); !p.tried || p.conn != nil && p.saidOn != p.conn {
+// unheardFrom names a member that has neither sent gossip nor failed a dial.
+func (r *readiness) unheardFrom() string {
+	roster, peers := r.members.roster(), r.peers.snapshot()
+	for _, m := range roster.Members {
+		if p := peers[m.ID]; m.ID != r.self.id && (!p.dialled || p.up() && p.stateConn != p.conn) {
 			return m.Name
 		}
 	}
 	return ""
 }
 
-// absent lists the members that are down, for an error message.
-func (c *Cluster) absent() (list string) {
-	for _, m := range c.View().Members {
+// listDown lists the members that are down, for an error message.
+func (r *readiness) listDown() (list string) {
+	for _, m := range r.view().Members {
 		if !m.Up {
 			list += fmt.Sprintf("; %s (%s) is down", m.Name, m.Addr)
 		}
@@ -102,16 +101,27 @@ func (c *Cluster) absent() (list string) {
 	return list
 }
 
-// needed reports whether a group lacks voters and this node could be one, or is
-// just becoming one.
-func (c *Cluster) needed(r report) bool {
-	voters := nodesOf(r.Config.Voters)
-	if slices.Contains(voters, c.self) {
-		return r.Config.Joint()
+// lacksReplica reports whether this node is still becoming a voter of a group,
+// or could be one of a group that is below the floor.
+func (r *readiness) lacksReplica(report groupReport) bool {
+	voters := nodesOf(report.Config.Voters)
+	if slices.Contains(voters, r.self.id) {
+		return report.Config.Joint() || r.host.Group(report.Nest) == nil
 	}
-	roster := c.roster.Load()
-	if self, _ := roster.Member(c.self); self.Leaving || c.store.LowOnSpace() {
+	roster := r.members.roster()
+	if self, _ := roster.Member(r.self.id); self.Leaving || r.lowOnSpace() {
 		return false
 	}
 	return len(slices.DeleteFunc(voters, roster.IsRetired)) < roster.Floor
+}
+
+// isBehind reports whether this node's replica of a group has yet to catch up,
+// or leads the group and does not serve yet.
+func (r *readiness) isBehind(report groupReport) bool {
+	g := r.host.Group(report.Nest)
+	if g == nil {
+		return false
+	}
+	s := g.Status()
+	return report.Config.Has(s.Self) && (!s.CaughtUp || s.Leader == r.self.id && !r.serving(g))
 }

@@ -15,16 +15,16 @@ import (
 	"github.com/pogokv/pogokv/kv/internal/replica"
 )
 
-// A remnant is one survivor's replica of a nest.
-type remnant struct {
+// A survivingReplica is one survivor's replica of a nest.
+type survivingReplica struct {
 	owner *survivor
 	state replica.GroupState
 	// final is its configuration once its whole log is applied.
 	final replica.Config
 }
 
-// soundness ranks a replica that can be read above one that cannot.
-func (r remnant) soundness() int {
+// readable ranks a replica that can be read above one that cannot.
+func (r survivingReplica) readable() int {
 	if r.owner.damage[r.state.Nest] != nil {
 		return 0
 	}
@@ -34,22 +34,22 @@ func (r remnant) soundness() int {
 // checkReadable notes which tables are damaged, and refuses if rebuild would
 // need one. Past this point a failure leaves directories that cannot start.
 func checkReadable(survivors []*survivor) error {
-	remnants := map[ident.Nest][]remnant{}
+	replicas := map[ident.Nest][]survivingReplica{}
 	for _, s := range survivors {
 		states, err := replica.Inspect(s.dir, s.store)
 		if err != nil {
 			return fmt.Errorf("%s: %w", s.dir, err)
 		}
 		for _, state := range states {
-			remnants[state.Nest] = append(remnants[state.Nest], remnant{owner: s, state: state})
+			replicas[state.Nest] = append(replicas[state.Nest], survivingReplica{owner: s, state: state})
 		}
 		s.damage = map[ident.Nest]error{}
 		for _, t := range s.store.Tables() {
 			s.damage[t.Nest()] = eachRow(t, func(store.Space, string, []byte) error { return nil })
 		}
 	}
-	for nest, all := range remnants {
-		_, best := judge(nest, all)
+	for nest, all := range replicas {
+		_, best := pickReplica(nest, all)
 		for _, s := range survivors {
 			// Every survivor's registry is read, for the latest roster.
 			if err := s.damage[nest]; err != nil && (s == best || nest == ident.Registry) {
@@ -62,17 +62,17 @@ func checkReadable(survivors []*survivor) error {
 
 // rebuild makes each survivor's new store, in which it is the only voter of the
 // nests whose best replica it has.
-func rebuild(survivors []*survivor, newMachine func(*replica.Group) replica.Machine, mend func([]*store.Table) error) (*Recovery, error) {
+func rebuild(survivors []*survivor, newMachine func(*replica.Group) replica.Machine, reconcile func([]*store.Table) error) (*Recovery, error) {
 	old := survivors[0].rec.Roster
 	later := func(r *registry.Roster) {
 		if r.Version > old.Version {
 			old = r
 		}
 	}
-	remnants := map[ident.Nest][]remnant{}
+	replicas := map[ident.Nest][]survivingReplica{}
 	for _, s := range survivors {
 		later(s.rec.Roster)
-		if err := s.replay(withRegistry(newMachine, later), remnants); err != nil {
+		if err := s.replay(withRegistry(newMachine, later), replicas); err != nil {
 			return nil, fmt.Errorf("%s: %w", s.dir, err)
 		}
 	}
@@ -81,20 +81,20 @@ func rebuild(survivors []*survivor, newMachine func(*replica.Group) replica.Mach
 	roster, outcome := reducedRoster(old, survivors)
 	outcome.Cluster = settings.Cluster
 
-	shares := map[*survivor][]ident.Nest{}
+	assigned := map[*survivor][]ident.Nest{}
 	for i := range settings.Nests {
-		report, owner := judge(ident.Nest(i), remnants[ident.Nest(i)])
+		report, owner := pickReplica(ident.Nest(i), replicas[ident.Nest(i)])
 		if owner != nil {
 			m, _ := roster.Member(owner.rec.ID)
 			report.Source = m.Name
 		}
 		owner = cmp.Or(owner, survivors[i%len(survivors)])
-		shares[owner] = append(shares[owner], report.Nest)
+		assigned[owner] = append(assigned[owner], report.Nest)
 		outcome.Nests = append(outcome.Nests, report)
 	}
 	tables := make([]*store.Table, settings.Nests)
 	for i, s := range survivors {
-		if err := s.build(shares[s], roster, i == 0); err != nil {
+		if err := s.build(assigned[s], roster, i == 0); err != nil {
 			return nil, fmt.Errorf("%s: %w", s.dir, err)
 		}
 		for _, t := range s.scratch.Tables() {
@@ -103,11 +103,11 @@ func rebuild(survivors []*survivor, newMachine func(*replica.Group) replica.Mach
 			}
 		}
 	}
-	if err := mend(tables); err != nil {
+	if err := reconcile(tables); err != nil {
 		return nil, err
 	}
 	for _, s := range survivors {
-		if err := s.seal(settings, roster); err != nil {
+		if err := s.finishStore(settings, roster); err != nil {
 			return nil, fmt.Errorf("%s: %w", s.dir, err)
 		}
 	}
@@ -115,8 +115,8 @@ func rebuild(survivors []*survivor, newMachine func(*replica.Group) replica.Mach
 }
 
 // replay applies all of the survivor's log, since an entry that it does not
-// know to be committed may have been, and adds its replicas to remnants.
-func (s *survivor) replay(newMachine func(*replica.Group) replica.Machine, remnants map[ident.Nest][]remnant) error {
+// know to be committed may have been, and adds the survivor's replicas to the map.
+func (s *survivor) replay(newMachine func(*replica.Group) replica.Machine, replicas map[ident.Nest][]survivingReplica) error {
 	before, err := replica.Inspect(s.dir, s.store)
 	if err != nil {
 		return err
@@ -130,24 +130,24 @@ func (s *survivor) replay(newMachine func(*replica.Group) replica.Machine, remna
 	}
 	for _, state := range before {
 		if i := slices.IndexFunc(after, func(a replica.GroupState) bool { return a.Nest == state.Nest }); i >= 0 {
-			remnants[state.Nest] = append(remnants[state.Nest], remnant{s, state, after[i].Config})
+			replicas[state.Nest] = append(replicas[state.Nest], survivingReplica{s, state, after[i].Config})
 		}
 	}
 	return nil
 }
 
-// judge picks the most advanced remnant, by Raft's own rule. If a majority
-// survived, it would have won an election, and so has every committed entry.
-func judge(nest ident.Nest, remnants []remnant) (NestRecovery, *survivor) {
-	if len(remnants) == 0 {
-		return NestRecovery{Nest: nest, Fate: Lost}, nil
+// pickReplica picks the most advanced replica, by Raft's own rule. If a majority
+// survived, that replica would have won an election, and so has every committed entry.
+func pickReplica(nest ident.Nest, replicas []survivingReplica) (NestRecovery, *survivor) {
+	if len(replicas) == 0 {
+		return NestRecovery{Nest: nest, Outcome: Lost}, nil
 	}
-	best := slices.MaxFunc(remnants, func(a, b remnant) int {
+	best := slices.MaxFunc(replicas, func(a, b survivingReplica) int {
 		return cmp.Or(cmp.Compare(a.state.LastTerm, b.state.LastTerm), cmp.Compare(a.state.LastIndex, b.state.LastIndex),
-			cmp.Compare(a.soundness(), b.soundness()))
+			cmp.Compare(a.readable(), b.readable()))
 	})
 	surviving := func(voters []replica.ID) (n int) {
-		for _, r := range remnants {
+		for _, r := range replicas {
 			if !r.owner.rec.OldCopy && slices.Contains(nodesOf(voters), r.owner.rec.ID) {
 				n++
 			}
@@ -157,7 +157,7 @@ func judge(nest ident.Nest, remnants []remnant) (NestRecovery, *survivor) {
 	report := NestRecovery{Nest: nest, Survivors: surviving(best.final.Voters), Voters: len(best.final.Voters)}
 	for _, voters := range [][]replica.ID{best.final.Voters, best.final.Outgoing, best.state.Config.Voters, best.state.Config.Outgoing} {
 		if len(voters) > 0 && 2*surviving(voters) <= len(voters) {
-			report.Fate = MayHaveLost
+			report.Outcome = MayHaveLost
 		}
 	}
 	return report, best.owner
@@ -172,7 +172,7 @@ func reducedRoster(old *registry.Roster, survivors []*survivor) (*registry.Roste
 			m = registry.Member{ID: s.rec.ID, Name: "node-" + s.rec.ID.String()}
 		}
 		for _, other := range survivors {
-			if k := other.rec.Contacts[m.ID]; k.Boot > m.Boot && k.Boot <= s.rec.Boot {
+			if k := other.rec.Incarnations[m.ID]; k.Boot > m.Boot && k.Boot <= s.rec.Boot {
 				m.Boot, m.Addr = k.Boot, k.Addr
 			}
 		}
@@ -244,8 +244,8 @@ func eachRow(t *store.Table, fn func(store.Space, string, []byte) error) error {
 	return view.Each(fn)
 }
 
-// seal makes the scratch store complete and durable, and closes it.
-func (s *survivor) seal(settings Settings, roster *registry.Roster) error {
+// finishStore makes the scratch store complete and durable, and closes it.
+func (s *survivor) finishStore(settings Settings, roster *registry.Roster) error {
 	if err := s.scratch.Flush(context.Background()); err != nil {
 		return err
 	}

@@ -17,12 +17,12 @@ import (
 // Recovery rewrites several directories, and may be interrupted anywhere:
 //
 //  1. Mark every survivor, so that none can start.
-//  2. Beside each store, build the one that replaces it, and mend those.
+//  2. Beside each store, build the one that replaces it, and reconcile those.
 //  3. Mark every survivor with the outcome.
 //  4. In each, remove the log and rename the new store over the old.
 //
-// A rerun starts again from step 1, unless step 3 was completed. So mend never
-// sees tables that it has half mended.
+// A rerun starts again from step 1, unless step 3 was completed. So reconcile never
+// sees tables that it has half reconciled.
 
 const (
 	scratchFolder = "recovering"
@@ -30,20 +30,20 @@ const (
 	logFolder     = "log"
 )
 
-// A Fate says what recovery could save of one nest.
-type Fate uint8
+// A NestOutcome says what recovery could save of one nest.
+type NestOutcome uint8
 
 const (
 	// Intact means that a majority survived, so no acknowledged write is lost.
-	Intact Fate = iota
+	Intact NestOutcome = iota
 	// MayHaveLost means that only a minority survived: the latest writes may be missing.
 	MayHaveLost
 	// Lost means that no replica survived. The nest is now empty.
 	Lost
 )
 
-func (f Fate) String() string {
-	switch f {
+func (o NestOutcome) String() string {
+	switch o {
 	case Intact:
 		return "intact"
 	case MayHaveLost:
@@ -55,9 +55,9 @@ func (f Fate) String() string {
 // A NestRecovery reports on one nest.
 type NestRecovery struct {
 	Nest              ident.Nest
-	Fate              Fate
-	Survivors, Voters int    // How many of its voters survived, of how many.
-	Source            string // The name of the member whose replica was kept.
+	Outcome           NestOutcome `json:"Fate"`
+	Survivors, Voters int         // How many of its voters survived, of how many.
+	Source            string      // The name of the member whose replica was kept.
 }
 
 // A Recovery reports what Recover did.
@@ -92,15 +92,15 @@ func (s *survivor) mark(outcome *Recovery) error {
 // id, for when the others are lost for good. Each nest starts again from its
 // most advanced replica, and regains its floor once the members are started.
 //
-// mend is given the tables by nest number, and may change them with Set, Delete
+// reconcile is given the tables by nest number, and may change them with Set, Delete
 // and Commit(Mark()). Their Raft terms and indexes start afresh. If Recover is
 // interrupted, the directories cannot be started until it is run again.
-func Recover(dirs []string, newMachine func(*replica.Group) replica.Machine, mend func(tables []*store.Table) error) (Recovery, error) {
-	return recoverWith(dirs, newMachine, mend, func(string) error { return nil })
+func Recover(dirs []string, newMachine func(*replica.Group) replica.Machine, reconcile func(tables []*store.Table) error) (Recovery, error) {
+	return recoverWith(dirs, newMachine, reconcile, func(string) error { return nil })
 }
 
 // recoverWith calls point between the steps, and gives up if that fails.
-func recoverWith(dirs []string, newMachine func(*replica.Group) replica.Machine, mend func([]*store.Table) error, point func(string) error) (Recovery, error) {
+func recoverWith(dirs []string, newMachine func(*replica.Group) replica.Machine, reconcile func([]*store.Table) error, point func(string) error) (Recovery, error) {
 	survivors, err := openSurvivors(dirs)
 	defer func() {
 		for _, s := range survivors {
@@ -126,7 +126,7 @@ func recoverWith(dirs []string, newMachine func(*replica.Group) replica.Machine,
 		if err := eachSurvivor(survivors, point, "recover/begun", func(s *survivor) error { return s.mark(nil) }); err != nil {
 			return Recovery{}, err
 		}
-		if outcome, err = rebuild(survivors, newMachine, mend); err != nil {
+		if outcome, err = rebuild(survivors, newMachine, reconcile); err != nil {
 			return Recovery{}, err
 		}
 		if err := eachSurvivor(survivors, point, "recover/decided", func(s *survivor) error { return s.mark(outcome) }); err != nil {
@@ -188,12 +188,14 @@ func checkOneCluster(survivors []*survivor) error {
 	return nil
 }
 
-// markOldCopies finds the survivors of which another remembers a later start.
-// Their replicas may be used, but prove nothing about what was acknowledged.
+// markOldCopies finds the survivors of which another remembers a later start,
+// and the copies that were still waiting to be vetted. Their replicas may be used,
+// but prove nothing about what was acknowledged.
 func markOldCopies(survivors []*survivor) {
 	for _, s := range survivors {
+		s.rec.OldCopy = s.rec.OldCopy || s.rec.Unvetted
 		for _, witness := range survivors {
-			s.rec.OldCopy = s.rec.OldCopy || witness.rec.Contacts[s.rec.ID].contradicts(s.rec.Boot, s.rec.Nonces)
+			s.rec.OldCopy = s.rec.OldCopy || witness.rec.Incarnations[s.rec.ID].contradicts(s.rec.Boot, s.rec.Nonces)
 		}
 	}
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/pogokv/pogokv/kv/internal/replica"
 )
 
-func markMended(tables []*store.Table) error {
+func markReconciled(tables []*store.Table) error {
 	for _, t := range tables {
 		t.Set(testSpace, "mended", []byte{1})
 		t.Commit(t.Mark())
@@ -28,14 +28,14 @@ func TestRecoverMakesAClusterOfTheSurvivors(t *testing.T) {
 	w.write("x")
 	w.wantFloor(3, "x")
 	old := a.Settings().Cluster
-	_, err := Recover([]string{a.opts.Dir}, newSetMachine, markMended)
+	_, err := Recover([]string{a.opts.Dir}, newSetMachine, markReconciled)
 	w.wantError(err, fault.ErrInUse, a.opts.Dir)
 	for _, n := range []*node{b, c, a} {
 		n.kill()
 	}
-	r, err := Recover([]string{a.opts.Dir}, newSetMachine, markMended)
+	r, err := Recover([]string{a.opts.Dir}, newSetMachine, markReconciled)
 	w.must(err)
-	if r.Cluster == old || len(r.Forgotten) != 2 || slices.ContainsFunc(r.Nests, func(n NestRecovery) bool { return n.Fate != MayHaveLost || n.Source != "a" }) {
+	if r.Cluster == old || len(r.Forgotten) != 2 || slices.ContainsFunc(r.Nests, func(n NestRecovery) bool { return n.Outcome != MayHaveLost || n.Source != "a" }) {
 		t.Fatalf("reported %+v", r)
 	}
 	w.start(a)
@@ -63,7 +63,7 @@ func TestRecoverTakesTheMostAdvancedReplicaHoweverItIsInterrupted(t *testing.T) 
 	interrupted := errors.New("interrupted")
 	for steps := 1; steps <= 5; steps++ {
 		dirs, left := []string{a.copyDir(), b.copyDir()}, steps
-		_, err := recoverWith(dirs, newSetMachine, markMended, func(string) error {
+		_, err := recoverWith(dirs, newSetMachine, markReconciled, func(string) error {
 			if left--; left == 0 {
 				return interrupted
 			}
@@ -76,9 +76,9 @@ func TestRecoverTakesTheMostAdvancedReplicaHoweverItIsInterrupted(t *testing.T) 
 			w.wantError(second.open(w.ctx), fault.ErrInvalid, "kv recover")
 		}
 		slices.Reverse(dirs)
-		r, err := Recover(dirs, newSetMachine, markMended)
+		r, err := Recover(dirs, newSetMachine, markReconciled)
 		w.must(err)
-		if slices.ContainsFunc(r.Nests, func(n NestRecovery) bool { return n.Fate != Intact || n.Source != "b" }) {
+		if slices.ContainsFunc(r.Nests, func(n NestRecovery) bool { return n.Outcome != Intact || n.Source != "b" }) {
 			t.Fatalf("after %d steps: reported %+v", steps, r)
 		}
 		w.start(first, second)
@@ -96,16 +96,16 @@ func TestRecoverReportsNestsThatAreLost(t *testing.T) {
 	w.write("x")
 	w.stop(nodes...)
 	a := nodes[0]
-	r, err := Recover([]string{a.opts.Dir}, newSetMachine, markMended)
+	r, err := Recover([]string{a.opts.Dir}, newSetMachine, markReconciled)
 	w.must(err)
 	w.start(a)
 	w.wantFloor(1, "mended")
 	lost := 0
 	for _, n := range r.Nests {
-		if n.Fate == Lost {
+		if n.Outcome == Lost {
 			lost++
 		}
-		if a.has(n.Nest, "x") != (n.Fate == Intact) {
+		if a.has(n.Nest, "x") != (n.Outcome == Intact) {
 			t.Errorf("reported %+v", n)
 		}
 	}
@@ -134,20 +134,20 @@ func TestRecoverThatDamageWouldStopLeavesTheDirectoryUsable(t *testing.T) {
 	w.wantFloor(3, "precious")
 	w.stop(a, b, c)
 	w.damage(a.opts.Dir, "precious")
-	_, err := Recover([]string{a.opts.Dir}, newSetMachine, markMended)
+	_, err := Recover([]string{a.opts.Dir}, newSetMachine, markReconciled)
 	w.wantError(err, fault.ErrCorrupt, "precious")
 	w.start(a, b, c)
 }
 
 func TestJudgePrefersAnIntactReplicaOnlyAmongEquals(t *testing.T) {
 	sound, damaged := &survivor{}, &survivor{damage: map[ident.Nest]error{0: fault.ErrCorrupt}}
-	at := func(s *survivor, index uint64) remnant {
-		return remnant{owner: s, state: replica.GroupState{LastTerm: 2, LastIndex: index}}
+	at := func(s *survivor, index uint64) survivingReplica {
+		return survivingReplica{owner: s, state: replica.GroupState{LastTerm: 2, LastIndex: index}}
 	}
-	if _, best := judge(0, []remnant{at(damaged, 5), at(sound, 5)}); best != sound {
+	if _, best := pickReplica(0, []survivingReplica{at(damaged, 5), at(sound, 5)}); best != sound {
 		t.Error("took the damaged one of two equals")
 	}
-	if _, best := judge(0, []remnant{at(sound, 4), at(damaged, 5)}); best != damaged {
+	if _, best := pickReplica(0, []survivingReplica{at(sound, 4), at(damaged, 5)}); best != damaged {
 		t.Error("gave up an entry unasked")
 	}
 }

@@ -46,7 +46,7 @@ func TestLostVoterStaysUntilThereIsAReplacement(t *testing.T) {
 	w.start(nodes...)
 	a, c := nodes[0], nodes[2]
 	c.kill()
-	w.eventually("c is overdue", func() bool { return a.survey().Members[c.Self()].For > 2*a.opts.ReplaceAfter })
+	w.eventually("c is overdue", func() bool { return a.observer.floorView().Members[c.Self()].For > 2*a.opts.ReplaceAfter })
 	w.write("x")
 	for _, nest := range a.View().Nests {
 		if !slices.Contains(nest.Voters, c.Self()) {
@@ -71,7 +71,7 @@ func TestSilentLearnerIsReplaced(t *testing.T) {
 		}
 		return nil
 	}
-	w.wantError(b.fate(), died, "")
+	w.wantError(b.stopReason(), died, "")
 	w.start(w.add("c", "a"))
 	w.wantFloor(2, "x")
 }
@@ -111,7 +111,7 @@ func TestSilenceIsNotCountedWhileWeHearNobody(t *testing.T) {
 	w.eventually("a has been alone for a while", func() bool {
 		return !slices.ContainsFunc(a.View().Members, func(m MemberView) bool { return m.ID != a.Self() && m.Silent < 5*tick })
 	})
-	if m := a.survey().Members[b.Self()]; m.Up || m.For > 2*tick {
+	if m := a.observer.floorView().Members[b.Self()]; m.Up || m.For > 2*tick {
 		t.Fatalf("a holds its own isolation against b: %+v", m)
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
 	"github.com/pogokv/pogokv/kv/internal/cluster/floor"
 	"github.com/pogokv/pogokv/kv/internal/cluster/registry"
-	"github.com/pogokv/pogokv/kv/internal/replica"
 )
 
 // A View is the cluster as one node sees it.
@@ -50,80 +49,79 @@ func blankView(r *registry.Roster, nests int) View {
 	return v
 }
 
-// View needs no quorum, and may be called with a group's lock held.
-func (c *Cluster) View() View {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	roster := c.roster.Load()
-	v := blankView(roster, c.settings.Nests)
-	v.Self = c.self
+// An observer puts together what the other parts know, into a picture of the
+// cluster. It has no state of its own, and needs no quorum.
+type observer struct {
+	self       identity
+	started    time.Time
+	members    *membership
+	peers      *peerSet
+	groups     *groupTable
+	load       *load
+	lowOnSpace func() bool
+}
+
+func (o *observer) view() View {
+	roster, peers, reports := o.members.roster(), o.peers.snapshot(), o.groups.snapshot()
+	v := blankView(roster, len(reports)-1)
+	v.Self = o.self.id
 	for i, m := range roster.Members {
-		view := &v.Members[i]
-		view.Addr = c.addrLocked(m)
-		if m.ID == c.self {
-			view.Up, view.LowOnSpace = true, c.store.LowOnSpace()
-		} else if p := c.peerLocked(m.ID); p.conn != nil {
-			view.Up, view.LowOnSpace = true, p.said.LowOnSpace
-		} else {
-			view.Silent, view.OtherCluster = time.Since(p.since), p.otherCluster
+		member := &v.Members[i]
+		member.Addr = o.members.addrOf(m)
+		switch p, known := peers[m.ID]; {
+		case m.ID == o.self.id:
+			member.Up, member.LowOnSpace = true, o.lowOnSpace()
+		case p.up():
+			member.Up, member.LowOnSpace = true, p.state.LowOnSpace
+		case known:
+			member.Silent, member.OtherCluster = time.Since(p.since), p.otherCluster
 		}
 	}
-	for slot, r := range c.reports {
+	for _, r := range reports {
 		n := NestView{Nest: r.Nest, Term: r.Term, Voters: nodesOf(r.Config.Voters), Learners: nodesOf(r.Config.Learners), Joint: r.Config.Joint()}
-		if c.reaches(r.keeper()) {
+		if o.peers.reaches(r.keeper()) {
 			n.Keeper = r.keeper()
 		}
 		if r.Nest == ident.Registry {
 			v.Registry = n
 		} else {
-			v.Nests[slot] = n
+			v.Nests[r.Nest] = n
 		}
 	}
 	return v
 }
 
-// survey gives the floor enforcer its view.
-func (c *Cluster) survey() floor.Survey {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	roster := c.roster.Load()
-	s := floor.Survey{Floor: roster.Floor, Members: map[ident.Node]floor.Member{}}
+// allLed reports whether every group has a keeper that this node reaches.
+func (o *observer) allLed() bool {
+	return !slices.ContainsFunc(o.groups.snapshot(), func(r groupReport) bool { return !o.peers.reaches(r.keeper()) })
+}
+
+// floorView is the picture that the floor enforcer plans with.
+func (o *observer) floorView() floor.View {
+	roster, peers := o.members.roster(), o.peers.snapshot()
+	v := floor.View{Floor: roster.Floor, Members: map[ident.Node]floor.Member{}}
 	for _, m := range roster.Members {
 		member := floor.Member{Zone: m.Zone, Leaving: m.Leaving}
-		if m.ID == c.self {
-			member.Up, member.LowOnSpace, member.For = true, c.store.LowOnSpace(), time.Since(c.started)
-			member.Patron = c.patron
-		} else {
-			p := c.peerLocked(m.ID)
-			member.Up, member.Closing, member.LowOnSpace, member.For = p.conn != nil, p.closing(), p.said.LowOnSpace, p.unheard
-			if member.Up {
-				member.For, member.Patron = time.Since(p.since), p.said.Patron
-			}
+		switch p := peers[m.ID]; {
+		case m.ID == o.self.id:
+			member.Up, member.For, member.LowOnSpace = true, time.Since(o.started), o.lowOnSpace()
+			_, member.Patron = o.load.get()
+		case p.up():
+			member.Up, member.For, member.LowOnSpace = true, time.Since(p.since), p.state.LowOnSpace
+			member.Closing, member.Patron = p.closing(), p.state.Patron
+		default:
+			member.For, member.LowOnSpace = p.silence, p.state.LowOnSpace
 		}
-		s.Members[m.ID] = member
+		v.Members[m.ID] = member
 	}
-	for _, r := range c.reports {
-		s.Nests = append(s.Nests, floor.Nest{Nest: r.Nest, Keeper: r.keeper(), Config: r.Config})
+	for _, r := range o.groups.snapshot() {
+		v.Nests = append(v.Nests, floor.Nest{Nest: r.Nest, Keeper: r.keeper(), Config: r.Config})
 		for _, id := range replicasOf(r.Config) {
-			if _, known := s.Members[id.Node()]; !known {
-				// If it is not retired, it joined in a roster that we have yet to see.
-				s.Members[id.Node()] = floor.Member{Retired: roster.IsRetired(id.Node())}
+			if _, known := v.Members[id.Node()]; !known {
+				// The node is retired, or has joined in a roster that this one has yet to see.
+				v.Members[id.Node()] = floor.Member{Retired: roster.IsRetired(id.Node())}
 			}
 		}
 	}
-	return s
-}
-
-func replicasOf(c replica.Config) []replica.ID {
-	return slices.Concat(c.Voters, c.Outgoing, c.Learners)
-}
-
-func holds(c replica.Config, n ident.Node) bool { return slices.Contains(nodesOf(replicasOf(c)), n) }
-
-func nodesOf(ids []replica.ID) []ident.Node {
-	var nodes []ident.Node
-	for _, id := range ids {
-		nodes = append(nodes, id.Node())
-	}
-	return nodes
+	return v
 }

@@ -99,7 +99,7 @@ func (n *Node) attach(c *cluster.Cluster) (wire.Handler, func(*replica.Group) re
 	n.Buffers = new(msg.Buffers)
 	n.Local = func(q *msg.Request, reply func(msg.Reply)) { n.serve(self{n}, q, reply) }
 	n.watches = watch.NewHub(n.Router, func(s msg.Signal) { n.signal(self{n}, s) })
-	n.coordinator = txn.New(n.Router, n.Nest, c.Pass)
+	n.coordinator = txn.New(n.Router, n.Nest, c.CrashPoint)
 	n.front = front.NewServer(n)
 	n.members.Store(new(map[ident.Node]nest.Member))
 

@@ -29,8 +29,8 @@ func Restore(ctx context.Context, dir string, r io.Reader) (info Info, err error
 		return Info{}, err
 	}
 	err = decode(r, func(d *decoder) error {
-		ours := false // Plant has locked the directory and found it empty.
-		err := cluster.Plant(dir, d.Floor, d.Nests, d.Lease, func(tables []*store.Staging) error {
+		ours := false // cluster.Create has locked the directory and found it empty.
+		err := cluster.Create(dir, d.Floor, d.Nests, d.Lease, func(tables []*store.Staging) error {
 			ours = true
 			t, err := fill(ctx, d, tables)
 			info = d.info(t)
@@ -59,7 +59,7 @@ func checkEmpty(dir string) (made []string, err error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%w: %w", fault.ErrInvalid, err)
 	}
-	// An interrupted restore leaves a store, which Plant tells from a used one. The
+	// An interrupted restore leaves a store, which cluster.Create tells from a used one. The
 	// rest are left by a command that found nothing, or by the file system.
 	harmless := []string{storeFile, storeFile + ".new", "lock", "kv.lock", "lost+found"}
 	for _, e := range entries {

@@ -33,7 +33,7 @@ func (s *Swarm) tally() tally {
 func (s *Swarm) weigh(elapsed time.Duration) {
 	r := s.Router
 	if r.Ants.Off {
-		r.Cluster.Announce(veto, false)
+		r.Cluster.PublishLoad(veto, false)
 		return
 	}
 	now, last := s.tally(), s.tallied
@@ -41,8 +41,8 @@ func (s *Swarm) weigh(elapsed time.Duration) {
 	writes, visitors := float64(now.writes-last.writes), float64(now.visitors-last.visitors)
 	patron := s.patronage.Round(placement.Traffic{
 		Writes: writes, Remote: float64(now.remote - last.remote),
-		Others: r.Cluster.OthersPace()*elapsed.Seconds() + visitors + float64(now.direct-last.direct),
+		Others: r.Cluster.OthersCallRate()*elapsed.Seconds() + visitors + float64(now.direct-last.direct),
 	}, elapsed)
 	pace := (writes + visitors + float64(now.reads-last.reads)) / max(elapsed, time.Millisecond).Seconds()
-	r.Cluster.Announce(uint32(min(math.Ceil(pace), veto)), patron)
+	r.Cluster.PublishLoad(uint32(min(math.Ceil(pace), veto)), patron)
 }

@@ -3,6 +3,7 @@
 package retry
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -39,6 +40,11 @@ const (
 //	}
 //	return loop.Err()
 type Loop struct {
+	// Endless lifts Patience, for a node that waits for its cluster.
+	Endless bool
+	// MaxSpan is about the longest wait between two tries. Zero means lastSpan.
+	MaxSpan time.Duration
+
 	tries     int
 	mustWait  bool
 	span      time.Duration
@@ -64,10 +70,10 @@ func (l *Loop) wait(ctx, life context.Context, wake <-chan struct{}) error {
 	if l.firstWait.IsZero() {
 		l.firstWait = time.Now()
 	}
-	if _, ok := ctx.Deadline(); !ok && time.Since(l.firstWait) > Patience {
+	if _, ok := ctx.Deadline(); !ok && !l.Endless && time.Since(l.firstWait) > Patience {
 		return ErrGaveUp
 	}
-	l.span = min(max(2*l.span, firstSpan), lastSpan)
+	l.span = min(max(2*l.span, firstSpan), cmp.Or(l.MaxSpan, lastSpan))
 	timer := time.NewTimer(l.span/4 + rand.N(l.span))
 	defer timer.Stop()
 	select {

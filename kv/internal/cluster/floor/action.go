@@ -19,8 +19,8 @@ const (
 // An action is what a keeper does next for one nest, in the order of its
 // fields. The zero action waits.
 type action struct {
-	dismiss         replica.ID // A learner.
-	enlist          ident.Node // Becomes a learner.
+	removeLearner   replica.ID
+	addLearner      ident.Node
 	promote, remove replica.ID // One joint change.
 	handTo          ident.Node
 }
@@ -28,7 +28,7 @@ type action struct {
 // nextAction turns a planned step into what can be done now by the keeper whose
 // status is s. A voter goes only in the change that promotes its replacement,
 // or from a nest that is above the floor.
-func nextAction(step placement.Step, s replica.GroupStatus, v Survey) action {
+func nextAction(step placement.Step, s replica.GroupStatus, v View) action {
 	add, remove, handTo := ident.Node(step.Add), ident.Node(step.Remove), ident.Node(step.HandTo)
 	self := s.Self.Node()
 	if s.Config.Joint() || !s.CaughtUp {
@@ -36,22 +36,22 @@ func nextAction(step placement.Step, s replica.GroupStatus, v Survey) action {
 	}
 	for _, id := range s.Config.Learners {
 		if id.Node() != add {
-			return action{dismiss: id}
+			return action{removeLearner: id}
 		}
 	}
 	learner := replicaOn(s.Config.Learners, add)
 	switch {
 	case handTo != 0 && handTo != add:
-		heir := v.Members[handTo]
-		if !s.Peers[replicaOn(s.Config.Voters, handTo)].CaughtUp || !heir.present() || heir.For < warmUp || v.settling(self) {
+		next := v.Members[handTo]
+		if !s.Peers[replicaOn(s.Config.Voters, handTo)].CaughtUp || !next.available() || next.For < warmUp || v.isPartial(self) {
 			return action{}
 		}
 		return action{handTo: handTo}
 	case add != 0 && learner == 0:
-		if old := v.Members[remove]; old.Up && !old.Leaving && v.settling(self) {
+		if old := v.Members[remove]; old.Up && !old.Leaving && v.isPartial(self) {
 			return action{}
 		}
-		return action{enlist: add}
+		return action{addLearner: add}
 	case add != 0 && !s.Peers[learner].CaughtUp:
 		return action{}
 	case add != 0 && remove == self:
@@ -67,12 +67,12 @@ func nextAction(step placement.Step, s replica.GroupStatus, v Survey) action {
 
 // successor picks the voter that takes over from a closing keeper: one that is
 // caught up and staying, and among those the one that keeps fewest nests. It
-// returns zero if no other voter is present.
-func successor(s replica.GroupStatus, v Survey, keeps map[ident.Node]int) (best ident.Node) {
+// returns zero if no other voter is available.
+func successor(s replica.GroupStatus, v View, keeps map[ident.Node]int) (best ident.Node) {
 	least := 0
 	for _, id := range s.Config.Voters {
 		m := v.Members[id.Node()]
-		if id == s.Self || !m.present() {
+		if id == s.Self || !m.available() {
 			continue
 		}
 		cost := keeps[id.Node()]

@@ -15,13 +15,13 @@ func id(n ident.Node) replica.ID { return replica.ID(n<<24 | 1) }
 // A scene is a nest kept by node 1, with voters 1 to 3, among five members.
 type scene struct {
 	s replica.GroupStatus
-	v Survey
+	v View
 }
 
 func newScene() *scene {
 	sc := &scene{
 		s: replica.GroupStatus{Self: id(1), Leader: 1, CaughtUp: true, Peers: map[replica.ID]replica.PeerStatus{}},
-		v: Survey{Floor: 3, Members: map[ident.Node]Member{}},
+		v: View{Floor: 3, Members: map[ident.Node]Member{}},
 	}
 	sc.s.Config.Voters = []replica.ID{id(1), id(2), id(3)}
 	for n := ident.Node(1); n <= 5; n++ {
@@ -40,17 +40,17 @@ func TestNextAction(t *testing.T) {
 		setup func(*scene)
 		want  action
 	}{
-		"a replacement starts as a learner":     {replace, func(*scene) {}, action{enlist: 4}},
-		"and is swapped in one change":          {replace, learner, action{promote: id(4), remove: id(3)}},
-		"but not before it has caught up":       {replace, func(sc *scene) { learner(sc); delete(sc.s.Peers, id(4)) }, action{}},
-		"nor while joint":                       {replace, func(sc *scene) { sc.s.Config.Outgoing = sc.s.Config.Voters }, action{}},
-		"an unwanted learner goes first":        {placement.Step{Add: 5}, learner, action{dismiss: id(4)}},
-		"no voter goes from a nest at floor":    {placement.Step{Remove: 3}, func(*scene) {}, action{}},
-		"one goes from a nest above it":         {placement.Step{Remove: 3}, func(sc *scene) { sc.v.Floor = 2 }, action{remove: id(3)}},
-		"a keeper hands over before it goes":    {placement.Step{Add: 4, Remove: 1, HandTo: 2}, learner, action{handTo: 2}},
-		"or, with no heir, to its replacement":  {placement.Step{Add: 4, Remove: 1, HandTo: 4}, learner, action{promote: id(4), handTo: 4}},
-		"nothing is handed to a node that lags": {placement.Step{HandTo: 2}, func(sc *scene) { delete(sc.s.Peers, id(2)) }, action{}},
-		"nor to one that is closing":            {placement.Step{HandTo: 2}, func(sc *scene) { sc.v.Members[2] = Member{Up: true, For: time.Minute, Closing: true} }, action{}},
+		"a replacement starts as a learner":         {replace, func(*scene) {}, action{addLearner: 4}},
+		"and is swapped in one change":              {replace, learner, action{promote: id(4), remove: id(3)}},
+		"but not before it has caught up":           {replace, func(sc *scene) { learner(sc); delete(sc.s.Peers, id(4)) }, action{}},
+		"nor while joint":                           {replace, func(sc *scene) { sc.s.Config.Outgoing = sc.s.Config.Voters }, action{}},
+		"an unwanted learner goes first":            {placement.Step{Add: 5}, learner, action{removeLearner: id(4)}},
+		"no voter goes from a nest at floor":        {placement.Step{Remove: 3}, func(*scene) {}, action{}},
+		"one goes from a nest above it":             {placement.Step{Remove: 3}, func(sc *scene) { sc.v.Floor = 2 }, action{remove: id(3)}},
+		"a keeper hands over before it goes":        {placement.Step{Add: 4, Remove: 1, HandTo: 2}, learner, action{handTo: 2}},
+		"or, with no successor, to its replacement": {placement.Step{Add: 4, Remove: 1, HandTo: 4}, learner, action{promote: id(4), handTo: 4}},
+		"nothing is handed to a node that lags":     {placement.Step{HandTo: 2}, func(sc *scene) { delete(sc.s.Peers, id(2)) }, action{}},
+		"nor to one that is closing":                {placement.Step{HandTo: 2}, func(sc *scene) { sc.v.Members[2] = Member{Up: true, For: time.Minute, Closing: true} }, action{}},
 	} {
 		sc := newScene()
 		tc.setup(sc)
@@ -68,23 +68,23 @@ func TestNothingIsSpreadOnAPartialView(t *testing.T) {
 			t.Errorf("%+v gave %+v", step, got)
 		}
 	}
-	if got := nextAction(placement.Step{Add: 4}, sc.s, sc.v); got.enlist != 4 {
+	if got := nextAction(placement.Step{Add: 4}, sc.s, sc.v); got.addLearner != 4 {
 		t.Errorf("growth waits too: %+v", got)
 	}
 }
 
-func TestMuteVoterIsLostThoughItsNodeIsConnected(t *testing.T) {
+func TestUnresponsiveVoterIsLostThoughItsNodeIsConnected(t *testing.T) {
 	sc := newScene()
 	sc.s.Peers[id(3)] = replica.PeerStatus{Silent: time.Hour}
-	sc.v.noteMute(sc.s, minPatience)
-	for _, m := range sc.v.members(minPatience) {
+	sc.v.markUnresponsive(sc.s, minSilenceLimit)
+	for _, m := range sc.v.members(minSilenceLimit) {
 		if m.Lost != (m.Node == 3) {
 			t.Errorf("%+v", m)
 		}
 	}
 }
 
-func TestSuccessorIsPresentCaughtUpAndLeastBusy(t *testing.T) {
+func TestSuccessorIsAvailableCaughtUpAndLeastBusy(t *testing.T) {
 	sc, keeps := newScene(), map[ident.Node]int{2: 5, 3: 1}
 	for _, step := range []struct {
 		change func()
@@ -109,13 +109,13 @@ func TestStuckLearnerGivesWayToAnotherTarget(t *testing.T) {
 		sc.v.Members[3], sc.s.Peers[id(4)] = Member{Retired: true}, peer
 		e := &Enforcer{rnd: rand.New(rand.NewPCG(1, 2))}
 		var got action
-		var td tending
+		var td progress
 		for round := 0; round < 100 && got == (action{}); round++ {
-			td.turnedAway = time.Now().Add(-accessRound)
-			got = e.unstick(&td, sc.s, sc.v, sc.v.members(time.Minute), 4)
+			td.refusedSince = time.Now().Add(-busyTargetWait)
+			got = e.replaceStuckLearner(&td, sc.s, sc.v, sc.v.members(time.Minute), 4)
 		}
-		if got != (action{dismiss: id(4)}) || td.redirect != 5 {
-			t.Errorf("%s: got %+v, redirected to %v", name, got, td.redirect)
+		if got != (action{removeLearner: id(4)}) || td.nextTarget != 5 {
+			t.Errorf("%s: got %+v, redirected to %v", name, got, td.nextTarget)
 		}
 	}
 }

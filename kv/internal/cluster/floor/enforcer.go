@@ -22,12 +22,12 @@ const (
 	actionTimeout = 10 * time.Second
 	// retryPause follows a failed action.
 	retryPause = 500 * time.Millisecond
-	// accessRound is how long a keeper is turned away before it considers
-	// another target.
-	accessRound = 2 * time.Second
-	// minPatience is the least time that a replica on a connected node may say
+	// busyTargetWait is how long a learner's node may refuse a snapshot, being busy
+	// with others, before the keeper considers another node.
+	busyTargetWait = 2 * time.Second
+	// minSilenceLimit is the least time that a replica on a connected node may say
 	// nothing, however short ReplaceAfter is.
-	minPatience = 10 * time.Second
+	minSilenceLimit = 10 * time.Second
 )
 
 // Options gives an Enforcer what it needs of its node.
@@ -36,13 +36,13 @@ type Options struct {
 	Host         *replica.Host
 	ReplaceAfter time.Duration
 	Logger       *slog.Logger
-	Survey       func() Survey
-	// Changed returns a channel that is closed when Survey next changes.
+	View         func() View
+	// Changed returns a channel that is closed when View next changes.
 	Changed func() <-chan struct{}
 	// Serving reports whether a group that this node leads is serving.
 	Serving func(*replica.Group) bool
-	// Point passes a named crash point.
-	Point func(name string) error
+	// CrashPoint fails if a test has stopped the node at the named step.
+	CrashPoint func(name string) error
 	// Random is the source of the enforcer's random choices.
 	Random rand.Source
 }
@@ -53,13 +53,13 @@ type Enforcer struct {
 	workers sync.WaitGroup
 	wake    chan struct{}
 
-	// mu is held from a survey until the actions based on it are in jobs.
-	mu      sync.Mutex
-	stopped bool
-	jobs    map[ident.Nest]*job
-	tended  map[ident.Nest]*tending
-	loans   loans
-	rnd     *rand.Rand
+	// mu is held from taking a view until the actions based on it are in jobs.
+	mu            sync.Mutex
+	stopped       bool
+	jobs          map[ident.Nest]*job
+	progress      map[ident.Nest]*progress
+	keeperHistory keeperHistory
+	rnd           *rand.Rand
 }
 
 // A job is an action under way. A nest has at most one.
@@ -68,18 +68,18 @@ type job struct {
 	done   chan struct{}
 }
 
-// A tending is what the keeper remembers of a nest that has a step to take.
-type tending struct {
-	notBefore  time.Time
-	turnedAway time.Time  // Since when; zero if it is not.
-	redirect   ident.Node // The next learner, in place of the planned one.
+// A progress is what the keeper remembers of a nest that has a step to take.
+type progress struct {
+	notBefore    time.Time
+	refusedSince time.Time  // Since when the learner's node has been refusing its snapshot.
+	nextTarget   ident.Node // The next learner, in place of the planned one.
 }
 
 // New returns an Enforcer that does nothing until Run.
 func New(o Options) *Enforcer {
 	return &Enforcer{
 		o: o, wake: make(chan struct{}, 1),
-		jobs: map[ident.Nest]*job{}, tended: map[ident.Nest]*tending{}, loans: loans{},
+		jobs: map[ident.Nest]*job{}, progress: map[ident.Nest]*progress{}, keeperHistory: keeperHistory{},
 		rnd: rand.New(o.Random),
 	}
 }
@@ -117,24 +117,24 @@ func (e *Enforcer) Stop() {
 	e.stopped = true
 }
 
-func (e *Enforcer) patience() time.Duration { return max(e.o.ReplaceAfter, minPatience) }
+func (e *Enforcer) silenceLimit() time.Duration { return max(e.o.ReplaceAfter, minSilenceLimit) }
 
-// A kept nest is one that this node leads.
-type kept struct {
+// A ledGroup is a group that this node leads.
+type ledGroup struct {
 	group  *replica.Group
 	status replica.GroupStatus
 }
 
-// survey returns the node's view, with the latest state of the nests it keeps.
-func (e *Enforcer) survey() (Survey, []kept) {
-	v := e.o.Survey()
-	var own []kept
+// view returns the node's view, with the latest state of the nests it keeps.
+func (e *Enforcer) view() (View, []ledGroup) {
+	v := e.o.View()
+	var own []ledGroup
 	for i, n := range v.Nests {
 		if g := e.o.Host.Group(n.Nest); g != nil {
 			if s := g.Status(); s.Leader == e.o.Self {
 				v.Nests[i].Keeper, v.Nests[i].Config = s.Leader, s.Config
-				own = append(own, kept{g, s})
-				v.noteMute(s, e.patience())
+				own = append(own, ledGroup{g, s})
+				v.markUnresponsive(s, e.silenceLimit())
 			}
 		}
 	}
@@ -148,9 +148,9 @@ func (e *Enforcer) round(ctx context.Context) (pending bool) {
 	if e.stopped {
 		return false
 	}
-	v, own := e.survey()
+	v, own := e.view()
 	nests := v.nests()
-	e.loans.trace(nests, v.Members)
+	e.keeperHistory.note(nests, v.Members)
 	if len(own) == 0 {
 		return false
 	}
@@ -159,27 +159,27 @@ func (e *Enforcer) round(ctx context.Context) (pending bool) {
 	for _, k := range own {
 		nest, step := k.status.Nest, plan[int(k.status.Nest)]
 		if step == (placement.Step{}) && len(k.status.Config.Learners) == 0 {
-			delete(e.tended, nest)
+			delete(e.progress, nest)
 			continue
 		}
 		pending = true
-		t := e.tended[nest]
+		t := e.progress[nest]
 		if t == nil {
-			t = &tending{}
-			e.tended[nest] = t
+			t = &progress{}
+			e.progress[nest] = t
 		}
 		if e.jobs[nest] != nil || time.Now().Before(t.notBefore) {
 			continue
 		}
 		a := nextAction(step, k.status, v)
-		if a.enlist != 0 && t.redirect != 0 {
-			if m := v.Members[t.redirect]; m.present() && !m.Leaving && replicaOn(k.status.Config.Voters, t.redirect) == 0 {
-				a.enlist = t.redirect
+		if a.addLearner != 0 && t.nextTarget != 0 {
+			if m := v.Members[t.nextTarget]; m.available() && !m.Leaving && replicaOn(k.status.Config.Voters, t.nextTarget) == 0 {
+				a.addLearner = t.nextTarget
 			}
-			t.redirect = 0
+			t.nextTarget = 0
 		}
 		if a == (action{}) {
-			a = e.unstick(t, k.status, v, members, len(plan))
+			a = e.replaceStuckLearner(t, k.status, v, members, len(plan))
 		}
 		// A new keeper cannot surrender until it serves.
 		if a != (action{}) && (a.handTo == 0 || e.o.Serving(k.group)) {
@@ -189,35 +189,36 @@ func (e *Enforcer) round(ctx context.Context) (pending bool) {
 	return pending
 }
 
-// unstick gives up on a learner that is connected but says nothing, or whose
-// node is busy with other snapshots. The plan sees to one whose node is down.
-func (e *Enforcer) unstick(t *tending, s replica.GroupStatus, v Survey, members []placement.Member, needy int) action {
+// replaceStuckLearner gives up on a learner that is connected but says nothing, or whose
+// node is busy with other snapshots. The plan replaces a learner whose node is down.
+// competing is how many nests may be looking for a node at once.
+func (e *Enforcer) replaceStuckLearner(t *progress, s replica.GroupStatus, v View, members []placement.Member, competing int) action {
 	if len(s.Config.Learners) == 0 || s.Config.Joint() {
 		return action{}
 	}
 	learner := s.Config.Learners[0]
 	p := s.Peers[learner]
-	silent := !p.TurnedAway && p.Silent > e.patience()
-	if !p.TurnedAway || t.turnedAway.IsZero() {
-		t.turnedAway = time.Now()
+	silent := !p.TurnedAway && p.Silent > e.silenceLimit()
+	if !p.TurnedAway || t.refusedSince.IsZero() {
+		t.refusedSince = time.Now()
 	}
-	if !silent && time.Since(t.turnedAway) < accessRound {
+	if !silent && time.Since(t.refusedSince) < busyTargetWait {
 		return action{}
 	}
-	t.turnedAway = time.Time{}
+	t.refusedSince = time.Time{}
 	if silent {
 		members = slices.DeleteFunc(slices.Clone(members), func(m placement.Member) bool { return ident.Node(m.Node) == learner.Node() })
-		needy = 1
+		competing = 1
 	}
 	nest := Nest{s.Nest, s.Leader, s.Config}.planned()
 	nest.Learners = nil
-	target, ok := placement.Retarget(v.Floor, members, nest, needy, e.rnd)
+	target, ok := placement.Retarget(v.Floor, members, nest, competing, e.rnd)
 	if ok && ident.Node(target) != learner.Node() {
-		t.redirect = ident.Node(target)
+		t.nextTarget = ident.Node(target)
 	} else if !silent {
 		return action{}
 	}
-	return action{dismiss: learner}
+	return action{removeLearner: learner}
 }
 
 // start runs a on a goroutine of workers. e.mu is held.
@@ -232,7 +233,7 @@ func (e *Enforcer) start(ctx context.Context, workers *sync.WaitGroup, g *replic
 		if e.jobs[nest] == j {
 			delete(e.jobs, nest)
 		}
-		if t := e.tended[nest]; t != nil && err != nil {
+		if t := e.progress[nest]; t != nil && err != nil {
 			t.notBefore = time.Now().Add(retryPause)
 		}
 		if err != nil && ctx.Err() == nil {
@@ -253,8 +254,8 @@ func (e *Enforcer) perform(ctx context.Context, g *replica.Group, a action) erro
 		point  string
 		do     func() error
 	}{
-		{a.dismiss != 0, "floor/dismissed", func() error { return g.RemoveLearner(ctx, a.dismiss) }},
-		{a.enlist != 0, "floor/enlisted", func() error { _, err := g.AddLearner(ctx, a.enlist); return err }},
+		{a.removeLearner != 0, "floor/dismissed", func() error { return g.RemoveLearner(ctx, a.removeLearner) }},
+		{a.addLearner != 0, "floor/enlisted", func() error { _, err := g.AddLearner(ctx, a.addLearner); return err }},
 		{a.promote != 0 || a.remove != 0, "floor/swapped", func() error { return g.Swap(ctx, a.promote, a.remove) }},
 		{a.handTo != 0, "floor/handed-over", func() error { return g.HandOver(ctx, a.handTo) }},
 	} {
@@ -264,7 +265,7 @@ func (e *Enforcer) perform(ctx context.Context, g *replica.Group, a action) erro
 		if err := step.do(); err != nil {
 			return err
 		}
-		if err := e.o.Point(step.point); err != nil {
+		if err := e.o.CrashPoint(step.point); err != nil {
 			return err
 		}
 	}

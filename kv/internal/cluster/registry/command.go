@@ -21,7 +21,7 @@ const (
 )
 
 // A Command is one change. Applying it twice in a row does no harm, so one
-// whose fate is unknown may be sent again.
+// whose outcome is unknown may be sent again.
 type Command struct {
 	Op       Op
 	Member   Member       `json:",omitzero"`
@@ -63,15 +63,15 @@ func (r *Roster) join(m Member, replaces []ident.Node) error {
 	if r.IsRetired(m.ID) {
 		return fmt.Errorf("%w: node %v was removed from the cluster; empty its directory to join as a new node", fault.ErrInvalid, m.ID)
 	}
-	for _, rival := range r.Rivals(m) {
-		if slices.Contains(replaces, rival.ID) {
-			r.retire(rival.ID)
+	for _, old := range r.Conflicts(m) {
+		if slices.Contains(replaces, old.ID) {
+			r.retire(old.ID)
 		}
 	}
 	if len(r.Members) >= MaxMembers {
 		return fmt.Errorf("%w: a cluster has at most %d members; join as a visitor instead", fault.ErrTooLarge, MaxMembers)
 	}
-	err := r.vet(m)
+	err := r.checkEntry(m)
 	m.Leaving = false
 	r.Members = append(r.Members, m)
 	return err
@@ -82,13 +82,13 @@ func (r *Roster) update(m Member) error {
 	if i < 0 || m.Boot < r.Members[i].Boot {
 		return nil
 	}
-	err := r.vet(m)
+	err := r.checkEntry(m)
 	m.Leaving = r.Members[i].Leaving
 	r.Members[i] = m
 	return err
 }
 
-func (r *Roster) vet(m Member) error {
+func (r *Roster) checkEntry(m Member) error {
 	if other, ok := r.Named(m.Name); ok && other.ID != m.ID {
 		return NameTaken(other)
 	}

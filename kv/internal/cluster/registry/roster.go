@@ -1,6 +1,5 @@
 // Package registry keeps the roster: who the members are, where they are, and
-// the floor. It is the state of one Raft group, off the data path. It may
-// import fault, ident, replica and store.
+// the floor. It is the state of one Raft group, off the data path.
 package registry
 
 import (
@@ -21,13 +20,13 @@ const (
 	maxLabel = 255
 )
 
-// A Member is one line of the roster.
+// A Member is one entry of the roster.
 type Member struct {
 	ID      ident.Node
 	Name    string
 	Addr    string `json:",omitempty"` // Empty for a node without a port.
 	Zone    string `json:",omitempty"`
-	Boot    uint64 // The start at which the member wrote this line.
+	Boot    uint64 // The start at which the member wrote this entry.
 	Leaving bool   `json:",omitempty"`
 }
 
@@ -96,14 +95,14 @@ func (r *Roster) Staying() (n int) {
 	return n
 }
 
-// Rivals lists the other members that have m's name or address.
-func (r *Roster) Rivals(m Member) (rivals []Member) {
+// Conflicts lists the other members that have m's name or address.
+func (r *Roster) Conflicts(m Member) (conflicts []Member) {
 	for _, old := range r.Members {
 		if old.ID != m.ID && (old.Name == m.Name || old.Addr != "" && old.Addr == m.Addr) {
-			rivals = append(rivals, old)
+			conflicts = append(conflicts, old)
 		}
 	}
-	return rivals
+	return conflicts
 }
 
 func (r *Roster) index(id ident.Node) int {

@@ -7,15 +7,15 @@ import (
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
 )
 
-// abdicationPasses bounds the tries of a closing node. A later pass picks up a
+// transferPasses bounds the tries of a closing node. A later pass picks up a
 // nest that it won, or failed to hand over, during an earlier one.
-const abdicationPasses = 3
+const transferPasses = 3
 
-// Abdicate, after Stop, hands over every nest that this node keeps, all at
+// TransferAll, after Stop, hands over every nest that this node keeps, all at
 // once. A nest with no other voter is surrendered, and one whose other voters
 // are all down or closing is left as it is.
-func (e *Enforcer) Abdicate(ctx context.Context) {
-	for range abdicationPasses {
+func (e *Enforcer) TransferAll(ctx context.Context) {
+	for range transferPasses {
 		e.await(ctx, func(to ident.Node) bool { return to != 0 })
 		if ctx.Err() != nil || !e.handOverAll(ctx) {
 			break
@@ -23,7 +23,7 @@ func (e *Enforcer) Abdicate(ctx context.Context) {
 	}
 	var surrenders sync.WaitGroup
 	defer surrenders.Wait()
-	_, own := e.survey()
+	_, own := e.view()
 	for _, k := range own {
 		if c := k.status.Config; len(c.Voters) == 1 && !c.Joint() && k.status.Nest != ident.Registry {
 			// If this fails, the next start waits out a lease.
@@ -38,20 +38,20 @@ func (e *Enforcer) handOverAll(ctx context.Context) (tried bool) {
 	defer handovers.Wait()
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	v, own := e.survey()
-	keeps := v.keeps()
+	v, own := e.view()
+	keeps := v.keeperCounts()
 	for _, k := range own {
-		if heir := successor(k.status, v, keeps); heir != 0 {
-			keeps[heir]++
-			e.start(ctx, &handovers, k.group, action{handTo: heir})
+		if next := successor(k.status, v, keeps); next != 0 {
+			keeps[next]++
+			e.start(ctx, &handovers, k.group, action{handTo: next})
 			tried = true
 		}
 	}
 	return tried
 }
 
-// AwaitHandovers returns when nothing is being handed to n. If surveys already
-// show n as closing, nothing more will be.
+// AwaitHandovers returns when nothing is being handed to n. If the view already
+// shows n as closing, nothing more will be.
 func (e *Enforcer) AwaitHandovers(ctx context.Context, n ident.Node) {
 	e.await(ctx, func(to ident.Node) bool { return to == n })
 }

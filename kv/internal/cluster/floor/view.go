@@ -1,6 +1,5 @@
 // Package floor is the floor enforcer. On each keeper it carries out, for the
 // nests kept there, the steps that placement plans: repair, drain and spread.
-// It may import ident, replica and placement.
 package floor
 
 import (
@@ -12,8 +11,8 @@ import (
 	"github.com/pogokv/pogokv/placement"
 )
 
-// A Survey is the cluster as this node sees it at one moment.
-type Survey struct {
+// A View is the cluster as this node sees it at one moment.
+type View struct {
 	Floor   int
 	Members map[ident.Node]Member // With every node that holds a replica.
 	Nests   []Nest
@@ -23,14 +22,14 @@ type Survey struct {
 type Member struct {
 	Zone string
 	Up   bool
-	// For is how long it has been up, or else how long it has been silent
-	// while we could have heard it.
+	// For is how long the member has been up, or else how long it has been
+	// silent while this node could have heard it.
 	For                                   time.Duration
 	Closing, Leaving, Retired, LowOnSpace bool
 	Patron                                bool
 }
 
-func (m Member) present() bool { return m.Up && !m.Closing }
+func (m Member) available() bool { return m.Up && !m.Closing }
 
 // A Nest is one group, the registry included.
 type Nest struct {
@@ -39,11 +38,11 @@ type Nest struct {
 	Config replica.Config
 }
 
-func (s Survey) members(replaceAfter time.Duration) []placement.Member {
-	members := make([]placement.Member, 0, len(s.Members))
-	for id, m := range s.Members {
+func (v View) members(replaceAfter time.Duration) []placement.Member {
+	members := make([]placement.Member, 0, len(v.Members))
+	for id, m := range v.Members {
 		members = append(members, placement.Member{
-			Node: placement.Node(id), Zone: m.Zone, Up: m.present(),
+			Node: placement.Node(id), Zone: m.Zone, Up: m.available(),
 			Lost:    m.Retired || !m.Up && m.For >= replaceAfter,
 			Leaving: m.Leaving, LowOnSpace: m.LowOnSpace, Patron: m.Patron,
 		})
@@ -51,9 +50,9 @@ func (s Survey) members(replaceAfter time.Duration) []placement.Member {
 	return members
 }
 
-func (s Survey) nests() []placement.Nest {
-	nests := make([]placement.Nest, len(s.Nests))
-	for i, n := range s.Nests {
+func (v View) nests() []placement.Nest {
+	nests := make([]placement.Nest, len(v.Nests))
+	for i, n := range v.Nests {
 		nests[i] = n.planned()
 	}
 	return nests
@@ -72,46 +71,47 @@ func (n Nest) planned() placement.Nest {
 	}
 }
 
-// loans remembers the last keeper that this node has seen of each nest, and the one
-// before it if the last came as the patron.
-type loans map[int]struct{ keeper, lender placement.Node }
+// A keeperHistory has the last keeper that this node has seen of each nest. If that
+// keeper took over as the patron, lender is the keeper before it, to which the nest returns.
+type keeperHistory map[int]struct{ keeper, lender placement.Node }
 
-// trace notes the keepers of nests, and fills in their lenders.
-func (l loans) trace(nests []placement.Nest, members map[ident.Node]Member) {
+// note records the keepers of nests, and fills in their lenders.
+func (h keeperHistory) note(nests []placement.Nest, members map[ident.Node]Member) {
 	for i, n := range nests {
-		seen := l[n.ID]
+		seen := h[n.ID]
 		if n.Keeper != 0 && n.Keeper != seen.keeper {
-			if seen.lender = 0; members[ident.Node(n.Keeper)].Patron {
+			seen.lender = 0
+			if members[ident.Node(n.Keeper)].Patron {
 				seen.lender = seen.keeper
 			}
 			seen.keeper = n.Keeper
-			l[n.ID] = seen
+			h[n.ID] = seen
 		}
 		nests[i].Lender = seen.lender
 	}
 }
 
-// settling reports whether self has just started and has yet to learn of every
+// isPartial reports whether self has just started and has yet to learn of every
 // keeper. A plan made then would even out a load that is not really uneven.
-func (s Survey) settling(self ident.Node) bool {
-	return s.Members[self].For < startGrace && slices.ContainsFunc(s.Nests, func(n Nest) bool { return n.Keeper == 0 })
+func (v View) isPartial(self ident.Node) bool {
+	return v.Members[self].For < startGrace && slices.ContainsFunc(v.Nests, func(n Nest) bool { return n.Keeper == 0 })
 }
 
-// noteMute counts a node as down if its voter in a nest has long said nothing
+// markUnresponsive counts a node as down if its voter in a nest has long said nothing
 // over a sound connection, as when its disk hangs.
-func (s Survey) noteMute(nest replica.GroupStatus, patience time.Duration) {
+func (v View) markUnresponsive(nest replica.GroupStatus, silenceLimit time.Duration) {
 	for _, id := range nest.Config.Voters {
-		if m, silent := s.Members[id.Node()], nest.Peers[id].Silent; m.Up && min(m.For, silent) > patience {
+		if m, silent := v.Members[id.Node()], nest.Peers[id].Silent; m.Up && min(m.For, silent) > silenceLimit {
 			m.Up, m.For = false, silent
-			s.Members[id.Node()] = m
+			v.Members[id.Node()] = m
 		}
 	}
 }
 
-// keeps counts the nests that each node keeps.
-func (s Survey) keeps() map[ident.Node]int {
+// keeperCounts counts the nests that each node keeps.
+func (v View) keeperCounts() map[ident.Node]int {
 	keeps := map[ident.Node]int{}
-	for _, n := range s.Nests {
+	for _, n := range v.Nests {
 		if n.Nest != ident.Registry {
 			keeps[n.Keeper]++
 		}
