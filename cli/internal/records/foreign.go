@@ -79,10 +79,13 @@ func formatOf(o object) Format {
 			names = append(names, name)
 		}
 	}
-	if len(names) != 3 || len(bytes.Trim(o.get("flags"), "0123456789")) > 0 || !isBase64String(o.get("value")) {
+	// A word such as "blue" is valid base64 too, but hardly any plain text is padded.
+	value := o.get("value")
+	padded := bytes.HasSuffix(value, []byte(`="`))
+	switch {
+	case !isBase64String(value), len(names) != 3 && !padded:
 		return JSONLines
-	}
-	if o.inArray && slices.Equal(names, []string{"key", "flags", "value"}) {
+	case o.inArray && len(names) == 3 && (padded || slices.Equal(names, []string{"key", "flags", "value"})):
 		return Consul
 	}
 	return JSON

@@ -59,6 +59,9 @@ func (r *jsonReader) Next() (Record, error) {
 	if r.format != JSONLines {
 		parts[keyRole].encoded = parts[keyRole].encoded || r.format == Etcd
 		parts[valueRole].encoded = true
+		if r.format == Etcd && !parts[valueRole].found {
+			r.noteOnce("some keys have no value, and are stored as empty; etcdctl get --keys-only leaves every value out")
+		}
 		// etcd leaves an empty value out, and Consul may write it as null.
 		parts[valueRole].found = r.format == Etcd || o.get("value") != nil
 	}

@@ -97,6 +97,7 @@ var goodFiles = []struct {
 	{name: "a field named kvs", text: `{"key":"a","kvs":[1],"value":"1"}`, want: "a=1;"},
 	{name: "Consul", text: `[{"key":"d/","flags":0,"value":""},{"key":"d/a","flags":42,"value":"MQ=="}]`, want: "d/=;d/a=1;", note: `"flags" is not imported`},
 	{name: "Consul's API", text: `[{"LockIndex":0,"Key":"a","Flags":0,"Value":null,"CreateIndex":5,"ModifyIndex":5}]`, want: "a=;"},
+	{name: "Consul through another tool", text: `[{"flags":"0","key":"a","value":"MQ=="}]`, want: "a=1;"},
 	{name: "Consul by name", text: consulEntry, options: Options{Format: Consul}, want: "a=1;"},
 	{name: "flags, and no base64", text: `[{"key":"a","flags":0,"value":"red"},{"key":"b","flags":0,"value":"blue"}]`, want: "a=red;b=blue;"},
 	{name: "an escaped backslash", text: `{"key":"a","value":"\\ud800\ufffd"}`, want: "a=\\ud800\ufffd;"},
