@@ -60,11 +60,11 @@ func (c *call) experiment(fn func(ctx context.Context, progress func(string)) er
 	defer cancel()
 	progress := c.progress("starting")
 	defer progress.Stop()
-	return c.cutShort(ctx, fn(ctx, progress.Set))
+	return c.explainCancel(ctx, fn(ctx, progress.Set))
 }
 
-// cutShort explains err by the end of ctx, if that is what caused it.
-func (c *call) cutShort(ctx context.Context, err error) error {
+// explainCancel explains err by the end of ctx, if that is what caused it.
+func (c *call) explainCancel(ctx context.Context, err error) error {
 	switch {
 	case err == nil || ctx.Err() == nil || errors.Is(err, bench.ErrKeysLeft):
 		return err

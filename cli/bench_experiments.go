@@ -43,7 +43,7 @@ func (c *call) benchTrace() error {
 	defer file.Close()
 	t, err := trace.Read(file)
 	if err != nil {
-		return c.cutShort(c.ctx, badInput(fmt.Errorf("%s: %w", c.arg(0), err)))
+		return c.explainCancel(c.ctx, badInput(fmt.Errorf("%s: %w", c.arg(0), err)))
 	}
 	var result load.Result
 	err = c.experiment(func(ctx context.Context, progress func(string)) (err error) {

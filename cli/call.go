@@ -72,8 +72,8 @@ func (c *call) progress(text string) *screen.Progress {
 	return screen.StartProgress(c.stderr, text)
 }
 
-// progressBesideOutput is progress for a command that prints as it goes, which
-// on one screen would garble both.
+// progressBesideOutput is progress for a command that prints data as it goes. It
+// shows only if the data goes to a file: on one screen, each would garble the other.
 func (c *call) progressBesideOutput(text string) *screen.Progress {
 	if info, err := os.Stdout.Stat(); err != nil || !info.Mode().IsRegular() {
 		return screen.StartProgress(nil, text)
@@ -118,8 +118,9 @@ func (c *call) openInput(path string) (io.ReadCloser, error) {
 
 func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
 
-// An interruptible is a file that cannot keep the process from stopping: a read
-// or write that is stuck after an interrupt is left behind.
+// An interruptible is a file that cannot keep the process from stopping. After an
+// interrupt, a read or write that is blocked returns an error, and its goroutine
+// is abandoned.
 type interruptible struct {
 	ctx  context.Context
 	file *os.File

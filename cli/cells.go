@@ -205,7 +205,7 @@ func (c *call) del() error {
 	case err != nil:
 		return err
 	case byPrefix && all, (byPrefix || all) == (len(c.args) > 0):
-		return misuse("kv del", errors.New("give keys, --prefix or --all, and only one of them"))
+		return usageWithHelp("kv del", errors.New("give keys, --prefix or --all, and only one of them"))
 	case byPrefix && c.flags.String("prefix") == "":
 		return usage("--prefix is empty, as from an unset variable; to delete every key, give --all")
 	case len(opts) > 0 && len(c.args) != 1:
@@ -219,8 +219,8 @@ func (c *call) del() error {
 	progress := c.progress("deleting")
 	defer progress.Stop()
 	deleted := 0
-	remove := func(ifAbsent absence, ops []kv.Op) error {
-		return c.use(ifAbsent, func(ctx context.Context, db *kv.DB) error {
+	remove := func(ifMissing missingPolicy, ops []kv.Op) error {
+		return c.use(ifMissing, func(ctx context.Context, db *kv.DB) error {
 			results, _ := db.Batch(ctx, ops)
 			for _, r := range results {
 				if r.Deleted {
@@ -228,16 +228,16 @@ func (c *call) del() error {
 				}
 			}
 			progress.Set("deleted " + screen.Count(deleted, "key"))
-			_, err := worst(results)
+			_, err := batchError(results)
 			return err
 		})
 	}
 	if len(c.args) > 0 {
-		ifAbsent := readAsEmpty
+		ifMissing := readAsEmpty
 		if len(opts) > 0 {
-			ifAbsent = refuse // The condition would go unchecked.
+			ifMissing = refuse // The condition would go unchecked.
 		}
-		err = remove(ifAbsent, deleteOps(c.args, func(key string) kv.Op { return kv.DeleteOp(key, opts...) }))
+		err = remove(ifMissing, deleteOps(c.args, func(key string) kv.Op { return kv.DeleteOp(key, opts...) }))
 	} else {
 		err = c.eachPage(query{Range: kv.Prefix(c.flags.String("prefix")), keysOnly: true}, func(page []kv.Cell) error {
 			return remove(refuse, deleteOps(page, func(cell kv.Cell) kv.Op { return kv.DeleteOp(cell.Key) }))
@@ -262,9 +262,9 @@ func deleteOps[T any](items []T, op func(T) kv.Op) []kv.Op {
 	return ops
 }
 
-// worst returns the index of the first result that failed, and the batch's
-// error. A write in doubt outweighs any that certainly failed.
-func worst(results []kv.Result) (first int, err error) {
+// batchError returns the index of the first result that failed, and the batch's
+// error. An unknown outcome is reported in preference to a certain failure.
+func batchError(results []kv.Result) (first int, err error) {
 	for i, r := range results {
 		if r.Err != nil && err == nil {
 			first, err = i, r.Err

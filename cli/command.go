@@ -41,11 +41,13 @@ func (cmd command) build(c *call, parent string) *urfave.Command {
 		// Otherwise "kv get h" would show help.
 		HideHelpCommand:    true,
 		CustomHelpTemplate: commandHelp,
-		OnUsageError:       func(_ *urfave.Context, err error, _ bool) error { return misuse(path, explainValue(cmd.flags, err)) },
+		OnUsageError: func(_ *urfave.Context, err error, _ bool) error {
+			return usageWithHelp(path, explainValue(cmd.flags, err))
+		},
 		Action: func(flags *urfave.Context) error {
 			c.flags, c.args = flags, flags.Args().Slice()
 			if err := cmd.checkArgs(c.args); err != nil {
-				return misuse(path, err)
+				return usageWithHelp(path, err)
 			}
 			if flags.Duration("timeout") < 0 {
 				return usage("--timeout is negative")

@@ -33,7 +33,7 @@ func (c *call) demo() error {
 	case err != nil:
 		return err
 	case c.flags.IsSet("http"):
-		return c.show(cluster)
+		return c.serveDemo(cluster)
 	case c.flags.IsSet("duration"):
 		return usage("--duration goes with --http")
 	case cluster.Nodes < 4:
@@ -48,7 +48,7 @@ func (c *call) demo() error {
 		}
 	})
 	if err != nil {
-		return c.cutShort(ctx, err)
+		return c.explainCancel(ctx, err)
 	}
 	if c.wantsJSON() {
 		return c.printJSON(story)
@@ -57,7 +57,7 @@ func (c *call) demo() error {
 	return nil
 }
 
-func (c *call) show(cluster bench.Cluster) error {
+func (c *call) serveDemo(cluster bench.Cluster) error {
 	addr, duration := c.flags.String("http"), c.flags.Duration("duration")
 	if err := checkAddr(addr); err != nil {
 		return fmt.Errorf("--http: %w", err)

@@ -19,7 +19,7 @@ const (
 	exitFailed     = 6
 )
 
-// An exitError is an error whose exit code, and advice if any, are settled.
+// An exitError is an error with its exit code, and advice on what to do, if any.
 type exitError struct {
 	error
 	code   int
@@ -33,8 +33,8 @@ func usage(text string) error { return badInput(errors.New(text)) }
 
 func badInput(err error) error { return &exitError{error: err, code: exitUsage} }
 
-// misuse is a usage error that points to the help of the command at path.
-func misuse(path string, err error) error {
+// usageWithHelp is a usage error that points to the help of the command at path.
+func usageWithHelp(path string, err error) error {
 	return &exitError{err, exitUsage, fmt.Sprintf("Run %q for help.", path+" --help")}
 }
 

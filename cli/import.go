@@ -19,7 +19,7 @@ import (
 const (
 	// importTimeout is long because a batch waits whenever the disk falls behind.
 	importTimeout = time.Minute
-	// importBytes keeps a batch well within that on a slow link.
+	// importBytes bounds a batch, so that it takes well under importTimeout on a slow link.
 	importBytes = 4 << 20
 )
 
@@ -195,7 +195,7 @@ func (im *importer) apply() error {
 				im.applied++
 			}
 		}
-		if first, err := worst(results); err != nil {
+		if first, err := batchError(results); err != nil {
 			return fmt.Errorf("line %d: %w; every record before that line is applied", lines[first], err)
 		}
 		return nil

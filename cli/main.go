@@ -69,7 +69,7 @@ func Main(args []string) int {
 // signalContext ends at the first signal that asks the process to stop. A second
 // one kills it.
 func signalContext() (context.Context, context.CancelFunc) {
-	// Dying of a closed pipe would cut off the commands that share our directory.
+	// Being killed by SIGPIPE would cut off the commands that share our directory.
 	signal.Ignore(syscall.SIGPIPE)
 	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
 	if !signal.Ignored(syscall.SIGHUP) {
@@ -93,7 +93,7 @@ func (c *call) dispatch(args []string) error {
 	}
 	ordered, err := argv.Rewrite(root, args)
 	if err != nil {
-		return misuse(strings.Join(append([]string{"kv"}, argv.Path(root, args)...), " "), err)
+		return usageWithHelp(strings.Join(append([]string{"kv"}, argv.Path(root, args)...), " "), err)
 	}
 	if len(ordered) == 1 {
 		return c.printOverview()

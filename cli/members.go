@@ -49,7 +49,7 @@ func (c *call) floor() error {
 	}
 	ctx, cancel := c.timed()
 	defer cancel()
-	if err := c.record(func(ctx context.Context, db *kv.DB) error { return db.SetFloor(ctx, n) }); err != nil {
+	if err := c.changeSettings(func(ctx context.Context, db *kv.DB) error { return db.SetFloor(ctx, n) }); err != nil {
 		return err
 	}
 	up := 0
@@ -70,11 +70,11 @@ func (c *call) floor() error {
 	return c.report(map[string]int{"floor": n, "below_floor": s.BelowFloor}, sentence)
 }
 
-// record makes a change of settings. That takes a moment or cannot be done at
-// all, so it has a deadline even where the work that follows has none.
-func (c *call) record(change func(context.Context, *kv.DB) error) error {
+// changeSettings records a change in the cluster. That is either quick or impossible,
+// so it has a deadline even if the wait for the change to take effect has none.
+func (c *call) changeSettings(change func(context.Context, *kv.DB) error) error {
 	return c.use(refuse, func(ctx context.Context, db *kv.DB) error {
-		ctx, cancel := context.WithTimeout(ctx, c.patience())
+		ctx, cancel := context.WithTimeout(ctx, c.connectTimeout())
 		defer cancel()
 		return change(ctx, db)
 	})
@@ -133,7 +133,7 @@ func (c *call) removeNode() error {
 	if err != nil {
 		return err
 	}
-	if err := c.record(func(ctx context.Context, db *kv.DB) error { return db.RemoveNode(ctx, name) }); err != nil {
+	if err := c.changeSettings(func(ctx context.Context, db *kv.DB) error { return db.RemoveNode(ctx, name) }); err != nil {
 		return err
 	}
 	gone := false
@@ -159,8 +159,8 @@ func (c *call) removeNode() error {
 	return c.report(result, name+" has left the cluster. Its directory can be deleted.")
 }
 
-// memberName returns the name of the member with the given name or address. A
-// removal is followed by name, so any other way to say it would look finished.
+// memberName returns the name of the member with the given name or address. The
+// command waits for that name to leave the status, where an address never appears as one.
 func memberName(s kv.Status, given string) (string, error) {
 	var names []string
 	for _, n := range s.Nodes {

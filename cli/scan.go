@@ -123,7 +123,8 @@ type query struct {
 }
 
 // eachPage scans with one call for each page, and runs fn between the calls, so
-// that a slow reader of the output neither times out nor holds up an owner.
+// that a slow reader of the output neither causes a timeout nor keeps the
+// directory's owner from ending.
 func (c *call) eachPage(q query, fn func([]kv.Cell) error) error {
 	var page []kv.Cell
 	for seen := 0; q.limit == 0 || seen < q.limit; seen += len(page) {

@@ -94,8 +94,8 @@ func (c *call) printCredential(name, text string) error {
 // secret returns the cluster's secret, or "" if none is given.
 func (c *call) secret() (string, error) { return c.readCredential("secret-file", "KV_SECRET_FILE") }
 
-// credentials returns one of the two at most. A flag beats the variables, and
-// among those the lesser rights win.
+// credentials returns a secret or a token, never both. A flag overrides the
+// variables. If variables give both, the token wins, since it has fewer rights.
 func (c *call) credentials() (secret, token string, err error) {
 	bySecret, byToken := c.flags.IsSet("secret-file"), c.flags.IsSet("token-file")
 	if bySecret && byToken {

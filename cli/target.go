@@ -41,7 +41,8 @@ func limitFlag(usage string) urfave.Flag {
 }
 
 // targetFlags say which database to use, and with what rights. Their variables
-// are read by hand, because a flag beats the variables of its rivals too.
+// are read by hand, because a flag overrides other flags' variables too: --dir
+// overrides KV_ADDR.
 func targetFlags() []urfave.Flag {
 	return []urfave.Flag{
 		listFlag("addr", "use the cluster at `HOST:PORT,...` [$KV_ADDR]"),
@@ -59,7 +60,7 @@ func dirFlag() urfave.Flag {
 type target struct {
 	addrs     []string
 	dir       string
-	isDefault bool // Nobody typed dir, so it cannot be mistyped.
+	isDefault bool // dir is the default directory, so it cannot have been mistyped.
 }
 
 func (c *call) target() (target, error) {
@@ -142,7 +143,7 @@ type database interface {
 	Close() error
 }
 
-// A remote is a cluster, which never asks a client to let go.
+// A remote is a database that is reached at --addr.
 type remote struct{ *kv.DB }
 
 func (r remote) Use(_ context.Context, fn func(*kv.DB) error) error { return fn(r.DB) }
@@ -151,28 +152,28 @@ func (r remote) Follow(ctx context.Context, fn func(context.Context, *kv.DB) err
 	return fn(ctx, r.DB)
 }
 
-// An absence is what a command does about a directory with no database.
-type absence int
+// A missingPolicy is what a command does about a directory with no database.
+type missingPolicy int
 
 const (
-	refuse absence = iota
+	refuse missingPolicy = iota
 	create
-	readAsEmpty // Unless the directory looks mistyped. No call is made.
+	readAsEmpty // Make no call, and succeed. A directory that looks mistyped is refused.
 )
 
 // use runs fn with the database, under --timeout. fn should wait for nothing
 // else, such as output: the directory's owner cannot end meanwhile.
-func (c *call) use(ifAbsent absence, fn func(context.Context, *kv.DB) error) error {
+func (c *call) use(ifMissing missingPolicy, fn func(context.Context, *kv.DB) error) error {
 	ctx, cancel := c.timed()
 	defer cancel()
-	if err := c.reach(ctx, ifAbsent); err != nil || c.database == nil {
+	if err := c.connect(ctx, ifMissing); err != nil || c.database == nil {
 		return err
 	}
 	return c.database.Use(ctx, func(db *kv.DB) error { return fn(ctx, db) })
 }
 
-// reach sets c.database, unless there is none and that may be read as empty.
-func (c *call) reach(ctx context.Context, ifAbsent absence) error {
+// connect sets c.database. It leaves it nil if there is no database and that may be read as empty.
+func (c *call) connect(ctx context.Context, ifMissing missingPolicy) error {
 	if c.database != nil {
 		return nil
 	}
@@ -187,12 +188,12 @@ func (c *call) reach(ctx context.Context, ifAbsent absence) error {
 		}
 		return err
 	}
-	if ifAbsent != create {
+	if ifMissing != create {
 		switch contents, err := share.Inspect(t.dir); {
 		case err != nil:
 			return err
 		case contents == share.Database:
-		case ifAbsent == readAsEmpty && (contents == share.Nothing || t.isDefault):
+		case ifMissing == readAsEmpty && (contents == share.Nothing || t.isDefault):
 			c.note("there is no database in " + t.dir + " yet")
 			return nil
 		default:
@@ -201,7 +202,7 @@ func (c *call) reach(ctx context.Context, ifAbsent absence) error {
 	}
 	secret, err := c.secret()
 	if err == nil {
-		c.database = share.New(kv.Config{Dir: t.dir, Secret: secret}, c.patience())
+		c.database = share.New(kv.Config{Dir: t.dir, Secret: secret}, c.connectTimeout())
 	}
 	return err
 }
@@ -211,14 +212,16 @@ func noDatabase(dir string) error {
 		"Check --dir and KV_DIR. \"kv put\", \"kv import\" and \"kv serve\" make a new one."}
 }
 
-// patience is how long reaching a database may take.
-func (c *call) patience() time.Duration { return cmp.Or(c.flags.Duration("timeout"), defaultTimeout) }
+// connectTimeout is how long reaching a database may take.
+func (c *call) connectTimeout() time.Duration {
+	return cmp.Or(c.flags.Duration("timeout"), defaultTimeout)
+}
 
 func (c *call) dial(ctx context.Context, config kv.DialConfig) (_ *kv.DB, err error) {
 	if config.Secret, config.Token, err = c.credentials(); err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, c.patience())
+	ctx, cancel := context.WithTimeout(ctx, c.connectTimeout())
 	defer cancel()
 	return kv.Dial(ctx, config)
 }

@@ -54,23 +54,23 @@ func (c *call) txn() error {
 	}
 	steps, err := script.Parse(string(text), maxScriptSteps)
 	if err != nil {
-		return misuse("kv txn", err)
+		return usageWithHelp("kv txn", err)
 	}
 	if len(steps) == 0 {
-		return misuse("kv txn", errors.New("standard input holds no steps"))
+		return usageWithHelp("kv txn", errors.New("standard input holds no steps"))
 	}
-	ifAbsent, transact := refuse, (*kv.DB).View
+	ifMissing, transact := refuse, (*kv.DB).View
 	if slices.ContainsFunc(steps, script.Step.Writes) {
-		ifAbsent, transact = create, (*kv.DB).Update
+		ifMissing, transact = create, (*kv.DB).Update
 	}
 	var shown []kv.Cell
-	err = c.use(ifAbsent, func(ctx context.Context, db *kv.DB) error {
+	err = c.use(ifMissing, func(ctx context.Context, db *kv.DB) error {
 		return transact(db, ctx, func(tx *kv.Tx) (err error) {
 			shown, err = runSteps(tx, steps)
 			return err
 		})
 	})
-	c.applied = err == nil && ifAbsent == create
+	c.applied = err == nil && ifMissing == create
 	for i := 0; i < len(shown) && err == nil; i++ {
 		err = c.printCell(shown[i])
 	}

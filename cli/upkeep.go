@@ -55,7 +55,7 @@ func (c *call) checkTarget() (report kv.CheckReport, err error) {
 		}
 		ctx, cancel := c.timed()
 		defer cancel()
-		// A stopped directory is read as it lies: opening it would change it.
+		// A stopped directory is checked without starting a node, which would write to it.
 		if report, err = kv.CheckDir(ctx, t.dir); !errors.Is(err, kv.ErrInUse) {
 			return report, withoutAdvice(err)
 		}

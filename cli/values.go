@@ -7,7 +7,8 @@ import (
 	urfave "github.com/urfave/cli/v2"
 )
 
-// refuseZero is for flags whose zero would be taken for the default.
+// refuseZero returns an error if one of the flags is set to zero, which the Go API
+// would take to mean the default.
 func (c *call) refuseZero(names ...string) error {
 	for _, name := range names {
 		if value := c.flags.String(name); c.flags.IsSet(name) && (value == "0" || value == "0s") {

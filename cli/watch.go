@@ -29,19 +29,19 @@ func (c *call) watch() error {
 			c.note("there is no database in " + t.dir + "; watching a new one")
 		}
 	}
-	if err := c.reach(ctx, create); err != nil {
+	if err := c.connect(ctx, create); err != nil {
 		return err
 	}
-	var told, synced bool
+	var printed, synced bool
 	err := c.database.Follow(ctx, func(ctx context.Context, db *kv.DB) error {
-		if told {
+		if printed {
 			if err := c.printEvent(kv.Event{Kind: kv.EventReset}); err != nil {
 				return err
 			}
 		}
 		for event, err := range db.Watch(ctx, kv.Prefix(c.arg(0))) {
 			if err == nil {
-				told, synced = true, synced || event.Kind == kv.EventSynced
+				printed, synced = true, synced || event.Kind == kv.EventSynced
 				err = c.printEvent(event)
 			}
 			if err != nil {

@@ -13,14 +13,14 @@ import (
 // admit decides whether a request may reach the data.
 func (h *handler) admit(w http.ResponseWriter, r *http.Request, writes bool) error {
 	if crossSite(r) {
-		return &refusal{http.StatusForbidden, "cross_site", "requests made by another site's page are refused"}
+		return &httpError{http.StatusForbidden, "cross_site", "requests made by another site's page are refused"}
 	}
 	if h.tokens.Secured() {
 		return h.authorize(w, r, writes)
 	}
 	// Under TLS, a browser has already matched the name to our certificate.
 	if r.TLS == nil && !h.hosts.allows(r.Host) {
-		return &refusal{http.StatusForbidden, "bad_host", fmt.Sprintf(
+		return &httpError{http.StatusForbidden, "bad_host", fmt.Sprintf(
 			"a port without a secret does not answer to the name %.100q, which another site could point at it; "+
 				"use its IP address or localhost, or give the cluster a secret", r.Host)}
 	}
@@ -33,7 +33,7 @@ func (h *handler) authorize(w http.ResponseWriter, r *http.Request, writes bool)
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	if !strings.EqualFold(scheme, "Bearer") {
 		w.Header().Set("WWW-Authenticate", `Bearer realm="PogoKV"`)
-		return &refusal{http.StatusUnauthorized, "denied", "this cluster is secured; send a token in the header Authorization: Bearer TOKEN"}
+		return &httpError{http.StatusUnauthorized, "denied", "this cluster is secured; send a token in the header Authorization: Bearer TOKEN"}
 	}
 	tokens := h.tokens
 	if db := h.openDB(); db != nil {
@@ -42,10 +42,10 @@ func (h *handler) authorize(w http.ResponseWriter, r *http.Request, writes bool)
 	access, err := tokens.Authorize(strings.TrimSpace(token))
 	if err != nil {
 		w.Header().Set("WWW-Authenticate", `Bearer realm="PogoKV", error="invalid_token"`)
-		return &refusal{http.StatusUnauthorized, "denied", "that is not a token of this cluster; make one from its secret with kv token"}
+		return &httpError{http.StatusUnauthorized, "denied", "that is not a token of this cluster; make one from its secret with kv token"}
 	}
 	if writes && access != kv.ReadWrite {
-		return &refusal{http.StatusForbidden, "denied", "the token is read-only; a write needs a read-write one"}
+		return &httpError{http.StatusForbidden, "denied", "the token is read-only; a write needs a read-write one"}
 	}
 	return nil
 }
@@ -56,7 +56,7 @@ func crossSite(r *http.Request) bool {
 	if site := r.Header.Get("Sec-Fetch-Site"); site != "" {
 		return site != "same-origin" && site != "none"
 	}
-	// Browsers send that header only to HTTPS and loopback.
+	// Browsers send Sec-Fetch-Site only to HTTPS and loopback addresses.
 	for _, name := range []string{"Origin", "Referer"} {
 		if from := r.Header.Get(name); from != "" {
 			if u, err := url.Parse(from); err != nil || !strings.EqualFold(u.Host, r.Host) {

@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// Only maxUploads values above smallValue are held at a time, or every
-	// connection could make the node hold the largest.
+	// At most maxUploads values longer than smallValue are in memory at a time.
+	// Otherwise every connection could make the node hold 8 MiB.
 	smallValue = 64 << 10
 	maxUploads = 32
 )
@@ -128,7 +128,7 @@ func (r *request) checkBody() error {
 		return invalid("a PUT replaces the whole value, so it takes no Content-Range")
 	}
 	if coding := strings.Join(r.Header.Values("Content-Encoding"), ","); coding != "" && !strings.EqualFold(coding, "identity") {
-		return &refusal{http.StatusUnsupportedMediaType, "invalid",
+		return &httpError{http.StatusUnsupportedMediaType, "invalid",
 			"values are stored as they are sent; leave out Content-Encoding"}
 	}
 	return nil

@@ -215,7 +215,7 @@ func TestLargeValuesEndAPageEarly(t *testing.T) {
 }
 
 func TestAWriteInDoubtIsNeverCalledSafeToRepeat(t *testing.T) {
-	if got := refusalOf(errors.Join(kv.ErrClosed, kv.ErrUnknownOutcome)); got.status != http.StatusGatewayTimeout {
+	if got := httpErrorOf(errors.Join(kv.ErrClosed, kv.ErrUnknownOutcome)); got.status != http.StatusGatewayTimeout {
 		t.Errorf("got %+v", got)
 	}
 }

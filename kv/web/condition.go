@@ -24,8 +24,8 @@ type tagSet struct {
 // has reports whether the set names a key at version v, which is 0 if absent.
 func (s tagSet) has(v kv.Version) bool { return v != 0 && (s.star || slices.Contains(s.versions, v)) }
 
-// parseTags reads a list of entity tags. Those that are not ours match nothing,
-// and so do weak ones unless weak is set.
+// parseTags reads a list of entity tags. A tag that is no version matches nothing.
+// Neither does a weak tag (W/"17"), unless weak is set.
 func parseTags(lines []string, weak bool) (set tagSet, ok bool) {
 	set.given = len(lines) > 0
 	rest := strings.Trim(strings.Join(lines, ","), " \t,")
@@ -34,7 +34,7 @@ func parseTags(lines []string, weak bool) (set tagSet, ok bool) {
 		return set, true
 	}
 	if set.given && rest == "" {
-		return set, false // Most likely an unset shell variable: not "no condition".
+		return set, false // Most likely an unset shell variable, so it must not mean "no condition".
 	}
 	for rest != "" {
 		var isWeak, opened, closed bool
@@ -88,7 +88,7 @@ func (c condition) apply(ctx context.Context, db *kv.DB, key string, write func(
 	if opt, ok := c.option(); ok {
 		return write(opt)
 	}
-	// Judge the present version here, and write only over that one.
+	// No single option fits. Read the version, test it here, and write only if it is unchanged.
 	for ctx.Err() == nil {
 		cell, err := db.Get(ctx, key)
 		if err != nil && !errors.Is(err, kv.ErrNotFound) {

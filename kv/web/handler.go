@@ -49,14 +49,14 @@ type route struct {
 	methods    map[string]action
 }
 
-// An action answers one method of a route. Its error is the response, so it
-// returns one only if it has written nothing.
+// An action answers one method of a route. An error from run is sent as the
+// response, so run returns one only if it has written nothing.
 type action struct {
 	run    func(http.ResponseWriter, *request) error
 	params []string // The query parameters that it knows, besides timeout.
 }
 
-// A request has been admitted, and its key and query are decoded.
+// A request is an HTTP request with its key and query decoded.
 type request struct {
 	*http.Request
 	key     string
@@ -118,7 +118,7 @@ func (h *handler) dispatch(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	if !found {
-		return &refusal{http.StatusNotFound, "no_such_path", "there is no such path; keys are at /v1/kv/KEY"}
+		return &httpError{http.StatusNotFound, "no_such_path", "there is no such path; keys are at /v1/kv/KEY"}
 	}
 	method := r.Method
 	if method == http.MethodHead {
@@ -127,7 +127,7 @@ func (h *handler) dispatch(w http.ResponseWriter, r *http.Request) error {
 	act, allowed := rt.methods[method]
 	if !allowed {
 		w.Header().Set("Allow", rt.allow())
-		return &refusal{http.StatusMethodNotAllowed, "bad_method", "this path takes only " + rt.allow()}
+		return &httpError{http.StatusMethodNotAllowed, "bad_method", "this path takes only " + rt.allow()}
 	}
 	req := &request{Request: r, key: key, timeout: defaultCallTimeout}
 	if !rt.public {
@@ -207,7 +207,7 @@ func checkLength(what, s string) error {
 	if len(s) <= kv.MaxKeyBytes {
 		return nil
 	}
-	return &refusal{http.StatusRequestURITooLong, "too_large",
+	return &httpError{http.StatusRequestURITooLong, "too_large",
 		fmt.Sprintf("the %s has %d bytes, and the limit is %d (4 KiB)", what, len(s), kv.MaxKeyBytes)}
 }
 

@@ -76,7 +76,7 @@ func (h *handler) list(w http.ResponseWriter, r *request) error {
 	return writeJSON(w, http.StatusOK, page)
 }
 
-// page returns the range that a listing has yet to cover, and its most cells.
+// page returns the range that a listing has yet to cover, and how many cells to list at most.
 func (r *request) page() (keys kv.Range, limit int, err error) {
 	prefix := r.query.Get("prefix")
 	if err := checkLength("prefix", prefix); err != nil {

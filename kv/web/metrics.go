@@ -18,17 +18,17 @@ const statusTimeout = 3 * time.Second
 // metrics holds what lasts from one scrape to the next. No label or value comes
 // from a key, a token or a request.
 type metrics struct {
-	lasting  *prometheus.Registry
+	registry *prometheus.Registry
 	failures *prometheus.CounterVec
 }
 
 func newMetrics() *metrics {
-	m := &metrics{lasting: prometheus.NewRegistry()}
+	m := &metrics{registry: prometheus.NewRegistry()}
 	m.failures = prometheus.NewCounterVec(prometheus.CounterOpts{
 		Name: "pogokv_http_errors_total",
 		Help: "HTTP requests answered with an error, by its code.",
 	}, []string{"code"})
-	m.lasting.MustRegister(m.failures, collectors.NewGoCollector(),
+	m.registry.MustRegister(m.failures, collectors.NewGoCollector(),
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return m
 }
@@ -52,7 +52,7 @@ func (h *handler) serveMetrics(w http.ResponseWriter, r *request) error {
 	if err := scrape.Register(now); err != nil {
 		return err
 	}
-	promhttp.HandlerFor(prometheus.Gatherers{h.metrics.lasting, scrape}, promhttp.HandlerOpts{}).ServeHTTP(w, r.Request)
+	promhttp.HandlerFor(prometheus.Gatherers{h.metrics.registry, scrape}, promhttp.HandlerOpts{}).ServeHTTP(w, r.Request)
 	return nil
 }
 

@@ -20,7 +20,7 @@ func servePage(w http.ResponseWriter, r *request) error {
 	name := cmp.Or(r.key, "index.html")
 	body, err := pageFiles.ReadFile("page/" + name)
 	if err != nil {
-		return &refusal{http.StatusNotFound, "no_such_path", "the live page has no such file"}
+		return &httpError{http.StatusNotFound, "no_such_path", "the live page has no such file"}
 	}
 	// Not mime.TypeByExtension: that asks the system, which may call a script
 	// plain text, and a browser then refuses to run it.

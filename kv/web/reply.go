@@ -11,26 +11,26 @@ import (
 	"github.com/pogokv/pogokv/kv"
 )
 
-// A refusal is an error as the client gets it.
-type refusal struct {
+// An httpError is an error as the client gets it.
+type httpError struct {
 	status  int
 	Code    string `json:"code"`
 	Message string `json:"error"`
 }
 
-func (r *refusal) Error() string { return r.Message }
+func (r *httpError) Error() string { return r.Message }
 
 func invalid(format string, args ...any) error {
-	return &refusal{http.StatusBadRequest, "invalid", fmt.Sprintf(format, args...)}
+	return &httpError{http.StatusBadRequest, "invalid", fmt.Sprintf(format, args...)}
 }
 
 func unavailable(format string, args ...any) error {
-	return &refusal{http.StatusServiceUnavailable, "unavailable", fmt.Sprintf(format, args...)}
+	return &httpError{http.StatusServiceUnavailable, "unavailable", fmt.Sprintf(format, args...)}
 }
 
-// refusalOf gives an error its status and code.
-func refusalOf(err error) *refusal {
-	if r, ok := errors.AsType[*refusal](err); ok {
+// httpErrorOf gives an error its status and code.
+func httpErrorOf(err error) *httpError {
+	if r, ok := errors.AsType[*httpError](err); ok {
 		return r
 	}
 	for _, kind := range []struct {
@@ -38,8 +38,8 @@ func refusalOf(err error) *refusal {
 		status int
 		code   string
 	}{
-		// First, because a write in doubt may match what cut it short as well, and
-		// those invite the client to send it again.
+		// This comes first: an unknown outcome may also match the timeout that caused
+		// it, and the 503 for a timeout would invite the client to write again.
 		{kv.ErrUnknownOutcome, http.StatusGatewayTimeout, "unknown_outcome"},
 		{kv.ErrNotFound, http.StatusNotFound, "not_found"},
 		{kv.ErrConditionFailed, http.StatusPreconditionFailed, "condition_failed"},
@@ -54,15 +54,15 @@ func refusalOf(err error) *refusal {
 		{context.Canceled, http.StatusServiceUnavailable, "unavailable"},
 	} {
 		if errors.Is(err, kind.err) {
-			return &refusal{kind.status, kind.code, err.Error()}
+			return &httpError{kind.status, kind.code, err.Error()}
 		}
 	}
-	return &refusal{http.StatusInternalServerError, "internal", err.Error()}
+	return &httpError{http.StatusInternalServerError, "internal", err.Error()}
 }
 
 // fail answers a request with an error.
 func (h *handler) fail(w http.ResponseWriter, r *http.Request, err error) {
-	ref := refusalOf(err)
+	ref := httpErrorOf(err)
 	h.metrics.failures.WithLabelValues(ref.Code).Inc()
 	switch ref.status {
 	case http.StatusServiceUnavailable:
@@ -91,5 +91,5 @@ func writeBody(w http.ResponseWriter, status int, contentType string, body []byt
 	w.Header().Set("Content-Type", contentType)
 	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
 	w.WriteHeader(status)
-	_, _ = w.Write(body) // A client that has gone cannot be told so.
+	_, _ = w.Write(body) // A failed write means that the client has gone.
 }

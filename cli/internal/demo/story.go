@@ -20,9 +20,9 @@ const (
 	storyKeys = 200
 	// replaceAfter is far below the default, so that nobody waits for the repair.
 	replaceAfter = 3 * time.Second
-	// storyPatience is reached only if something has gone wrong.
-	storyPatience = 3 * time.Minute
-	poll          = 50 * time.Millisecond
+	// storyTimeout is reached only if something has gone wrong.
+	storyTimeout = 3 * time.Minute
+	poll         = 50 * time.Millisecond
 )
 
 // A Story holds what [Tell] measured. Times are in microseconds.
@@ -65,7 +65,7 @@ func Tell(ctx context.Context, c bench.Cluster, narrate func(line string)) (_ St
 		return Story{}, err
 	}
 	defer func() { err = errors.Join(err, t.nodes.Close()) }()
-	ctx, cancel := context.WithTimeout(ctx, storyPatience)
+	ctx, cancel := context.WithTimeout(ctx, storyTimeout)
 	defer cancel()
 	for _, chapter := range []func(context.Context) error{t.store, t.read, t.move, t.kill, t.repair} {
 		if err := chapter(ctx); err != nil {
@@ -89,8 +89,8 @@ func (t *teller) store(ctx context.Context) error {
 	return nil
 }
 
-// stranger returns a node, and where one of keys is that the node does not hold.
-func (t *teller) stranger(ctx context.Context, node int, keys []string) (*kv.DB, kv.Location, error) {
+// findNonHolder returns a node, and where one of keys is that the node does not hold.
+func (t *teller) findNonHolder(ctx context.Context, node int, keys []string) (*kv.DB, kv.Location, error) {
 	db := t.nodes.DB(node)
 	found, err := bench.Strangers(ctx, db, t.nodes.Name(node), keys, 1)
 	if err != nil {
@@ -101,7 +101,7 @@ func (t *teller) stranger(ctx context.Context, node int, keys []string) (*kv.DB,
 }
 
 func (t *teller) read(ctx context.Context) error {
-	db, where, err := t.stranger(ctx, 0, t.keys[:storyKeys/2])
+	db, where, err := t.findNonHolder(ctx, 0, t.keys[:storyKeys/2])
 	if err != nil {
 		return err
 	}
@@ -125,7 +125,7 @@ func (t *teller) read(ctx context.Context) error {
 }
 
 func (t *teller) move(ctx context.Context) error {
-	db, where, err := t.stranger(ctx, 1, t.keys[storyKeys/2:])
+	db, where, err := t.findNonHolder(ctx, 1, t.keys[storyKeys/2:])
 	if err != nil {
 		return err
 	}

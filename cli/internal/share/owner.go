@@ -17,10 +17,10 @@ import (
 
 var errLocked = errors.New("another kv command owns the directory")
 
-// nodeGrace is how long a node that is told to stop waits for its guests.
+// nodeGrace is how long a node that is told to stop waits for its clients.
 const nodeGrace = 5 * time.Second
 
-// An Owner has a directory's database open, and serves it to guests.
+// An Owner has a directory's database open, and serves it to clients.
 type Owner struct {
 	DB *kv.DB
 
@@ -28,32 +28,32 @@ type Owner struct {
 	dir    string
 	lock   *os.File
 	socket net.Listener  // Nil if the directory cannot hold one.
-	wanted chan struct{} // Closed when a node asks for the directory.
+	wanted chan struct{} // Closed, by yield, when a node asks for the directory.
 	yield  func()
 
-	leaving context.Context
-	leave   context.CancelFunc
-	stop    context.CancelFunc // Cuts off the guests that are left.
-	door    sync.WaitGroup     // The goroutines that let guests in.
-	guests  sync.WaitGroup     // Their connections for calls.
-	server  sync.WaitGroup
+	leaving   context.Context
+	leave     context.CancelFunc
+	stop      context.CancelFunc // Disconnects the clients that are left.
+	acceptors sync.WaitGroup     // The goroutines that accept connections and read their first byte.
+	clients   sync.WaitGroup     // The open connections for calls.
+	server    sync.WaitGroup
 }
 
 // Serve opens config.Dir for a node that keeps it until told to stop. A command
-// that owns it is asked to become a guest. With another node there, or another
+// that owns it is asked to become a client. With another node there, or another
 // program, the error is kv.ErrInUse.
 func Serve(ctx context.Context, config kv.Config) (*Owner, error) {
-	waiting, cancel := context.WithTimeout(ctx, patience)
+	waiting, cancel := context.WithTimeout(ctx, inUseWait)
 	defer cancel()
 	for {
 		owner, err := own(ctx, config, ownerNode)
 		if !errors.Is(err, errLocked) {
 			return owner, err
 		}
-		if c, _, err := greet(waiting, config.Dir, askYield); err == nil {
+		if c, _, err := handshake(waiting, config.Dir, forYield); err == nil {
 			c.Close()
 		}
-		if !pause(waiting, 4*retry) {
+		if !sleep(waiting, 4*retryPause) {
 			return nil, fmt.Errorf("%w: another kv process has %s open; stop it, or give this node a directory of its own", kv.ErrInUse, config.Dir)
 		}
 	}
@@ -87,9 +87,10 @@ func own(ctx context.Context, config kv.Config, kind byte) (*Owner, error) {
 	return o, nil
 }
 
-// syncNew makes the name of a directory with no database yet survive a loss of
-// power, which kv.Open does only for one that it makes itself. A parent that
-// cannot be opened or synced is not one that we made.
+// syncNew syncs the parents of a directory that has no database yet, so that the
+// directory survives a loss of power. kv.Open does that only for a directory that
+// it creates itself. A parent that cannot be opened or synced was not created by
+// us, and so needs no sync.
 func syncNew(dir string) {
 	if _, err := os.Stat(filepath.Join(dir, databaseName)); err == nil {
 		return
@@ -102,14 +103,14 @@ func syncNew(dir string) {
 	}
 }
 
-// open waits a little for another program, which may be about to close.
+// open is kv.Open, but waits a little if another program has the directory open.
 func open(ctx context.Context, config kv.Config) (*kv.DB, error) {
-	for deadline := time.Now().Add(patience / 2); ; {
+	for deadline := time.Now().Add(inUseWait / 2); ; {
 		db, err := kv.Open(ctx, config)
 		if !errors.Is(err, kv.ErrInUse) {
 			return db, err
 		}
-		if time.Now().After(deadline) || !pause(ctx, 10*retry) {
+		if time.Now().After(deadline) || !sleep(ctx, 10*retryPause) {
 			return nil, fmt.Errorf("%w: another program has %s open; stop it, or reach it with --addr", kv.ErrInUse, config.Dir)
 		}
 	}
@@ -120,47 +121,48 @@ func (o *Owner) serve() {
 	o.leaving, o.leave = context.WithCancel(context.Background())
 	var serving context.Context
 	serving, o.stop = context.WithCancel(context.Background())
-	calls := newHandoff(o.socket.Addr())
-	// If this ends early the database has stopped, which its user hears of.
+	calls := newChanListener(o.socket.Addr())
+	// ServeClients fails only if the database has stopped, which every call to it reports.
 	o.server.Go(func() { _ = o.DB.ServeClients(serving, calls) })
-	o.door.Go(func() {
+	o.acceptors.Go(func() {
 		for {
 			c, err := o.socket.Accept()
 			if err == nil {
-				o.door.Go(func() { o.admit(c, calls) })
-			} else if !pause(o.leaving, 10*retry) {
+				o.acceptors.Go(func() { o.admit(c, calls) })
+			} else if !sleep(o.leaving, 10*retryPause) {
 				return
 			}
 		}
 	})
 }
 
-// admit answers one connection. It returns by the time that the owner leaves.
-func (o *Owner) admit(c net.Conn, calls *handoff) {
-	keep := context.AfterFunc(o.leaving, func() { c.Close() })
-	ask := make([]byte, 1)
-	_, err := io.ReadFull(c, ask)
-	if err == nil && ask[0] == askCalls && keep() {
-		o.guests.Add(1)
-		calls.pass(&guest{Conn: c, gone: sync.OnceFunc(o.guests.Done)})
+// admit serves one connection as its first byte asks. It returns, at the latest,
+// when the owner begins to close.
+func (o *Owner) admit(c net.Conn, calls *chanListener) {
+	stopClosing := context.AfterFunc(o.leaving, func() { c.Close() })
+	purpose := make([]byte, 1)
+	_, err := io.ReadFull(c, purpose)
+	if err == nil && purpose[0] == forCalls && stopClosing() {
+		o.clients.Add(1)
+		calls.pass(&trackedConn{Conn: c, onClose: sync.OnceFunc(o.clients.Done)})
 		return
 	}
 	defer c.Close()
-	defer keep()
+	defer stopClosing()
 	if err != nil {
 		return
 	}
-	if ask[0] == askYield {
+	if purpose[0] == forYield {
 		o.yield()
 	} else if fdlimit.InReserve(c) {
 		return
 	}
 	if _, err := c.Write([]byte{o.kind}); err == nil {
-		_, _ = c.Read(ask)
+		_, _ = c.Read(purpose)
 	}
 }
 
-// Close turns new guests away, waits for the calls of the others, and closes
+// Close turns new clients away, waits for the calls of the others, and closes
 // the database.
 func (o *Owner) Close() error {
 	defer o.lock.Close()
@@ -168,63 +170,63 @@ func (o *Owner) Close() error {
 		o.leave()
 		o.socket.Close()
 		_ = os.Remove(filepath.Join(o.dir, socketName))
-		o.door.Wait()
+		o.acceptors.Wait()
 		if o.kind == ownerNode {
 			defer time.AfterFunc(nodeGrace, o.stop).Stop()
 		}
-		o.guests.Wait()
+		o.clients.Wait()
 		o.stop()
 		o.server.Wait()
 	}
 	return o.DB.Close()
 }
 
-// A guest is a connection that tells when it is closed.
-type guest struct {
+// A trackedConn calls onClose when it is closed.
+type trackedConn struct {
 	net.Conn
-	gone func()
+	onClose func()
 }
 
 // NetConn lets the server see which file descriptor the connection holds.
-func (g *guest) NetConn() net.Conn { return g.Conn }
+func (c *trackedConn) NetConn() net.Conn { return c.Conn }
 
-func (g *guest) Close() error {
-	defer g.gone()
-	return g.Conn.Close()
+func (c *trackedConn) Close() error {
+	defer c.onClose()
+	return c.Conn.Close()
 }
 
-// A handoff is a listener for connections that were accepted elsewhere.
-type handoff struct {
+// A chanListener is a listener for connections that were accepted elsewhere.
+type chanListener struct {
 	addr   net.Addr
 	conns  chan net.Conn
 	closed chan struct{}
 	once   sync.Once
 }
 
-func newHandoff(addr net.Addr) *handoff {
-	return &handoff{addr: addr, conns: make(chan net.Conn), closed: make(chan struct{})}
+func newChanListener(addr net.Addr) *chanListener {
+	return &chanListener{addr: addr, conns: make(chan net.Conn), closed: make(chan struct{})}
 }
 
-func (h *handoff) pass(c net.Conn) {
+func (l *chanListener) pass(c net.Conn) {
 	select {
-	case h.conns <- c:
-	case <-h.closed:
+	case l.conns <- c:
+	case <-l.closed:
 		c.Close()
 	}
 }
 
-func (h *handoff) Accept() (net.Conn, error) {
+func (l *chanListener) Accept() (net.Conn, error) {
 	select {
-	case c := <-h.conns:
+	case c := <-l.conns:
 		return c, nil
-	case <-h.closed:
+	case <-l.closed:
 		return nil, net.ErrClosed
 	}
 }
 
-func (h *handoff) Close() error {
-	h.once.Do(func() { close(h.closed) })
+func (l *chanListener) Close() error {
+	l.once.Do(func() { close(l.closed) })
 	return nil
 }
 
-func (h *handoff) Addr() net.Addr { return h.addr }
+func (l *chanListener) Addr() net.Addr { return l.addr }

@@ -1,11 +1,11 @@
 // Package share lets any number of commands use one directory at once. It may
-// import kv.
+// import kv and wire/fdlimit.
 //
 // The command that holds the directory's lock file is its owner: it opens the
-// database, and serves it on a socket there. The others are guests. An owner
-// that is done tells its guests so and waits only for their calls in flight;
-// each then finds the next owner, or becomes it. So a command that runs for
-// long keeps no short one from ending.
+// database, and serves it on a socket there. The other commands are its clients.
+// An owner that is done tells its clients so, and waits only for their calls in
+// flight. Each client then finds the next owner, or becomes the owner itself. So a
+// command that runs for long keeps no short one from ending.
 //
 // The lock is held from before the database is opened until after it is closed.
 // While it is held, a missing socket means "wait". If it is free and the
@@ -31,20 +31,21 @@ const (
 	socketName   = "kv.sock"
 	databaseName = "cells.db"
 
-	// retry is the pause between attempts to find or become the owner.
-	retry = 5 * time.Millisecond
-	// patience is how long a directory in use is waited for, where its user may
-	// never give it up.
-	patience = 1500 * time.Millisecond
-	// courtesy is how long a command that has given way to a node stands back.
-	courtesy = 300 * time.Millisecond
+	// retryPause is the pause between attempts to find or become the owner.
+	retryPause = 5 * time.Millisecond
+	// inUseWait bounds the wait for a directory that a node or another program has
+	// open, since neither need ever give it up.
+	inUseWait = 1500 * time.Millisecond
+	// yieldPause is how long a command that has released the directory to a node
+	// waits before it tries the lock again, so that the node gets there first.
+	yieldPause = 300 * time.Millisecond
 )
 
-// The first byte on a connection says what it is for.
+// The first byte on a connection to the socket says what the connection is for.
 const (
-	askCalls  = 'c' // The database's own protocol follows.
-	askNotice = 'n' // The owner answers with its kind, and hangs up when it leaves.
-	askYield  = 'y' // A node wants the directory. The owner answers with its kind.
+	forCalls  = 'c' // The database's own protocol follows.
+	forNotice = 'n' // The owner answers with its kind, and hangs up when it leaves.
+	forYield  = 'y' // A node wants the directory. The owner answers with its kind.
 )
 
 // The kinds of owner.
@@ -86,13 +87,13 @@ func Inspect(dir string) (Contents, error) {
 // A Dir is one command's use of a directory. Its methods are called from one
 // goroutine at a time.
 type Dir struct {
-	config kv.Config
-	wait   time.Duration
-	term   *term
+	config  kv.Config
+	wait    time.Duration
+	session *session
 }
 
-// A term is a stretch of time with one owner, which may be this process.
-type term struct {
+// A session is a command's use of the directory under one owner, which may be this process.
+type session struct {
 	db     *kv.DB
 	ending context.Context // Done once the owner wants to leave.
 	end    context.CancelFunc
@@ -111,17 +112,17 @@ func New(config kv.Config, wait time.Duration) *Dir { return &Dir{config: config
 // for anything but the database.
 func (d *Dir) Use(ctx context.Context, fn func(*kv.DB) error) error {
 	for {
-		t, err := d.current(ctx)
+		s, err := d.current(ctx)
 		if err != nil {
 			return err
 		}
-		t.calls.Lock()
+		s.calls.Lock()
 		select {
-		case <-t.closed:
-			t.calls.Unlock()
+		case <-s.closed:
+			s.calls.Unlock()
 		default:
-			defer t.calls.Unlock()
-			return fn(t.db)
+			defer s.calls.Unlock()
+			return fn(s.db)
 		}
 	}
 }
@@ -130,87 +131,87 @@ func (d *Dir) Use(ctx context.Context, fn func(*kv.DB) error) error {
 // context ends, and fn is run again with the next owner.
 func (d *Dir) Follow(ctx context.Context, fn func(context.Context, *kv.DB) error) error {
 	for {
-		t, err := d.current(ctx)
+		s, err := d.current(ctx)
 		if err != nil {
 			return err
 		}
 		call, cancel := context.WithCancel(ctx)
-		stop := context.AfterFunc(t.ending, cancel)
-		err = fn(call, t.db)
+		stop := context.AfterFunc(s.ending, cancel)
+		err = fn(call, s.db)
 		stop()
 		cancel()
-		if err == nil || ctx.Err() != nil || t.ending.Err() == nil {
+		if err == nil || ctx.Err() != nil || s.ending.Err() == nil {
 			return err
 		}
 	}
 }
 
-// Close gives the directory up. An owner waits for its guests' calls.
+// Close gives the directory up. An owner waits for its clients' calls.
 func (d *Dir) Close() error {
-	if d.term == nil {
+	if d.session == nil {
 		return nil
 	}
-	d.term.end()
-	<-d.term.closed
-	return d.term.err
+	d.session.end()
+	<-d.session.closed
+	return d.session.err
 }
 
-// current returns a term that was not ending a moment ago.
-func (d *Dir) current(ctx context.Context) (*term, error) {
-	if t := d.term; t != nil {
-		if t.ending.Err() == nil {
-			return t, nil
+// current returns the session, and first starts a new one if the last is ending.
+func (d *Dir) current(ctx context.Context) (*session, error) {
+	if s := d.session; s != nil {
+		if s.ending.Err() == nil {
+			return s, nil
 		}
 		if err := d.Close(); err != nil {
 			return nil, err
 		}
-		if t.ofNode {
-			// Taking its directory would put a node with no port in its place.
+		if s.ofNode {
+			// Opening the directory here would run that member with no port, cut off from its cluster.
 			return nil, fmt.Errorf("%w: the node that served %s has stopped", kv.ErrUnavailable, d.config.Dir)
 		}
-		if t.ours {
-			pause(ctx, courtesy)
+		if s.ours {
+			sleep(ctx, yieldPause)
 		}
 	}
 	ctx, cancel := context.WithTimeout(ctx, d.wait)
 	defer cancel()
-	for d.term = nil; d.term == nil; {
+	for d.session = nil; d.session == nil; {
 		owner, err := own(ctx, d.config, ownerCommand)
 		switch {
 		case err == nil:
-			d.term = &term{db: owner.DB, ours: true}
-			d.term.start(owner.wanted, owner.Close)
+			d.session = &session{db: owner.DB, ours: true}
+			d.session.start(owner.wanted, owner.Close)
 		case !errors.Is(err, errLocked):
 			return nil, err
 		default:
-			if d.term, err = visit(ctx, d.config.Dir); err != nil && !pause(ctx, retry) {
+			if d.session, err = connect(ctx, d.config.Dir); err != nil && !sleep(ctx, retryPause) {
 				return nil, fmt.Errorf("%w: another kv command has %s open and does not answer; it may be starting, stopping or suspended", kv.ErrUnavailable, d.config.Dir)
 			}
 		}
 	}
-	return d.term, nil
+	return d.session, nil
 }
 
-// start calls release between two calls, once leave is closed or the term ends.
-func (t *term) start(leave <-chan struct{}, release func() error) {
-	t.ending, t.end = context.WithCancel(context.Background())
-	t.closed = make(chan struct{})
+// start calls release between two calls, once leave is closed or the session ends.
+func (s *session) start(leave <-chan struct{}, release func() error) {
+	s.ending, s.end = context.WithCancel(context.Background())
+	s.closed = make(chan struct{})
 	go func() {
 		select {
 		case <-leave:
-			t.end()
-		case <-t.ending.Done():
+			s.end()
+		case <-s.ending.Done():
 		}
-		t.calls.Lock()
-		defer t.calls.Unlock()
-		t.err = release()
-		close(t.closed)
+		s.calls.Lock()
+		defer s.calls.Unlock()
+		s.err = release()
+		close(s.closed)
 	}()
 }
 
-// visit becomes a guest of dir's owner.
-func visit(ctx context.Context, dir string) (*term, error) {
-	notice, kind, err := greet(ctx, dir, askNotice)
+// connect starts a session as a client of dir's owner.
+func connect(ctx context.Context, dir string) (*session, error) {
+	notice, kind, err := handshake(ctx, dir, forNotice)
 	if err != nil {
 		return nil, err
 	}
@@ -229,23 +230,23 @@ func visit(ctx context.Context, dir string) (*term, error) {
 	db, err := kv.Dial(ctx, kv.DialConfig{
 		Addrs: []string{filepath.Join(dir, socketName)},
 		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-			return dial(ctx, dir, askCalls)
+			return dial(ctx, dir, forCalls)
 		},
 	})
 	if err != nil {
 		hangUp()
 		return nil, err
 	}
-	t := &term{db: db, ofNode: kind == ownerNode}
-	t.start(leave, func() error {
+	s := &session{db: db, ofNode: kind == ownerNode}
+	s.start(leave, func() error {
 		hangUp()
 		return db.Close()
 	})
-	return t, nil
+	return s, nil
 }
 
-// pause reports whether ctx lasted for d.
-func pause(ctx context.Context, d time.Duration) bool {
+// sleep waits for d. It returns false if ctx ends first.
+func sleep(ctx context.Context, d time.Duration) bool {
 	select {
 	case <-time.After(d):
 		return true

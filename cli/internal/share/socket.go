@@ -44,7 +44,7 @@ func listen(dir string) (net.Listener, error) {
 	var l *net.UnixListener
 	err := withSocketPath(dir, func(path string) (err error) {
 		_ = os.Remove(path)
-		defer keepPrivate()()
+		defer privateUmask()()
 		l, err = net.ListenUnix("unix", &net.UnixAddr{Name: path, Net: "unix"})
 		return err
 	})
@@ -55,7 +55,7 @@ func listen(dir string) (net.Listener, error) {
 	return l, nil
 }
 
-func dial(ctx context.Context, dir string, ask byte) (net.Conn, error) {
+func dial(ctx context.Context, dir string, purpose byte) (net.Conn, error) {
 	var c net.Conn
 	err := withSocketPath(dir, func(path string) (err error) {
 		c, err = new(net.Dialer).DialContext(ctx, "unix", path)
@@ -64,16 +64,16 @@ func dial(ctx context.Context, dir string, ask byte) (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err := c.Write([]byte{ask}); err != nil {
+	if _, err := c.Write([]byte{purpose}); err != nil {
 		c.Close()
 		return nil, err
 	}
 	return c, nil
 }
 
-// greet dials, and reads what kind of owner has answered.
-func greet(ctx context.Context, dir string, ask byte) (net.Conn, byte, error) {
-	c, err := dial(ctx, dir, ask)
+// handshake dials, and reads what kind of owner has answered.
+func handshake(ctx context.Context, dir string, purpose byte) (net.Conn, byte, error) {
+	c, err := dial(ctx, dir, purpose)
 	if err != nil {
 		return nil, 0, err
 	}

@@ -18,9 +18,9 @@ func tryLock(f *os.File) error {
 	return os.NewSyscallError("flock", err)
 }
 
-// keepPrivate makes new files their owner's alone. Changing a socket's mode
+// privateUmask makes new files their owner's alone. Changing a socket's mode
 // after it is bound would leave a moment in which anyone could connect.
-func keepPrivate() (restore func()) {
+func privateUmask() (restore func()) {
 	old := unix.Umask(0o077)
 	return func() { unix.Umask(old) }
 }

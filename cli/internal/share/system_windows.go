@@ -17,8 +17,8 @@ func tryLock(f *os.File) error {
 	return os.NewSyscallError("LockFileEx", err)
 }
 
-// keepPrivate has nothing to do: a socket takes its directory's access list.
-func keepPrivate() (restore func()) { return func() {} }
+// privateUmask has nothing to do: a socket takes its directory's access list.
+func privateUmask() (restore func()) { return func() {} }
 
 // inheritOwner has nothing to do: a new file takes its directory's access list.
 func inheritOwner(_, _ string) {}
