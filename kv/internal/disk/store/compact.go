@@ -184,6 +184,7 @@ func (s *Store) swap(c *compaction) (old *file, err error) {
 	}
 	to := c.to
 	s.copy = nil
+	defer s.readers.pause()()
 	if s.file.Load().roomy.Load() {
 		if err := s.promoteTemp(); err != nil {
 			return nil, err
@@ -206,11 +207,6 @@ func (s *Store) swap(c *compaction) (old *file, err error) {
 func (s *Store) swapClosed(to *file) error {
 	if err := to.leave(); err != nil {
 		return err
-	}
-	for _, t := range s.readers() {
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		t.release()
 	}
 	if err := s.file.Load().leave(); err != nil {
 		return err

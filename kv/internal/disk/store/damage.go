@@ -72,12 +72,7 @@ func (s *Store) Scrub() *Scrub { return s.node.Scrub() }
 // scrub is over when more is false. Damage is also kept for Table.Damage.
 func (s *Scrub) Step() (size int, more bool, err error) {
 	t := s.table
-	t.store.opts.Hooks.Reading()
-	err = t.store.inspect(func(tx *txn) error {
-		if _, listed := tx.version.roots[t.bucket]; !listed {
-			return t.errDead()
-		}
-		c := tx.cursor(t.bucket)
+	step := func(c *cursor) error {
 		c.onPage = func(c *cursor) error {
 			size += len(c.top().data)
 			return c.checkPage()
@@ -93,11 +88,12 @@ func (s *Scrub) Step() (size int, more bool, err error) {
 			}
 		}
 		return err
-	})
+	}
+	err = t.read(func(r *reader) error { return guard(func() error { return step(&r.cursor) }) })
 	if err == nil && !more {
 		t.damage.Store(nil)
 	}
-	return size, more, t.noted(err)
+	return size, more, err
 }
 
 // HasDebris reports whether the file holds a replaced table that was too damaged to

@@ -1,6 +1,5 @@
 // Package store keeps ordered tables of bytes, one for each nest, in one bbolt
-// file behind a bounded write buffer. It knows nothing of cells. It may import
-// ident, codec, fault and hooks.
+// file behind a bounded write buffer. It knows nothing of cells.
 //
 // Writes collect in memory, where reads see them. One goroutine, the flusher,
 // moves them to bbolt in sorted transactions, each table's writes together with

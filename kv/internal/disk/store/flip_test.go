@@ -98,8 +98,7 @@ func (m *specimen) judge(table *Table, keys []string, damage string) {
 			m.t.Fatalf("%s: %s is wrong (%v)", damage, what, err)
 		}
 	}
-	check(m.t, table.beginRead()) // So that all gets share one transaction.
-	table.file.roomy.Store(true)
+	table.store.file.Load().roomy.Store(true) // So that all gets share one transaction.
 	for _, k := range keys {
 		got, ok, err := table.Get('c', k)
 		want, stored := m.want["c"+k]

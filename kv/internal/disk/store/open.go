@@ -41,11 +41,12 @@ func open(o Options, mapBytes int64) (*Store, error) {
 		o.Hooks = &hooks.Hooks{}
 	}
 	s := &Store{
-		opts: o, mapBytes: mapBytes, views: newViewSet(), abandoned: map[string]bool{},
+		opts: o, mapBytes: mapBytes, views: newViewSet(), readers: newReaderPool(), abandoned: map[string]bool{},
 		wake: make(chan struct{}, 1), flushed: make(chan struct{}, 1), damageFound: make(chan struct{}, 1),
 		requests: make(chan chan error), compacting: make(chan struct{}, 1),
 	}
 	s.node = &Table{store: s, bucket: nodeBucket}
+	s.node.durable.Store(new(Mark))
 	s.tables.Store(new([]*Table))
 	if err := s.load(); err != nil {
 		if errors.Is(err, fault.ErrCorrupt) {

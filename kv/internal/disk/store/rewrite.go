@@ -141,20 +141,13 @@ func (c *cursor) visitNeighbours() error {
 // CheckWritable returns ErrCorrupt if key lies in a damaged page, so that a write of
 // it could never be flushed. It looks at each page only once after Open.
 func (t *Table) CheckWritable(space Space, key string) error {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.buffered(space, key) != nil {
+	if _, buffered := t.Current(space, key, Row{}); buffered {
 		return nil
 	}
-	if err := t.beginRead(); err != nil {
-		return err
-	}
-	defer t.endRead()
-	t.cursor.onPage = (*cursor).checkPageOnce
-	defer func() { t.cursor.onPage = nil }()
-	return t.noted(guard(func() error {
-		return t.cursor.checkWrites([]write{{space, &entry{key: key, state: present}}})
-	}))
+	return t.read(func(r *reader) error {
+		r.cursor.onPage = (*cursor).checkPageOnce
+		return guard(func() error { return r.cursor.checkWrites([]write{{space, &entry{key: key, state: present}}}) })
+	})
 }
 
 // checkedPages has a bit for each page that a file had at Open, which is set once the

@@ -19,9 +19,10 @@ type Store struct {
 	mapBytes int64
 	lock     *os.File
 	file     atomic.Pointer[file]
-	node     *Table                   // Reads the node bucket. It buffers nothing.
+	node     *Table                   // The node bucket. It buffers nothing.
 	tables   atomic.Pointer[[]*Table] // By nest. Replaced whole, under writeMu.
 	views    *viewSet
+	readers  *readerPool
 	lastID   atomic.Uint64
 	failure  atomic.Pointer[error] // Why nothing more may be written.
 
@@ -151,7 +152,7 @@ func (s *Store) repeatCommit() error {
 // commit makes edits durable and visible to reads. It needs writeMu.
 func (s *Store) commit(edits []edit) error {
 	// Even an up-to-date reader keeps the last commit's freed pages from reuse.
-	s.releaseReaders()
+	s.readers.expire()
 	if err := s.file.Load().apply(s.maxGrowth(), edits); err != nil {
 		return err
 	}
@@ -161,22 +162,11 @@ func (s *Store) commit(edits []edit) error {
 	return nil
 }
 
-// readers returns every table that may hold a read transaction.
-func (s *Store) readers() []*Table { return append(s.Tables(), s.node) }
-
-// settle follows each change of the file. It ends the tables' read
+// settle follows each change of the file. It ends the readers'
 // transactions, which show the old contents.
 func (s *Store) settle() {
 	s.measureFile()
-	s.releaseReaders()
-}
-
-func (s *Store) releaseReaders() {
-	for _, t := range s.readers() {
-		t.mu.Lock()
-		t.release()
-		t.mu.Unlock()
-	}
+	s.readers.expire()
 }
 
 // removeBuckets deletes buckets that no table uses. It needs writeMu. One with
@@ -229,7 +219,8 @@ func (s *Store) Abort() {
 }
 
 func (s *Store) releaseFiles() (err error) {
-	for _, t := range s.readers() {
+	defer s.readers.pause()()
+	for _, t := range append(s.Tables(), s.node) {
 		t.kill()
 	}
 	if f := s.file.Load(); f != nil {

@@ -13,9 +13,9 @@ import (
 // maxSpareUndos bounds the undo list that a table keeps between commits.
 const maxSpareUndos = 1024
 
-// A Table is one nest's ordered records. The caller serialises its methods,
-// except Nest, Durable, Damage, Stuck and Scrub. Once the table is replaced or dropped, or the store
-// is closed, writes are ignored and reads give fault.ErrClosed.
+// A Table is one nest's ordered records. One goroutine at a time may write it, and any may
+// read it. Once the table is replaced or dropped, or the store is closed, writes are ignored
+// and reads give fault.ErrClosed.
 type Table struct {
 	store         *Store
 	nest          ident.Nest
@@ -24,24 +24,18 @@ type Table struct {
 	durable       atomic.Pointer[Mark]
 	damage, stuck atomic.Pointer[error]
 
-	// mu keeps the flusher out. It is never held across a write to the file.
+	dead atomic.Bool // Set under mu.
+
+	// mu guards the buffered writes. It is never held while the file is read or written.
 	mu sync.Mutex
-	image
+	layers
 	undos []undo // For the writes in active that are not yet committed.
 	mark  Mark
 	dirty bool // There was a Commit since the last freeze.
-	dead  bool
 	// What the uncommitted, committed and frozen writes cost. The last two
 	// count towards Store.buffered.
 	openCost, activeCost, frozenCost int64
-	floors                           []floor
-}
-
-// A floor says that a space has no key below key. It spares a queue, which is
-// read and deleted from the front, a walk over its deletions at every poll.
-type floor struct {
-	space Space
-	key   string
+	lowest                           lowestKeys
 }
 
 func (s *Store) newTable(nest ident.Nest, id uint64, m Mark) *Table {
@@ -53,80 +47,8 @@ func (s *Store) newTable(nest ident.Nest, id uint64, m Mark) *Table {
 // Nest returns the nest whose records these are.
 func (t *Table) Nest() ident.Nest { return t.nest }
 
-// Get returns the value of key, counting uncommitted writes. The value must not
-// be changed, and may be kept for ever.
-func (t *Table) Get(space Space, key string) (value []byte, ok bool, err error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if e := t.buffered(space, key); e != nil {
-		return e.value, e.state == present, nil
-	}
-	if err := t.beginRead(); err != nil {
-		return nil, false, err
-	}
-	defer t.endRead()
-	value, ok, err = t.stored(space, key)
-	return value, ok, t.noted(err)
-}
-
-// Range calls fn for the keys from start up to but excluding end, in order,
-// until it returns false. An empty end is no limit. The value is valid only
-// during fn, which must not call the store or its tables.
-func (t *Table) Range(space Space, start, end string, fn func(key string, value []byte) bool) error {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if err := t.beginRead(); err != nil {
-		return err
-	}
-	defer t.endRead()
-	f := t.floor(space)
-	if start > f.key {
-		return t.noted(t.scan(space, start, end, fn))
-	}
-	found := false
-	err := t.scan(space, f.key, end, func(key string, value []byte) bool {
-		if !found {
-			found, f.key = true, key
-		}
-		return fn(key, value)
-	})
-	if err == nil && !found {
-		f.key = max(f.key, end)
-	}
-	return t.noted(err)
-}
-
-func (t *Table) floor(space Space) *floor {
-	for i := range t.floors {
-		if t.floors[i].space == space {
-			return &t.floors[i]
-		}
-	}
-	t.floors = append(t.floors, floor{space: space})
-	return &t.floors[len(t.floors)-1]
-}
-
 func (t *Table) errDead() error {
 	return fmt.Errorf("%w: the table of nest %d is no longer in use", fault.ErrClosed, t.nest)
-}
-
-func (t *Table) beginRead() error {
-	t.store.opts.Hooks.Reading()
-	switch {
-	case t.dead:
-		return t.errDead()
-	case t.tx != nil:
-		return nil
-	}
-	return t.open(t.store.file.Load(), t.bucket)
-}
-
-// endRead keeps the transaction for the next read if it cannot obstruct a
-// remap. The store releases it after each commit.
-func (t *Table) endRead() {
-	if !t.file.roomy.Load() {
-		t.release()
-	}
 }
 
 // Set takes ownership of value. Keys may have up to 4200 bytes, and values up
@@ -141,7 +63,7 @@ func (t *Table) Delete(space Space, key string) { t.put(space, entry{key: key, s
 func (t *Table) put(space Space, e entry) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.dead {
+	if t.dead.Load() {
 		return
 	}
 	u := t.active.put(space, e)
@@ -151,8 +73,8 @@ func (t *Table) put(space Space, e entry) {
 		t.openCost -= entryOverhead - overwriteOverhead
 	}
 	if e.state == present {
-		f := t.floor(space)
-		f.key = min(f.key, e.key)
+		lowest := t.lowest.of(space)
+		*lowest = min(*lowest, e.key)
 	}
 }
 
@@ -161,7 +83,7 @@ func (t *Table) put(space Space, e entry) {
 func (t *Table) Commit(m Mark) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.dead {
+	if t.dead.Load() {
 		return
 	}
 	t.mark.Index, t.mark.Term = m.Index, m.Term
@@ -184,7 +106,7 @@ func (t *Table) Rollback() {
 	defer t.mu.Unlock()
 	t.active.revert(t.undos)
 	t.clearUndos()
-	t.floors = nil
+	t.lowest = nil
 }
 
 func (t *Table) clearUndos() {
@@ -242,12 +164,13 @@ func (t *Table) thaw(m Mark) (cost int64) {
 	return cost
 }
 
-// kill drops the buffer and ends the table's use of the file.
+// kill drops the buffer, and makes later reads fail.
 func (t *Table) kill() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.release()
 	t.store.buffered.Add(-t.activeCost - t.frozenCost)
-	t.image, t.undos = image{}, nil
-	t.activeCost, t.frozenCost, t.dirty, t.dead = 0, 0, false, true
+	t.layers, t.undos = layers{}, nil
+	t.activeCost, t.frozenCost, t.dirty = 0, 0, false
+	t.dead.Store(true)
+	t.durable.Store(new(t.Durable())) // So that nothing fetched earlier counts as current.
 }

@@ -9,30 +9,24 @@ import (
 	"sync"
 
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
-	"github.com/pogokv/pogokv/kv/internal/base/hooks"
 )
-
-// viewBatchBytes is how much Each copies out at a time. It calls fn between
-// batches with nothing locked, so Close never waits for a consumer.
-const viewBatchBytes = 256 << 10
 
 // A View is a table as it was at one Commit. It outlives flushes, compaction
 // and the table itself, but not the store. While it is open the file cannot
 // reuse the pages freed since; and on Windows and 32-bit systems, where growing
 // the file means mapping it again, nothing is written at all. Close it promptly.
 type View struct {
-	hooks *hooks.Hooks
 	views *viewSet
 	table *Table
 	mark  Mark
 
 	mu sync.Mutex
-	image
+	reader
+	layers
 	closed bool
 }
 
-// View returns an image of the committed state, to be used without the lock
-// that serialises the table.
+// View returns the committed state, as it is now.
 func (t *Table) View() (*View, error) {
 	v, err := t.store.views.add()
 	if err != nil {
@@ -50,10 +44,9 @@ func (v *View) capture(t *Table) error {
 	defer v.mu.Unlock()
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if v.closed || t.dead {
+	if v.closed || t.dead.Load() {
 		return t.errDead()
 	}
-	v.hooks = t.store.opts.Hooks
 	if err := v.open(t.store.file.Load(), t.bucket); err != nil {
 		return err
 	}
@@ -80,16 +73,15 @@ func (v *View) EachIntact(fn func(space Space, key string, value []byte) error, 
 	for i := range math.MaxUint8 + 1 {
 		for space, start, more := Space(i), "", true; more; {
 			var err error
-			batch, more, err = v.read(space, start, batch[:0])
+			batch, start, err = v.read(space, start, batch[:0])
 			for _, e := range batch {
 				if err := fn(space, e.key, e.value); err != nil {
 					return err
 				}
 			}
+			more = start != ""
 			if bad, ok := errors.AsType[valueError](err); ok {
 				start, more, err = bad.key+"\x00", true, damaged(err)
-			} else if more {
-				start = batch[len(batch)-1].key + "\x00"
 			}
 			if err != nil {
 				return err
@@ -99,23 +91,24 @@ func (v *View) EachIntact(fn func(space Space, key string, value []byte) error, 
 	return nil
 }
 
-// read appends the next records to batch.
-func (v *View) read(space Space, start string, batch []entry) (_ []entry, more bool, err error) {
-	v.hooks.Reading()
+// read appends the next records to batch, and says where those after them start. Each calls
+// fn between batches with nothing locked, so Close never waits for a consumer.
+func (v *View) read(space Space, start string, batch []entry) (_ []entry, next string, err error) {
+	s := v.table.store
+	defer s.readers.giveBack(s.readers.borrow()) // Only for its turn: a view has its own transaction.
+	s.opts.Hooks.Reading()
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if v.closed {
-		return nil, false, errViewClosed
+		return nil, "", errViewClosed
 	}
-	var size int64
-	err = v.scan(space, start, "", func(key string, value []byte) bool {
-		e := entry{key: key, value: slices.Clone(value)}
-		batch = append(batch, e)
-		size += e.cost()
-		more = size >= viewBatchBytes
-		return !more
+	span := &Span{space: space}
+	span.err = v.fill(span, start, batchRows, batchBytes)
+	next, err = v.merge(span, start, func(key string, value []byte) bool {
+		batch = append(batch, entry{key: key, value: value})
+		return true
 	})
-	return batch, more, v.table.noted(err)
+	return batch, next, v.table.noted(err)
 }
 
 var errViewClosed = fmt.Errorf("%w: the view has ended", fault.ErrClosed)
@@ -129,7 +122,7 @@ func (v *View) Close() {
 		// If this closes the file, compaction has already replaced it.
 		_ = f.leave()
 	}
-	v.image, v.closed = image{}, true
+	v.layers, v.closed = layers{}, true
 	v.views.remove(v)
 }
 
