@@ -22,9 +22,9 @@ func TestEveryChangeWaitsForTheKeysHolders(t *testing.T) {
 	for name, c := range map[string]state.Command{
 		"write":   {Step: state.Write, Ops: []cell.Op{put("k", "new")}},
 		"delete":  {Step: state.Write, Ops: []cell.Op{{Action: cell.Delete, Key: "k"}}},
-		"prepare": {Step: state.Prepare, Attempt: foreign(1), Ops: []cell.Op{put("k", "new")}},
+		"prepare": {Step: state.Prepare, Txn: foreign(1), Ops: []cell.Op{put("k", "new")}},
 		"commit":  {Step: state.Commit, Ops: []cell.Op{put("other", "new"), put("k", "new")}},
-		"move":    {Step: state.Prepare, Attempt: foreign(1), Ops: []cell.Op{{Action: cell.Leave, Key: "k", To: 1}}},
+		"move":    {Step: state.Prepare, Txn: foreign(1), Ops: []cell.Op{{Action: cell.Leave, Key: "k", To: 1}}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -202,7 +202,7 @@ func TestCacheNeverShowsHalfATransaction(t *testing.T) {
 			}
 		}
 		p.ask(msg.Request{Verb: msg.Subscribe, Watch: 1}).want(msg.Served)
-		p.propose(state.Commit, state.Attempt{}, put("a", "new"), put("b", "new")).want(msg.Served)
+		p.propose(state.Commit, state.TxnID{}, put("a", "new"), put("b", "new")).want(msg.Served)
 		p.wantValue("a", "new")
 		p.wantValue("b", "new")
 	})

@@ -86,8 +86,8 @@ func newCluster(t *testing.T, n int, lease time.Duration) *member {
 			Reads:      NewReadPool(),
 			LowOnSpace: func() bool { return false },
 			Member:     func(ident.Node) Member { return Member{} },
-			Inquire:    func(_ ident.Nest, a state.Attempt) { m.chased.Store(a, true) },
-			Finish:     func(a state.Attempt, _ []ident.Nest) { m.chased.Store(a, true) },
+			Inquire:    func(_ ident.Nest, a state.TxnID) { m.chased.Store(a, true) },
+			Finish:     func(a state.TxnID, _ []ident.Nest) { m.chased.Store(a, true) },
 		}
 		t.Cleanup(m.env.Reads.Close)
 		c.members, voters = append(c.members, m), append(voters, m.env.Self)

@@ -46,10 +46,10 @@ type Env struct {
 	Arrived func(key string, in ident.Nest)
 	// Inquire finds out what became of a transaction that holds locks in a nest, and
 	// resolves them. It may fail, and is then called again.
-	Inquire func(in ident.Nest, txn state.Attempt)
+	Inquire func(in ident.Nest, txn state.TxnID)
 	// Finish resolves a committed transaction in the other nests, and then has it
 	// forgotten. It may fail, and is then called again.
-	Finish func(txn state.Attempt, others []ident.Nest)
+	Finish func(txn state.TxnID, others []ident.Nest)
 }
 
 // maxWaitingReads bounds the jobs that wait for the read pool. More are turned away.
@@ -197,7 +197,7 @@ func (n *Nest) Serve(from msg.Peer, q *msg.Request, reply func(msg.Reply)) {
 		case msg.Propose:
 			k.accept(c, p)
 		case msg.Inquire:
-			c.reply(msg.Reply{TxnStatus: k.txnStatus(q.Command.Attempt)})
+			c.reply(msg.Reply{TxnStatus: k.txnStatus(q.Command.Txn)})
 		default:
 			k.serveRead(c)
 		}

@@ -83,11 +83,11 @@ func (p *peer) ask(q msg.Request) answer {
 	return a
 }
 
-func (p *peer) propose(step state.Step, a state.Attempt, ops ...cell.Op) answer {
-	return p.ask(msg.Request{Verb: msg.Propose, Command: state.Command{Step: step, Attempt: a, Ops: ops}})
+func (p *peer) propose(step state.Step, a state.TxnID, ops ...cell.Op) answer {
+	return p.ask(msg.Request{Verb: msg.Propose, Command: state.Command{Step: step, Txn: a, Ops: ops}})
 }
 
-func (p *peer) write(ops ...cell.Op) answer { return p.propose(state.Write, state.Attempt{}, ops...) }
+func (p *peer) write(ops ...cell.Op) answer { return p.propose(state.Write, state.TxnID{}, ops...) }
 
 func reading(key string, bid bool) msg.Request {
 	return msg.Request{Verb: msg.Read, Wants: []msg.Want{{Key: key, Bid: placement.Bid{Accept: bid}}}, Budget: 1 << 20}
@@ -149,4 +149,4 @@ func put(key, value string) cell.Op {
 }
 
 // foreign names an attempt that is anchored in another nest.
-func foreign(number uint64) state.Attempt { return state.Attempt{Anchor: 1, Term: 1, Number: number} }
+func foreign(number uint64) state.TxnID { return state.TxnID{Anchor: 1, Term: 1, Number: number} }

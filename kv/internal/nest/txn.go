@@ -22,11 +22,11 @@ type txnTable struct {
 	// it: its coordinator, and its proposed entry.
 	open map[uint64]int
 	// seen says when a lock or a commit record was first seen, or last chased.
-	seen map[state.Attempt]time.Duration
+	seen map[state.TxnID]time.Duration
 }
 
 func newTxnTable() txnTable {
-	return txnTable{open: map[uint64]int{}, seen: map[state.Attempt]time.Duration{}}
+	return txnTable{open: map[uint64]int{}, seen: map[state.TxnID]time.Duration{}}
 }
 
 func (t *txnTable) begin() uint64 {
@@ -42,7 +42,7 @@ func (t *txnTable) close(number uint64) {
 }
 
 // isDue reports whether a transaction that is still unfinished is to be chased now.
-func (t *txnTable) isDue(txn state.Attempt, now time.Duration) bool {
+func (t *txnTable) isDue(txn state.TxnID, now time.Duration) bool {
 	at, seen := t.seen[txn]
 	if !seen || now-at >= chaseAfter {
 		t.seen[txn] = now
@@ -52,13 +52,13 @@ func (t *txnTable) isDue(txn state.Attempt, now time.Duration) bool {
 
 // Begin opens a transaction anchored in this nest, if the nest is served here. Its commit is
 // accepted only until End, and only in this term.
-func (n *Nest) Begin() (txn state.Attempt, ok bool) {
-	ok = n.whileServing(func(k *keeper) { txn = state.Attempt{Anchor: k.id, Term: k.term, Number: k.txns.begin()} })
+func (n *Nest) Begin() (txn state.TxnID, ok bool) {
+	ok = n.whileServing(func(k *keeper) { txn = state.TxnID{Anchor: k.id, Term: k.term, Number: k.txns.begin()} })
 	return txn, ok
 }
 
 // End says that the coordinator of a transaction will propose nothing more.
-func (n *Nest) End(txn state.Attempt) {
+func (n *Nest) End(txn state.TxnID) {
 	n.asLeader(func(k *keeper) {
 		if k.term == txn.Term {
 			k.txns.close(txn.Number)
@@ -68,7 +68,7 @@ func (n *Nest) End(txn state.Attempt) {
 
 // txnStatus answers a keeper that holds locks of a transaction anchored here. Aborts are not
 // recorded: a transaction is aborted if it has no commit record and can no longer get one.
-func (k *keeper) txnStatus(txn state.Attempt) msg.TxnStatus {
+func (k *keeper) txnStatus(txn state.TxnID) msg.TxnStatus {
 	if _, ok := k.state.Committed()[txn]; ok {
 		return msg.Committed
 	}
@@ -80,8 +80,8 @@ func (k *keeper) txnStatus(txn state.Attempt) msg.TxnStatus {
 
 // acceptPart takes on a nest's part in a transaction or a move.
 func (k *keeper) acceptPart(c call, p *proposal) {
-	cmd, txn := &c.Command, c.Command.Attempt
-	anchors, prepares := cmd.Step == state.Commit && txn != state.Attempt{}, cmd.Step == state.Prepare
+	cmd, txn := &c.Command, c.Command.Txn
+	anchors, prepares := cmd.Step == state.Commit && txn != state.TxnID{}, cmd.Step == state.Prepare
 	if anchors && (txn.Term != k.term || k.txns.open[txn.Number] == 0) {
 		c.refuse(msg.NotKeeper)
 		return

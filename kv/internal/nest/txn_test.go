@@ -15,7 +15,7 @@ import (
 	"github.com/pogokv/pogokv/kv/internal/rpc/msg"
 )
 
-func (m *member) begin() state.Attempt {
+func (m *member) begin() state.TxnID {
 	m.t.Helper()
 	a, ok := m.nest().Begin()
 	if !ok {
@@ -24,13 +24,13 @@ func (m *member) begin() state.Attempt {
 	return a
 }
 
-func (p *peer) commit(a state.Attempt, ops ...cell.Op) answer {
-	return p.ask(msg.Request{Verb: msg.Propose, Command: state.Command{Step: state.Commit, Attempt: a, Ops: ops, Others: []ident.Nest{1}}})
+func (p *peer) commit(a state.TxnID, ops ...cell.Op) answer {
+	return p.ask(msg.Request{Verb: msg.Propose, Command: state.Command{Step: state.Commit, Txn: a, Ops: ops, Others: []ident.Nest{1}}})
 }
 
-func (p *peer) wantFate(a state.Attempt, want msg.TxnStatus, when string) {
+func (p *peer) wantFate(a state.TxnID, want msg.TxnStatus, when string) {
 	p.to.t.Helper()
-	if got := p.ask(msg.Request{Verb: msg.Inquire, Command: state.Command{Attempt: a}}).want(msg.Served).TxnStatus; got != want {
+	if got := p.ask(msg.Request{Verb: msg.Inquire, Command: state.Command{Txn: a}}).want(msg.Served).TxnStatus; got != want {
 		p.to.t.Fatalf("the fate is %d %s, want %d", got, when, want)
 	}
 }
@@ -40,7 +40,7 @@ func TestAttemptIsUndecidedForAsLongAsItMayCommit(t *testing.T) {
 		m := newCluster(t, 1, longLease)
 		p, a := m.peer(), m.begin()
 		p.wantFate(a, msg.Undecided, "while it runs")
-		p.wantFate(state.Attempt{Term: a.Term + 1, Number: 9}, msg.Undecided, "in a later term")
+		p.wantFate(state.TxnID{Term: a.Term + 1, Number: 9}, msg.Undecided, "in a later term")
 
 		release := m.stall()
 		defer release()
@@ -216,7 +216,7 @@ func TestRepeatedResolvesDoNotPileUpBehindAHungDisk(t *testing.T) {
 		m.until("the write is at the log", func(k *keeper) bool { return len(k.pipeline.inFlight) > 0 })
 		var served atomic.Int64
 		for range maxQueued {
-			q := msg.Request{Verb: msg.Propose, Command: state.Command{Step: state.Resolve, Attempt: foreign(1)}}
+			q := msg.Request{Verb: msg.Propose, Command: state.Command{Step: state.Resolve, Txn: foreign(1)}}
 			m.nest().Serve(p, &q, func(reply msg.Reply) {
 				if reply.Outcome == msg.Served {
 					served.Add(1)

@@ -23,16 +23,16 @@ func transfer() []cell.Op { return []cell.Op{put(first, "v"), put(second, "v")} 
 // watchSteps fails the test if a nest is sent the same prepare or commit twice.
 // The first command of the lost kind is applied, and its reply does not come. The
 // result returns the attempts that have taken a step.
-func (r *rig) watchSteps(lost state.Step) (attempts func(state.Step) []state.Attempt) {
+func (r *rig) watchSteps(lost state.Step) (attempts func(state.Step) []state.TxnID) {
 	var mu sync.Mutex
-	taken, local := map[state.Step][]state.Attempt{}, r.Local
-	attempts = func(step state.Step) []state.Attempt {
+	taken, local := map[state.Step][]state.TxnID{}, r.Local
+	attempts = func(step state.Step) []state.TxnID {
 		mu.Lock()
 		defer mu.Unlock()
 		return taken[step]
 	}
 	r.Local = func(q *msg.Request, reply func(msg.Reply)) {
-		step, a := q.Command.Step, q.Command.Attempt
+		step, a := q.Command.Step, q.Command.Txn
 		if q.Verb != msg.Propose || step != state.Prepare && step != state.Commit {
 			local(q, reply)
 			return
@@ -188,7 +188,7 @@ func TestOldLockGoesTheWayOfItsAttempt(t *testing.T) {
 	r.decide(slow, 0, put(second, "v"))
 	r.wantValue(first, "v")
 	eventually(t, "the commit is forgotten", func() bool {
-		return r.ask(msg.Request{Verb: msg.Inquire, Nest: 2, Command: state.Command{Attempt: slow}}).TxnStatus == msg.Aborted
+		return r.ask(msg.Request{Verb: msg.Inquire, Nest: 2, Command: state.Command{Txn: slow}}).TxnStatus == msg.Aborted
 	})
 }
 

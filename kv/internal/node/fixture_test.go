@@ -177,19 +177,19 @@ func (r *rig) step(nest ident.Nest, c state.Command) []cell.Result {
 }
 
 // prepare begins an attempt, and prepares op in a nest.
-func (r *rig) prepare(anchor, in ident.Nest, op cell.Op) (state.Attempt, cell.Result) {
+func (r *rig) prepare(anchor, in ident.Nest, op cell.Op) (state.TxnID, cell.Result) {
 	r.t.Helper()
 	a, ok := r.Nest(anchor).Begin()
 	if !ok {
 		r.t.Fatal("no attempt can begin")
 	}
-	return a, r.step(in, state.Command{Step: state.Prepare, Attempt: a, Ops: []cell.Op{op}})[0]
+	return a, r.step(in, state.Command{Step: state.Prepare, Txn: a, Ops: []cell.Op{op}})[0]
 }
 
 // decide commits an attempt, and then vanishes as a coordinator might.
-func (r *rig) decide(a state.Attempt, other ident.Nest, op cell.Op) {
+func (r *rig) decide(a state.TxnID, other ident.Nest, op cell.Op) {
 	r.t.Helper()
-	r.step(a.Anchor, state.Command{Step: state.Commit, Attempt: a, Others: []ident.Nest{other}, Ops: []cell.Op{op}})
+	r.step(a.Anchor, state.Command{Step: state.Commit, Txn: a, Others: []ident.Nest{other}, Ops: []cell.Op{op}})
 	r.Nest(a.Anchor).End(a)
 }
 

@@ -11,7 +11,7 @@ import (
 
 // A resolution is the work of finishing a transaction on behalf of one nest.
 type resolution struct {
-	id state.Attempt
+	id state.TxnID
 	in ident.Nest
 }
 
@@ -47,8 +47,8 @@ func (c *Coordinator) start(res resolution, resolve func()) {
 	}
 }
 
-func proposal(nest ident.Nest, step state.Step, id state.Attempt) msg.Request {
-	return msg.Request{Verb: msg.Propose, Nest: nest, Command: state.Command{Step: step, Attempt: id}}
+func proposal(nest ident.Nest, step state.Step, id state.TxnID) msg.Request {
+	return msg.Request{Verb: msg.Propose, Nest: nest, Command: state.Command{Step: step, Txn: id}}
 }
 
 // ask has requests served that are harmless to repeat, and reports whether all were.
@@ -61,7 +61,7 @@ func (c *Coordinator) ask(requests ...msg.Request) ([]route.Answer, bool) {
 
 // resolve has a transaction applied in some nests and released in others. The anchor
 // forgets its commit only when all have applied it.
-func (c *Coordinator) resolve(id state.Attempt, apply, release []ident.Nest) {
+func (c *Coordinator) resolve(id state.TxnID, apply, release []ident.Nest) {
 	var requests []msg.Request
 	for _, nest := range apply {
 		requests = append(requests, proposal(nest, state.Resolve, id))
@@ -75,15 +75,15 @@ func (c *Coordinator) resolve(id state.Attempt, apply, release []ident.Nest) {
 }
 
 // Finish resolves a committed transaction whose record has stood for a while.
-func (c *Coordinator) Finish(id state.Attempt, others []ident.Nest) {
+func (c *Coordinator) Finish(id state.TxnID, others []ident.Nest) {
 	c.start(resolution{id, id.Anchor}, func() { c.resolve(id, others, nil) })
 }
 
 // Inquire asks the anchor about a transaction that has held locks in a nest for a
 // while, and resolves them if it has ended.
-func (c *Coordinator) Inquire(in ident.Nest, id state.Attempt) {
+func (c *Coordinator) Inquire(in ident.Nest, id state.TxnID) {
 	c.start(resolution{id, in}, func() {
-		answers, ok := c.ask(msg.Request{Verb: msg.Inquire, Nest: id.Anchor, Command: state.Command{Attempt: id}})
+		answers, ok := c.ask(msg.Request{Verb: msg.Inquire, Nest: id.Anchor, Command: state.Command{Txn: id}})
 		switch {
 		case !ok:
 		case answers[0].TxnStatus == msg.Committed:

@@ -17,7 +17,7 @@ import (
 // prepares is sent at most once, and its commit is proposed at most once.
 type transaction struct {
 	*Coordinator
-	id     state.Attempt
+	id     state.TxnID
 	anchor *nest.Nest
 	ctx    context.Context
 	cancel func()
@@ -47,7 +47,7 @@ func (c *Coordinator) begin(anchor ident.Nest) *transaction {
 func (t *transaction) request(step state.Step, part msg.Part) msg.Request {
 	return msg.Request{
 		Verb: msg.Propose, Nest: part.Nest, Writer: t.writer, Member: t.member,
-		Command: state.Command{Step: step, Ops: part.Ops, Attempt: t.id},
+		Command: state.Command{Step: step, Ops: part.Ops, Txn: t.id},
 	}
 }
 

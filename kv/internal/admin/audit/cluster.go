@@ -161,7 +161,7 @@ func Unfinished(n *node.Node) (all []string) {
 		if err != nil {
 			continue // The survey tells of damage.
 		}
-		name := func(a state.Attempt) string {
+		name := func(a state.TxnID) string {
 			return fmt.Sprintf("attempt %d of term %d in nest %d", a.Number, a.Term, a.Anchor)
 		}
 		for a, ops := range s.Prepared() {

@@ -6,25 +6,25 @@ import (
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
 )
 
-// An Attempt names one try at a commit across nests. A retry takes a new one.
-type Attempt struct {
+// A TxnID names one try at a commit across nests. A retry takes a new one.
+type TxnID struct {
 	Anchor       ident.Nest
 	Term, Number uint64
 }
 
-// Write appends the attempt.
-func (a *Attempt) Write(w *codec.Writer) {
+// Write appends the transaction.
+func (a *TxnID) Write(w *codec.Writer) {
 	w.Uint(uint64(a.Anchor))
 	w.Uint(a.Term)
 	w.Uint(a.Number)
 }
 
-// Read reads an attempt.
-func (a *Attempt) Read(r *codec.Reader) {
+// Read reads a transaction.
+func (a *TxnID) Read(r *codec.Reader) {
 	a.Anchor, a.Term, a.Number = ident.Nest(r.Uint()), r.Uint(), r.Uint()
 }
 
-func (a Attempt) key() string {
+func (a TxnID) key() string {
 	var w codec.Writer
 	a.Write(&w)
 	return string(w.B)
@@ -40,11 +40,11 @@ const (
 	// Prepare checks all ops, locks their keys and stores them, or does nothing.
 	Prepare
 	// Commit checks all ops and applies them, or does nothing. With Others it
-	// records that the attempt is committed.
+	// records that the transaction is committed.
 	Commit
-	// Resolve applies what the attempt prepared, and unlocks it.
+	// Resolve applies what the transaction prepared, and unlocks it.
 	Resolve
-	// Abort unlocks what the attempt prepared.
+	// Abort unlocks what the transaction prepared.
 	Abort
 	// Forget drops the record of a commit that all nests have resolved.
 	Forget
@@ -57,10 +57,10 @@ const (
 // A Command is one change to a nest. A log entry holds the keeper's wall time
 // as a varint, and then as many commands as were waiting.
 type Command struct {
-	Step    Step
-	Ops     []cell.Op
-	Attempt Attempt
-	Others  []ident.Nest
+	Step   Step
+	Ops    []cell.Op
+	Txn    TxnID
+	Others []ident.Nest
 }
 
 // Write appends the command.
@@ -68,7 +68,7 @@ func (c *Command) Write(w *codec.Writer) {
 	w.Byte(byte(c.Step))
 	codec.WriteList(w, c.Ops, (*cell.Op).Write)
 	if c.Step != Write {
-		c.Attempt.Write(w)
+		c.Txn.Write(w)
 		writeNests(w, c.Others)
 	}
 }
@@ -83,7 +83,7 @@ func (c *Command) read(r *codec.Reader, room []cell.Op) {
 		c.Ops = codec.AppendList(room, r, (*cell.Op).Read)
 	} else {
 		c.Ops = codec.ReadList(r, (*cell.Op).Read)
-		c.Attempt.Read(r)
+		c.Txn.Read(r)
 		c.Others = readNests(r)
 	}
 	if c.Step < Write || c.Step > Surrender {

@@ -11,8 +11,8 @@ import (
 // entry means, so changing it would make replicas disagree.
 const handBack = 1 << 20
 
-// examine checks every op of a Prepare or a Commit, and changes nothing.
-func (s *State) examine(ops []cell.Op) (Outcome, []Record, error) {
+// checkAll checks every op of a Prepare or a Commit, and changes nothing.
+func (s *State) checkAll(ops []cell.Op) (Outcome, []Record, error) {
 	out := Outcome{Results: make([]cell.Result, len(ops))}
 	records := make([]Record, len(ops))
 	handed := 0
@@ -22,7 +22,7 @@ func (s *State) examine(ops []cell.Op) (Outcome, []Record, error) {
 		if err != nil {
 			return out, nil, err
 		}
-		res := s.judge(op, rec)
+		res := s.checkPart(op, rec)
 		if res.Status == cell.OK && (op.Action == cell.Fetch || op.Action == cell.Leave) {
 			res.Cell = rec.Cell
 			if rec.Kind != Live {
@@ -47,7 +47,7 @@ func (s *State) examine(ops []cell.Op) (Outcome, []Record, error) {
 
 func passed(status cell.Status) bool { return status == cell.OK || status == cell.Absent }
 
-func (s *State) judge(op *cell.Op, rec Record) cell.Result {
+func (s *State) checkPart(op *cell.Op, rec Record) cell.Result {
 	holds := true
 	switch op.Action {
 	case cell.Redirect, cell.Arrive, cell.Bury:
@@ -79,7 +79,7 @@ func (s *State) judge(op *cell.Op, rec Record) cell.Result {
 }
 
 func (s *State) prepare(c *Command) (Outcome, error) {
-	out, _, err := s.examine(c.Ops)
+	out, _, err := s.checkAll(c.Ops)
 	if err != nil || out.Refused {
 		return out, err
 	}
@@ -95,14 +95,14 @@ func (s *State) prepare(c *Command) (Outcome, error) {
 	if out.Refused = len(ops) == 0; out.Refused {
 		return out, nil
 	}
-	s.lock(c.Attempt, ops)
+	s.lock(c.Txn, ops)
 	var w codec.Writer
 	codec.WriteList(&w, ops, (*cell.Op).Write)
-	s.table.Set(Locks, c.Attempt.key(), w.B)
+	s.table.Set(Locks, c.Txn.key(), w.B)
 	return out, nil
 }
 
-func (s *State) lock(a Attempt, ops []cell.Op) {
+func (s *State) lock(a TxnID, ops []cell.Op) {
 	s.prepared[a] = ops
 	for i := range ops {
 		s.locks[ops[i].Key] = a
@@ -110,7 +110,7 @@ func (s *State) lock(a Attempt, ops []cell.Op) {
 }
 
 func (s *State) commit(c *Command) (Outcome, error) {
-	out, records, err := s.examine(c.Ops)
+	out, records, err := s.checkAll(c.Ops)
 	if err != nil || out.Refused {
 		return out, err
 	}
@@ -124,16 +124,16 @@ func (s *State) commit(c *Command) (Outcome, error) {
 		}
 	}
 	if len(c.Others) > 0 {
-		s.commits[c.Attempt] = c.Others
+		s.commits[c.Txn] = c.Others
 		var w codec.Writer
 		writeNests(&w, c.Others)
-		s.table.Set(Commits, c.Attempt.key(), w.B)
+		s.table.Set(Commits, c.Txn.key(), w.B)
 	}
 	return out, nil
 }
 
-// resolve touches only the locks of its own attempt, so it can be repeated.
-func (s *State) resolve(a Attempt, committed bool) error {
+// resolve touches only the locks of its own transaction, so it can be repeated.
+func (s *State) resolve(a TxnID, committed bool) error {
 	ops, ok := s.prepared[a]
 	if !ok {
 		return nil

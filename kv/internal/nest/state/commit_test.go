@@ -29,7 +29,7 @@ func TestResolveTouchesOnlyTheLocksOfItsAttempt(t *testing.T) {
 	r.accept(Prepare, attempt(1), put(key, "aborted"))
 	r.do(Abort, attempt(1))
 	r.accept(Prepare, attempt(2), put(key, "committed"))
-	for _, other := range []Attempt{attempt(1), {Anchor: 1, Term: 1, Number: 2}, {Anchor: 2, Term: 2, Number: 2}} {
+	for _, other := range []TxnID{attempt(1), {Anchor: 1, Term: 1, Number: 2}, {Anchor: 2, Term: 2, Number: 2}} {
 		r.do(Resolve, other)
 		r.do(Abort, other)
 	}
@@ -49,8 +49,8 @@ func TestCommitIsRecordedWithItsWritesUntilForgotten(t *testing.T) {
 	r := newNests(t)[2]
 	key, others := r.keys(1)[0], []ident.Nest{0, 1}
 	r.apply(entry(r.wall,
-		Command{Step: Commit, Attempt: attempt(1), Others: others, Ops: []cell.Op{put(key, "v")}},
-		Command{Step: Commit, Attempt: attempt(2), Others: others, Ops: []cell.Op{check(key, 0)}},
+		Command{Step: Commit, Txn: attempt(1), Others: others, Ops: []cell.Op{put(key, "v")}},
+		Command{Step: Commit, Txn: attempt(2), Others: others, Ops: []cell.Op{check(key, 0)}},
 	), 3)
 	r.reload()
 	if r.wantValue(key, "v"); len(r.Committed()) != 1 || !slices.Equal(r.Committed()[attempt(1)], others) {

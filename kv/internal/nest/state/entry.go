@@ -47,7 +47,7 @@ func (s *State) Prefetch(data []byte) (*Entry, error) {
 	for i := range e.commands {
 		ops := e.commands[i].Ops
 		if e.commands[i].Step == Resolve {
-			ops = s.prepared[e.commands[i].Attempt]
+			ops = s.prepared[e.commands[i].Txn]
 		}
 		for j := range ops {
 			s.prefetch(&ops[j])

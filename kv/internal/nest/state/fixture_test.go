@@ -84,22 +84,22 @@ func (r *replica) apply(data []byte, replicas int) *Effects {
 	return effects
 }
 
-func (r *replica) do(step Step, a Attempt, ops ...cell.Op) Outcome {
+func (r *replica) do(step Step, a TxnID, ops ...cell.Op) Outcome {
 	r.t.Helper()
-	return r.apply(entry(r.wall, Command{Step: step, Attempt: a, Ops: ops}), 3).Outcomes[0]
+	return r.apply(entry(r.wall, Command{Step: step, Txn: a, Ops: ops}), 3).Outcomes[0]
 }
 
 // want applies a plain write, which must end with status.
 func (r *replica) want(status cell.Status, op cell.Op) cell.Result {
 	r.t.Helper()
-	res := r.do(Write, Attempt{}, op).Results[0]
+	res := r.do(Write, TxnID{}, op).Results[0]
 	if res.Status != status {
 		r.t.Fatalf("%+v in nest %d gave %+v, want status %d", op, r.nest, res, status)
 	}
 	return res
 }
 
-func (r *replica) accept(step Step, a Attempt, ops ...cell.Op) []cell.Result {
+func (r *replica) accept(step Step, a TxnID, ops ...cell.Op) []cell.Result {
 	r.t.Helper()
 	out := r.do(step, a, ops...)
 	if out.Refused {
@@ -108,7 +108,7 @@ func (r *replica) accept(step Step, a Attempt, ops ...cell.Op) []cell.Result {
 	return out.Results
 }
 
-func (r *replica) refuse(why cell.Status, step Step, a Attempt, ops ...cell.Op) {
+func (r *replica) refuse(why cell.Status, step Step, a TxnID, ops ...cell.Op) {
 	r.t.Helper()
 	out := r.do(step, a, ops...)
 	if !out.Refused || !slices.ContainsFunc(out.Results, func(res cell.Result) bool { return res.Status == why }) {
@@ -150,11 +150,11 @@ func check(key string, version uint64) cell.Op {
 	return cell.Op{Action: cell.Check, Key: key, If: cell.IfVersion, Cell: cell.Cell{Version: version}}
 }
 
-func attempt(number uint64) Attempt { return Attempt{Anchor: 2, Term: 1, Number: number} }
+func attempt(number uint64) TxnID { return TxnID{Anchor: 2, Term: 1, Number: number} }
 
 // move takes every step of carrying key from one nest to another.
 func move(nests []*replica, key string, from, to ident.Nest) {
-	a, home := Attempt{Anchor: to, Term: 9, Number: 1}, ident.Home(key, nestCount)
+	a, home := TxnID{Anchor: to, Term: 9, Number: 1}, ident.Home(key, nestCount)
 	left := nests[from].accept(Prepare, a, cell.Op{Action: cell.Leave, Key: key, To: to})[0]
 	if home != from && home != to {
 		nests[home].accept(Prepare, a, cell.Op{Action: cell.Redirect, Key: key, From: from, To: to})

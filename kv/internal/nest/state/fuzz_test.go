@@ -15,7 +15,7 @@ import (
 func FuzzApply(f *testing.F) {
 	ops := []cell.Op{put("a", "1"), {Action: cell.Add, Key: "b", Delta: 2}, del("c"), ExpireOp("d", 5), {Action: cell.Arrive, Key: "e"}}
 	for step := Write; step <= Surrender; step++ {
-		f.Add(entry(7, Command{Step: step, Ops: ops, Attempt: attempt(1), Others: []ident.Nest{1}}, Command{Step: Resolve, Attempt: attempt(1)}))
+		f.Add(entry(7, Command{Step: step, Ops: ops, Txn: attempt(1), Others: []ident.Nest{1}}, Command{Step: Resolve, Txn: attempt(1)}))
 	}
 	r := newNests(f)[0]
 	f.Fuzz(func(t *testing.T, data []byte) {
@@ -73,7 +73,7 @@ func TestStoredFormsNeverChange(t *testing.T) {
 		"\x03\x05":                     Record{Kind: Trail, Nest: 5}.Encode(),
 		"\x07\x01\x00\x02\x04\x06":     Meta{Counter: 7, Shared: true, Cells: 1, Bytes: 2, Trails: 3}.Encode(),
 		"\x02\x01\x01\x01\x01k\x01v":   entry(1, Command{Step: Write, Ops: []cell.Op{put("k", "v")}}),
-		"\x02\x04\x00\x02\x01\x03\x00": entry(1, Command{Step: Resolve, Attempt: attempt(3)}),
+		"\x02\x04\x00\x02\x01\x03\x00": entry(1, Command{Step: Resolve, Txn: attempt(3)}),
 	} {
 		if !bytes.Equal(got, []byte(want)) {
 			t.Errorf("got %q, want %q", got, want)

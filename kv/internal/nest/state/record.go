@@ -19,11 +19,11 @@ const (
 	Deadlines store.Space = 'e'
 	// Guests has an empty value at each key that lives here, away from home.
 	Guests store.Space = 'g'
-	// Locks maps an Attempt to the ops that it has prepared.
+	// Locks maps a TxnID to the ops that it has prepared.
 	Locks store.Space = 'l'
 	// Metas has the Meta, at the empty key.
 	Metas store.Space = 'm'
-	// Commits maps an Attempt that is anchored here to the other nests in it.
+	// Commits maps a TxnID that is anchored here to the other nests in it.
 	Commits store.Space = 'r'
 )
 

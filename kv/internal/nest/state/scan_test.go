@@ -31,7 +31,7 @@ func TestScanListsOnlyItsOwnKeysAndHandsOutNoneInDoubt(t *testing.T) {
 	r, keys, guest := nests[0], nests[0].keys(5), nests[1].keys(1)[0]
 	overdue := put(keys[4], "v")
 	overdue.Expires = 1
-	r.do(Write, Attempt{}, put(keys[0], "v"), put(keys[1], "v"), put(keys[2], "v"), overdue)
+	r.do(Write, TxnID{}, put(keys[0], "v"), put(keys[1], "v"), put(keys[2], "v"), overdue)
 	move(nests, keys[1], 0, 2)
 	r.accept(Prepare, attempt(1), put(keys[2], "w"), put(keys[3], "new"))
 	nests[1].want(cell.OK, put(guest, "v"))

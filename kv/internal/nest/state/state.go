@@ -21,9 +21,9 @@ type State struct {
 	nests int
 
 	meta     Meta
-	locks    map[string]Attempt
-	prepared map[Attempt][]cell.Op
-	commits  map[Attempt][]ident.Nest
+	locks    map[string]TxnID
+	prepared map[TxnID][]cell.Op
+	commits  map[TxnID][]ident.Nest
 	soonest  int64 // No cell here expires before this.
 
 	now     int64 // The keeper's wall time, from the entry being applied.
@@ -36,9 +36,9 @@ type State struct {
 func Load(table *store.Table, nests int) (*State, error) {
 	s := &State{
 		table: table, nest: table.Nest(), nests: nests,
-		locks:    map[string]Attempt{},
-		prepared: map[Attempt][]cell.Op{},
-		commits:  map[Attempt][]ident.Nest{},
+		locks:    map[string]TxnID{},
+		prepared: map[TxnID][]cell.Op{},
+		commits:  map[TxnID][]ident.Nest{},
 	}
 	b, ok, err := table.Get(Metas, "")
 	if ok && err == nil {
@@ -47,21 +47,21 @@ func Load(table *store.Table, nests int) (*State, error) {
 	if err != nil {
 		return nil, err
 	}
-	err = s.loadAttempts(Locks, "locks", func(a Attempt, r *codec.Reader) {
+	err = s.loadTxns(Locks, "locks", func(a TxnID, r *codec.Reader) {
 		s.lock(a, codec.ReadList(r, (*cell.Op).Read))
 	})
 	if err != nil {
 		return nil, err
 	}
-	return s, s.loadAttempts(Commits, "commit records", func(a Attempt, r *codec.Reader) {
+	return s, s.loadTxns(Commits, "commit records", func(a TxnID, r *codec.Reader) {
 		s.commits[a] = readNests(r)
 	})
 }
 
-func (s *State) loadAttempts(space store.Space, what string, read func(Attempt, *codec.Reader)) error {
+func (s *State) loadTxns(space store.Space, what string, read func(TxnID, *codec.Reader)) error {
 	var bad error
 	err := s.table.Range(space, "", "", func(key string, value []byte) bool {
-		var a Attempt
+		var a TxnID
 		r := codec.Reader{B: append([]byte(key), value...)}
 		a.Read(&r)
 		read(a, &r)
@@ -74,18 +74,18 @@ func (s *State) loadAttempts(space store.Space, what string, read func(Attempt, 
 // Meta returns the nest's counters and marks.
 func (s *State) Meta() Meta { return s.meta }
 
-// IsLocked reports whether an attempt has prepared key.
+// IsLocked reports whether a transaction has prepared key.
 func (s *State) IsLocked(key string) bool {
 	_, ok := s.locks[key]
 	return ok
 }
 
-// Prepared returns the ops of each attempt that holds locks. Do not change it.
-func (s *State) Prepared() map[Attempt][]cell.Op { return s.prepared }
+// Prepared returns the ops of each transaction that holds locks. Do not change it.
+func (s *State) Prepared() map[TxnID][]cell.Op { return s.prepared }
 
-// Committed returns the other nests of each attempt that committed here and is
+// Committed returns the other nests of each transaction that committed here and is
 // not yet forgotten. Do not change it.
-func (s *State) Committed() map[Attempt][]ident.Nest { return s.commits }
+func (s *State) Committed() map[TxnID][]ident.Nest { return s.commits }
 
 // IsHome reports whether this nest is the home of key.
 func (s *State) IsHome(key string) bool { return ident.Home(key, s.nests) == s.nest }
@@ -171,10 +171,10 @@ func (s *State) run(c *Command) (Outcome, error) {
 	case Commit:
 		return s.commit(c)
 	case Resolve, Abort:
-		return Outcome{}, s.resolve(c.Attempt, c.Step == Resolve)
+		return Outcome{}, s.resolve(c.Txn, c.Step == Resolve)
 	case Forget:
-		delete(s.commits, c.Attempt)
-		s.table.Delete(Commits, c.Attempt.key())
+		delete(s.commits, c.Txn)
+		s.table.Delete(Commits, c.Txn.key())
 	case Share:
 		s.meta.Shared = true
 	case Surrender:

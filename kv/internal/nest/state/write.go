@@ -85,7 +85,7 @@ func (s *State) perform(op *cell.Op, rec Record) cell.Result {
 		s.replace(op.Key, rec, Record{Kind: Live, Cell: op.Cell})
 	case cell.Bury:
 		s.meta.Counter = max(s.meta.Counter, op.Version)
-		s.replace(op.Key, rec, s.grave(op.Key, op.Version))
+		s.replace(op.Key, rec, s.tombstone(op.Key, op.Version))
 	}
 	return cell.Result{}
 }
@@ -107,14 +107,14 @@ func (s *State) put(key string, old Record, value []byte, expires int64) cell.Re
 // remove deletes a cell and returns what is left in its place.
 func (s *State) remove(key string, old Record) Record {
 	s.meta.Counter++
-	rec := s.grave(key, s.meta.Counter)
+	rec := s.tombstone(key, s.meta.Counter)
 	s.replace(key, old, rec)
 	return rec
 }
 
-// grave is what stands for a deleted cell. At home the counter remembers its
+// tombstone returns what stands for a deleted cell. At home the counter remembers its
 // version. Elsewhere a tombstone must, until it has been carried home.
-func (s *State) grave(key string, version uint64) Record {
+func (s *State) tombstone(key string, version uint64) Record {
 	if s.IsHome(key) {
 		return Record{}
 	}

@@ -33,7 +33,7 @@ func TestLocksAreCheckedWhenAnEntryIsApplied(t *testing.T) {
 	r := newNests(t)[0]
 	keys := r.keys(2)
 	out := r.apply(entry(r.wall,
-		Command{Step: Prepare, Attempt: attempt(1), Ops: []cell.Op{check(keys[0], 0)}},
+		Command{Step: Prepare, Txn: attempt(1), Ops: []cell.Op{check(keys[0], 0)}},
 		Command{Step: Write, Ops: []cell.Op{put(keys[0], "late"), put(keys[1], "free")}},
 	), 3).Outcomes[1]
 	if out.Results[0].Status != cell.Locked {
@@ -58,11 +58,11 @@ func TestVersionOnlyGrowsThroughMovesDeletesAndRestarts(t *testing.T) {
 			}
 			latest = version
 		case 1:
-			r.do(Write, Attempt{}, del(key))
+			r.do(Write, TxnID{}, del(key))
 		case 2:
 			r.reload()
 		case 3: // The counters drift apart.
-			nests[other].do(Write, Attempt{}, slices.Repeat([]cell.Op{put(nests[other].keys(2)[1], "v")}, random.IntN(20))...)
+			nests[other].do(Write, TxnID{}, slices.Repeat([]cell.Op{put(nests[other].keys(2)[1], "v")}, random.IntN(20))...)
 		default:
 			if before := r.record(key); other != at && before.IsHere() {
 				move(nests, key, at, other)
@@ -112,8 +112,8 @@ func TestExpiryFollowsTheTimeInTheEntry(t *testing.T) {
 	r.wantValue(key, "v")
 
 	r.wall++
-	r.refuse(cell.Failed, Commit, Attempt{}, check(key, version))
-	r.refuse(cell.Failed, Commit, Attempt{}, check(key, 0))
+	r.refuse(cell.Failed, Commit, TxnID{}, check(key, version))
+	r.refuse(cell.Failed, Commit, TxnID{}, check(key, 0))
 	r.want(cell.OK, ifAbsent)
 	r.want(cell.Absent, ExpireOp(key, 1500))
 	r.wantValue(key, "w")
@@ -134,7 +134,7 @@ func TestOverdueListsWhatIsDueAndNothingElse(t *testing.T) {
 	if len(ops) != 2 {
 		t.Fatalf("overdue: %+v", ops)
 	}
-	r.do(Write, Attempt{}, ops...)
+	r.do(Write, TxnID{}, ops...)
 	for i, value := range []string{"for ever", "", "", "v"} {
 		r.wantValue(keys[i], value)
 	}

@@ -15,7 +15,7 @@ import (
 var (
 	ops     = []cell.Op{{Action: cell.Put, Key: "k", Cell: cell.Cell{Value: []byte("v")}}}
 	epoch   = lease.Epoch{Term: 1, Serial: 2}
-	attempt = state.Attempt{Anchor: 1, Term: 2, Number: 3}
+	attempt = state.TxnID{Anchor: 1, Term: 2, Number: 3}
 	demand  = placement.Demand{Moves: 0.5, Nodes: []placement.Counter{{Node: 7, Reads: 1, Writes: 2}}}
 )
 
@@ -26,14 +26,14 @@ func FuzzRequest(f *testing.F) {
 		Request{Verb: Read, Nest: 3, Wants: wants, Purpose: ForRegrant, Quorum: true, Budget: 100},
 		Request{Verb: Describe, Wants: wants},
 		Request{
-			Verb: Propose, Command: state.Command{Step: state.Commit, Ops: ops, Attempt: attempt, Others: []ident.Nest{2}},
+			Verb: Propose, Command: state.Command{Step: state.Commit, Ops: ops, Txn: attempt, Others: []ident.Nest{2}},
 			Writer: 1 << 63, Member: 5, Yielded: []lease.Notice{{Kind: lease.Return, Epoch: epoch, Number: 3, Key: "k"}},
 		},
 		Request{Verb: Transact, Parts: []Part{{Nest: 1, Ops: ops}, {Nest: 2, Ops: ops}}},
 		Request{Verb: Scan, Query: query, Budget: 9},
 		Request{Verb: Subscribe, Query: query, Watch: 8},
 		Request{Verb: Renew},
-		Request{Verb: Inquire, Command: state.Command{Attempt: attempt}},
+		Request{Verb: Inquire, Command: state.Command{Txn: attempt}},
 		Request{Verb: Offer, Ant: &Ant{From: 2, Homeward: true, Cells: []MovingCell{{Key: "k", Gain: 2, Demand: demand}}}})
 }
 

@@ -19,7 +19,7 @@ const (
 	Transact                  // Parts, Member: coordinate these, as the anchor.
 	Scan                      // Query, Budget.
 	Renew                     // Extend the sender's lease.
-	Inquire                   // Command.Attempt: what became of it?
+	Inquire                   // Command.Txn: what became of it?
 	Subscribe                 // Watch, Query.Range.
 	Offer                     // Ant: move these cells to your node, if placement agrees.
 	Describe                  // Wants[0].Key: who holds it, and why is it here?
@@ -125,7 +125,7 @@ func (q *Request) Write(w *codec.Writer) {
 		w.Len(q.Budget)
 		w.Uint(q.Watch)
 	case Inquire:
-		q.Command.Attempt.Write(w)
+		q.Command.Txn.Write(w)
 	case Offer:
 		w.Uint(uint64(q.Ant.From))
 		w.Bool(q.Ant.Homeward)
@@ -155,7 +155,7 @@ func (q *Request) Read(r *codec.Reader) {
 		q.Query.Read(r)
 		q.Budget, q.Watch = readBudget(r), r.Uint()
 	case Inquire:
-		q.Command.Attempt.Read(r)
+		q.Command.Txn.Read(r)
 	case Offer:
 		q.Ant = &Ant{From: ident.Nest(r.Uint()), Homeward: r.Bool()}
 		q.Ant.Cells = codec.ReadList(r, (*MovingCell).read)
