@@ -43,13 +43,17 @@ func awaitEvenKeeps(t *testing.T, db *kv.DB) (counts []int) {
 }
 
 // flood deletes absent keys through db: writes that no move can bring nearer.
-func flood(t *testing.T, db *kv.DB) (stop func()) {
+func flood(t *testing.T, db *kv.DB) (stop func()) { return countedFlood(t, db, new(atomic.Int64)) }
+
+// countedFlood is flood, and adds the deletes that it has sent to sent.
+func countedFlood(t *testing.T, db *kv.DB, sent *atomic.Int64) (stop func()) {
 	ops := make([]kv.Op, 200)
 	for i := range ops {
 		ops[i] = kv.DeleteOp(fmt.Sprint("absent/", i))
 	}
 	return background(t, func(ctx context.Context, _ int) error {
 		_, err := db.Batch(ctx, ops)
+		sent.Add(int64(len(ops)))
 		time.Sleep(5 * time.Millisecond)
 		return err
 	})
@@ -143,10 +147,10 @@ func TestOneMemberWithPlacementOffPreventsAPatron(t *testing.T) {
 	off.Store(true)
 	c := kvtest.New(t, kvtest.Options{Nodes: 3, Config: func(i int, c *kv.Config) { c.DisablePlacement = i == 2 && off.Load() }})
 	before := awaitEvenKeeps(t, c.DB(0))
-	stop, start := flood(t, c.DB(0)), time.Now()
+	var sent atomic.Int64
+	stop, start := countedFlood(t, c.DB(0), &sent), time.Now()
 	eventually(t, func() error {
-		sent := c.DB(0).Stats().Writes
-		return unless(sent > 5000 && time.Since(start) > 3*time.Second, sent)
+		return unless(sent.Load() > 5000 && time.Since(start) > 3*time.Second, sent.Load())
 	})
 	if now := keeps(t, c.DB(0)); !slices.Equal(now, before) {
 		t.Fatalf("the members kept %v nests, and now %v", before, now)

@@ -49,15 +49,21 @@ type round struct {
 }
 
 // add returns an empty request for a nest, as part of the round.
-func (rd *round) add(nest ident.Nest) (q *request) {
+func (rd *round) add(nest ident.Nest) *request {
+	var q *request
 	if last := len(rd.spare) - 1; last >= 0 {
 		q, rd.spare = rd.spare[last], rd.spare[:last]
 	} else {
-		q = &request{round: rd}
-		q.onAnswer = func(a Answer) { q.setAnswer(a) }
+		q = rd.newRequest()
 	}
 	q.Nest = nest
 	rd.requests = append(rd.requests, q)
+	return q
+}
+
+func (rd *round) newRequest() *request {
+	q := &request{round: rd}
+	q.onAnswer = func(a Answer) { q.setAnswer(a) }
 	return q
 }
 
