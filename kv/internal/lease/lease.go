@@ -8,8 +8,6 @@
 // or when the holder says that it has dropped it; and it never goes ahead with a
 // write unless each holder has confirmed or its epoch has ended. So a holder
 // whose lease is extended in the same epoch has missed nothing.
-//
-// It may import cell, codec and ident.
 package lease
 
 import (
@@ -20,7 +18,7 @@ import (
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
 )
 
-// WaitOut returns how long to wait for another's lease of length d to end, when
+// WaitOut returns how long to wait for another node's lease of length d to end, when
 // either clock may run 5% fast or slow.
 func WaitOut(d time.Duration) time.Duration { return d + d*12/100 }
 
@@ -42,7 +40,7 @@ func (e *Epoch) Write(w *codec.Writer) {
 // Read reads an epoch.
 func (e *Epoch) Read(r *codec.Reader) { e.Term, e.Serial = r.Uint(), r.Uint() }
 
-// Terms extend a lease. The holder counts For from when it asked.
+// Terms extend a lease. The holder counts the duration For from when it sent its request.
 type Terms struct {
 	Epoch Epoch
 	For   time.Duration
@@ -74,7 +72,7 @@ type Notice struct {
 	Number uint64
 	Key    string
 	Cell   cell.Cell
-	// Sharers is how many holders another's write made stale, in a Refresh. It
+	// Sharers is how many holders another node's write made stale, in a Refresh. It
 	// is zero for a holder that wrote the cell itself.
 	Sharers int
 }
@@ -111,6 +109,6 @@ func (n *Notice) Read(r *codec.Reader) {
 // A Link is one connection to another node. Links are compared with ==.
 type Link interface {
 	Node() ident.Node
-	// Notify never blocks. If the notice is lost, so is everything after it.
+	// Notify never blocks. If a notice is lost, so are all later ones on this link.
 	Notify(Notice)
 }

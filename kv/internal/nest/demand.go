@@ -17,16 +17,16 @@ type demand struct {
 	env    *Env
 	nest   ident.Nest
 	state  *state.State
-	book   *lease.Book
+	grants *lease.Grants
 	ledger *placement.Ledger
 
-	// The search for the guests that the keeper found in its nest.
-	guestsFrom             string // Where it goes on.
+	// The search for guests: cells away from home that were in the nest when this keeper took over.
+	guestsFrom             string // The key at which the search resumes.
 	searching, searchEnded bool
 }
 
-func newDemand(env *Env, nest ident.Nest, s *state.State, book *lease.Book) *demand {
-	return &demand{env: env, nest: nest, state: s, book: book, ledger: placement.NewLedger(0)}
+func newDemand(env *Env, nest ident.Nest, s *state.State, grants *lease.Grants) *demand {
+	return &demand{env: env, nest: nest, state: s, grants: grants, ledger: placement.NewLedger(0)}
 }
 
 // counting reports whether demand is worth counting. With one member and no holder, there
@@ -46,7 +46,7 @@ func (d *demand) countRead(reader ident.Node, want *msg.Want, copies int) (grant
 }
 
 func (d *demand) describe(key string) *msg.Description {
-	return &msg.Description{Holders: d.book.Holders(key), Demand: d.ledger.Demand(d.env.Ants.Clock(), key)}
+	return &msg.Description{Holders: d.grants.Holders(key), Demand: d.ledger.Demand(d.env.Ants.Clock(), key)}
 }
 
 // countWrites counts the writes that a user's request has made.
@@ -84,7 +84,7 @@ func (d *demand) track(c state.Change) {
 			d.env.Arrived(c.Key, d.nest)
 		}
 		if c.Record.Kind == state.Tombstone {
-			d.env.Ants.Bury(c.Key)
+			d.env.Ants.NoteTombstone(c.Key)
 		}
 	case c.WasHere && !here:
 		d.ledger.Forget(c.Key)
@@ -127,7 +127,7 @@ func (n *Nest) CountReads(entries []*hot.Entry) {
 	n.whileServing(func(k *keeper) {
 		now, counting := k.env.Ants.Clock(), k.demand.counting()
 		for _, e := range entries {
-			reads := e.TakeReads() // Or the entry would never be harvested again.
+			reads := e.TakeReads() // Even when not counting: an entry is collected only when its count leaves zero.
 			if !counting {
 				continue
 			}
@@ -163,7 +163,8 @@ func (n *Nest) Swarm() (offers map[ident.Node][]msg.MovingCell) {
 	return offers
 }
 
-// Cells readies keys for the way home: all of them, or only tombstones. It may read the disk.
+// Cells returns keys with their counters, ready to be sent home. With onlyTombstones it leaves
+// out the keys that are not deleted, and may read the disk.
 func (n *Nest) Cells(keys []string, onlyTombstones bool) (cells []msg.MovingCell) {
 	if onlyTombstones {
 		keys = n.tombstonesAmong(keys)
@@ -171,7 +172,7 @@ func (n *Nest) Cells(keys []string, onlyTombstones bool) (cells []msg.MovingCell
 	n.whileServing(func(k *keeper) {
 		for _, key := range keys {
 			if onlyTombstones {
-				k.env.Ants.Bury(key) // In case this move fails.
+				k.env.Ants.NoteTombstone(key) // In case this move fails.
 			}
 			cells = append(cells, msg.MovingCell{Key: key, Demand: k.demand.ledger.Demand(k.env.Ants.Clock(), key)})
 		}
@@ -192,8 +193,8 @@ func (n *Nest) tombstonesAmong(keys []string) (tombstones []string) {
 	return tombstones
 }
 
-// Welcome takes over the counters of cells that have moved in.
-func (n *Nest) Welcome(cells []msg.MovingCell) {
+// ImportDemand takes over the counters of cells that have moved in.
+func (n *Nest) ImportDemand(cells []msg.MovingCell) {
 	n.whileServing(func(k *keeper) {
 		for _, p := range cells {
 			k.demand.ledger.Arrive(k.env.Ants.Clock(), p.Key, p.Demand)

@@ -38,8 +38,8 @@ type keeper struct {
 	// handOver is set once a surrender is asked for, and called when that is complete.
 	handOver func()
 
-	rounds   rounds      // The keeper's own lease.
-	book     *lease.Book // The leases that it has granted.
+	rounds   rounds        // The keeper's own lease.
+	book     *lease.Grants // The leases that it has granted.
 	cache    cache
 	pipeline *pipeline
 	parked   parked
@@ -63,7 +63,7 @@ func newKeeper(n *Nest, term uint64) *keeper {
 		watchers:   watchers{nest: id},
 	}
 	k.cache = cache{env.Hot, k.rounds.lease}
-	k.book = lease.NewBook(id, term, env.Lease, k.pipeline.release)
+	k.book = lease.NewGrants(id, term, env.Lease, k.pipeline.release)
 	k.demand = newDemand(env, id, k.state, k.book)
 	return k
 }

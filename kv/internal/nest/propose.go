@@ -115,14 +115,14 @@ func (k *keeper) finishEntry(outcomes []state.Outcome) {
 // nor locked. A cell that is not in memory is not worth a read: its holders are told that
 // no copy will come.
 func (k *keeper) refreshCopies(key string) {
-	if k.phase != serving || !k.book.Owed(key) || k.state.IsLocked(key) {
+	if k.phase != serving || !k.book.NeedsRefresh(key) || k.state.IsLocked(key) {
 		return
 	}
 	var c cell.Cell
 	if rec, ok, err := k.current(key, store.Row{}); ok && err == nil && len(rec.Value) <= maxCopy {
 		c = rec.Visible()
 	}
-	k.book.Settle(key, c)
+	k.book.Refresh(key, c)
 }
 
 // whenUnlocked calls resume with true when a command of size bytes that met the lock on key

@@ -94,7 +94,7 @@ func (c *Coordinator) move(from, to ident.Nest, cells []msg.MovingCell) {
 		return
 	}
 	if ok && t.commit(plan.arrivals).Outcome == msg.Served {
-		t.anchor.Welcome(plan.moving)
+		t.anchor.ImportDemand(plan.moving)
 		for _, m := range plan.moving {
 			c.router.Hints.Learn(m.Key, to)
 		}

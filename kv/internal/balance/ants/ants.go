@@ -1,8 +1,6 @@
 // Package ants makes a node's placement.Colony safe for concurrent use, and
 // remembers what it has done lately. It calls nothing but the colony, so it may
 // be used under any lock.
-//
-// It may import ident and placement.
 package ants
 
 import (
@@ -21,22 +19,22 @@ type Ants struct {
 	// that send cells home.
 	Off bool
 
-	clock  atomic.Uint64 // The colony's, as float bits.
-	events atomic.Int64  // Not yet told to the colony.
+	clock  atomic.Uint64 // The colony's clock, as float bits.
+	events atomic.Int64  // Counted here, and passed to the colony at the next round.
 
-	mu     sync.Mutex
-	colony *placement.Colony
-	kept   map[string]ident.Nest // Cells kept away from home, and in which nest.
-	buried []burial
-	diary  diary
+	mu         sync.Mutex
+	colony     *placement.Colony
+	kept       map[string]ident.Nest // Cells kept away from home, and in which nest.
+	tombstones []tombstone           // Kept cells that were deleted, oldest first.
+	activity   activityLog
 }
 
 // A tombstone goes home after this long, unless the key is written again.
-const burialDelay = 2 * time.Second
+const tombstoneDelay = 2 * time.Second
 
-type burial struct {
+type tombstone struct {
 	key  string
-	left time.Duration
+	left time.Duration // Until it goes home.
 }
 
 // New returns the ants of an empty node.
@@ -44,10 +42,10 @@ func New(p placement.Params, off bool) *Ants {
 	return &Ants{Off: off, colony: placement.NewColony(p), kept: map[string]ident.Nest{}}
 }
 
-// Clock counts half-lives.
+// Clock returns the colony's time, without taking the lock.
 func (a *Ants) Clock() placement.Clock { return placement.Clock(math.Float64frombits(a.clock.Load())) }
 
-// Events counts requests that crossed the network, other than our own reads.
+// Events counts requests that crossed the network, other than this node's own reads.
 func (a *Ants) Events(n int) { a.events.Add(int64(n)) }
 
 // Ask counts a read that crosses the network, and returns the bid for a copy.
@@ -76,7 +74,7 @@ func (a *Ants) TakeCopy(key string, bytes int) bool {
 	defer a.mu.Unlock()
 	ok := a.colony.AddCopy(key, bytes)
 	if ok {
-		a.diary.note(Copied, key, 1, 0)
+		a.activity.note(Copied, key, 1, 0)
 	}
 	return ok
 }
@@ -97,7 +95,7 @@ func (a *Ants) DropCopy(key string) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.colony.DropCopy(key)
-	a.diary.note(Dropped, key, 1, 0)
+	a.activity.note(Dropped, key, 1, 0)
 }
 
 // Offer asks for a slot for a cell that would move here. After true, call
@@ -125,13 +123,13 @@ func (a *Ants) Keep(nest ident.Nest, key string) {
 	a.colony.Inherit(key)
 }
 
-// Bury records that a kept cell has become a tombstone.
-func (a *Ants) Bury(key string) {
+// NoteTombstone records that a kept cell has become a tombstone.
+func (a *Ants) NoteTombstone(key string) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	// One that does not fit goes home later, as any hungry cell does.
-	if len(a.buried) < len(a.kept) {
-		a.buried = append(a.buried, burial{key, burialDelay})
+	// The list is bounded. A tombstone that is left out goes home later, for lack of use.
+	if len(a.tombstones) < len(a.kept) {
+		a.tombstones = append(a.tombstones, tombstone{key, tombstoneDelay})
 	}
 }
 
@@ -161,8 +159,8 @@ func (a *Ants) LoseNest(nest ident.Nest) {
 // nest that they are in.
 type Plan struct {
 	Superfluous []string                // Copies to drop.
-	Hungry      map[ident.Nest][]string // Cells to send home.
-	Buried      map[ident.Nest][]string // To send home if still tombstones.
+	Homeward    map[ident.Nest][]string // Cells to send home.
+	Tombstones  map[ident.Nest][]string // Deleted cells, to send home unless they were written again.
 }
 
 // Learn runs one round.
@@ -172,19 +170,19 @@ func (a *Ants) Learn(elapsed time.Duration) Plan {
 	a.colony.Events(int(a.events.Swap(0)))
 	plan := a.colony.Learn(elapsed)
 	a.clock.Store(math.Float64bits(float64(a.colony.Clock())))
-	a.diary.turn()
+	a.activity.endRound()
 
 	var due []string
-	waiting := a.buried[:0]
-	for _, b := range a.buried {
+	waiting := a.tombstones[:0]
+	for _, b := range a.tombstones {
 		if b.left -= elapsed; b.left <= 0 {
 			due = append(due, b.key)
 		} else {
 			waiting = append(waiting, b)
 		}
 	}
-	a.buried = waiting
-	return Plan{Superfluous: plan.Superfluous, Hungry: a.byNest(plan.Homeward), Buried: a.byNest(due)}
+	a.tombstones = waiting
+	return Plan{Superfluous: plan.Superfluous, Homeward: a.byNest(plan.Homeward), Tombstones: a.byNest(due)}
 }
 
 func (a *Ants) byNest(keys []string) map[ident.Nest][]string {

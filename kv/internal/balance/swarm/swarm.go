@@ -63,7 +63,7 @@ func (s *Swarm) Run(ctx context.Context) {
 func (s *Swarm) round(elapsed time.Duration) {
 	r := s.Router
 	s.weigh(elapsed)
-	s.harvest()
+	s.countLocalReads()
 	plan := r.Ants.Learn(elapsed)
 	r.Holder.Evict(plan.Superfluous...)
 	for i := range ident.Nest(r.Cluster.Settings().Nests) {
@@ -74,20 +74,20 @@ func (s *Swarm) round(elapsed time.Duration) {
 		for to, passengers := range n.Swarm() {
 			s.offer(to, msg.Ant{From: i}, passengers)
 		}
-		s.sendHome(i, slices.Concat(n.Cells(plan.Hungry[i], false), n.Cells(plan.Buried[i], true)))
+		s.sendHome(i, slices.Concat(n.Cells(plan.Homeward[i], false), n.Cells(plan.Tombstones[i], true)))
 	}
 }
 
-// harvest counts the reads that were answered from memory since the last round.
-func (s *Swarm) harvest() {
+// countLocalReads counts the reads that were answered from memory since the last round.
+func (s *Swarm) countLocalReads() {
 	r := s.Router
-	r.Holder.Table.Harvest(func(entries []*hot.Entry) {
+	r.Holder.Table.CollectRead(func(entries []*hot.Entry) {
 		for _, e := range entries {
 			r.Ants.Use(e.Key, e.TakeReads())
 		}
 	})
 	byNest := map[ident.Nest][]*hot.Entry{}
-	r.Kept.Harvest(func(entries []*hot.Entry) {
+	r.Kept.CollectRead(func(entries []*hot.Entry) {
 		for _, e := range entries {
 			byNest[e.Lease.Nest] = append(byNest[e.Lease.Nest], e)
 		}

@@ -37,10 +37,10 @@ func (w *world) cell(key string) cell.Cell {
 	return cell.Cell{Version: w.versions[key], Value: strconv.AppendUint(nil, w.versions[key], 10)}
 }
 
-// A keeper uses a real book as a nest does.
+// A keeper uses real grants as a nest does.
 type keeper struct {
 	*world
-	book   *lease.Book
+	grants *lease.Grants
 	rate   float64
 	ends   time.Duration // Its own lease.
 	writes []*write
@@ -55,7 +55,7 @@ type write struct {
 func (w *world) newKeeper(rate float64) *keeper {
 	w.terms++
 	k := &keeper{world: w, rate: rate}
-	k.book = lease.NewBook(0, w.terms, length, func(key string) {
+	k.grants = lease.NewGrants(0, w.terms, length, func(key string) {
 		for _, x := range k.writes {
 			x.cleared = x.cleared || x.key == key
 		}
@@ -73,11 +73,11 @@ func (k *keeper) answer(from lease.Link, q *msg.Request) msg.Reply {
 	if left <= 0 {
 		return msg.Reply{Outcome: msg.NotKeeper}
 	}
-	reply := msg.Reply{Terms: k.book.Extend(from, k.time(), left)}
+	reply := msg.Reply{Terms: k.grants.Extend(from, k.time(), left)}
 	for _, want := range q.Wants {
 		res := cell.Result{Cell: k.cell(want.Key)}
-		if _, busy := k.book.Copies(want.Key); !busy && res.Version != 0 {
-			res.Grant = k.book.Grant(from, want.Key)
+		if _, busy := k.grants.Copies(want.Key); !busy && res.Version != 0 {
+			res.Grant = k.grants.Grant(from, want.Key)
 		}
 		if want.Have != 0 && res.Version == want.Have {
 			res.Status, res.Cell = cell.Same, cell.Cell{}
@@ -89,14 +89,14 @@ func (k *keeper) answer(from lease.Link, q *msg.Request) msg.Reply {
 
 func (k *keeper) begin(key string) *write {
 	x := &write{key: key, began: k.time()}
-	x.cleared = k.book.Begin(key, k.time())
+	x.cleared = k.grants.Begin(key, k.time())
 	k.writes = append(k.writes, x)
 	return x
 }
 
 // apply applies the writes that no holder stands in the way of.
 func (k *keeper) apply(deleting bool) {
-	k.book.Expire(k.time())
+	k.grants.Expire(k.time())
 	writes := k.writes
 	k.writes = nil
 	for _, x := range writes {
@@ -108,8 +108,8 @@ func (k *keeper) apply(deleting bool) {
 		if k.versions[x.key] = k.counter; deleting {
 			delete(k.versions, x.key)
 		}
-		if k.book.End(x.key) {
-			k.book.Settle(x.key, k.cell(x.key))
+		if k.grants.End(x.key) {
+			k.grants.Refresh(x.key, k.cell(x.key))
 		}
 	}
 }
@@ -185,7 +185,7 @@ type conn struct {
 
 func connect(n *node, k *keeper) *conn {
 	c := &conn{node: n, keeper: k, down: lane{node: n.id}}
-	c.up.receive = func(notice lease.Notice) { k.book.Receive(&c.down, notice) }
+	c.up.receive = func(notice lease.Notice) { k.grants.Receive(&c.down, notice) }
 	c.down.receive = func(notice lease.Notice) { n.Notify(&c.up, notice) }
 	return c
 }
@@ -224,7 +224,7 @@ func (c *conn) write(key string, accepts func() bool) {
 			return
 		}
 		for _, n := range yielded {
-			c.keeper.book.Yield(&c.down, n)
+			c.keeper.grants.Yield(&c.down, n)
 		}
 		c.keeper.begin(key)
 	})

@@ -2,8 +2,7 @@
 // invalidations, and says which leases to renew. Package lease has the protocol.
 //
 // Whatever a keeper sends must be given to the Holder by the connection's
-// reader, in the order in which it came. It may import ants, cell, clock, hot,
-// ident, lease and msg.
+// reader, in the order in which it came.
 package holder
 
 import (

@@ -99,12 +99,12 @@ func TestLateGrantOfAnEndedEpochIsNotTaken(t *testing.T) {
 
 func TestRecalledEpochStaysDropped(t *testing.T) {
 	k, n, c := holding(t, "a")
-	k.book.RecallAll()
+	k.grants.RecallAll()
 	c.read("b")
 	c.up.step()
 	c.flush()
 	n.wantCopy("a", false)
-	if n.wantCopy("b", false); !k.book.Empty() {
+	if n.wantCopy("b", false); !k.grants.Empty() {
 		t.Error("the keeper still has a holder")
 	}
 }
@@ -132,12 +132,12 @@ func TestKeeperIsToldOfEveryCopyThatIsNotKept(t *testing.T) {
 	n.wantCopy("a", false)
 	c.read("c")
 	if c.flush(); !k.begin("a").cleared || !k.begin("b").cleared || k.begin("c").cleared {
-		t.Fatal("the keeper's book does not match the copies")
+		t.Fatal("the keeper's grants do not match the copies")
 	}
 	n.Close()
 	c.read("a")
 	c.flush()
-	if n.wantCopy("c", false); !k.book.Empty() {
+	if n.wantCopy("c", false); !k.grants.Empty() {
 		t.Error("a closed holder has kept a lease")
 	}
 }

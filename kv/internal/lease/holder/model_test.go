@@ -68,7 +68,7 @@ func (m *model) step() {
 	case roll < 15:
 		m.stalled[pick(m, []*lane{&c.up, &c.down})] = m.now + time.Duration(m.random.Int64N(int64(2*length)))
 	case roll < 17:
-		c.keeper.book.RecallAll()
+		c.keeper.grants.RecallAll()
 	case roll < 40:
 		c.node.Evict(key)
 	case roll < 70:
@@ -106,7 +106,7 @@ func (m *model) check(seed uint64) {
 			}
 		}
 	}
-	m.keeper.book.Expire(m.keeper.time())
+	m.keeper.grants.Expire(m.keeper.time())
 	for _, x := range m.keeper.writes {
 		if waited := m.keeper.time() - x.began; !x.cleared && waited > lease.WaitOut(length) {
 			m.t.Fatalf("seed %d: a write of %s has waited %v", seed, x.key, waited)
@@ -128,8 +128,8 @@ func TestNoHolderServesAStaleValueAndNoWriteWaitsPastOneLease(t *testing.T) {
 		m.now += 2 * length
 		m.keeper.apply(false)
 		for _, key := range modelKeys {
-			if copies, busy := m.keeper.book.Copies(key); copies > 0 || busy || !m.keeper.book.Empty() {
-				t.Fatalf("seed %d: the book has not emptied: %s has %d copies, busy %v", seed, key, copies, busy)
+			if copies, busy := m.keeper.grants.Copies(key); copies > 0 || busy || !m.keeper.grants.Empty() {
+				t.Fatalf("seed %d: grants are left: %s has %d copies, busy %v", seed, key, copies, busy)
 			}
 		}
 		served, written = served+m.served, written+m.counter

@@ -1,9 +1,7 @@
 // Package hot holds the cells that a node may hand to a reader without asking
-// anyone: demand copies, and those of the nests that it keeps. A read makes no
-// garbage, and a hot key's seldom takes a lock: once for each change or harvest,
-// and when another key has had its slot.
-//
-// It may import cell, clock and ident.
+// anyone: demand copies, and cells of the nests that it keeps. A read allocates
+// nothing. Reads of a hot key take a lock only after the key has changed, after its
+// reads were collected, or after another key has displaced it from its memo.
 package hot
 
 import (
@@ -48,7 +46,7 @@ type Entry struct {
 	reads atomic.Int32
 }
 
-// maxReads is as high as an access counter goes. Past it, readers of a hot key
+// maxReads caps an entry's count, since placement needs no more. Past it, readers of a hot key
 // no longer write to its entry.
 const maxReads = 8
 
@@ -59,8 +57,8 @@ func (e *Entry) size() int64 { return int64(len(e.Key) + len(e.Cell.Value) + 160
 
 const (
 	shardCount = 128
-	slotCount  = 256
-	// maxTouched bounds a shard's list of entries read since the last Harvest.
+	memoCount  = 256
+	// maxTouched bounds a shard's list of entries read since the last CollectRead.
 	// Reads of further entries are served and go uncounted.
 	maxTouched = 1024
 )
@@ -71,19 +69,19 @@ type shard struct {
 	// itself. Two keys with one hash would take turns, which is only a miss.
 	entries map[uint64]*Entry
 	touched []*Entry
-	_       [64]byte // Keeps the slots off the lock's cache line.
-	slots   [slotCount]slot
+	_       [64]byte // Keeps the memos off the lock's cache line.
+	memos   [memoCount]memo
 }
 
-// A slot remembers the last hit and the last miss among some hashes, so that the
+// A memo remembers the last hit and the last miss among some hashes, so that the
 // readers of a hot key write to no memory that they share. It is filled under the
 // read lock and cleared under the write lock, and so never outlives a change.
-type slot struct {
+type memo struct {
 	hit  atomic.Pointer[Entry]
 	miss atomic.Uint64
 }
 
-func (s *shard) slot(hash uint64) *slot { return &s.slots[hash/shardCount%slotCount] }
+func (s *shard) memo(hash uint64) *memo { return &s.memos[hash/shardCount%memoCount] }
 
 // A Table is safe for concurrent use.
 type Table struct {
@@ -91,7 +89,7 @@ type Table struct {
 	seed   maphash.Seed
 	limit  int64
 	bytes  atomic.Int64
-	served tally
+	served stripedCounter
 	shards [shardCount]shard
 }
 
@@ -106,22 +104,22 @@ func (t *Table) shard(key string) (_ *shard, hash uint64) {
 	return &t.shards[hash%shardCount], hash
 }
 
-// recall is Find for readers, by way of a slot.
-func (s *shard) recall(key string, hash uint64) *Entry {
-	slot := s.slot(hash)
-	if slot.miss.Load() == hash {
+// lookup returns the entry at key or nil, without a lock if the memo has the answer.
+func (s *shard) lookup(key string, hash uint64) *Entry {
+	memo := s.memo(hash)
+	if memo.miss.Load() == hash {
 		return nil
 	}
-	if e := slot.hit.Load(); e != nil && e.Key == key {
+	if e := memo.hit.Load(); e != nil && e.Key == key {
 		return e
 	}
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	e := s.findLocked(key, hash)
 	if e == nil {
-		slot.miss.Store(hash)
+		memo.miss.Store(hash)
 	} else {
-		slot.hit.Store(e)
+		memo.hit.Store(e)
 	}
 	return e
 }
@@ -142,10 +140,10 @@ func (t *Table) Find(key string) *Entry {
 }
 
 // Read returns the cell at key and counts the read, or nil if none may be served. The
-// cell never changes. Copying it from call to call would take a fifth of a get's time.
+// cell never changes, and is returned by pointer because copying it takes a fifth of a get's time.
 func (t *Table) Read(key string) *cell.Cell {
 	s, hash := t.shard(key)
-	e := s.recall(key, hash)
+	e := s.lookup(key, hash)
 	if e == nil {
 		return nil
 	}
@@ -178,8 +176,8 @@ func (t *Table) Put(e *Entry) {
 	defer s.mu.Unlock()
 	if old := s.entries[hash]; old != nil && old.size() == e.size() {
 		s.entries[hash] = e
-		s.slot(hash).hit.CompareAndSwap(old, e)
-		s.slot(hash).miss.CompareAndSwap(hash, 0)
+		s.memo(hash).hit.CompareAndSwap(old, e)
+		s.memo(hash).miss.CompareAndSwap(hash, 0)
 		return
 	}
 	t.removeLocked(s, hash)
@@ -197,7 +195,7 @@ func (t *Table) Put(e *Entry) {
 		s.entries = map[uint64]*Entry{}
 	}
 	s.entries[hash] = e
-	s.slot(hash).miss.CompareAndSwap(hash, 0)
+	s.memo(hash).miss.CompareAndSwap(hash, 0)
 	t.bytes.Add(e.size())
 }
 
@@ -216,14 +214,14 @@ func (t *Table) removeLocked(s *shard, hash uint64) *Entry {
 	e := s.entries[hash]
 	if e != nil {
 		delete(s.entries, hash)
-		s.slot(hash).hit.CompareAndSwap(e, nil)
+		s.memo(hash).hit.CompareAndSwap(e, nil)
 		t.bytes.Add(-e.size())
 	}
 	return e
 }
 
-// Harvest calls fn, with no lock held, for the entries read since the last call.
-func (t *Table) Harvest(fn func([]*Entry)) {
+// CollectRead calls fn, with no lock held, for the entries read since the last call.
+func (t *Table) CollectRead(fn func([]*Entry)) {
 	for i := range t.shards {
 		s := &t.shards[i]
 		s.mu.Lock()

@@ -53,7 +53,7 @@ func TestFullTableStaysNearItsLimitAndKeepsNoReplacedValue(t *testing.T) {
 	}
 }
 
-func TestReadsAreHarvestedOnce(t *testing.T) {
+func TestReadsAreCollectedOnce(t *testing.T) {
 	c, lease := clock.New(0), new(Lease)
 	table := New(c, 0)
 	lease.Extend(c.Now().Add(time.Hour))
@@ -63,9 +63,9 @@ func TestReadsAreHarvestedOnce(t *testing.T) {
 			table.Read("k")
 		}
 		got := 0
-		table.Harvest(func(entries []*Entry) { got += entries[0].TakeReads() })
+		table.CollectRead(func(entries []*Entry) { got += entries[0].TakeReads() })
 		if got != want {
-			t.Errorf("harvested %d reads, want %d", got, want)
+			t.Errorf("collected %d reads, want %d", got, want)
 		}
 	}
 }
@@ -104,7 +104,7 @@ func TestReadsAgreeWithAMap(t *testing.T) {
 	table, lease := leased()
 	random, want := rand.New(rand.NewPCG(1, 2)), map[string]uint64{}
 	for version := range uint64(300_000) {
-		key := strconv.Itoa(random.IntN(1 + random.IntN(10_000))) // Enough to share slots.
+		key := strconv.Itoa(random.IntN(1 + random.IntN(10_000))) // Enough to share memos.
 		switch random.IntN(6) {
 		case 0:
 			table.Put(&Entry{Key: key, Cell: cell.Cell{Version: version + 1}, Lease: lease})

@@ -23,14 +23,14 @@ func (l *link) Notify(n Notice)  { l.heard = append(l.heard, n) }
 func (l *link) last() Notice     { return l.heard[len(l.heard)-1] }
 
 type ledger struct {
-	*Book
+	*Grants
 	t       *testing.T
 	cleared []string
 }
 
 func newLedger(t *testing.T) *ledger {
 	b := &ledger{t: t}
-	b.Book = NewBook(3, 7, length, func(key string) { b.cleared = append(b.cleared, key) })
+	b.Grants = NewGrants(3, 7, length, func(key string) { b.cleared = append(b.cleared, key) })
 	return b
 }
 
@@ -77,10 +77,10 @@ func TestWriteWaitsForEveryHolderOfItsKeyAndNoOther(t *testing.T) {
 		t.Fatal("a key with a write still under way is to be refreshed")
 	}
 	if !b.End("k") {
-		t.Fatal("the former holders are owed nothing")
+		t.Fatal("the former holders wait for no refresh")
 	}
 	invalidation := one.last()
-	b.Settle("k", cell.Cell{Version: 9})
+	b.Refresh("k", cell.Cell{Version: 9})
 	if n := one.last(); n.Kind != Refresh || n.Number <= invalidation.Number || n.Cell.Version != 9 {
 		t.Fatalf("after %+v came %+v", invalidation, n)
 	}
