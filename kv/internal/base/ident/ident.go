@@ -45,17 +45,6 @@ const (
 	Registry Nest = 0xffff
 )
 
-// Home returns the nest that key hashes to. Stored data depends on it, so it
-// must never change: FNV-1a, then a multiply-and-shift to mix the last bytes.
-func Home(key string, nests int) Nest {
-	h := uint64(14695981039346656037)
-	for i := range len(key) {
-		h = (h ^ uint64(key[i])) * 1099511628211
-	}
-	h = (h ^ h>>32) * 0x9e3779b97f4a7c15
-	return Nest((h >> 32) * uint64(nests) >> 32)
-}
-
 // Random returns 64 unpredictable bits.
 func Random() uint64 {
 	var b [8]byte
