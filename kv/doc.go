@@ -21,7 +21,6 @@
 // has no deadline, it gives up with [ErrUnavailable] after 30 seconds without
 // progress.
 //
-// The package assembles a node from kv/internal, and may import placement and
-// wire. It has no global state, logs only to [Config.Logger], and never exits
+// The package has no global state, logs only to [Config.Logger], and never exits
 // or panics its host.
 package kv

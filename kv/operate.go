@@ -36,7 +36,7 @@ const (
 type operations struct{ cuts cut.Desk }
 
 // operate carries out an administrative order on this node.
-func (o *operations) operate(ctx context.Context, n *node.Node, order front.Order, out io.Writer) error {
+func (o *operations) operate(ctx context.Context, n *node.Node, order front.AdminRequest, out io.Writer) error {
 	// Whoever may read every cell learns nothing more from these.
 	switch order.Verb {
 	case verbStatus:
@@ -94,8 +94,8 @@ func (o *operations) operate(ctx context.Context, n *node.Node, order front.Orde
 }
 
 // newOrder returns an order from this process, whose rights only a server lowers.
-func newOrder(verb, args string) front.Order {
-	return front.Order{Verb: verb, Args: []byte(args), Rights: front.MayManage, Repeatable: verb != verbFloor && verb != verbRemove}
+func newOrder(verb, args string) front.AdminRequest {
+	return front.AdminRequest{Verb: verb, Args: []byte(args), Rights: front.MayManage, Repeatable: verb != verbFloor && verb != verbRemove}
 }
 
 // ask gives an order whose answer is a T.

@@ -44,8 +44,8 @@ type Options struct {
 	Cluster      cluster.Options
 	Colony       placement.Params
 	PlacementOff bool
-	// Operate carries out an administrative order on this node.
-	Operate func(ctx context.Context, n *Node, order front.Order, out io.Writer) error
+	// Operate carries out an admin request on this node.
+	Operate func(ctx context.Context, n *Node, req front.AdminRequest, out io.Writer) error
 }
 
 // A Node is a front.Service, most of which is its Router.
@@ -174,13 +174,13 @@ func (n *Node) Watch(ctx context.Context, keys cell.Range, yield func(cell.Event
 }
 
 // Operate implements front.Service.
-func (n *Node) Operate(ctx context.Context, order front.Order, out io.Writer) error {
+func (n *Node) Operate(ctx context.Context, req front.AdminRequest, out io.Writer) error {
 	if n.Life.Err() != nil {
 		return context.Cause(n.Life)
 	}
 	ctx, cancel := n.within(ctx)
 	defer cancel()
-	err := n.Options.Operate(ctx, n, order, out)
+	err := n.Options.Operate(ctx, n, req, out)
 	if errors.Is(err, context.Canceled) && n.Life.Err() != nil {
 		return context.Cause(n.Life)
 	}

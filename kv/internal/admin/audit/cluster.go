@@ -90,7 +90,7 @@ func (c *check) verify(ctx context.Context) (sound []cluster.MemberView) {
 	errs := make([]error, len(view.Members))
 	var orders sync.WaitGroup
 	for i, m := range view.Members {
-		orders.Go(func() { errs[i] = cut.Member(c.node, m.ID)(ctx, front.Order{Verb: VerbVerify}, io.Discard) })
+		orders.Go(func() { errs[i] = cut.Member(c.node, m.ID)(ctx, front.AdminRequest{Verb: VerbVerify}, io.Discard) })
 	}
 	orders.Wait()
 	for i, m := range view.Members {
@@ -198,7 +198,7 @@ func (c *check) unfinished(ctx context.Context, members []cluster.MemberView) (a
 	for _, m := range members {
 		var out bytes.Buffer
 		var own []string
-		if cut.Member(c.node, m.ID)(ctx, front.Order{Verb: VerbUnfinished}, &out) == nil && json.Unmarshal(out.Bytes(), &own) == nil {
+		if cut.Member(c.node, m.ID)(ctx, front.AdminRequest{Verb: VerbUnfinished}, &out) == nil && json.Unmarshal(out.Bytes(), &own) == nil {
 			all = append(all, own...)
 		}
 	}

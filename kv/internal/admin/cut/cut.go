@@ -46,11 +46,11 @@ const (
 )
 
 // An Operator takes orders.
-type Operator func(context.Context, front.Order, io.Writer) error
+type Operator func(context.Context, front.AdminRequest, io.Writer) error
 
 // Member returns the operator that is the member id, as n reaches it.
 func Member(n *node.Node, id ident.Node) Operator {
-	return func(ctx context.Context, order front.Order, out io.Writer) error {
+	return func(ctx context.Context, order front.AdminRequest, out io.Writer) error {
 		order.Rights, order.Repeatable = front.MayManage, true
 		if id == n.Cluster.Self() {
 			return n.Operate(ctx, order, out)
@@ -184,7 +184,7 @@ func (c *Cut) open(ctx context.Context, verb string) context.Context {
 		p.Rest = bufio.NewReader(in)
 		context.AfterFunc(ctx, func() { _ = out.CloseWithError(fault.Unavailable(context.Cause(ctx))) })
 		c.orders.Go(func() {
-			err := Member(c.node, p.Member.ID)(ctx, front.Order{Verb: verb, Args: encode(p.plan)}, out)
+			err := Member(c.node, p.Member.ID)(ctx, front.AdminRequest{Verb: verb, Args: encode(p.plan)}, out)
 			if err != nil {
 				err = fmt.Errorf("%s: %w", p.Member.Name, err)
 			}
@@ -237,7 +237,7 @@ func (c *Cut) step(ctx context.Context, traps func(*Part) marks) error {
 		if traps != nil {
 			q.Traps = traps(p)
 		}
-		if err := Member(c.node, p.Member.ID)(ctx, front.Order{Verb: VerbCue, Args: encode(q)}, io.Discard); err != nil {
+		if err := Member(c.node, p.Member.ID)(ctx, front.AdminRequest{Verb: VerbCue, Args: encode(q)}, io.Discard); err != nil {
 			return fault.Unavailable(fmt.Errorf("%s: %w", p.Member.Name, err))
 		}
 		return p.read()

@@ -96,10 +96,10 @@ func (c *Client) Scan(ctx context.Context, q cell.Query) (cell.Page, error) {
 }
 
 // Operate implements Service.
-func (c *Client) Operate(ctx context.Context, order Order, out io.Writer) error {
+func (c *Client) Operate(ctx context.Context, req AdminRequest, out io.Writer) error {
 	counted := &countingWriter{to: out}
 	return c.withFailover(ctx, func(conn *sharedConn) (bool, error) {
-		err := Operate(ctx, conn.Conn, order, counted)
+		err := Operate(ctx, conn.Conn, req, counted)
 		_, lost := errors.AsType[lostError](err)
 		return !lost || counted.written, err
 	})

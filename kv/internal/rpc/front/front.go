@@ -30,7 +30,7 @@ type Service interface {
 	Watch(ctx context.Context, keys cell.Range, yield func(cell.Event) bool) error
 	// Operate does one of the rare, administrative things, and writes what comes
 	// of it to out.
-	Operate(ctx context.Context, order Order, out io.Writer) error
+	Operate(ctx context.Context, req AdminRequest, out io.Writer) error
 }
 
 // A Node is a Service that thin clients can share.
@@ -54,11 +54,11 @@ type PendingWrite interface {
 	Finish(ctx context.Context)
 }
 
-// An Order names an administrative operation. This package only carries it.
-type Order struct {
+// An AdminRequest names an administrative operation. This package only carries it.
+type AdminRequest struct {
 	Verb string
 	Args []byte
-	// Rights are those of whoever gave the order. The server sets them.
+	// Rights are those of whoever made the request. The server sets them.
 	Rights Rights
 	// Repeatable says that a client may send it again if nothing came of it.
 	Repeatable bool

@@ -58,9 +58,9 @@ func (s *Server) Stream(c *wire.Conn, kind wire.Kind, stream *wire.Stream) {
 			err = s.watch(stream, keys)
 		}
 	case kindOperate:
-		order := Order{Verb: request.Text(), Args: request.Bytes(), Rights: rightsOf(c)}
+		req := AdminRequest{Verb: request.Text(), Args: request.Bytes(), Rights: rightsOf(c)}
 		if err = request.Done(); err == nil {
-			err = s.node.Operate(stream.Context(), order, chunks{stream})
+			err = s.node.Operate(stream.Context(), req, chunks{stream})
 		}
 	default:
 		err = errNotAllowed
@@ -132,17 +132,17 @@ func callStream(ctx context.Context, c *wire.Conn, kind wire.Kind, request func(
 	}
 }
 
-// Operate gives an order to the node at the other end of c, once.
-func Operate(ctx context.Context, c *wire.Conn, order Order, out io.Writer) error {
+// Operate sends an admin request to the node at the other end of c, once.
+func Operate(ctx context.Context, c *wire.Conn, req AdminRequest, out io.Writer) error {
 	err := callStream(ctx, c, kindOperate, func(w *codec.Writer) {
-		w.Text(order.Verb)
-		w.Bytes(order.Args)
+		w.Text(req.Verb)
+		w.Bytes(req.Args)
 	}, func(frame *codec.Reader) error {
 		_, err := out.Write(frame.B)
 		return err
 	})
 	if lost, ok := errors.AsType[lostError](err); ok {
-		if lost.sent && !order.Repeatable {
+		if lost.sent && !req.Repeatable {
 			return fault.Unknown(lost)
 		}
 		return fault.Unavailable(lost)
