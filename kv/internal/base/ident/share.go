@@ -44,6 +44,8 @@ func (i Interval) Overlaps(other Interval) bool {
 
 func (i Interval) String() string { return fmt.Sprintf("[%08x, %08x)", i.Start, i.End) }
 
+func compareStarts(a, b Interval) int { return cmp.Compare(a.Start, b.Start) }
+
 // A Share is the set of hashes for which a nest is home, and may be empty. Its intervals are
 // in order, none is empty, and no two touch. Methods return new shares and change none.
 type Share []Interval
@@ -94,7 +96,7 @@ func (s Share) With(added Interval) Share {
 		}
 	}
 	sum = append(sum, added)
-	slices.SortFunc(sum, func(a, b Interval) int { return cmp.Compare(a.Start, b.Start) })
+	slices.SortFunc(sum, compareStarts)
 	return sum
 }
 

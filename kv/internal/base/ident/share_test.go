@@ -47,3 +47,20 @@ func TestAShareIsASetOfHashes(t *testing.T) {
 		}
 	}
 }
+
+func TestHomesFollowAHandover(t *testing.T) {
+	before := FoundingHomes(3)
+	hash := uint64(Hash("a"))
+	after := before.After(Handover{Hashes: Interval{hash, hash + 1}, From: Home("a", 3), To: 5})
+	for _, key := range []string{"b", "c", "user:1", "user:2"} {
+		if got := after.Index().Home(key); got != Home(key, 3) {
+			t.Errorf("%q is at home in nest %d", key, got)
+		}
+	}
+	if before.Index().Home("a") != Home("a", 3) || after.Index().Home("a") != 5 || !after.Complete() {
+		t.Errorf("%v became %v", before, after)
+	}
+	if gap, twice := after[:5], append(after, after[5]); gap.Complete() || twice.Complete() {
+		t.Error("homes with a gap or an overlap count as complete")
+	}
+}
