@@ -12,6 +12,7 @@ import (
 	"github.com/pogokv/pogokv/kv/internal/cluster/floor"
 	"github.com/pogokv/pogokv/kv/internal/cluster/registry"
 	"github.com/pogokv/pogokv/kv/internal/disk/store"
+	"github.com/pogokv/pogokv/kv/internal/nest/state"
 	"github.com/pogokv/pogokv/kv/internal/replica"
 	"github.com/pogokv/pogokv/wire"
 )
@@ -167,8 +168,8 @@ func (c *Cluster) startLoops() {
 func (c *Cluster) openGroups(newMachine func(*replica.Group) replica.Machine) error {
 	host, err := replica.Open(replica.Options{
 		Dir: c.opts.Dir, Self: c.self.id, Store: c.store, Transport: transport{c.peers},
-		NewMachine: withRegistry(newMachine, c.members.adopt),
-		Logger:     c.opts.Logger, Hooks: c.opts.Hooks, Fatal: c.life.fail,
+		NewMachine: withRegistry(newMachine, c.members.adopt), NewCensus: newCensus,
+		Logger: c.opts.Logger, Hooks: c.opts.Hooks, Fatal: c.life.fail,
 		Changed: c.wakeGossip.wake,
 		Stale:   func(err error) { c.life.fail(fmt.Errorf("%s: %w (%w)", c.opts.Dir, ErrOldCopy, err)) },
 	})
@@ -197,4 +198,12 @@ func withRegistry(newMachine func(*replica.Group) replica.Machine, changed func(
 // serving reports whether a group that this node leads is serving.
 func (c *Cluster) serving(g *replica.Group) bool {
 	return g.Nest() == ident.Registry || c.opts.Serving == nil || c.opts.Serving(g)
+}
+
+// newCensus compares a nest's records with its own counts. The registry has only one row.
+func newCensus(nest ident.Nest) replica.Census {
+	if nest == ident.Registry {
+		return nil
+	}
+	return new(state.Census)
 }

@@ -105,7 +105,7 @@ func (n *Nest) Load(table *store.Table, config replica.Config) error {
 // Apply implements replica.Machine. Only Load replaces the state, so it may be used here
 // before the lock is taken.
 func (n *Nest) Apply(e replica.Entry) error {
-	entry, err := n.state.Prefetch(e.Data)
+	entry, err := n.state.Prefetch(e.Data, n.isOnlyVoterOf(e.Replicas))
 	if err != nil {
 		return err
 	}
@@ -113,15 +113,16 @@ func (n *Nest) Apply(e replica.Entry) error {
 	defer n.unlock()
 	n.springTraps()
 	n.config = e.Replicas
-	effects, err := n.state.Apply(entry, e.Mark, n.config.Size(), n.isOnlyVoter())
+	effects, err := n.state.Apply(entry, e.Mark, n.config.Size())
 	if k := n.keeper; err == nil && k != nil && e.Term == k.term {
 		k.applied(effects, len(e.Data) > 0)
 	}
 	return err
 }
 
-func (n *Nest) isOnlyVoter() bool {
-	c := n.config
+func (n *Nest) isOnlyVoter() bool { return n.isOnlyVoterOf(n.config) }
+
+func (n *Nest) isOnlyVoterOf(c replica.Config) bool {
 	return len(c.Voters) == 1 && !c.Joint() && c.Voters[0].Node() == n.env.Self
 }
 

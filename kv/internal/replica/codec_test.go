@@ -82,7 +82,7 @@ func sampleImage(t testing.TB) []byte {
 	must(t, err)
 	defer view.Close()
 	var image bytes.Buffer
-	must(t, writeImage(&image, view))
+	must(t, writeImage(&image, view, nil))
 	return image.Bytes()
 }
 

@@ -79,6 +79,9 @@ type Options struct {
 	NewMachine func(*Group) Machine
 	Logger     *slog.Logger
 	Hooks      *hooks.Hooks
+	// NewCensus returns a check of all the rows of a nest's table, which must pass before
+	// the table is sent to another node. It may be nil, or return nil.
+	NewCensus func(ident.Nest) Census
 	// Fatal is told why the host has stopped by itself. Abort must still be called.
 	Fatal func(error)
 	// Changed is told that a group came or went, or that its leader, term or

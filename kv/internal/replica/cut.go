@@ -1,5 +1,11 @@
 package replica
 
+import (
+	"errors"
+
+	"github.com/pogokv/pogokv/kv/internal/base/fault"
+)
+
 import "github.com/pogokv/pogokv/kv/internal/disk/wal"
 
 // A cutPlanner decides when the log is cut: when its old segments are given up. A cut
@@ -90,7 +96,8 @@ func (h *Host) flushForCuts() error {
 		case <-h.ctx.Done():
 			return nil
 		}
-		if err := h.o.Store.Flush(h.ctx); err != nil && h.ctx.Err() == nil {
+		// Damage is for watchForDamage, or else the store has reported it as fatal.
+		if err := h.o.Store.Flush(h.ctx); err != nil && h.ctx.Err() == nil && !errors.Is(err, fault.ErrCorrupt) {
 			return err
 		}
 		signal(h.queue.wake)

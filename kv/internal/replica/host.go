@@ -86,6 +86,8 @@ func Open(o Options) (*Host, error) {
 	h.workers.Go(h.driver.forwardEvents)
 	h.spawn(func() error { return h.driver.log.write(h.ctx, log, h.queue.wake) })
 	h.spawn(h.flushForCuts)
+	h.spawn(h.watchForDamage)
+	h.spawn(h.scrubForever)
 	return h, nil
 }
 

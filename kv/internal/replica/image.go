@@ -23,7 +23,15 @@ const (
 	maxChunk = 24 << 20
 )
 
-func writeImage(to io.Writer, view *store.View) error {
+// A Census is given every row of a table, and then says whether they add up. Its errors
+// match fault.ErrCorrupt.
+type Census interface {
+	Add(space store.Space, key string, value []byte) error
+	Check() error
+}
+
+// writeImage ends the image properly only if it passes census, which may be nil.
+func writeImage(to io.Writer, view *store.View, census Census) error {
 	z, err := zstd.NewWriter(to, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1),
 		zstd.WithWindowSize(imageWindow), zstd.WithEncoderCRC(true), zstd.WithLowerEncoderMem(true))
 	if err != nil {
@@ -47,10 +55,18 @@ func writeImage(to io.Writer, view *store.View) error {
 	head.Uint(mark.Term)
 	if err = chunk(mark.Config); err == nil {
 		err = view.Each(func(space store.Space, key string, value []byte) error {
+			if census != nil {
+				if err := census.Add(space, key, value); err != nil {
+					return err
+				}
+			}
 			head.Byte(byte(space))
 			head.Text(key)
 			return chunk(value)
 		})
+	}
+	if err == nil && census != nil {
+		err = census.Check()
 	}
 	if err == nil {
 		err = chunk(nil)

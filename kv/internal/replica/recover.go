@@ -109,6 +109,7 @@ func (h *Host) newGroup(t *store.Table, states wal.States) (*Group, error) {
 		r.log.append(s.Entries)
 	}
 	r.adopt(t, config)
+	t.ExpectReplay(r.log.last())
 	return g, nil
 }
 

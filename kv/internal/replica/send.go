@@ -113,5 +113,9 @@ func (g *Group) spoolTable(to *spool, starting func(*replica)) error {
 		return err
 	}
 	defer view.Close()
-	return writeImage(to, view)
+	var census Census
+	if newCensus := g.host.o.NewCensus; newCensus != nil {
+		census = newCensus(g.nest)
+	}
+	return writeImage(to, view, census)
 }

@@ -14,8 +14,9 @@ import (
 
 // A Report is what only a member itself knows.
 type Report struct {
-	Damaged []ident.Nest // Its replicas that are waiting to be rebuilt.
-	Reaches []ident.Node // The members to which it has a connection.
+	Damaged      []ident.Nest // Its replicas that are waiting to be rebuilt.
+	DamagedAlone []ident.Nest // Its damaged replicas that have no other to be rebuilt from.
+	Reaches      []ident.Node // The members to which it has a connection.
 }
 
 // Problems lists what is wrong, the gravest first. It is never nil. reports has
@@ -25,7 +26,7 @@ func Problems(v cluster.View, reports map[ident.Node]Report) []string {
 	problems := append([]string{}, quorumProblems(v)...)
 	problems = append(problems, partitions...)
 	for _, m := range v.Members {
-		problems = append(problems, memberProblems(v, m, reports[m.ID].Damaged)...)
+		problems = append(problems, memberProblems(v, m, reports[m.ID])...)
 	}
 	problems = append(problems, floorProblems(v)...)
 	return append(problems, zoneProblems(v)...)

@@ -31,7 +31,7 @@ func quorumProblems(v cluster.View) (problems []string) {
 	return problems
 }
 
-func memberProblems(v cluster.View, m cluster.MemberView, damaged []ident.Nest) (problems []string) {
+func memberProblems(v cluster.View, m cluster.MemberView, report Report) (problems []string) {
 	switch {
 	case !m.Up:
 		problems = append(problems, downProblem(v, m))
@@ -44,8 +44,11 @@ func memberProblems(v cluster.View, m cluster.MemberView, damaged []ident.Nest) 
 	if m.Up && m.LowOnSpace {
 		problems = append(problems, m.Name+"'s disk is full, or nearly. Free space on it, or delete keys.")
 	}
-	if len(damaged) > 0 {
-		problems = append(problems, fmt.Sprintf(`%s has damaged data in %s, which is being rebuilt from the other replicas. Check its disk, and run "kv check".`, m.Name, Nests(damaged)))
+	if len(report.Damaged) > 0 {
+		problems = append(problems, fmt.Sprintf(`%s has damaged data in %s, which is being rebuilt from the other replicas. Check its disk, and run "kv check".`, m.Name, Nests(report.Damaged)))
+	}
+	if len(report.DamagedAlone) > 0 {
+		problems = append(problems, fmt.Sprintf(`%s has damaged data in %s, and there is no other replica. Check its disk, and run "kv check" to see what is lost.`, m.Name, Nests(report.DamagedAlone)))
 	}
 	return problems
 }

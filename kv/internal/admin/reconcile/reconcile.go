@@ -68,9 +68,9 @@ func (m *mender) apply(nest ident.Nest, step state.Step, a state.TxnID) error {
 	var w codec.Writer
 	w.Int(0) // These steps do not look at the time.
 	(&state.Command{Step: step, Txn: a}).Write(&w)
-	entry, err := m.states[nest].Prefetch(w.B)
+	entry, err := m.states[nest].Prefetch(w.B, true)
 	if err == nil {
-		_, err = m.states[nest].Apply(entry, m.tables[nest].Mark(), 1, true)
+		_, err = m.states[nest].Apply(entry, m.tables[nest].Mark(), 1)
 	}
 	return err
 }

@@ -55,11 +55,11 @@ func (r *remains) apply(i int, c state.Command) {
 	w.Int(1)
 	c.Write(&w)
 	s := r.state(i)
-	entry, err := s.Prefetch(w.B)
+	entry, err := s.Prefetch(w.B, true)
 	if err != nil {
 		r.t.Fatal(err)
 	}
-	effects, err := s.Apply(entry, store.Mark{}, 1, true)
+	effects, err := s.Apply(entry, store.Mark{}, 1)
 	if r.must(err); effects.Outcomes[0].Refused {
 		r.t.Fatalf("refused: %+v", c)
 	}

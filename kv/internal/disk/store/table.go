@@ -23,6 +23,7 @@ type Table struct {
 	bucket        string
 	durable       atomic.Pointer[Mark]
 	damage, stuck atomic.Pointer[error]
+	replayEnd     uint64 // See ExpectReplay.
 
 	dead atomic.Bool // Set under mu.
 

@@ -23,9 +23,7 @@ func (c *Census) Add(space store.Space, key string, value []byte) (err error) {
 	case Records:
 		var rec Record
 		rec, err = DecodeRecord(key, value)
-		counter := State{meta: c.Counted}
-		counter.account(key, rec, +1)
-		c.Counted = counter.meta
+		c.Counted.account(key, rec, +1)
 	}
 	return err
 }

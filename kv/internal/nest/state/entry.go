@@ -14,6 +14,7 @@ type Entry struct {
 	commands []Command
 	records  map[string]fetched
 	ops      []cell.Op // Memory for those of the Writes.
+	damaged  bool      // Some record is unreadable or unwritable.
 }
 
 type fetched struct {
@@ -22,9 +23,10 @@ type fetched struct {
 }
 
 // Prefetch decodes a log entry for Apply, and reads the records that it needs; data is nil
-// for the entries of Raft's own. It may wait for the disk. It changes nothing that others
-// read, so the goroutine that applies entries may call it with no lock held.
-func (s *State) Prefetch(data []byte) (*Entry, error) {
+// for the entries of Raft's own. alone says that this replica is the nest's only voter, so
+// that no other could mend a damaged record. Prefetch may wait for the disk. It changes nothing
+// that others read, so the goroutine that applies entries may call it with no lock held.
+func (s *State) Prefetch(data []byte, alone bool) (*Entry, error) {
 	e := &s.entry
 	r := codec.Reader{B: data}
 	if r.More() {
@@ -50,7 +52,13 @@ func (s *State) Prefetch(data []byte) (*Entry, error) {
 			ops = s.prepared[e.commands[i].Txn]
 		}
 		for j := range ops {
-			s.prefetch(&ops[j])
+			s.prefetch(&ops[j], alone)
+		}
+	}
+	if e.damaged {
+		if err := s.allowFailures(); err != nil {
+			e.reset()
+			return nil, err
 		}
 	}
 	return e, nil
@@ -60,12 +68,15 @@ func (s *State) Prefetch(data []byte) (*Entry, error) {
 // back. That is more than any counter takes, and lets an entry replace many large cells.
 const maxPrefetchedValue = 1 << 10
 
-func (s *State) prefetch(op *cell.Op) {
+func (s *State) prefetch(op *cell.Op, alone bool) {
 	handsBack := op.Action == cell.Fetch || op.Action == cell.Leave
 	if f, ok := s.entry.records[op.Key]; ok && (!handsBack || f.rec.omitted == 0) {
 		return
 	}
 	rec, err := s.Record(op.Key)
+	if alone {
+		rec, err = s.tolerate(op.Key, rec, err)
+	}
 	if !handsBack && len(rec.Value) > maxPrefetchedValue {
 		rec.Value, rec.omitted = bytes.Clone(rec.Value[:maxPrefetchedValue]), len(rec.Value)-maxPrefetchedValue
 	}

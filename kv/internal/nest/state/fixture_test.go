@@ -65,11 +65,11 @@ func entry(wall int64, commands ...Command) []byte {
 }
 
 func (r *replica) tryApply(data []byte, replicas int) (*Effects, error) {
-	e, err := r.Prefetch(data)
+	e, err := r.Prefetch(data, false)
 	if err != nil {
 		return nil, err
 	}
-	return r.Apply(e, store.Mark{Index: r.table.Mark().Index + 1, Term: 1}, replicas, false)
+	return r.Apply(e, store.Mark{Index: r.table.Mark().Index + 1, Term: 1}, replicas)
 }
 
 func (r *replica) guests() ([]string, error) {

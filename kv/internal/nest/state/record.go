@@ -45,7 +45,8 @@ type Record struct {
 	cell.Cell
 	Nest ident.Nest
 
-	omitted int // Bytes at the end of the value that were left out to save memory.
+	omitted    int  // Bytes at the end of the value that were left out to save memory.
+	unwritable bool // The page in which the record belongs is damaged.
 }
 
 // Visible returns the cell that a user sees: none, unless the record is live.

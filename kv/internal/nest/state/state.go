@@ -27,7 +27,6 @@ type State struct {
 	soonest  int64 // No cell here expires before this.
 
 	now     int64 // The keeper's wall time, from the entry being applied.
-	alone   bool
 	effects Effects
 	entry   Entry // The one that Prefetch returns.
 }
@@ -137,14 +136,13 @@ func decodeRow(key string, row store.Row) (Record, error) {
 }
 
 // Apply applies a log entry, and commits the table with mark. replicas is the size of the
-// nest's configuration, and alone says that this replica is its only voter, so that no other
-// could mend a damaged record. The effects are valid until the next call.
-func (s *State) Apply(e *Entry, mark store.Mark, replicas int, alone bool) (*Effects, error) {
+// nest's configuration. The effects are valid until the next call.
+func (s *State) Apply(e *Entry, mark store.Mark, replicas int) (*Effects, error) {
 	defer e.reset()
 	before := s.meta
 	s.effects.reset()
 	s.effects.Fresh = !s.meta.Shared || !s.meta.Served
-	s.now, s.alone = e.wall, alone
+	s.now = e.wall
 	s.meta.Served = true
 	s.meta.Shared = s.meta.Shared || replicas > 1
 	for i := range e.commands {
@@ -183,21 +181,14 @@ func (s *State) run(c *Command) (Outcome, error) {
 	return Outcome{}, nil
 }
 
-// load is Record while applying. Where no replica can mend a damaged record,
-// the damage fails only the ops that need it.
-func (s *State) load(key string) (Record, error) {
-	rec, err := s.entry.record(key, s.Record)
-	if s.alone && errors.Is(err, fault.ErrCorrupt) {
-		return Record{Kind: Unreadable}, nil
-	}
-	return rec, err
-}
+// load is Record while applying.
+func (s *State) load(key string) (Record, error) { return s.entry.record(key, s.Record) }
 
 // replace is the one place where a record changes. It keeps the indexes and
 // counts in step.
 func (s *State) replace(key string, old, rec Record) {
-	s.account(key, old, -1)
-	s.account(key, rec, +1)
+	s.meta.account(key, old, -1)
+	s.meta.account(key, rec, +1)
 	if rec.Kind == Nothing {
 		s.table.Delete(Records, key)
 	} else {
@@ -231,7 +222,7 @@ func (s *State) replace(key string, old, rec Record) {
 // recount takes the counts from the records, since a damaged one cannot say what
 // it added to them. While any other is still damaged, they stay as they are.
 func (s *State) recount() {
-	var fresh State
+	var fresh Meta
 	var bad error
 	err := s.table.Range(Records, "", "", func(key string, value []byte) bool {
 		var rec Record
@@ -240,29 +231,30 @@ func (s *State) recount() {
 		return bad == nil
 	})
 	if err == nil && bad == nil {
-		s.meta.Cells, s.meta.Bytes, s.meta.Trails = fresh.meta.Cells, fresh.meta.Bytes, fresh.meta.Trails
+		s.meta.Cells, s.meta.Bytes, s.meta.Trails = fresh.Cells, fresh.Bytes, fresh.Trails
 	}
 }
 
 // IsHere reports whether the record is a cell or its tombstone.
 func (rec Record) IsHere() bool { return rec.Kind != Nothing && rec.Kind != Trail }
 
-func (s *State) account(key string, rec Record, sign int64) {
+func (m *Meta) account(key string, rec Record, sign int64) {
 	switch rec.Kind {
 	case Live, Unreadable:
-		s.meta.Cells += sign
-		s.meta.Bytes += sign * int64(len(key)+len(rec.Value)+rec.omitted)
+		m.Cells += sign
+		m.Bytes += sign * int64(len(key)+len(rec.Value)+rec.omitted)
 	case Trail:
-		s.meta.Trails += sign
+		m.Trails += sign
 	}
 }
 
 // Mend replaces the record at key, outside any log. It is for recovery, which
 // makes one replica of each nest the only one.
 func (s *State) Mend(key string, rec Record) error {
-	s.alone = true
 	old, err := s.load(key)
-	if err != nil {
+	if errors.Is(err, fault.ErrCorrupt) {
+		old = Record{Kind: Unreadable}
+	} else if err != nil {
 		return err
 	}
 	s.replace(key, old, rec)

@@ -50,12 +50,8 @@ func (s *State) admit(op *cell.Op, rec Record) cell.Result {
 	if nest, away := s.Elsewhere(op.Key, rec); away {
 		return cell.Result{Status: cell.Elsewhere, Nest: nest}
 	}
-	if rec.Kind == Unreadable {
-		// It can be overwritten, unless it might have been a trail.
-		blind := (op.Action == cell.Put || op.Action == cell.Delete) && op.If == cell.Always && !op.KeepTTL
-		if !blind || s.meta.Trails > 0 {
-			return cell.Result{Status: cell.Damaged}
-		}
+	if s.failsOnDamage(op, rec) {
+		return cell.Result{Status: cell.Damaged}
 	}
 	return cell.Result{}
 }
