@@ -44,9 +44,11 @@
 //
 // A batch is written only once the one before it is synced. So a bad batch with
 // no sound header after it was torn by a crash and never acknowledged, and is
-// dropped. Anything else is damage, and is refused. An empty batch follows each
-// cut and each clean close, so that damage to the batch before it is never taken
-// for a tear.
+// dropped. Anything else is damage, and is refused. So that damage to the last
+// batch is not taken for a tear, each sync is followed by an end mark: the header of
+// an empty batch with a wrong body checksum, which the next batch overwrites. The
+// mark is not synced, so a loss of power may take it. An empty batch follows each
+// cut and each clean close.
 //
 // Past the end of the log lie a torn batch's values, and those of the segment's
 // earlier use. Each offset there is tried as a header, and one that passed would

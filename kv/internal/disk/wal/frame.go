@@ -67,6 +67,16 @@ func (b batch) putHeader(header []byte, s stamp, offset int) {
 	le.PutUint32(header[28:], headerChecksum(header, s.salt, offset))
 }
 
+// endMark returns the sound header of an empty batch whose body fails its checksum, so
+// that it reads as a batch that was torn.
+func endMark(sequence uint64, s stamp, offset int) []byte {
+	header := make([]byte, headerSize)
+	batch{sequence: sequence, oldest: 1}.putHeader(header, s, offset)
+	le.PutUint32(header[24:], ^checksum(nil))
+	le.PutUint32(header[28:], headerChecksum(header, s.salt, offset))
+	return header
+}
+
 func headerChecksum(header []byte, salt uint64, offset int) uint32 {
 	var b [16 + 28]byte
 	le.PutUint64(b[:], salt)

@@ -106,7 +106,7 @@ func (l *Log) resume(s survey) (err error) {
 	if _, err := l.file.WriteAt(s.last.tail, int64(s.last.end-len(s.last.tail))); err != nil {
 		return err
 	}
-	if err := l.file.Sync(); err != nil {
+	if err := inOrder(l.file.Sync, l.markEnd); err != nil {
 		return err
 	}
 	if err := l.remove(s.needless...); err != nil {
@@ -144,11 +144,19 @@ func (l *Log) Append(records []Record) error {
 	}
 	frame, body := l.encode(records)
 	return l.fail(inOrder(
-		func() error { return l.makeRoom(len(frame)) },
+		func() error { return l.makeRoom(len(frame) + headerSize) }, // With the end mark.
 		l.point("log/before-write"),
 		func() error { return l.file.WriteSynced(frame, l.seal(frame, body), l.wait) },
+		l.markEnd,
 		l.point("log/after-sync"),
 	))
+}
+
+// markEnd follows a sync. It writes an end mark where the next batch will go, and does
+// not sync it: the mark only shows that the batch before it was not torn.
+func (l *Log) markEnd() error {
+	_, err := l.file.WriteAt(endMark(l.sequence+1, l.current().stamp, l.offset), int64(l.offset))
+	return err
 }
 
 // WantsCut reports whether enough has been written to be worth a Cut, and the
@@ -304,9 +312,9 @@ func (l *Log) seal(frame, body []byte) (offset int64) {
 	batch{l.sequence, l.oldest, body}.putHeader(frame, s.stamp, l.offset)
 	l.offset += len(frame)
 	l.sinceCut += len(frame)
-	if l.offset > s.size {
-		l.bytes.Add(int64(l.offset - s.size))
-		s.size = l.offset
+	if end := l.offset + headerSize; end > s.size { // With the end mark.
+		l.bytes.Add(int64(end - s.size))
+		s.size = end
 	}
 	return offset
 }

@@ -87,6 +87,17 @@ func flipIn(index byte) func([]byte) []byte {
 	}
 }
 
+// unmark removes the end mark, which a batch that was never synced does not have.
+func unmark(b []byte) []byte {
+	c, _ := parseSegment(b)
+	clear(b[c.end:][:headerSize])
+	return b
+}
+
+func tearIn(index byte) func([]byte) []byte {
+	return func(b []byte) []byte { return flipIn(index)(unmark(b)) }
+}
+
 func TestReplayKeepsReplicasApartAndReplacesSuffixes(t *testing.T) {
 	dir := t.TempDir()
 	l, _ := open(t, dir, &hooks.Hooks{})
@@ -149,7 +160,7 @@ func TestPowerLossAtAnyPointLosesNothingSynced(t *testing.T) {
 
 func TestTornLastBatchIsDroppedAndOverwritten(t *testing.T) {
 	dir := t.TempDir()
-	edit(t, fill(t, dir, 3)[0], flipIn(3))
+	edit(t, fill(t, dir, 3)[0], tearIn(3))
 	l, states := open(t, dir, &hooks.Hooks{})
 	if last(states) != 2 {
 		t.Fatalf("the log ends at %d, want 2", last(states))
@@ -202,7 +213,7 @@ func TestStoredCopyOfALogDoesNotPoseAsBatches(t *testing.T) {
 		records[0].Entries[0].Data = append(records[0].Entries[0].Data, copied[:2000]...)
 		must(t, l.Append(records))
 		l.Abort()
-		edit(t, l.path(1), flipIn(1))
+		edit(t, l.path(1), tearIn(1))
 		if _, states := open(t, dir, &hooks.Hooks{}); last(states) != 0 {
 			t.Fatal("a torn batch was replayed")
 		}
@@ -213,7 +224,7 @@ func TestChanceChecksumInATornBatchIsNotTakenForALaterOne(t *testing.T) {
 	for sequence, torn := range map[uint64]bool{1: true, 4: false, 1000: true} {
 		dir := t.TempDir()
 		edit(t, fill(t, dir, 3)[0], func(b []byte) []byte {
-			at := aligned(bytes.Index(b, bytes.Repeat([]byte{4}, 100)) + headerSize)
+			at := aligned(bytes.Index(unmark(b), bytes.Repeat([]byte{4}, 100)) + headerSize)
 			batch{sequence: sequence, oldest: 1}.putHeader(b[at:], stamp{version, le.Uint64(b[8:])}, at)
 			return b
 		})

@@ -1,11 +1,13 @@
 package wal
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"syscall"
 	"testing"
 
+	"github.com/pogokv/pogokv/kv/internal/base/fault"
 	"github.com/pogokv/pogokv/kv/internal/base/hooks"
 	"github.com/pogokv/pogokv/kv/internal/disk/vfs"
 )
@@ -66,5 +68,21 @@ func TestBatchWhoseSyncFailedIsWrittenAgainBeforeItCounts(t *testing.T) {
 	l.Abort()
 	if _, states = open(t, dir, &hooks.Hooks{}); last(states) != 2 {
 		t.Fatalf("the restart relied on 2 entries, and after a reboot there are %d", last(states))
+	}
+}
+
+func TestDamageToTheLastBatchOfAKilledProcessIsNotTakenForATear(t *testing.T) {
+	t.Parallel()
+	for _, restarts := range []int{0, 1} {
+		dir := filepath.Join(t.TempDir(), "log")
+		files := fill(t, dir, 3)
+		for range restarts {
+			l, _ := open(t, dir, &hooks.Hooks{})
+			l.Abort()
+		}
+		edit(t, files[0], flipIn(3))
+		if _, err := Read(dir); !errors.Is(err, fault.ErrCorrupt) {
+			t.Errorf("after %d restarts: got %v", restarts, err)
+		}
 	}
 }

@@ -27,7 +27,7 @@ func (l *Log) step(last uint64, size int) (uint64, error) {
 func (l *Log) inUsedSegment(t *testing.T) bool {
 	data, err := os.ReadFile(l.path(l.current().number))
 	must(t, err)
-	return len(bytes.Trim(data[l.offset:], "\x00")) > 0
+	return len(bytes.Trim(data[l.offset+headerSize:], "\x00")) > 0
 }
 
 // wear writes until a used segment has two new batches, and returns the last entry.
@@ -60,7 +60,7 @@ func TestUsedSegmentTellsATearFromDamage(t *testing.T) {
 		dir := t.TempDir()
 		l, end := wear(t, dir)
 		l.Abort()
-		edit(t, l.path(l.current().number), flipIn(byte(end)-byte(back)))
+		edit(t, l.path(l.current().number), tearIn(byte(end)-byte(back)))
 		states, err := Read(dir)
 		if !errors.Is(err, want) || err == nil && last(states) != end-1 {
 			t.Errorf("with entry %d of %d bad, the log ends at %d: %v", int(end)-back, end, last(states), err)

@@ -55,6 +55,10 @@ func (f *file) WriteSynced(p []byte, offset int64, wait vfs.Wait) (err error) {
 		f.unsynced = append(f.unsynced, write{slices.Clone(p), offset})
 		return err
 	}
+	// What p overwrites cannot come back in a power loss.
+	f.unsynced = slices.DeleteFunc(f.unsynced, func(w write) bool {
+		return w.offset >= offset && w.offset+int64(len(w.data)) <= offset+int64(len(p))
+	})
 	return f.real.WriteSynced(p, offset, wait)
 }
 
