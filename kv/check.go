@@ -16,10 +16,10 @@ type CheckReport struct {
 	Problems []string `json:"problems"`
 }
 
-// Check verifies a running cluster: the checksums of every replica, that replicas
-// agree, that each cell lives in one nest to which its home leads, that no lock is
-// old, and that the floor is met as far as there are members. It pauses writes as
-// [DB.Backup] does. A damaged replica that it finds is rebuilt from another.
+// Check verifies a running cluster: the pages, checksums and counts of every replica,
+// that replicas agree, that each cell lives in one nest to which its home leads, that
+// no lock is old, and that the floor is met as far as there are members. It pauses
+// writes as [DB.Backup] does. A damaged replica that it finds is rebuilt from another.
 //
 // Findings are Problems, and so is whatever could not be checked. An error means
 // that there is no report.

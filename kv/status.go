@@ -177,7 +177,7 @@ func ownStatus(n *node.Node) selfReport {
 		group := g.Status()
 		if group.Damaged {
 			r.Damaged = append(r.Damaged, group.Nest)
-		} else if len(group.Config.Voters) == 1 && g.Table().Damage() != nil {
+		} else if g.Table().Damage() != nil {
 			r.DamagedAlone = append(r.DamagedAlone, group.Nest)
 		}
 		if nest := n.Nest(group.Nest); nest != nil {

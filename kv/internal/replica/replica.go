@@ -50,6 +50,7 @@ type replica struct {
 	backlog     int64        // Its part of the driver's backlog.
 
 	damaged, repairing bool
+	mayResume          bool // The damage has failed neither a call nor an entry.
 	ended              bool // It was dropped, or the host has stopped.
 }
 

@@ -45,8 +45,9 @@ func (h *Host) reportDamage() {
 			}
 			if stuck := t.Stuck(); stuck != nil {
 				_ = h.stop(r.repairIfDamage(stuck))
-			} else {
+			} else if !r.damaged {
 				r.markDamaged(damage)
+				r.mayResume = true
 			}
 		})
 	}

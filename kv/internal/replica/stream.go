@@ -40,6 +40,7 @@ const (
 	installed
 	busy
 	refused
+	damagedToo // The answer to a fetch, from a replica that has no sound table either.
 )
 
 // A request opens a stream.

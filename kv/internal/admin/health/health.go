@@ -15,7 +15,7 @@ import (
 // A Report is what only a member itself knows.
 type Report struct {
 	Damaged      []ident.Nest // Its replicas that are waiting to be rebuilt.
-	DamagedAlone []ident.Nest // Its damaged replicas that have no other to be rebuilt from.
+	DamagedAlone []ident.Nest // Its damaged replicas that have no sound one to be rebuilt from.
 	Reaches      []ident.Node // The members to which it has a connection.
 }
 

@@ -48,7 +48,7 @@ func memberProblems(v cluster.View, m cluster.MemberView, report Report) (proble
 		problems = append(problems, fmt.Sprintf(`%s has damaged data in %s, which is being rebuilt from the other replicas. Check its disk, and run "kv check".`, m.Name, Nests(report.Damaged)))
 	}
 	if len(report.DamagedAlone) > 0 {
-		problems = append(problems, fmt.Sprintf(`%s has damaged data in %s, and there is no other replica. Check its disk, and run "kv check" to see what is lost.`, m.Name, Nests(report.DamagedAlone)))
+		problems = append(problems, fmt.Sprintf(`%s has damaged data in %s, and no sound replica to rebuild it from. Check its disk, and run "kv check" to see what is lost.`, m.Name, Nests(report.DamagedAlone)))
 	}
 	return problems
 }

@@ -198,6 +198,7 @@ func (s *Store) swap(c *compaction) (old *file, err error) {
 		}
 	}
 	clear(s.abandoned)
+	s.hasDebris.Store(false)
 	s.settle()
 	return old, s.opts.Hooks.At("compact/after-swap")
 }

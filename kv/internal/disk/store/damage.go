@@ -97,12 +97,8 @@ func (s *Scrub) Step() (size int, more bool, err error) {
 }
 
 // HasDebris reports whether the file holds a replaced table that was too damaged to
-// delete. Compact gives its space back.
-func (s *Store) HasDebris() bool {
-	s.writeMu.Lock()
-	defer s.writeMu.Unlock()
-	return len(s.abandoned) > 0
-}
+// delete. Compact gives its space back. It takes no lock.
+func (s *Store) HasDebris() bool { return s.hasDebris.Load() }
 
 // firstStuck returns why some table cannot be flushed, or nil.
 func (s *Store) firstStuck() (err error) {

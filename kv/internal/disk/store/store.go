@@ -15,16 +15,17 @@ import (
 
 // A Store is a directory's tables. Its methods are safe for concurrent use.
 type Store struct {
-	opts     Options
-	mapBytes int64
-	lock     *os.File
-	file     atomic.Pointer[file]
-	node     *Table                   // The node bucket. It buffers nothing.
-	tables   atomic.Pointer[[]*Table] // By nest. Replaced whole, under writeMu.
-	views    *viewSet
-	readers  *readerPool
-	lastID   atomic.Uint64
-	failure  atomic.Pointer[error] // Why nothing more may be written.
+	opts      Options
+	mapBytes  int64
+	lock      *os.File
+	file      atomic.Pointer[file]
+	node      *Table                   // The node bucket. It buffers nothing.
+	tables    atomic.Pointer[[]*Table] // By nest. Replaced whole, under writeMu.
+	views     *viewSet
+	readers   *readerPool
+	lastID    atomic.Uint64
+	hasDebris atomic.Bool           // abandoned is not empty.
+	failure   atomic.Pointer[error] // Why nothing more may be written.
 
 	// writeMu serialises changes to the file. It is taken before a View's or
 	// a Table's mutex.
@@ -181,6 +182,7 @@ func (s *Store) removeBuckets(names []string) error {
 		}
 		if err != nil {
 			s.abandoned[name] = true
+			s.hasDebris.Store(true)
 			s.opts.Logger.Warn("a damaged table is no longer used, and keeps its space until the file is compacted", "error", err)
 		}
 		s.copy.mirror([]edit{e})

@@ -1,4 +1,4 @@
-package sim
+package faulttest
 
 import (
 	"bytes"
@@ -19,7 +19,6 @@ import (
 
 const (
 	damageCells = 600
-	boltPage    = 4096
 )
 
 func damageKey(i int) string   { return fmt.Sprintf("cell/%04d", i) }
@@ -38,17 +37,17 @@ func stockCells(c *story.Cluster) {
 
 // flipNear flips a bit for each place in node i's data file that holds text. where
 // gives the byte to change, from the start of the page and the place of the text.
-func flipNear(c *story.Cluster, i int, text string, where func(page []byte, start, at int) int) {
+func flipNear(c *story.Cluster, i int, text string, where func(content []byte, start, at int) int) {
 	c.T.Helper()
 	f, err := os.OpenFile(filepath.Join(c.Dir(i), "cells.db"), os.O_RDWR, 0)
 	c.Must(err)
 	data, err := os.ReadFile(f.Name())
 	c.Must(err)
 	flips := 0
-	for start := 0; start < len(data); start += boltPage {
-		page := data[start : start+boltPage]
-		if at := bytes.Index(page, []byte(text)); at >= 0 {
-			if at = where(page, start, start+at); at >= 0 {
+	for start := 0; start < len(data); start += page {
+		content := data[start : start+page]
+		if at := bytes.Index(content, []byte(text)); at >= 0 {
+			if at = where(content, start, start+at); at >= 0 {
 				_, err = f.WriteAt([]byte{data[at] ^ 2}, int64(at))
 				c.Must(err)
 				flips++
@@ -66,8 +65,8 @@ func inCount(_ []byte, start, _ int) int { return start + 10 }
 // inOverflow picks the third byte of the count of overflow pages.
 func inOverflow(_ []byte, start, _ int) int { return start + 14 }
 
-func inBranchKey(page []byte, _, at int) int {
-	if binary.NativeEndian.Uint16(page[8:]) != 0x01 {
+func inBranchKey(content []byte, _, at int) int {
+	if binary.NativeEndian.Uint16(content[8:]) != 0x01 {
 		return -1
 	}
 	return at + 7
@@ -116,7 +115,7 @@ func wantSoundFiles(c *story.Cluster, i int) {
 func TestDamageThatNobodyReadsIsFoundShownAndMended(t *testing.T) {
 	for name, tc := range map[string]struct {
 		text            string
-		where           func(page []byte, start, at int) int
+		where           func(content []byte, start, at int) int
 		keeper, stopped bool
 	}{
 		"a follower's value":         {text: damageValue(300), where: inText},
@@ -188,6 +187,20 @@ func TestFlushThatMeetsDamageHasTheReplicaRebuilt(t *testing.T) {
 	})
 }
 
+func TestNestWhoseReplicasAreAllDamagedServesTheRest(t *testing.T) {
+	story.FakeTime(t, func(t *testing.T) {
+		c := story.New(t, story.Options{Nodes: 3, Nests: 1})
+		stockCells(c)
+		for i := range 3 {
+			flipNear(c, i, damageValue(200+100*i), inText)
+		}
+		c.Advance(80 * time.Second)
+		awaitProblem(c, 0, "no sound replica")
+		c.Put(c.DB(0), damageKey(1), "new")
+		c.WantValue(c.DB(1), damageKey(0), damageValue(0))
+	})
+}
+
 // A disk that drops a write leaves an older page, all of whose checksums pass.
 func TestLostWriteReachesNeitherABackupNorANewMember(t *testing.T) {
 	for name, meet := range map[string]func(c *story.Cluster){
@@ -225,16 +238,16 @@ func dropLastRecordOfLeaf(c *story.Cluster, i int, text string) {
 	data, err := os.ReadFile(f.Name())
 	c.Must(err)
 	const header, element = 16, 16
-	start, order := bytes.Index(data, []byte(text))/boltPage*boltPage, binary.NativeEndian
-	page := data[start : start+boltPage]
-	count := int(order.Uint16(page[10:])) - 1
-	order.PutUint16(page[10:], uint16(count))
-	copy(page[header+count*element:], page[header+(count+1)*element:])
+	start, order := bytes.Index(data, []byte(text))/page*page, binary.NativeEndian
+	content := data[start : start+page]
+	count := int(order.Uint16(content[10:])) - 1
+	order.PutUint16(content[10:], uint16(count))
+	copy(content[header+count*element:], content[header+(count+1)*element:])
 	for e := range count {
-		offset := page[header+e*element+4:]
+		offset := content[header+e*element+4:]
 		order.PutUint32(offset, order.Uint32(offset)-element)
 	}
-	_, err = f.WriteAt(page, int64(start))
+	_, err = f.WriteAt(content, int64(start))
 	c.Must(errors.Join(err, f.Close()))
 }
 
@@ -251,7 +264,7 @@ func TestLoneNodeShowsDamageAndRefusesToWriteIntoIt(t *testing.T) {
 				flipNear(c, 0, damageValue(301), where)
 				for range 2 { // The second start replays the refused write.
 					c.Revive(0)
-					awaitProblem(c, 0, "there is no other replica")
+					awaitProblem(c, 0, "no sound replica")
 					_, err := c.DB(0).Put(c.Context(), damageKey(300), nil)
 					if !errors.Is(err, kv.ErrCorrupt) {
 						t.Fatalf("the write gave %v", err)
