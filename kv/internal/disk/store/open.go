@@ -211,7 +211,8 @@ func probe(path string, readOnly bool) error {
 		return err
 	}
 	err = f.view(func(tx *txn) error {
-		if _, ok := tx.version.roots[formatBucket]; !ok {
+		_, hasFormat := tx.version.roots[formatBucket]
+		if _, hasNode := tx.version.roots[nodeBucket]; !hasFormat && !hasNode {
 			return errForeign
 		}
 		k, v, err := tx.cursor(formatBucket).seek([]byte(formatKey))
@@ -222,7 +223,7 @@ func probe(path string, readOnly bool) error {
 			return corruptf("the number of its format is missing")
 		}
 		if string(v) != formatVersion {
-			return fmt.Errorf("%w: %s has format %q, and this version of PogoKV reads only format %s; use the version that wrote it",
+			return fmt.Errorf("%w: %s has format %q, and this version of PogoKV reads only format %s; use the version that wrote it, or else the file is damaged",
 				fault.ErrInvalid, fileName, v[:min(len(v), 16)], formatVersion)
 		}
 		// Open deletes the buckets that are not listed, so the list must be whole.

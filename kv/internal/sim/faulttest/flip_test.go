@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/pogokv/pogokv/kv"
@@ -151,9 +152,9 @@ func (n *stoppedNode) use(ctx context.Context, db *kv.DB) (errs []error) {
 	}
 	judge("the scan's length", scanned == len(n.keys), failed)
 	count, err := db.Count(ctx, kv.Range{})
-	judge("count", int(count) == len(n.keys), err)
+	judge("count", count == len(n.keys), err)
 	backup, err := db.Backup(ctx, new(bytes.Buffer))
-	judge("backup", int(backup.Cells) == len(n.keys), err)
+	judge("backup", backup.Cells == len(n.keys), err)
 
 	var ops []kv.Op
 	for _, key := range n.keys {
@@ -195,7 +196,8 @@ func TestFlippedBitInAStoppedNodeGivesNoWrongAnswer(t *testing.T) {
 			cancel()
 			noticed += min(len(errs), 1)
 			for _, err := range errs {
-				if !errors.Is(err, kv.ErrCorrupt) {
+				// A damaged format number may be that of a later release.
+				if !errors.Is(err, kv.ErrCorrupt) && !strings.Contains(err.Error(), "has format") {
 					t.Fatalf("bit %d of %s (%s): %v", bit, p.path, kind, err)
 				}
 			}

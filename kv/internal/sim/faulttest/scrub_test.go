@@ -251,6 +251,13 @@ func dropLastRecordOfLeaf(c *story.Cluster, i int, text string) {
 	c.Must(errors.Join(err, f.Close()))
 }
 
+func loneNode() story.Options {
+	return story.Options{Nodes: 1, Nests: 1, Config: func(_ int, c *kv.Config) {
+		_ = c.Listener.Close()
+		c.Listener, c.Join = nil, nil
+	}}
+}
+
 func TestLoneNodeShowsDamageAndRefusesToWriteIntoIt(t *testing.T) {
 	for name, where := range map[string]func([]byte, int, int) int{
 		"overflow count":    inOverflow,
@@ -258,7 +265,7 @@ func TestLoneNodeShowsDamageAndRefusesToWriteIntoIt(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			story.FakeTime(t, func(t *testing.T) {
-				c := story.New(t, story.Options{Nodes: 1, Nests: 1})
+				c := story.New(t, loneNode())
 				stockCells(c)
 				c.Must(c.Stop(0))
 				flipNear(c, 0, damageValue(301), where)
@@ -282,7 +289,7 @@ func TestLoneNodeShowsDamageAndRefusesToWriteIntoIt(t *testing.T) {
 
 func TestLoneNodeDoesNotUndoAnAcknowledgedWriteWhenReplayMeetsDamage(t *testing.T) {
 	story.FakeTime(t, func(t *testing.T) {
-		c := story.New(t, story.Options{Nodes: 1, Nests: 1})
+		c := story.New(t, loneNode())
 		stockCells(c)
 		c.Must(c.DB(0).Update(c.Context(), func(tx *kv.Tx) error {
 			cell, err := tx.Get(damageKey(300))
