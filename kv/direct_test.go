@@ -11,13 +11,13 @@ import (
 
 	"github.com/pogokv/pogokv/kv"
 	"github.com/pogokv/pogokv/kv/kvtest"
+	"github.com/pogokv/pogokv/kv/kvtest/story"
 )
 
 // newDirect returns a cluster whose cells stay at home, and a direct client of it.
 func newDirect(t *testing.T) (*kvtest.Cluster, *kv.DB) {
-	t.Parallel()
-	c := eagerCluster(t, 3, func(c *kv.Config) { c.DisablePlacement = true })
-	return c, dialWith(t, kv.DialConfig{Addrs: c.Addrs(), Direct: true})
+	c := eagerMemoryCluster(t, 3, func(c *kv.Config) { c.DisablePlacement = true })
+	return c, dialCluster(t, c, kv.DialConfig{Addrs: c.Addrs(), Direct: true})
 }
 
 // keyKeptBy returns a key that db reads and writes straight at a node, or fails the test.
@@ -37,40 +37,46 @@ func keyKeptBy(t *testing.T, c *kvtest.Cluster, db *kv.DB, node int) (key string
 }
 
 func TestDirectClientCallsEachKeysKeeper(t *testing.T) {
-	c, db := newDirect(t)
-	for node := range c.Len() {
-		keyKeptBy(t, c, db, node)
-	}
+	story.FakeTime(t, func(t *testing.T) {
+		c, db := newDirect(t)
+		for node := range c.Len() {
+			keyKeptBy(t, c, db, node)
+		}
+	})
 }
 
 func TestDirectClientOutlivesAKeeperAndReturnsToIt(t *testing.T) {
-	c, db := newDirect(t)
-	key := keyKeptBy(t, c, db, 2)
-	c.Kill(2)
-	wantValue(t, db, key, "v")
-	put(t, db, key, "w")
-	must(t, c.Restart(t.Context(), 2))
-	key = keyKeptBy(t, c, db, 2)
-	must(t, c.Stop(2))
-	put(t, db, key, "x")
+	story.FakeTime(t, func(t *testing.T) {
+		c, db := newDirect(t)
+		key := keyKeptBy(t, c, db, 2)
+		c.Kill(2)
+		wantValue(t, db, key, "v")
+		put(t, db, key, "w")
+		must(t, c.Restart(t.Context(), 2))
+		key = keyKeptBy(t, c, db, 2)
+		must(t, c.Stop(2))
+		put(t, db, key, "x")
+	})
 }
 
 func TestDirectClientLeavesAKeeperThatIsCutOff(t *testing.T) {
-	c, db := newDirect(t)
-	key := keyKeptBy(t, c, db, 2)
-	c.Isolate(2) // The client still reaches it.
-	ctx, cancel := context.WithCancel(t.Context())
-	defer time.AfterFunc(20*time.Second, cancel).Stop() // A deadline would itself make the keeper give up in time.
-	written := make(chan error, 1)
-	go func() { _, err := db.Put(ctx, key, []byte("v")); written <- err }()
-	if cell, err := db.Get(ctx, key, kv.Quorum()); err != nil || string(cell.Value) != "v" {
-		t.Errorf("got %q, %v", cell.Value, err)
-	}
-	if err := <-written; err != nil && !errors.Is(err, kv.ErrUnknownOutcome) {
-		t.Error(err)
-	}
-	put(t, db, key, "w")
-	wantValue(t, c.DB(1), key, "w")
+	story.FakeTime(t, func(t *testing.T) {
+		c, db := newDirect(t)
+		key := keyKeptBy(t, c, db, 2)
+		c.Isolate(2) // The client still reaches it.
+		ctx, cancel := context.WithCancel(t.Context())
+		defer time.AfterFunc(20*time.Second, cancel).Stop() // A deadline would itself make the keeper give up in time.
+		written := make(chan error, 1)
+		go func() { _, err := db.Put(ctx, key, []byte("v")); written <- err }()
+		if cell, err := db.Get(ctx, key, kv.Quorum()); err != nil || string(cell.Value) != "v" {
+			t.Errorf("got %q, %v", cell.Value, err)
+		}
+		if err := <-written; err != nil && !errors.Is(err, kv.ErrUnknownOutcome) {
+			t.Error(err)
+		}
+		put(t, db, key, "w")
+		wantValue(t, c.DB(1), key, "w")
+	})
 }
 
 func TestDirectClientFindsAMovedCellAndWritesLargeValues(t *testing.T) {

@@ -46,7 +46,11 @@ const bulkTicks = 600
 
 func tunedCluster(t *testing.T, nodes int, configure func(*kv.Config), electionTicks int) *kvtest.Cluster {
 	t.Helper()
-	return kvtest.New(t, kvtest.Options{
+	return kvtest.New(t, eagerOptions(nodes, configure, electionTicks))
+}
+
+func eagerOptions(nodes int, configure func(*kv.Config), electionTicks int) kvtest.Options {
+	return kvtest.Options{
 		Nodes: nodes,
 		Config: func(_ int, c *kv.Config) {
 			if configure != nil {
@@ -54,7 +58,7 @@ func tunedCluster(t *testing.T, nodes int, configure func(*kv.Config), electionT
 			}
 		},
 		Hooks: func(_ int, k *kvtest.Hooks) { k.Round, k.ElectionTicks = 20*time.Millisecond, electionTicks },
-	})
+	}
 }
 
 // everyKind runs a test on each kind of DB: they must all behave alike.

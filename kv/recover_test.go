@@ -8,66 +8,68 @@ import (
 	"time"
 
 	"github.com/pogokv/pogokv/kv"
+	"github.com/pogokv/pogokv/kv/kvtest/story"
 )
 
 func TestQuorumLossFailsCallsAndIsRecoveredFrom(t *testing.T) {
-	t.Parallel()
-	ctx := t.Context()
-	c := eagerCluster(t, 3, func(c *kv.Config) { c.Lease = 300 * time.Millisecond })
-	a := c.DB(0)
-	openLedger(t, a)
-	draw(t, c.DB(1), "n2", "drawn", "far from home")
-	c.Kill(1)
-	c.Kill(2)
+	story.FakeTime(t, func(t *testing.T) {
+		ctx := t.Context()
+		c := eagerMemoryCluster(t, 3, func(c *kv.Config) { c.Lease = 300 * time.Millisecond })
+		a := c.DB(0)
+		openLedger(t, a)
+		draw(t, c.DB(1), "n2", "drawn", "far from home")
+		c.Kill(1)
+		c.Kill(2)
 
-	briefly := func(call func(context.Context) error) error {
-		ctx, cancel := context.WithTimeout(ctx, 100*time.Millisecond)
-		defer cancel()
-		return call(ctx)
-	}
-	eventually(t, func() error { // Once the leases have run out.
-		err := briefly(func(ctx context.Context) error { _, err := a.Get(ctx, ledgerKey(0)); return err })
-		return unless(errors.Is(err, kv.ErrUnavailable), err)
-	})
-	err := briefly(func(ctx context.Context) error { _, err := a.Put(ctx, "late", nil); return err })
-	if errors.Is(err, kv.ErrUnavailable) == errors.Is(err, kv.ErrUnknownOutcome) {
-		t.Fatalf("a put does not say whether it may have applied: %v", err)
-	}
-	s := statusFrom(t, dialAddrs(t, c.Addr(0)))
-	wantMention(t, s.Problems, "no quorum", "kv recover", "n2 is down", "n3 is down")
-	if s.BelowFloor != s.Nests || s.Nodes[0].State != kv.NodeUp || s.Nodes[1].State != kv.NodeDown {
-		t.Fatalf("%+v", s)
-	}
+		briefly := func(call func(context.Context) error) error {
+			ctx, cancel := context.WithTimeout(ctx, 100*time.Millisecond)
+			defer cancel()
+			return call(ctx)
+		}
+		eventually(t, func() error { // Once the leases have run out.
+			err := briefly(func(ctx context.Context) error { _, err := a.Get(ctx, ledgerKey(0)); return err })
+			return unless(errors.Is(err, kv.ErrUnavailable), err)
+		})
+		err := briefly(func(ctx context.Context) error { _, err := a.Put(ctx, "late", nil); return err })
+		if errors.Is(err, kv.ErrUnavailable) == errors.Is(err, kv.ErrUnknownOutcome) {
+			t.Fatalf("a put does not say whether it may have applied: %v", err)
+		}
+		s := statusFrom(t, dialMembers(t, c, c.Addr(0)))
+		wantMention(t, s.Problems, "no quorum", "kv recover", "n2 is down", "n3 is down")
+		if s.BelowFloor != s.Nests || s.Nodes[0].State != kv.NodeUp || s.Nodes[1].State != kv.NodeDown {
+			t.Fatalf("%+v", s)
+		}
 
-	must(t, c.Restart(ctx, 1))
-	put(t, a, "resumed", "unaided")
-	wantLedgerWhole(t, a)
-	version := put(t, a, "last", "1")
-	report, err := a.Check(ctx) // It waits until the survivor has every write.
-	must(t, err)
-	wantMention(t, report.Problems, "n3 was not checked")
-	c.Kill(1)
-
-	_, err = kv.Recover(ctx, []string{c.Dir(0)})
-	wantErr(t, err, kv.ErrInUse)
-	c.Kill(0)
-	r, err := kv.Recover(ctx, []string{c.Dir(0)})
-	if err != nil || len(r.MayHaveLost) != s.Nests || len(r.Intact)+len(r.Lost) > 0 {
-		t.Fatalf("%+v, %v", r, err)
-	}
-	wantDirClean(t, c.Dir(0))
-	must(t, c.Restart(ctx, 0))
-	wantLedgerWhole(t, c.DB(0))
-	wantValue(t, c.DB(0), "drawn", "far from home")
-	if again := put(t, c.DB(0), "last", "2"); again < version+1000 {
-		t.Fatalf("version %d may have been that of a lost write after %d", again, version)
-	}
-	for range 2 {
-		_, err := c.Add(ctx)
+		must(t, c.Restart(ctx, 1))
+		put(t, a, "resumed", "unaided")
+		wantLedgerWhole(t, a)
+		version := put(t, a, "last", "1")
+		report, err := a.Check(ctx) // It waits until the survivor has every write.
 		must(t, err)
-	}
-	awaitHealthy(t, c.DB(0), 3, 3)
-	wantClean(t, c.DB(0))
+		wantMention(t, report.Problems, "n3 was not checked")
+		c.Kill(1)
+
+		_, err = kv.Recover(ctx, []string{c.Dir(0)})
+		wantErr(t, err, kv.ErrInUse)
+		c.Kill(0)
+		r, err := kv.Recover(ctx, []string{c.Dir(0)})
+		if err != nil || len(r.MayHaveLost) != s.Nests || len(r.Intact)+len(r.Lost) > 0 {
+			t.Fatalf("%+v, %v", r, err)
+		}
+		wantDirClean(t, c.Dir(0))
+		must(t, c.Restart(ctx, 0))
+		wantLedgerWhole(t, c.DB(0))
+		wantValue(t, c.DB(0), "drawn", "far from home")
+		if again := put(t, c.DB(0), "last", "2"); again < version+1000 {
+			t.Fatalf("version %d may have been that of a lost write after %d", again, version)
+		}
+		for range 2 {
+			_, err := c.Add(ctx)
+			must(t, err)
+		}
+		awaitHealthy(t, c.DB(0), 3, 3)
+		wantClean(t, c.DB(0))
+	})
 }
 
 func TestRecoverySettlesWhatACrashInterrupted(t *testing.T) {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/pogokv/pogokv/kv"
+	"github.com/pogokv/pogokv/kv/kvtest/story"
 )
 
 func TestTransactionReadsItsOwnWritesAndCommitsAllOrNone(t *testing.T) {
@@ -123,58 +124,59 @@ func TestContendedKeyMakesProgressForEveryone(t *testing.T) {
 }
 
 func TestTransfersKeepTheirTotalWhileCellsMove(t *testing.T) {
-	t.Parallel()
-	const accounts = 18
-	// With few slots, demand fades by the count of calls, whatever the machine's speed.
-	c := eagerCluster(t, 5, func(c *kv.Config) { c.MaxCells = 24 })
-	account := func(i int) string { return fmt.Sprint("account/", i%accounts) }
-	for i := range accounts {
-		put(t, c.DB(0), account(i), "100")
-	}
-	audit := func(ctx context.Context, db *kv.DB) error {
-		var total int
-		err := db.View(ctx, func(tx *kv.Tx) error {
-			total = 0
-			for i := range accounts {
-				n, err := number(tx, account(i))
-				if total += n; err != nil {
-					return err
+	story.FakeTime(t, func(t *testing.T) {
+		const accounts = 18
+		// With few slots, demand fades by the count of calls, whatever the machine's speed.
+		c := eagerMemoryCluster(t, 5, func(c *kv.Config) { c.MaxCells = 24 })
+		account := func(i int) string { return fmt.Sprint("account/", i%accounts) }
+		for i := range accounts {
+			put(t, c.DB(0), account(i), "100")
+		}
+		audit := func(ctx context.Context, db *kv.DB) error {
+			var total int
+			err := db.View(ctx, func(tx *kv.Tx) error {
+				total = 0
+				for i := range accounts {
+					n, err := number(tx, account(i))
+					if total += n; err != nil {
+						return err
+					}
 				}
-			}
-			return nil
-		})
-		if err == nil && total != 100*accounts {
-			return fmt.Errorf("a View saw a total of %d", total)
-		}
-		return err
-	}
-	var transfers, audits atomic.Int64
-	var stops []func()
-	for node := range 3 {
-		rnd := rand.New(rand.NewPCG(uint64(node), 0))
-		stops = append(stops, background(t, func(ctx context.Context, _ int) error {
-			// Each node has its own accounts, and they change hands every so often.
-			base := 6 * (node + int(transfers.Add(1)/100))
-			from, to := base+rnd.IntN(3), base+3+rnd.IntN(4)
-			return c.DB(node).Update(ctx, func(tx *kv.Tx) error {
-				return errors.Join(raise(tx, account(from), -7), raise(tx, account(to), 7))
+				return nil
 			})
-		}))
-	}
-	stops = append(stops, background(t, func(ctx context.Context, n int) error {
-		time.Sleep(10 * time.Millisecond)
-		audits.Add(1)
-		return audit(ctx, c.DB(n%5))
-	}))
-	moves := func() uint64 { return c.DB(0).Stats().MovesIn + c.DB(1).Stats().MovesIn + c.DB(2).Stats().MovesIn }
-	for n := int64(0); !t.Failed() && (n <= 500 || moves() <= 30 || audits.Load() <= 30); n = transfers.Load() {
-		if n > 5000 {
-			t.Fatalf("%d transfers left room for only %d moves and %d audits", n, moves(), audits.Load())
+			if err == nil && total != 100*accounts {
+				return fmt.Errorf("a View saw a total of %d", total)
+			}
+			return err
 		}
-		eventually(t, func() error { return unless(t.Failed() || transfers.Load() > n, n) })
-	}
-	for _, stop := range stops {
-		stop()
-	}
-	must(t, audit(t.Context(), c.DB(4)))
+		var transfers, audits atomic.Int64
+		var stops []func()
+		for node := range 3 {
+			rnd := rand.New(rand.NewPCG(uint64(node), 0))
+			stops = append(stops, background(t, func(ctx context.Context, _ int) error {
+				// Each node has its own accounts, and they change hands every so often.
+				base := 6 * (node + int(transfers.Add(1)/100))
+				from, to := base+rnd.IntN(3), base+3+rnd.IntN(4)
+				return c.DB(node).Update(ctx, func(tx *kv.Tx) error {
+					return errors.Join(raise(tx, account(from), -7), raise(tx, account(to), 7))
+				})
+			}))
+		}
+		stops = append(stops, background(t, func(ctx context.Context, n int) error {
+			time.Sleep(10 * time.Millisecond)
+			audits.Add(1)
+			return audit(ctx, c.DB(n%5))
+		}))
+		moves := func() uint64 { return c.DB(0).Stats().MovesIn + c.DB(1).Stats().MovesIn + c.DB(2).Stats().MovesIn }
+		for n := int64(0); !t.Failed() && (n <= 500 || moves() <= 30 || audits.Load() <= 30); n = transfers.Load() {
+			if n > 5000 {
+				t.Fatalf("%d transfers left room for only %d moves and %d audits", n, moves(), audits.Load())
+			}
+			eventually(t, func() error { return unless(t.Failed() || transfers.Load() > n, n) })
+		}
+		for _, stop := range stops {
+			stop()
+		}
+		must(t, audit(t.Context(), c.DB(4)))
+	})
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/pogokv/pogokv/kv"
+	"github.com/pogokv/pogokv/kv/kvtest/story"
 )
 
 // A mirror follows a watch, as an application's cache would.
@@ -116,41 +117,43 @@ func TestStalledWatchEndsUpWithTheLatestOfEveryKey(t *testing.T) {
 }
 
 func TestWatchOutlivesAKeeperAndItsOwnNode(t *testing.T) {
-	t.Parallel()
-	c := eagerCluster(t, 3, nil)
-	put(t, c.DB(0), "k", "1")
-	keeper := c.Index(where(t, c.DB(0), "k").Keeper)
-	other := (keeper + 1) % 3
-	mirrors := []*mirror{newMirror(t, c.DB(other), kv.Range{}), newMirror(t, dialAddrs(t, c.Addr(keeper), c.Addr(other)), kv.Range{})}
-	for _, m := range mirrors {
-		m.reach(map[string]string{"k": "1"})
-	}
-	c.Kill(keeper)
-	wantValue(t, c.DB(other), "k", "1")
-	put(t, c.DB(other), "k", "2")
-	for _, m := range mirrors {
-		if m.reach(map[string]string{"k": "2"}); m.resets == 0 {
-			t.Error("no reset was reported")
+	story.FakeTime(t, func(t *testing.T) {
+		c := eagerMemoryCluster(t, 3, nil)
+		put(t, c.DB(0), "k", "1")
+		keeper := c.Index(where(t, c.DB(0), "k").Keeper)
+		other := (keeper + 1) % 3
+		mirrors := []*mirror{newMirror(t, c.DB(other), kv.Range{}), newMirror(t, dialMembers(t, c, c.Addr(keeper), c.Addr(other)), kv.Range{})}
+		for _, m := range mirrors {
+			m.reach(map[string]string{"k": "1"})
 		}
-	}
+		c.Kill(keeper)
+		wantValue(t, c.DB(other), "k", "1")
+		put(t, c.DB(other), "k", "2")
+		for _, m := range mirrors {
+			if m.reach(map[string]string{"k": "2"}); m.resets == 0 {
+				t.Error("no reset was reported")
+			}
+		}
+	})
 }
 
 func TestWatchThatIsCutOffMovesOnOrSaysSo(t *testing.T) {
-	t.Parallel()
-	c := eagerCluster(t, 3, nil)
-	stuck, mobile := newMirror(t, c.DB(2), kv.Range{}), newMirror(t, dialAddrs(t, c.Addr(2), c.Addr(0)), kv.Range{})
-	stuck.reach(map[string]string{})
-	mobile.reach(map[string]string{})
-	c.Isolate(2)
-	eventually(t, func() error {
-		_, err := c.DB(0).Put(t.Context(), "k", []byte("v"))
-		return err
+	story.FakeTime(t, func(t *testing.T) {
+		c := eagerMemoryCluster(t, 3, nil)
+		stuck, mobile := newMirror(t, c.DB(2), kv.Range{}), newMirror(t, dialMembers(t, c, c.Addr(2), c.Addr(0)), kv.Range{})
+		stuck.reach(map[string]string{})
+		mobile.reach(map[string]string{})
+		c.Isolate(2)
+		eventually(t, func() error {
+			_, err := c.DB(0).Put(t.Context(), "k", []byte("v"))
+			return err
+		})
+		ended := make(chan error)
+		go func() {
+			_, err, _ := stuck.next()
+			ended <- err
+		}()
+		mobile.reach(map[string]string{"k": "v"})
+		wantErr(t, <-ended, kv.ErrUnavailable)
 	})
-	ended := make(chan error)
-	go func() {
-		_, err, _ := stuck.next()
-		ended <- err
-	}()
-	mobile.reach(map[string]string{"k": "v"})
-	wantErr(t, <-ended, kv.ErrUnavailable)
 }
