@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/pogokv/pogokv/kv"
@@ -58,7 +59,9 @@ func (l *lane) claimLeaver() *member {
 	if len(staying) <= highestFloor {
 		return nil
 	}
-	victims := l.members.claim(1, l.Dice, func(m *member) bool { return slices.Contains(staying[1:], m.index) })
+	victims := l.members.claim(1, l.Dice, func(m *member) bool {
+		return slices.Contains(staying[1:], m.index) && l.DB(m.index) != nil // So it has joined.
+	})
 	if len(victims) == 0 {
 		return nil
 	}
@@ -66,15 +69,13 @@ func (l *lane) claimLeaver() *member {
 	return victims[0]
 }
 
-// remove has the cluster remove m, once the cluster knows it.
+// remove has the cluster remove m.
 func (l *lane) remove(ctx context.Context, m *member) error {
-	sent := false
 	return l.order(ctx, func(ctx context.Context, db *kv.DB) error {
 		err := db.RemoveNode(ctx, l.Name(m.index))
-		if sent && errors.Is(err, kv.ErrNotFound) {
-			return nil // An earlier try got through.
+		if errors.Is(err, kv.ErrInvalid) && strings.Contains(err.Error(), "no member is named") {
+			return nil // An earlier try got through, and its answer was lost.
 		}
-		sent = sent || !errors.Is(err, kv.ErrNotFound)
 		return err
 	})
 }
