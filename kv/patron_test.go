@@ -11,6 +11,7 @@ import (
 
 	"github.com/pogokv/pogokv/kv"
 	"github.com/pogokv/pogokv/kv/kvtest"
+	"github.com/pogokv/pogokv/kv/kvtest/story"
 )
 
 // keeps returns how many nests each member keeps.
@@ -67,54 +68,54 @@ func crown(t *testing.T, c *kvtest.Cluster) {
 }
 
 func TestNestsGoToASoleWriterAndBackWithNoCallFailing(t *testing.T) {
-	t.Parallel()
-	c := eagerCluster(t, 3, nil)
-	must(t, c.Stop(0)) // So its own nests too have been another's.
-	must(t, c.Restart(t.Context(), 0))
-	awaitEvenKeeps(t, c.DB(0))
-	drawn := map[string]string{}
-	for i := range 24 {
-		key, node := fmt.Sprint("drawn/", i), 1+i%2
-		drawn[key] = draw(t, c.DB(node), c.Name(node), key, "v").Keeper
-	}
-	watcher := newMirror(t, c.DB(1), kv.Prefix("count/"))
-	watcher.reach(nil)
-	counts := map[string]string{}
-	stopCounting := background(t, func(ctx context.Context, n int) error {
-		key := fmt.Sprint("count/", n%64)
-		counts[key] = fmt.Sprint(n/64 + 1)
-		sum, err := c.DB(0).Add(ctx, key, 1)
-		time.Sleep(2 * time.Millisecond)
-		if err == nil && sum != int64(n/64+1) {
-			return fmt.Errorf("%s is %d, want %s", key, sum, counts[key])
+	story.FakeTime(t, func(t *testing.T) {
+		c := eagerMemoryCluster(t, 3, nil)
+		must(t, c.Stop(0)) // So its own nests too have been another's.
+		must(t, c.Restart(t.Context(), 0))
+		awaitEvenKeeps(t, c.DB(0))
+		drawn := map[string]string{}
+		for i := range 24 {
+			key, node := fmt.Sprint("drawn/", i), 1+i%2
+			drawn[key] = draw(t, c.DB(node), c.Name(node), key, "v").Keeper
 		}
-		return err
+		watcher := newMirror(t, c.DB(1), kv.Prefix("count/"))
+		watcher.reach(nil)
+		counts := map[string]string{}
+		stopCounting := background(t, func(ctx context.Context, n int) error {
+			key := fmt.Sprint("count/", n%64)
+			counts[key] = fmt.Sprint(n/64 + 1)
+			sum, err := c.DB(0).Add(ctx, key, 1)
+			time.Sleep(2 * time.Millisecond)
+			if err == nil && sum != int64(n/64+1) {
+				return fmt.Errorf("%s is %d, want %s", key, sum, counts[key])
+			}
+			return err
+		})
+
+		crown(t, c)
+		defer flood(t, c.DB(1))()
+		defer flood(t, c.DB(2))()
+		awaitEvenKeeps(t, c.DB(0))
+
+		stopCounting()
+		watcher.reach(counts)
+		astray := map[int]string{}
+		for key, keeper := range drawn {
+			if at := where(t, c.DB(0), key); at.Keeper != keeper {
+				astray[at.Nest] = at.Keeper
+			}
+		}
+		if len(astray) > 1 { // Any of the three may end up with the sixteenth.
+			t.Errorf("these nests have not gone back to the members that drew cells into them: %v", astray)
+		}
 	})
-
-	crown(t, c)
-	defer flood(t, c.DB(1))()
-	defer flood(t, c.DB(2))()
-	awaitEvenKeeps(t, c.DB(0))
-
-	stopCounting()
-	watcher.reach(counts)
-	astray := map[int]string{}
-	for key, keeper := range drawn {
-		if at := where(t, c.DB(0), key); at.Keeper != keeper {
-			astray[at.Nest] = at.Keeper
-		}
-	}
-	if len(astray) > 1 { // Any of the three may end up with the sixteenth.
-		t.Errorf("these nests have not gone back to the members that drew cells into them: %v", astray)
-	}
 }
 
 func TestAPatronGivesWayToOtherKindsOfUser(t *testing.T) {
-	t.Parallel()
 	for name, open := range map[string]func(*testing.T, *kvtest.Cluster) *kv.DB{
 		"a member's readers": func(_ *testing.T, c *kvtest.Cluster) *kv.DB { return c.DB(1) },
 		"a direct client": func(t *testing.T, c *kvtest.Cluster) *kv.DB {
-			return dialWith(t, kv.DialConfig{Addrs: c.Addrs(), Direct: true})
+			return dialCluster(t, c, kv.DialConfig{Addrs: c.Addrs(), Direct: true})
 		},
 		"a visitor": func(t *testing.T, c *kvtest.Cluster) *kv.DB {
 			db, err := c.Visit(t.Context(), 0)
@@ -123,72 +124,75 @@ func TestAPatronGivesWayToOtherKindsOfUser(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			c := kvtest.New(t, kvtest.Options{Nodes: 3})
-			crown(t, c)
-			// They call only the patron, so no other member can speak for them.
-			key := "k"
-			for put(t, c.DB(0), key, "v"); where(t, c.DB(0), key).Keeper != c.Name(0); put(t, c.DB(0), key, "v") {
-				key += "k"
-			}
-			db := open(t, c)
-			defer background(t, func(ctx context.Context, _ int) error {
-				_, err := db.Get(ctx, key, kv.Quorum())
-				return err
-			})()
-			awaitEvenKeeps(t, c.DB(0))
+			story.FakeTime(t, func(t *testing.T) {
+				c := memoryCluster(t, kvtest.Options{Nodes: 3})
+				crown(t, c)
+				// They call only the patron, so no other member can speak for them.
+				key := "k"
+				for put(t, c.DB(0), key, "v"); where(t, c.DB(0), key).Keeper != c.Name(0); put(t, c.DB(0), key, "v") {
+					key += "k"
+				}
+				db := open(t, c)
+				defer background(t, func(ctx context.Context, _ int) error {
+					_, err := db.Get(ctx, key, kv.Quorum())
+					return err
+				})()
+				awaitEvenKeeps(t, c.DB(0))
+			})
 		})
 	}
 }
 
 func TestOneMemberWithPlacementOffPreventsAPatron(t *testing.T) {
-	t.Parallel()
-	var off atomic.Bool
-	off.Store(true)
-	c := kvtest.New(t, kvtest.Options{Nodes: 3, Config: func(i int, c *kv.Config) { c.DisablePlacement = i == 2 && off.Load() }})
-	before := awaitEvenKeeps(t, c.DB(0))
-	var sent atomic.Int64
-	stop, start := countedFlood(t, c.DB(0), &sent), time.Now()
-	eventually(t, func() error {
-		return unless(sent.Load() > 5000 && time.Since(start) > 3*time.Second, sent.Load())
+	story.FakeTime(t, func(t *testing.T) {
+		var off atomic.Bool
+		off.Store(true)
+		c := memoryCluster(t, kvtest.Options{Nodes: 3, Config: func(i int, c *kv.Config) { c.DisablePlacement = i == 2 && off.Load() }})
+		before := awaitEvenKeeps(t, c.DB(0))
+		var sent atomic.Int64
+		stop, start := countedFlood(t, c.DB(0), &sent), time.Now()
+		eventually(t, func() error {
+			return unless(sent.Load() > 5000 && time.Since(start) > 3*time.Second, sent.Load())
+		})
+		if now := keeps(t, c.DB(0)); !slices.Equal(now, before) {
+			t.Fatalf("the members kept %v nests, and now %v", before, now)
+		}
+		stop()
+		off.Store(false)
+		must(t, c.Stop(2))
+		must(t, c.Restart(t.Context(), 2))
+		crown(t, c)
 	})
-	if now := keeps(t, c.DB(0)); !slices.Equal(now, before) {
-		t.Fatalf("the members kept %v nests, and now %v", before, now)
-	}
-	stop()
-	off.Store(false)
-	must(t, c.Stop(2))
-	must(t, c.Restart(t.Context(), 2))
-	crown(t, c)
 }
 
 func TestATransactionCountsForTheKeysThatItChanges(t *testing.T) {
-	t.Parallel()
-	c := kvtest.New(t, kvtest.Options{Nodes: 3})
-	before := awaitEvenKeeps(t, c.DB(0))
-	touch := func(n int, tx *kv.Tx, write bool) error {
-		for i := range 100 {
-			var err error
-			if key := fmt.Sprint(n, "/", i); write {
-				err = tx.Delete(key)
-			} else {
-				_, err = tx.Get(key)
+	story.FakeTime(t, func(t *testing.T) {
+		c := memoryCluster(t, kvtest.Options{Nodes: 3})
+		before := awaitEvenKeeps(t, c.DB(0))
+		touch := func(n int, tx *kv.Tx, write bool) error {
+			for i := range 100 {
+				var err error
+				if key := fmt.Sprint(n, "/", i); write {
+					err = tx.Delete(key)
+				} else {
+					_, err = tx.Get(key)
+				}
+				if err != nil && !errors.Is(err, kv.ErrNotFound) {
+					return err
+				}
 			}
-			if err != nil && !errors.Is(err, kv.ErrNotFound) {
-				return err
-			}
+			return nil
 		}
-		return nil
-	}
-	for n, start := 0, time.Now(); n < 30 || time.Since(start) < 2*time.Second; n++ {
-		must(t, c.DB(0).View(t.Context(), func(tx *kv.Tx) error { return touch(n, tx, false) }))
-	}
-	if now := keeps(t, c.DB(0)); !slices.Equal(now, before) {
-		t.Fatalf("views took the members from %v nests to %v", before, now)
-	}
-	defer background(t, func(ctx context.Context, n int) error {
-		time.Sleep(5 * time.Millisecond)
-		return c.DB(0).Update(ctx, func(tx *kv.Tx) error { return touch(n, tx, true) })
-	})()
-	awaitPatron(t, c.DB(0))
+		for n, start := 0, time.Now(); n < 30 || time.Since(start) < 2*time.Second; n++ {
+			must(t, c.DB(0).View(t.Context(), func(tx *kv.Tx) error { return touch(n, tx, false) }))
+		}
+		if now := keeps(t, c.DB(0)); !slices.Equal(now, before) {
+			t.Fatalf("views took the members from %v nests to %v", before, now)
+		}
+		defer background(t, func(ctx context.Context, n int) error {
+			time.Sleep(5 * time.Millisecond)
+			return c.DB(0).Update(ctx, func(tx *kv.Tx) error { return touch(n, tx, true) })
+		})()
+		awaitPatron(t, c.DB(0))
+	})
 }
