@@ -95,7 +95,7 @@ func (c *call) benchPaper() error {
 func benchSimCommand() command {
 	return command{
 		name:    "sim",
-		summary: "simulate placement, beside a fixed hash and an LRU cache",
+		summary: "simulate placement, beside a fixed hash, caches and an oracle",
 		about: "No cluster is started: the placement code is driven directly, and round trips are\n" +
 			"counted. The randomized-access formulas are checked too. The workloads are:\n  " + strings.Join(sim.Workloads(), "\n  "),
 		examples: []string{"kv bench sim", "kv bench sim --nodes 100 --workload regional-95/5,sun-95/5"},

@@ -18,12 +18,26 @@ type Report struct {
 // policy, and what placement did to earn its figure.
 type Row struct {
 	Workload   string  `json:"workload"`
-	FixedHash  float64 `json:"fixed_hash"`
-	LRU        float64 `json:"lru"`
-	Placement  float64 `json:"placement"`
+	Costs              // What callers wait for.
+	Charged    Costs   `json:"charged"`     // With the charges for moves and for keeping copies.
 	LocalReads float64 `json:"local_reads"` // From 0 to 1.
 	Moves      float64 `json:"moves_per_1000"`
 	Copies     float64 `json:"copies_per_1000"`
+}
+
+// Costs are the mean round trips per operation, by policy.
+type Costs struct {
+	FixedHash float64 `json:"fixed_hash"`
+	LRU       float64 `json:"lru"`
+	S3FIFO    float64 `json:"s3_fifo"`
+	Placement float64 `json:"placement"`
+	Oracle    float64 `json:"oracle"`
+}
+
+const costsHeader = "workload\tfixed hash\tLRU cache\tS3-FIFO cache\tplacement\toracle"
+
+func (c Costs) columns() string {
+	return fmt.Sprintf("%.3f\t%.3f\t%.3f\t%.3f\t%.3f", c.FixedHash, c.LRU, c.S3FIFO, c.Placement, c.Oracle)
 }
 
 // An AccessRow sets the formulas of randomized access beside a measurement.
@@ -47,16 +61,20 @@ type RepairRow struct {
 	Partition float64 `json:"partition"`
 }
 
-// WriteText prints the report as three tables.
+// WriteText prints the report as four tables.
 func (r Report) WriteText(w io.Writer) {
 	t := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	defer t.Flush()
 	o := r.Options
 	fmt.Fprintf(t, "Round trips per operation, lower is better (%d nodes, %d keys, %d slots a node, seed %d)\n", o.Nodes, o.Keys, o.MaxCells, o.Seed)
-	fmt.Fprintln(t, "workload\tfixed hash\tLRU cache\tplacement\tlocal reads\tmoves/1000\tcopies/1000")
+	fmt.Fprintln(t, costsHeader+"\tlocal reads\tmoves/1000\tcopies/1000")
 	for _, row := range r.Rows {
-		fmt.Fprintf(t, "%s\t%.3f\t%.3f\t%.3f\t%.0f%%\t%.2f\t%.2f\n",
-			row.Workload, row.FixedHash, row.LRU, row.Placement, 100*row.LocalReads, row.Moves, row.Copies)
+		fmt.Fprintf(t, "%s\t%s\t%.0f%%\t%.2f\t%.2f\n", row.Workload, row.columns(), 100*row.LocalReads, row.Moves, row.Copies)
+	}
+	fmt.Fprintln(t, "\nThe same, with charges for moves and for keeping copies")
+	fmt.Fprintln(t, costsHeader)
+	for _, row := range r.Rows {
+		fmt.Fprintf(t, "%s\t%s\n", row.Workload, row.Charged.columns())
 	}
 	fmt.Fprintf(t, "\nRandomized access: the formulas, and the mean gain of %d trials\n", o.Trials)
 	fmt.Fprintln(t, "users\tresources\tβ\tα*\tEG*\tsimulated\tn*\tlimit")

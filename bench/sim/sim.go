@@ -1,14 +1,12 @@
 // Package sim measures placement without a cluster. It drives the real placement
-// package with synthetic demand and counts round trips, beside a fixed hash and
-// an LRU cache. It also checks the randomized-access formulas by Monte Carlo and
-// compares ways to choose repair targets.
+// package with synthetic demand and counts round trips, beside a fixed hash, two
+// caches, and an oracle that knows the rates. It also checks the randomized-access
+// formulas by Monte Carlo and compares ways to choose repair targets.
 //
-// The cost model: a read is free at the keeper or at a holder of a copy, and
-// costs 1 elsewhere. A write costs 1 at the keeper and 2 elsewhere, plus 1 if a
-// third node holds a copy. Each node keeps one nest. Moves are counted, but cost
-// nothing.
-//
-// Of PogoKV it imports only placement and bench/trace.
+// Callers wait for these round trips: a read is free at the keeper or at a holder
+// of a copy, and costs 1 elsewhere. A write costs 1 at the keeper and 2 elsewhere,
+// plus 1 if a third node holds a copy. A second figure adds charges for moving
+// cells and for keeping copies. Each node keeps one nest.
 package sim
 
 import (
@@ -34,7 +32,7 @@ const (
 type Options struct {
 	Nodes     int           `json:"nodes"`           // 10.
 	Keys      int           `json:"keys"`            // 100,000.
-	MaxCells  int           `json:"max_cells"`       // Slots per node, for placement and the cache alike: 5,000.
+	MaxCells  int           `json:"max_cells"`       // Slots per node, for every policy: 5,000.
 	HalfLife  time.Duration `json:"half_life_ns"`    // Placement's own default.
 	Ops       int           `json:"ops"`             // In one period: 10 per key. Two periods warm up, then two are measured.
 	Trials    int           `json:"trials"`          // For each Monte Carlo figure: 20,000.
@@ -113,79 +111,3 @@ func (o *Options) complete() error {
 }
 
 func (o Options) random() *rand.Rand { return rand.New(rand.NewPCG(o.Seed, 1)) }
-
-// An op is one user's request.
-type op struct {
-	node, key int
-	write     bool
-}
-
-// A scenario is a sequence of operations and the cluster that serves them.
-type scenario struct {
-	name           string
-	keys           int
-	maxCells       int
-	rate           int // Operations a second at each node.
-	warmUp, length int // Operations; length includes warmUp.
-	next           func(i int) op
-}
-
-// roundEvery is how often a real node learns and swarms.
-const roundEvery = 250 * time.Millisecond
-
-func (s scenario) run(ctx context.Context, o Options) (Row, error) {
-	homes := make([]int, s.keys)
-	rnd := rand.New(rand.NewPCG(o.Seed, 2))
-	for key := range homes {
-		homes[key] = rnd.IntN(o.Nodes)
-	}
-	cache := newCaches(homes, o.Nodes, s.maxCells)
-	ants := newSwarm(homes, o.Nodes, placement.Params{MaxCells: s.maxCells, HalfLife: o.HalfLife})
-	perRound := s.rate * o.Nodes / int(time.Second/roundEvery)
-	var hashed, cached, placed, reads, local int
-	for i := range s.length {
-		if i%perRound == 0 && i > 0 {
-			if err := ctx.Err(); err != nil {
-				return Row{}, err
-			}
-			ants.round()
-		}
-		if i == s.warmUp {
-			hashed, cached, placed, reads, local, ants.moves, ants.grants = 0, 0, 0, 0, 0, 0, 0
-		}
-		request := s.next(i)
-		hashed += cost(request, homes[request.key], nil)
-		cached += cache.do(request)
-		trips := ants.do(request)
-		placed += trips
-		if !request.write {
-			reads++
-			local += 1 - trips
-		}
-	}
-	mean := func(total int) float64 { return float64(total) / float64(s.length-s.warmUp) }
-	return Row{
-		Workload: s.name, FixedHash: mean(hashed), LRU: mean(cached), Placement: mean(placed),
-		LocalReads: float64(local) / float64(max(reads, 1)), Moves: 1000 * mean(ants.moves), Copies: 1000 * mean(ants.grants),
-	}, nil
-}
-
-// cost returns the round trips that an operation takes.
-func cost(o op, keeper int, holders []int) int {
-	trips := 0
-	holds := slices.Contains(holders, o.node)
-	if o.node != keeper && (o.write || !holds) {
-		trips++
-	}
-	if o.write {
-		trips++
-		if len(holders) > 1 || len(holders) == 1 && !holds {
-			trips++
-		}
-	}
-	return trips
-}
-
-func without(nodes []int, node int) []int {
-	return slices.DeleteFunc(nodes, func(n int) bool { return n == node })
-}

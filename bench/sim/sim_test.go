@@ -68,9 +68,71 @@ func TestTraceIsReplayedAsOneMoreRow(t *testing.T) {
 	// One of the two nodes is the key's home, and the other misses once.
 	path := traceFile(t, "client,op,key\n"+strings.Repeat("0,get,k\n1,get,k\n", 5))
 	report, err := Run(t.Context(), Options{Nodes: 2, Ops: 1, Trials: 1, Workloads: []string{"turns"}, Trace: path})
-	want := Row{Workload: "trace", FixedHash: 0.5, LRU: 0.1, Placement: 0.1, LocalReads: 0.9, Copies: 100}
-	if err != nil || len(report.Rows) != 2 || report.Rows[1] != want {
-		t.Errorf("rows %+v, error %v", report.Rows, err)
+	if err != nil || len(report.Rows) != 2 {
+		t.Fatalf("rows %+v, error %v", report.Rows, err)
+	}
+	costs := Costs{FixedHash: 0.5, LRU: 0.1, S3FIFO: 0.1, Placement: 0.1}
+	want := Row{Workload: "trace", Costs: costs, Charged: costs, LocalReads: 0.9, Copies: 100}
+	want.Charged.Oracle = upkeepCharge / 10
+	if report.Rows[1] != want {
+		t.Errorf("got %+v, want %+v", report.Rows[1], want)
+	}
+}
+
+func TestMovesAndCopiesAreCharged(t *testing.T) {
+	c := newCluster([]int{0}, 4)
+	for _, step := range []struct {
+		name    string
+		do      func()
+		trips   int
+		charges float64
+	}{
+		{"a move from home", func() { c.move(0, 1) }, 0, 4},
+		{"a move between two other nodes", func() { c.move(0, 2) }, 0, 6},
+		{"three copies", func() { c.addCopy(0, 0); c.addCopy(1, 0); c.addCopy(3, 0) }, 0, 0},
+		{"a holder's write", func() { c.serve(op{node: 3, write: true}) }, 3, 0.5},
+		{"a returned copy", func() { c.returnCopy(3, 0) }, 0, 0.25},
+		{"a round of two leases", c.renewLeases, 0, 0.5 * float64(roundEvery) / float64(renewEvery)},
+		{"a move home that ends two copies", func() { c.move(0, 0) }, 0, 4.5},
+		{"a round of no leases", c.renewLeases, 0, 0},
+	} {
+		c.totals = totals{}
+		if step.do(); c.trips != step.trips || c.charges != step.charges {
+			t.Errorf("%s: %d round trips and %v in charges, want %d and %v", step.name, c.trips, c.charges, step.trips, step.charges)
+		}
+	}
+}
+
+func TestScanFlushesTheLRUCacheButNotS3FIFO(t *testing.T) {
+	for name, test := range map[string]struct {
+		cache cache
+		keeps bool
+	}{"LRU": {newLRU(20), false}, "S3-FIFO": {newS3FIFO(20), true}} {
+		c := newCaches(newCluster(make([]int, 100), 2), func() cache { return test.cache })
+		c.served(op{node: 1})
+		for key := range 100 {
+			c.served(op{node: 1, key: key})
+		}
+		if held := c.copies[c.nodes]; held != 20 || c.holds(1, 0) != test.keeps {
+			t.Errorf("%s holds %d keys; the one that was read twice: %v", name, held, c.holds(1, 0))
+		}
+	}
+}
+
+func TestOracleFillsItsSlotsWithWhatSavesMost(t *testing.T) {
+	rates := [][]rate{
+		{{}, {writes: 50}, {}},             // Worth moving.
+		{{writes: 1}, {reads: 40}, {}},     // Worth a copy.
+		{{}, {reads: 5}, {reads: 5}},       // Node 1 has no slot left for it.
+		{{writes: 30}, {}, {reads: 20}},    // A copy would cost more than it saves.
+		{{}, {}, {writes: moveCharge / 2}}, // Worth only a free move.
+	}
+	for charged, last := range map[bool]int{false: 2, true: 0} {
+		o := &oracle{cluster: newCluster(make([]int, len(rates)), 3), slots: 2, charged: charged}
+		o.plan(func(key int, into []rate) { copy(into, rates[key]) })
+		if !reflect.DeepEqual(o.keepers, []int{1, 0, 0, 0, last}) || !reflect.DeepEqual(o.holders, [][]int{nil, {1}, {2}, nil, nil}) {
+			t.Errorf("charged %v: keepers %v, holders %v", charged, o.keepers, o.holders)
+		}
 	}
 }
 

@@ -1,7 +1,6 @@
 package sim
 
 import (
-	"slices"
 	"strconv"
 
 	"github.com/pogokv/pogokv/placement"
@@ -10,24 +9,20 @@ import (
 // cellBytes is small enough that slots run out before bytes do.
 const cellBytes = 100
 
-// A swarm is a cluster that does, at once and without fail, what placement asks.
+// A swarm is the policy that does, at once and without fail, what placement asks.
 type swarm struct {
-	names    []string // By key, as are the next three.
-	homes    []int
-	keepers  []int
-	holders  [][]int
+	*cluster
+	names    []string            // By key.
 	colonies []*placement.Colony // By node, as is the next.
 	ledgers  []*placement.Ledger
-
-	moves, grants int
 }
 
-func newSwarm(homes []int, nodes int, params placement.Params) *swarm {
-	s := &swarm{homes: homes, keepers: slices.Clone(homes), holders: make([][]int, len(homes))}
-	for key := range homes {
+func newSwarm(c *cluster, params placement.Params) *swarm {
+	s := &swarm{cluster: c}
+	for key := range c.homes {
 		s.names = append(s.names, strconv.Itoa(key))
 	}
-	for range nodes {
+	for range c.nodes {
 		s.colonies = append(s.colonies, placement.NewColony(params))
 		s.ledgers = append(s.ledgers, placement.NewLedger(placement.MaxLedgerCells))
 	}
@@ -41,14 +36,12 @@ func keyOf(name string) int {
 	return key
 }
 
-func (s *swarm) do(o op) int {
-	trips := cost(o, s.keepers[o.key], s.holders[o.key])
+func (s *swarm) served(o op) {
 	if o.write {
 		s.write(o.node, o.key)
 	} else {
 		s.read(o.node, o.key)
 	}
-	return trips
 }
 
 func (s *swarm) read(node, key int) {
@@ -58,13 +51,12 @@ func (s *swarm) read(node, key int) {
 	case node == keeper:
 		colony.Use(name, 1)
 		ledger.Read(now, name, idOf(node), copies, placement.Bid{})
-	case slices.Contains(s.holders[key], node):
+	case s.holds(node, key):
 		colony.Use(name, 1)
 	default:
 		s.colonies[keeper].Events(1)
 		if ledger.Read(now, name, idOf(node), copies, colony.Ask(name)) && colony.AddCopy(name, cellBytes) {
-			s.holders[key] = append(s.holders[key], node)
-			s.grants++
+			s.addCopy(node, key)
 		}
 	}
 }
@@ -78,12 +70,9 @@ func (s *swarm) write(node, key int) {
 		s.colonies[keeper].Events(1)
 	}
 	s.ledgers[keeper].Write(s.colonies[keeper].Clock(), name, idOf(node), idOf(node), idOf(keeper))
-	others := len(s.holders[key])
-	if slices.Contains(s.holders[key], node) {
-		others--
-	}
-	s.holders[key] = slices.DeleteFunc(s.holders[key], func(holder int) bool {
-		return holder != node && !s.colonies[holder].Refresh(name, cellBytes, others)
+	others := s.otherHolders(op{node: node, key: key})
+	s.dropStale(key, func(holder int) bool {
+		return holder == node || s.colonies[holder].Refresh(name, cellBytes, others)
 	})
 }
 
@@ -91,18 +80,17 @@ func (s *swarm) round() {
 	for node, colony := range s.colonies {
 		plan := colony.Learn(roundEvery)
 		for _, name := range plan.Superfluous {
-			key := keyOf(name)
-			s.holders[key] = without(s.holders[key], node)
+			s.returnCopy(node, keyOf(name))
 		}
 		for _, name := range plan.Homeward {
 			key := keyOf(name)
-			s.move(key, s.homes[key])
+			s.carry(key, s.homes[key])
 		}
 		for _, ant := range s.ledgers[node].Swarm(colony.Clock(), idOf(node), s.holderIDs) {
 			to := int(ant.To) - 1
 			for _, cell := range ant.Cells {
 				if key := keyOf(cell.Key); s.colonies[to].Offer(cell.Key, cell.Gain, s.homes[key] == to) {
-					s.move(key, to)
+					s.carry(key, to)
 				}
 			}
 		}
@@ -116,16 +104,14 @@ func (s *swarm) holderIDs(name string) (ids []placement.Node) {
 	return ids
 }
 
-// move carries a cell and its counters. As in a real cluster, its copies do not survive that.
-func (s *swarm) move(key, to int) {
+// carry moves a cell with its counters.
+func (s *swarm) carry(key, to int) {
 	name, from := s.names[key], s.keepers[key]
 	for _, holder := range s.holders[key] {
 		s.colonies[holder].DropCopy(name)
 	}
-	s.holders[key] = s.holders[key][:0]
 	s.ledgers[to].Arrive(s.colonies[to].Clock(), name, s.ledgers[from].Demand(s.colonies[from].Clock(), name))
 	s.ledgers[from].Forget(name)
 	s.colonies[from].Release(name)
-	s.keepers[key] = to
-	s.moves++
+	s.move(key, to)
 }

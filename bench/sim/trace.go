@@ -25,10 +25,23 @@ func loadTrace(o Options) (scenario, error) {
 	if err != nil {
 		return scenario{}, fmt.Errorf("sim: read the trace %s: %w", o.Trace, err)
 	}
+	ops, byKey := make([]op, len(t.Ops)), make([][]op, len(t.Keys))
+	for i, call := range t.Ops {
+		ops[i] = op{node: int(call.Client % uint64(o.Nodes)), key: call.Key, write: call.Write}
+		byKey[call.Key] = append(byKey[call.Key], ops[i])
+	}
 	return scenario{
-		name: "trace", keys: len(t.Keys), maxCells: placement.DefaultMaxCells, rate: traceRate, length: len(t.Ops),
-		next: func(i int) op {
-			return op{node: int(t.Ops[i].Client % uint64(o.Nodes)), key: t.Ops[i].Key, write: t.Ops[i].Write}
+		name: "trace", keys: len(t.Keys), maxCells: placement.DefaultMaxCells, rate: traceRate, length: len(ops), phase: len(ops),
+		next: func(i int) op { return ops[i] },
+		rates: func(_, key int, rates []rate) {
+			clear(rates)
+			for _, o := range byKey[key] {
+				if o.write {
+					rates[o.node].writes++
+				} else {
+					rates[o.node].reads++
+				}
+			}
 		},
 	}, nil
 }
