@@ -178,7 +178,6 @@ func (c *Cluster) Addrs() []string {
 
 func (c *Cluster) open(ctx context.Context, i int, cfg kv.Config, crash chan struct{}) (*kv.DB, error) {
 	k := &Hooks{Crash: crash}
-	cfg.Insecure = c.options.Memory != nil // Its hosts are not loopback, but only this process reaches them.
 	if c.options.Config != nil {
 		c.options.Config(i, &cfg)
 	}
@@ -196,7 +195,7 @@ func (c *Cluster) Restart(ctx context.Context, nodes ...int) error {
 	errs := make([]error, len(nodes))
 	listeners := make([]net.Listener, len(nodes))
 	for j, i := range nodes {
-		listeners[j], errs[j] = c.network.listen(c.Addr(i))
+		listeners[j], errs[j] = c.network.listen(i, c.Addr(i))
 	}
 	var starts sync.WaitGroup
 	for j, i := range nodes {

@@ -2,6 +2,7 @@ package kvtest
 
 import (
 	"context"
+	"fmt"
 	"net"
 	"time"
 
@@ -14,7 +15,7 @@ type dialFunc = func(ctx context.Context, network, addr string) (net.Conn, error
 type network interface {
 	// reserve gives a node the address that it keeps through restarts.
 	reserve(node int) (addr string, err error)
-	listen(addr string) (net.Listener, error)
+	listen(node int, addr string) (net.Listener, error)
 	// dialer dials from beside a node.
 	dialer(node int) dialFunc
 	// clientDialer dials from a place that is never cut off or slowed.
@@ -38,13 +39,20 @@ const clientHost = "client"
 
 type inMemory struct{ *memnet.Network }
 
-func (m inMemory) reserve(node int) (string, error)         { return name(node) + ":7000", nil }
-func (m inMemory) listen(addr string) (net.Listener, error) { return m.Listen(addr) }
-func (m inMemory) dialer(node int) dialFunc                 { return m.Dialer(name(node)) }
-func (m inMemory) clientDialer() dialFunc                   { return m.Dialer(clientHost) }
-func (m inMemory) isolate(node int)                         { m.impair(node, memnet.Condition{Cut: true}) }
-func (m inMemory) heal()                                    { m.Heal() }
-func (m inMemory) close()                                   {}
+// reserve gives an IP address, because a node would ask the system's resolver about a name.
+func (m inMemory) reserve(node int) (string, error) {
+	return fmt.Sprintf("127.0.0.%d:7000", node+1), nil
+}
+
+func (m inMemory) listen(node int, addr string) (net.Listener, error) {
+	return m.Listen(name(node), addr)
+}
+
+func (m inMemory) dialer(node int) dialFunc { return m.Dialer(name(node)) }
+func (m inMemory) clientDialer() dialFunc   { return m.Dialer(clientHost) }
+func (m inMemory) isolate(node int)         { m.impair(node, memnet.Condition{Cut: true}) }
+func (m inMemory) heal()                    { m.Heal() }
+func (m inMemory) close()                   {}
 
 func (m inMemory) throttle(node, bytesPerSecond int) {
 	m.impair(node, memnet.Condition{BytesPerSecond: bytesPerSecond})

@@ -49,7 +49,7 @@ func (n *sockets) reserve(node int) (string, error) {
 	return p.addr, nil
 }
 
-func (n *sockets) listen(addr string) (net.Listener, error) {
+func (n *sockets) listen(_ int, addr string) (net.Listener, error) {
 	n.mu.Lock()
 	p := n.ports[addr]
 	n.mu.Unlock()

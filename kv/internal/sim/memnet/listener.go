@@ -19,15 +19,15 @@ type listener struct {
 	backlog chan *conn // Closed with the listener.
 }
 
-// Listen opens a port. Once it is closed, dials are refused until the next Listen.
-func (n *Network) Listen(addr string) (net.Listener, error) {
+// Listen opens a port of host. Once it is closed, dials are refused until the next Listen.
+func (n *Network) Listen(host, addr string) (net.Listener, error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.listeners[addr] != nil {
 		return nil, &net.OpError{Op: "listen", Addr: address(addr), Err: syscall.EADDRINUSE}
 	}
 	l := &listener{n, addr, make(chan *conn, maxBacklog)}
-	n.listeners[addr] = l
+	n.listeners[addr], n.hosts[addr] = l, host
 	return l, nil
 }
 

@@ -7,7 +7,6 @@ import (
 	"context"
 	"net"
 	"slices"
-	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -24,13 +23,15 @@ type Condition struct {
 	BytesPerSecond int           // For each connection. Zero is no limit.
 }
 
-// A Network connects hosts, which need only a name. An address is "host:port".
+// A Network connects hosts, which need only a name. An address is any text,
+// and belongs to the host that listened at it last.
 type Network struct {
 	delay func(Route) time.Duration
 
 	// mu guards the network and all of its connections.
 	mu        sync.Mutex
 	listeners map[string]*listener
+	hosts     map[string]string // By address.
 	conns     map[*conn]struct{}
 	faults    []*fault
 	changed   chan struct{} // Closed and replaced when the faults change.
@@ -43,7 +44,9 @@ type fault struct {
 
 // New returns a network on which bytes take as long as delay says.
 func New(delay func(Route) time.Duration) *Network {
-	return &Network{delay: delay, listeners: map[string]*listener{}, conns: map[*conn]struct{}{}, changed: make(chan struct{})}
+	return &Network{
+		delay: delay, listeners: map[string]*listener{}, hosts: map[string]string{}, conns: map[*conn]struct{}{}, changed: make(chan struct{}),
+	}
 }
 
 // Across picks the routes between the hosts of side and all others, both ways.
@@ -122,7 +125,9 @@ func (n *Network) travel(ctx context.Context, r Route) (refused bool, err error)
 // Dialer returns the DialContext of a host. A dial takes a round trip.
 func (n *Network) Dialer(host string) func(ctx context.Context, network, addr string) (net.Conn, error) {
 	return func(ctx context.Context, network, addr string) (net.Conn, error) {
-		to, _, _ := strings.Cut(addr, ":")
+		n.mu.Lock()
+		to := n.hosts[addr]
+		n.mu.Unlock()
 		refused, err := n.travel(ctx, Route{host, to})
 		if err == nil {
 			_, err = n.travel(ctx, Route{to, host})
