@@ -7,6 +7,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/pogokv/pogokv/kv"
 	"github.com/pogokv/pogokv/kv/kvtest"
@@ -119,4 +120,6 @@ func TestVisitorSaysThatItsAddressLeadsToAnotherCluster(t *testing.T) {
 	if s := awaitProblem(t, visitor, "another cluster"); s.Cluster != old {
 		t.Fatalf("the visitor has moved from cluster %s to %s", old, s.Cluster)
 	}
+	_, err = visitor.Get(within(t, 200*time.Millisecond), "k")
+	wantErrSaying(t, err, kv.ErrUnavailable, "another cluster")
 }

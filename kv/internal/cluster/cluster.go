@@ -95,6 +95,10 @@ func (c *Cluster) Nearest() ident.Node {
 	return ident.Node(c.peers.nearest.Load())
 }
 
+// Superseded reports whether this node reaches nobody of its own cluster, and
+// another cluster answers at a member's address.
+func (c *Cluster) Superseded() bool { return c.peers.onlyOtherCluster() }
+
 // View returns the cluster as this node sees it. It needs no quorum.
 func (c *Cluster) View() View { return c.observer.view() }
 

@@ -79,16 +79,16 @@ func checkPortless(o Options, roster *registry.Roster) error {
 // rejection returns the reason to stop, if a dial failed because the peer holds
 // this node to be removed or an old copy. This node's refusals of others have
 // the same codes, so the text must name this node.
-func (self identity) rejection(dialErr error) error {
+func (i identity) rejection(dialErr error) error {
 	r, ok := errors.AsType[*wire.Refusal](dialErr)
-	if !ok || !strings.Contains(r.Reason, self.id.String()) {
+	if !ok || !strings.Contains(r.Reason, i.id.String()) {
 		return nil
 	}
 	switch r.Code {
 	case refusedRemoved:
 		return ErrRemoved
 	case refusedOldCopy:
-		return fmt.Errorf("%s: %w (%s)", self.dir, ErrOldCopy, r.Reason)
+		return fmt.Errorf("%s: %w (%s)", i.dir, ErrOldCopy, r.Reason)
 	}
 	return nil
 }

@@ -68,7 +68,7 @@ func TestNodesBehindOneNameWaitWithoutExpect(t *testing.T) {
 			ctx := w.briefly(2 * loneWait)
 			w.must(together(behindOneName(w, 3, 0, &published), func(n *node) error {
 				if err := n.open(ctx); !errors.Is(err, fault.ErrUnavailable) || !strings.Contains(err.Error(), "--expect N") {
-					return fmt.Errorf("%s: %v", n.addr, err)
+					return errors.Join(errors.New(n.addr+" did not wait for --expect"), err)
 				}
 				return nil
 			}))

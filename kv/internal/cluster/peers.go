@@ -131,6 +131,19 @@ func (ps *peerSet) dialFailed(id ident.Node, err error) {
 	}
 }
 
+// onlyOtherCluster reports whether no peer is up, and some address leads to another cluster.
+func (ps *peerSet) onlyOtherCluster() (other bool) {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	for _, p := range ps.byID {
+		if p.up() {
+			return false
+		}
+		other = other || p.otherCluster
+	}
+	return other
+}
+
 // noteState records what a peer says of itself, and reports whether anyone need
 // be woken. A connection that has been replaced cannot overrule its successor.
 func (ps *peerSet) noteState(conn *wire.Conn, state gossipState) (changed bool) {

@@ -34,6 +34,8 @@ func (a *Answer) cause(nest ident.Nest) error {
 	return fmt.Errorf("nest %d %w", nest, cause)
 }
 
+var errOtherCluster = errors.New("this node keeps to the cluster that it first met, and a member's address leads to another cluster")
+
 // A retrier decides whether and when a call has another round.
 type retrier struct {
 	retry.Loop
@@ -60,6 +62,9 @@ func (t *retrier) unserved(q *msg.Request, a *Answer, repeatable bool) error {
 		return a.Err
 	case a.Outcome == msg.InDoubt && !repeatable:
 		return t.router.unknownOutcome(a.cause(q.Nest))
+	case a.Outcome == msg.NotKeeper && t.router.Cluster.Superseded():
+		t.BackOff(errOtherCluster)
+		return nil
 	case a.Outcome == msg.Busy && a.Conn != nil:
 		t.resendBytes += q.Command.Size()
 	}

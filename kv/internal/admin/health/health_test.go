@@ -60,7 +60,7 @@ func TestAdviceFitsTheState(t *testing.T) {
 	v := healthy()
 	v.Members = v.Members[:3]
 	v.Members[0].Addr, v.Members[2].Name, v.Members[2].Up = "db1:7400", "Ada's; rm", false
-	if got := health.Problems(v, nil)[0]; !strings.Contains(got, `kv serve --name 'Ada'\''s; rm' --join db1:7400`) {
+	if got := health.Problems(v, nil)[0]; !strings.Contains(got, `--name 'Ada'\''s; rm' --join db1:7400`) {
 		t.Errorf("with no spare member: %s", got)
 	}
 }

@@ -66,7 +66,7 @@ func downProblem(v cluster.View, m cluster.MemberView) string {
 	case m.Leaving:
 		return down + ", and is being removed. It is forgotten once the others have rebuilt its replicas."
 	case up < v.Floor:
-		return fmt.Sprintf(`%s. Start it again, or if it is lost for good, run "kv serve --name %s --join %s" on an empty directory, and that node takes its place.`,
+		return fmt.Sprintf(`%s. Start it again, or if it is lost for good, start a node on an empty directory with "--name %s --join %s" and its other flags, and that node takes its place.`,
 			down, shellWord(m.Name), shellWord(liveAddr(v)))
 	}
 	return fmt.Sprintf(`%s. Start it again, or if it is lost for good, run "kv node remove %s".`, down, shellWord(m.Name))

@@ -52,7 +52,7 @@ func zoneProblems(v cluster.View) (problems []string) {
 	}
 	remedy := "Replicas move to the other zones by themselves, while members there are up and have room."
 	if len(all) < v.Floor {
-		remedy = fmt.Sprintf("Add members in other zones: the floor of %d is spread best over %d, and there are %d.", v.Floor, v.Floor, len(all))
+		remedy = fmt.Sprintf("Add members in other zones: a floor of %d is safest over %d zones, and there are %d.", v.Floor, v.Floor, len(all))
 	}
 	for _, zone := range all {
 		if stopped := stoppedWithout(v, zone, func(cluster.MemberView) bool { return true }); len(stopped) > 0 {
