@@ -118,8 +118,8 @@ func (l *pipeline) drain(wall int64) []byte {
 	if n == 0 {
 		return nil
 	}
-	w := codec.Writer{B: make([]byte, 0, size+10)}
-	w.Int(wall)
+	w := codec.Writer{B: make([]byte, 0, size+16)}
+	state.BeginEntry(&w, wall)
 	entry := slices.Clone(l.queued[:n])
 	for _, p := range entry {
 		w.B = append(w.B, p.data...)

@@ -66,7 +66,7 @@ func (m *mender) commit() {
 
 func (m *mender) apply(nest ident.Nest, step state.Step, a state.TxnID) error {
 	var w codec.Writer
-	w.Int(0) // These steps do not look at the time.
+	state.BeginEntry(&w, 0) // These steps do not look at the time.
 	(&state.Command{Step: step, Txn: a}).Write(&w)
 	entry, err := m.states[nest].Prefetch(w.B, true)
 	if err == nil {

@@ -52,7 +52,7 @@ func (r *remains) state(i int) *state.State {
 
 func (r *remains) apply(i int, c state.Command) {
 	var w codec.Writer
-	w.Int(1)
+	state.BeginEntry(&w, 1)
 	c.Write(&w)
 	s := r.state(i)
 	entry, err := s.Prefetch(w.B, true)

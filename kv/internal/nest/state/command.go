@@ -54,8 +54,8 @@ const (
 	Surrender
 )
 
-// A Command is one change to a nest. A log entry holds the keeper's wall time
-// as a varint, and then as many commands as were waiting.
+// A Command is one change to a nest. A log entry holds as many commands
+// as were waiting; see Format.
 type Command struct {
 	Step   Step
 	Ops    []cell.Op
@@ -74,10 +74,10 @@ func (c *Command) Write(w *codec.Writer) {
 }
 
 // Read reads a command. Its values share the reader's memory.
-func (c *Command) Read(r *codec.Reader) { c.read(r, nil) }
+func (c *Command) Read(r *codec.Reader) { c.read(r, CurrentFormat, nil) }
 
 // read appends the ops of a Write to room. Those of other steps may be kept.
-func (c *Command) read(r *codec.Reader, room []cell.Op) {
+func (c *Command) read(r *codec.Reader, _ Format, room []cell.Op) {
 	*c = Command{Step: Step(r.Byte())}
 	if c.Step == Write {
 		c.Ops = codec.AppendList(room, r, (*cell.Op).Read)

@@ -10,7 +10,8 @@ import (
 
 // An Entry is a decoded log entry, with every record that applying it will read.
 type Entry struct {
-	wall     int64 // The keeper's time.
+	format   Format // Zero for the entries of Raft's own.
+	wall     int64  // The keeper's time.
 	commands []Command
 	records  map[string]fetched
 	ops      []cell.Op // Memory for those of the Writes.
@@ -30,11 +31,11 @@ func (s *State) Prefetch(data []byte, alone bool) (*Entry, error) {
 	e := &s.entry
 	r := codec.Reader{B: data}
 	if r.More() {
-		e.wall = r.Int()
+		e.format, e.wall = readEntryStart(&r)
 	}
 	for r.More() {
 		var c Command
-		if c.read(&r, e.ops[len(e.ops):]); c.Step == Write {
+		if c.read(&r, e.format, e.ops[len(e.ops):]); c.Step == Write {
 			e.ops = append(e.ops, c.Ops...)
 		}
 		e.commands = append(e.commands, c)

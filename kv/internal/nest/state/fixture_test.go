@@ -57,7 +57,7 @@ func (r *replica) reload() {
 
 func entry(wall int64, commands ...Command) []byte {
 	var w codec.Writer
-	w.Int(wall)
+	BeginEntry(&w, wall)
 	for _, c := range commands {
 		c.Write(&w)
 	}

@@ -69,14 +69,26 @@ func wantCorrupt(t *testing.T, err error) {
 
 func TestStoredFormsNeverChange(t *testing.T) {
 	for want, got := range map[string][]byte{
-		"\x01\x07\x12v":                Record{Kind: Live, Cell: cell.Cell{Value: []byte("v"), Version: 7, Expires: 9}}.Encode(),
-		"\x03\x05":                     Record{Kind: Trail, Nest: 5}.Encode(),
-		"\x07\x01\x00\x02\x04\x06":     Meta{Counter: 7, Shared: true, Cells: 1, Bytes: 2, Trails: 3}.Encode(),
-		"\x02\x01\x01\x01\x01k\x01v":   entry(1, Command{Step: Write, Ops: []cell.Op{put("k", "v")}}),
-		"\x02\x04\x00\x02\x01\x03\x00": entry(1, Command{Step: Resolve, Txn: attempt(3)}),
+		"\x01\x07\x12v":            Record{Kind: Live, Cell: cell.Cell{Value: []byte("v"), Version: 7, Expires: 9}}.Encode(),
+		"\x03\x05":                 Record{Kind: Trail, Nest: 5}.Encode(),
+		"\x07\x01\x00\x02\x04\x06": Meta{Counter: 7, Shared: true, Cells: 1, Bytes: 2, Trails: 3}.Encode(),
 	} {
 		if !bytes.Equal(got, []byte(want)) {
 			t.Errorf("got %q, want %q", got, want)
 		}
+	}
+}
+
+func TestEntriesOfFormat1KeepTheirLayout(t *testing.T) {
+	r := newNests(t)[0]
+	for data, want := range map[string]Command{
+		"\x02\x01\x01\x01\x01k\x01v":   {Step: Write, Ops: []cell.Op{put("k", "v")}},
+		"\x02\x04\x00\x02\x01\x03\x00": {Step: Resolve, Txn: attempt(3)},
+	} {
+		e, err := r.Prefetch([]byte(data), false)
+		if must(t, err); e.format != Format1 || e.wall != 1 || !reflect.DeepEqual(e.commands, []Command{want}) {
+			t.Errorf("%q was read as %+v", data, e)
+		}
+		e.reset()
 	}
 }
