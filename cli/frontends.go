@@ -23,7 +23,7 @@ type frontEnd struct {
 	name     string // Of its flag.
 	check    func(*kv.DB, net.Addr) error
 	serve    func(ctx context.Context, opened <-chan *kv.DB, l net.Listener) error
-	opened   chan *kv.DB // Has room for the node.
+	opened   chan *kv.DB // Unbuffered, so that the front end has the node before "ready" is printed.
 	listener net.Listener
 }
 
@@ -59,8 +59,11 @@ func (c *call) frontEnds(config kv.Config) ([]*frontEnd, error) {
 
 // failure says which front end err stopped, and what to do if its port is unprotected.
 func (end *frontEnd) failure(err error) error {
+	if errors.Is(err, kv.ErrDenied) {
+		return err // The secret is at fault, not the port.
+	}
 	err = fmt.Errorf("--%s: %w", end.name, err)
-	if errors.Is(err, kv.ErrInvalid) && !errors.Is(err, kv.ErrDenied) {
+	if errors.Is(err, kv.ErrInvalid) {
 		return &exitError{err, exitUsage, "Give --secret-file, --tls-cert and --tls-key, or else --insecure."}
 	}
 	return err

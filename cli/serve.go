@@ -144,7 +144,7 @@ func (c *call) serve() error {
 	ctx, stop := context.WithCancelCause(c.ctx)
 	var running sync.WaitGroup
 	for _, end := range ends {
-		end.opened = make(chan *kv.DB, 1)
+		end.opened = make(chan *kv.DB)
 		running.Go(func() { stop(end.failure(cmp.Or(end.serve(ctx, end.opened, end.listener), net.ErrClosed))) })
 	}
 	owner, err := c.openNode(ctx, config)
@@ -190,7 +190,10 @@ func (c *call) runNode(ctx context.Context, db *kv.DB, config kv.Config, ends []
 		}
 	}
 	for _, end := range ends {
-		end.opened <- db
+		select {
+		case end.opened <- db:
+		case <-ctx.Done():
+		}
 	}
 	if !db.Secured() {
 		config.Logger.Warn("this node has no secret, so every user of this machine, and anyone else who can reach its ports, " +

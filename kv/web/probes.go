@@ -14,6 +14,8 @@ const (
 	// that /readyz answers within the second that Kubernetes allows by default.
 	memberProbeTimeout = 1500 * time.Millisecond
 	nestProbeTimeout   = 2 * time.Second
+	// openingProbeTimeout covers the moment in which an opened node is handed to the port.
+	openingProbeTimeout = 250 * time.Millisecond
 	// probeReuse is how long a probe's result is reused. It bounds the work that
 	// callers without a token can cause.
 	probeReuse = 500 * time.Millisecond
@@ -31,12 +33,14 @@ func (h *handler) healthz(w http.ResponseWriter, _ *request) error {
 func (h *handler) readyz(w http.ResponseWriter, r *request) error {
 	r.query = r.URL.Query()
 	strict, err := r.flag("strict", false)
-	db := h.openDB()
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
-	case db == nil:
-		return errStarting()
+	}
+	r.timeout = openingProbeTimeout
+	if err := h.awaitDB(r); err != nil {
+		return err
+	}
+	switch db := h.db; {
 	case strict && !h.strictReady.check(r.Context(), db, reachesEveryNest):
 		return unavailable("the node cannot reach every nest; /v1/status says why")
 	case !strict && !h.ready.check(r.Context(), db, reachesEnough):
