@@ -78,7 +78,7 @@ func where(ctx context.Context, n *node.Node, key string) (Location, error) {
 	view := n.Cluster.View()
 	l := Location{
 		Key: key, Keeper: view.Name(n.Cluster.Keeper(found.Nest)),
-		Floor: view.Names(view.Nests[found.Nest].Voters), Copies: view.Names(found.Holders),
+		Floor: view.Names(view.Nest(found.Nest).Voters), Copies: view.Names(found.Holders),
 		Nest: int(found.Nest), Home: int(ident.Home(key, len(view.Nests))),
 		Moves: float64(found.Demand.Moves), Demand: []Demand{},
 	}

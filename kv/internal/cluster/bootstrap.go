@@ -49,6 +49,7 @@ func newBootstrap(members []registry.Member, floor, nests int, lease time.Durati
 		Roster:   roster,
 		Founded:  time.Now().UTC(),
 	}
+	roster.Nests = registry.FoundingNests(b.Settings.Nests)
 	var places []placement.Member
 	for _, m := range members {
 		places = append(places, placement.Member{Node: placement.Node(m.ID), Zone: m.Zone, Up: true})

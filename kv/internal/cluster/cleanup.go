@@ -56,7 +56,7 @@ func (c *cleaner) drained() (ids []ident.Node) {
 	c.groups.mergeLocal(c.self, c.host)
 	peers := c.peers.snapshot() // Before the reports, which are then at least as new as the peers' states.
 	holders := map[ident.Node]bool{}
-	for _, r := range c.groups.snapshot() {
+	for _, r := range c.groups.inService() {
 		if p := peers[r.keeper()]; r.keeper() != c.self && (!p.up() || p.state.Roster < roster.Version) {
 			return nil
 		}

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
+	"github.com/pogokv/pogokv/kv/internal/cluster/registry"
 	"github.com/pogokv/pogokv/kv/internal/replica"
 )
 
@@ -38,46 +39,65 @@ func (r *groupReport) merge(o groupReport) (changed bool) {
 	return changed
 }
 
-// A groupTable has the latest report of every group: the nests by number, and
-// then the registry.
+// A groupTable has the latest report of every group. It also takes those of nests
+// that this node's roster has yet to list.
 type groupTable struct {
+	roster  func() *registry.Roster
 	changes *broadcast
-	keepers []atomic.Uint64 // A copy of each report's keeper, for reading without mu.
+	keepers [ident.MaxNests + 1]atomic.Uint64 // A copy of each report's keeper, for reading without mu.
 
 	mu      sync.Mutex
-	reports []groupReport
+	reports map[ident.Nest]groupReport
 }
 
-func newGroupTable(nests int, changes *broadcast) *groupTable {
-	t := &groupTable{changes: changes, keepers: make([]atomic.Uint64, nests+1)}
-	for n := range nests {
-		t.reports = append(t.reports, groupReport{Nest: ident.Nest(n)})
-	}
-	t.reports = append(t.reports, groupReport{Nest: ident.Registry})
-	return t
+func newGroupTable(roster func() *registry.Roster, changes *broadcast) *groupTable {
+	return &groupTable{roster: roster, changes: changes, reports: map[ident.Nest]groupReport{}}
 }
 
-func (t *groupTable) index(n ident.Nest) (int, bool) {
-	nests := len(t.keepers) - 1
-	if n == ident.Registry {
-		return nests, true
+// keeperSlot returns nil if no group can have the number n.
+func (t *groupTable) keeperSlot(n ident.Nest) *atomic.Uint64 {
+	switch {
+	case n < ident.MaxNests:
+		return &t.keepers[n]
+	case n == ident.Registry:
+		return &t.keepers[ident.MaxNests]
 	}
-	return int(n), int(n) < nests
+	return nil
 }
 
 // keeper returns zero if n has no known keeper. It takes no lock.
 func (t *groupTable) keeper(n ident.Nest) ident.Node {
-	i, ok := t.index(n)
-	if !ok {
-		return 0
+	if slot := t.keeperSlot(n); slot != nil {
+		return ident.Node(slot.Load())
 	}
-	return ident.Node(t.keepers[i].Load())
+	return 0
 }
 
+// snapshot returns a report of each nest that is open or being made, by number, and
+// then that of the registry.
 func (t *groupTable) snapshot() []groupReport {
+	return t.reportsOf(t.roster(), registry.Open, registry.Making)
+}
+
+// inService is snapshot without the nests that are being made, for which nobody waits.
+func (t *groupTable) inService() []groupReport { return t.reportsOf(t.roster(), registry.Open) }
+
+func (t *groupTable) reportsOf(roster *registry.Roster, states ...registry.NestState) []groupReport {
+	reports := make([]groupReport, 0, len(roster.Nests.List)+1)
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return slices.Clone(t.reports)
+	for id, nest := range roster.Nests.List {
+		if slices.Contains(states, nest.State) {
+			reports = append(reports, t.reportLocked(ident.Nest(id)))
+		}
+	}
+	return append(reports, t.reportLocked(ident.Registry))
+}
+
+func (t *groupTable) reportLocked(n ident.Nest) groupReport {
+	r := t.reports[n]
+	r.Nest = n
+	return r
 }
 
 // merge takes what is newer in reports, and returns the reports that had news.
@@ -85,8 +105,9 @@ func (t *groupTable) merge(reports []groupReport) (newer []groupReport) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, r := range reports {
-		if i, ok := t.index(r.Nest); ok && t.reports[i].merge(r) {
-			t.keepers[i].Store(uint64(t.reports[i].keeper()))
+		if slot, known := t.keeperSlot(r.Nest), t.reportLocked(r.Nest); slot != nil && known.merge(r) {
+			t.reports[r.Nest] = known
+			slot.Store(uint64(known.keeper()))
 			newer = append(newer, r)
 		}
 	}

@@ -24,6 +24,7 @@ type membership struct {
 	changed    func() // Called after a change of the roster or of an incarnation.
 
 	latest    atomic.Pointer[registry.Roster] // Written with mu held. Never nil.
+	nests     atomic.Pointer[NestTable]       // Of that roster.
 	wakeSaver wakeup
 
 	mu      sync.Mutex
@@ -35,11 +36,16 @@ type membership struct {
 
 func newMembership(self identity, o Options, s *store.Store, rec record, life *lifetime, changed func()) *membership {
 	m := &membership{self: self, name: o.Name, zone: o.Zone, store: s, life: life, changed: changed, wakeSaver: newWakeup(), rec: rec}
-	m.latest.Store(&registry.Roster{})
+	m.publish(&registry.Roster{})
 	if !rec.empty() {
-		m.latest.Store(rec.Roster)
+		m.publish(rec.Roster)
 	}
 	return m
+}
+
+func (m *membership) publish(r *registry.Roster) {
+	m.nests.Store(newNestTable(r.Nests))
+	m.latest.Store(r)
 }
 
 // roster takes no lock. The roster is empty until the node is in a cluster.
@@ -71,7 +77,7 @@ func (m *membership) adopt(r *registry.Roster) {
 	m.mu.Lock()
 	newer := r != nil && r.Version > m.roster().Version
 	if newer {
-		m.latest.Store(r)
+		m.publish(r)
 		m.rec.Roster, m.unsaved = r, true
 		for _, id := range r.Retired {
 			delete(m.rec.Incarnations, id)

@@ -14,7 +14,11 @@ import (
 
 // Replay is replica.Replay for a member's directory, which may hold the registry too.
 func Replay(dir string, s *store.Store, newMachine func(*replica.Group) replica.Machine, uncommitted bool) error {
-	return replica.Replay(dir, s, withRegistry(newMachine, func(*registry.Roster) {}), uncommitted)
+	r, err := readRecord(s)
+	if err != nil {
+		return err
+	}
+	return replica.Replay(dir, s, withRegistry(newMachine, r.Settings.Nests, func(*registry.Roster) {}), uncommitted)
 }
 
 // Create makes the empty directory dir a new cluster of one member, with the
@@ -87,5 +91,5 @@ func ReadSettings(s *store.Store) (Settings, View, error) {
 	if r.empty() {
 		return Settings{}, View{}, fmt.Errorf("%w: the directory holds no database", fault.ErrInvalid)
 	}
-	return r.Settings, blankView(r.Roster, r.Settings.Nests), nil
+	return r.Settings, blankView(r.Roster), nil
 }

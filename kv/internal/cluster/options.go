@@ -30,7 +30,7 @@ const (
 // Settings are fixed when the cluster is made.
 type Settings struct {
 	Cluster uint64
-	Nests   int
+	Nests   int // Those with which the cluster was founded. Cluster.Nests has the present ones.
 	Lease   time.Duration
 }
 

@@ -57,7 +57,7 @@ func (r *readiness) awaited() string {
 	if name := r.unheardFrom(); name != "" && early {
 		return "word from " + name
 	}
-	for _, report := range r.groups.snapshot() {
+	for _, report := range r.groups.inService() {
 		name := fmt.Sprintf("nest %d", report.Nest)
 		if report.Nest == ident.Registry {
 			name = "the registry"

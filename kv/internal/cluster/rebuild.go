@@ -72,7 +72,7 @@ func rebuild(survivors []*survivor, newMachine func(*replica.Group) replica.Mach
 	replicas := map[ident.Nest][]survivingReplica{}
 	for _, s := range survivors {
 		later(s.rec.Roster)
-		if err := s.replay(withRegistry(newMachine, later), replicas); err != nil {
+		if err := s.replay(withRegistry(newMachine, s.rec.Settings.Nests, later), replicas); err != nil {
 			return nil, fmt.Errorf("%s: %w", s.dir, err)
 		}
 	}
@@ -165,7 +165,7 @@ func pickReplica(nest ident.Nest, replicas []survivingReplica) (NestRecovery, *s
 
 // reducedRoster keeps only the survivors, none of them leaving.
 func reducedRoster(old *registry.Roster, survivors []*survivor) (*registry.Roster, *Recovery) {
-	roster, outcome := &registry.Roster{Version: 1, Floor: old.Floor}, &Recovery{Floor: old.Floor}
+	roster, outcome := &registry.Roster{Version: 1, Floor: old.Floor, Nests: old.Nests}, &Recovery{Floor: old.Floor}
 	for _, s := range survivors {
 		m, listed := old.Member(s.rec.ID)
 		if !listed {

@@ -84,6 +84,10 @@ func readRecord(s *store.Store) (record, error) {
 	if err := json.Unmarshal(data, &r); err != nil || !r.empty() && r.Roster == nil {
 		return r, fmt.Errorf("%w: the node's record cannot be read", fault.ErrCorrupt)
 	}
+	r.Roster = r.Roster.WithFounded(r.Settings.Nests)
+	if b := r.Bootstrap; b != nil {
+		b.Roster = b.Roster.WithFounded(r.Settings.Nests)
+	}
 	return r, nil
 }
 

@@ -118,7 +118,7 @@ func (c *Cluster) run() error {
 	c.settings = c.members.record().Settings
 	c.gate.clusterID.Store(c.settings.Cluster)
 	c.opts.warnOfIgnored(c.settings, c.members.roster().Floor)
-	c.groups = newGroupTable(c.settings.Nests, c.changes)
+	c.groups = newGroupTable(c.members.roster, c.changes)
 	c.observer = &observer{self: c.self, started: time.Now(), members: c.members, peers: c.peers, groups: c.groups, load: &c.load, lowOnSpace: c.store.LowOnSpace}
 
 	handler, newMachine := c.opts.Attach(c)
@@ -168,7 +168,7 @@ func (c *Cluster) startLoops() {
 func (c *Cluster) openGroups(newMachine func(*replica.Group) replica.Machine) error {
 	host, err := replica.Open(replica.Options{
 		Dir: c.opts.Dir, Self: c.self.id, Store: c.store, Transport: transport{c.peers},
-		NewMachine: withRegistry(newMachine, c.members.adopt), NewCensus: newCensus,
+		NewMachine: withRegistry(newMachine, c.settings.Nests, c.members.adopt), NewCensus: newCensus,
 		Logger: c.opts.Logger, Hooks: c.opts.Hooks, Fatal: c.life.fail,
 		Changed: c.wakeGossip.wake,
 		Stale:   func(err error) { c.life.fail(fmt.Errorf("%s: %w (%w)", c.opts.Dir, ErrOldCopy, err)) },
@@ -186,10 +186,10 @@ func (c *Cluster) openGroups(newMachine func(*replica.Group) replica.Machine) er
 	return checkPortless(c.opts, c.members.roster())
 }
 
-func withRegistry(newMachine func(*replica.Group) replica.Machine, changed func(*registry.Roster)) func(*replica.Group) replica.Machine {
+func withRegistry(newMachine func(*replica.Group) replica.Machine, founded int, changed func(*registry.Roster)) func(*replica.Group) replica.Machine {
 	return func(g *replica.Group) replica.Machine {
 		if g.Nest() == ident.Registry {
-			return registry.NewMachine(g, changed)
+			return registry.NewMachine(g, founded, changed)
 		}
 		return newMachine(g)
 	}

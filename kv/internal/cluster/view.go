@@ -14,8 +14,18 @@ type View struct {
 	Self     ident.Node // Zero for a stopped node.
 	Floor    int
 	Members  []MemberView
-	Nests    []NestView // By number.
+	Nests    []NestView // The open ones, in the order of their numbers, which may have gaps.
+	Making   []NestView // Those that have yet to open, and hold no cells.
 	Registry NestView
+	Table    *NestTable
+}
+
+// Nest finds an open nest. Any other has neither a keeper nor voters.
+func (v View) Nest(id ident.Nest) NestView {
+	if i := slices.IndexFunc(v.Nests, func(n NestView) bool { return n.Nest == id }); i >= 0 {
+		return v.Nests[i]
+	}
+	return NestView{Nest: id}
 }
 
 // A MemberView describes one member.
@@ -38,13 +48,13 @@ type NestView struct {
 	Joint            bool
 }
 
-func blankView(r *registry.Roster, nests int) View {
-	v := View{Floor: r.Floor, Nests: make([]NestView, nests), Registry: NestView{Nest: ident.Registry}}
+func blankView(r *registry.Roster) View {
+	v := View{Floor: r.Floor, Registry: NestView{Nest: ident.Registry}, Table: newNestTable(r.Nests)}
 	for _, m := range r.Members {
 		v.Members = append(v.Members, MemberView{ID: m.ID, Name: m.Name, Addr: m.Addr, Zone: m.Zone, Leaving: m.Leaving})
 	}
-	for i := range v.Nests {
-		v.Nests[i].Nest = ident.Nest(i)
+	for _, id := range v.Table.Open {
+		v.Nests = append(v.Nests, NestView{Nest: id})
 	}
 	return v
 }
@@ -62,9 +72,9 @@ type observer struct {
 }
 
 func (o *observer) view() View {
-	roster, peers, reports := o.members.roster(), o.peers.snapshot(), o.groups.snapshot()
-	v := blankView(roster, len(reports)-1)
-	v.Self = o.self.id
+	roster, peers := o.members.roster(), o.peers.snapshot()
+	v := blankView(roster)
+	v.Self, v.Nests = o.self.id, v.Nests[:0]
 	for i, m := range roster.Members {
 		member := &v.Members[i]
 		member.Addr = o.members.addrOf(m)
@@ -77,15 +87,18 @@ func (o *observer) view() View {
 			member.Silent, member.OtherCluster = time.Since(p.since), p.otherCluster
 		}
 	}
-	for _, r := range reports {
+	for _, r := range o.groups.reportsOf(roster, registry.Open, registry.Making) {
 		n := NestView{Nest: r.Nest, Term: r.Term, Voters: nodesOf(r.Config.Voters), Learners: nodesOf(r.Config.Learners), Joint: r.Config.Joint()}
 		if o.peers.reaches(r.keeper()) {
 			n.Keeper = r.keeper()
 		}
-		if r.Nest == ident.Registry {
+		switch {
+		case r.Nest == ident.Registry:
 			v.Registry = n
-		} else {
-			v.Nests[r.Nest] = n
+		case roster.Nests.IsOpen(r.Nest):
+			v.Nests = append(v.Nests, n)
+		default:
+			v.Making = append(v.Making, n)
 		}
 	}
 	return v
@@ -93,7 +106,7 @@ func (o *observer) view() View {
 
 // allLed reports whether every group has a keeper that this node reaches.
 func (o *observer) allLed() bool {
-	return !slices.ContainsFunc(o.groups.snapshot(), func(r groupReport) bool { return !o.peers.reaches(r.keeper()) })
+	return !slices.ContainsFunc(o.groups.inService(), func(r groupReport) bool { return !o.peers.reaches(r.keeper()) })
 }
 
 // floorView is the picture that the floor enforcer plans with.

@@ -81,7 +81,7 @@ func Cluster(ctx context.Context, n *node.Node, desk *cut.Desk) (Report, error) 
 }
 
 func votes(view cluster.View, id ident.Node, nest ident.Nest) bool {
-	return int(nest) < len(view.Nests) && slices.Contains(view.Nests[nest].Voters, id)
+	return slices.Contains(view.Nest(nest).Voters, id)
 }
 
 // verify returns the members whose files are safe to read through.

@@ -18,21 +18,31 @@ const (
 	OpFloor  Op = "floor"  // Floor is the new floor.
 	OpLeave  Op = "leave"  // Member.ID is to be drained.
 	OpRetire Op = "retire" // Member.ID has been drained.
+
+	OpMakeNest      Op = "make-nest"      // Nest, which is the next number, begins on Member.ID.
+	OpOpenNest      Op = "open-nest"      // Nest has these Voters, and opens if they meet the floor.
+	OpAbandonNest   Op = "abandon-nest"   // Nest will never open.
+	OpBeginHandover Op = "begin-handover" // Handover is asked for.
+	OpEndHandover   Op = "end-handover"   // Handover is complete in both nests.
 )
 
 // A Command is one change. Applying it twice in a row does no harm, so one
 // whose outcome is unknown may be sent again.
 type Command struct {
 	Op       Op
-	Member   Member       `json:",omitzero"`
-	Replaces []ident.Node `json:",omitempty"`
-	Floor    int          `json:",omitempty"`
+	Member   Member         `json:",omitzero"`
+	Replaces []ident.Node   `json:",omitempty"`
+	Floor    int            `json:",omitempty"`
+	Nest     ident.Nest     `json:",omitempty"`
+	Voters   []ident.Node   `json:",omitempty"`
+	Handover ident.Handover `json:",omitzero"`
 }
 
 // Apply returns the roster after cmd, which is r itself if nothing changes or
 // cmd is refused.
 func (r *Roster) Apply(cmd Command) (*Roster, error) {
-	next := &Roster{Version: r.Version + 1, Floor: r.Floor, Members: slices.Clone(r.Members), Retired: slices.Clone(r.Retired)}
+	next := new(*r)
+	next.Version, next.Members, next.Retired = r.Version+1, slices.Clone(r.Members), slices.Clone(r.Retired)
 	var err error
 	switch cmd.Op {
 	case OpJoin:
@@ -47,10 +57,20 @@ func (r *Roster) Apply(cmd Command) (*Roster, error) {
 		if m, _ := next.Member(cmd.Member.ID); m.Leaving {
 			next.retire(m.ID)
 		}
+	case OpMakeNest:
+		err = next.makeNest(cmd.Nest, cmd.Member.ID)
+	case OpOpenNest:
+		err = next.openNest(cmd.Nest, cmd.Voters)
+	case OpAbandonNest:
+		next.Nests.abandon(cmd.Nest)
+	case OpBeginHandover:
+		err = next.Nests.beginHandover(cmd.Handover)
+	case OpEndHandover:
+		next.Nests.endHandover(cmd.Handover)
 	default:
 		err = fmt.Errorf("%w: unknown change of membership %.20q", fault.ErrInvalid, cmd.Op)
 	}
-	if err != nil || next.Floor == r.Floor && slices.Equal(next.Members, r.Members) {
+	if err != nil || next.Floor == r.Floor && slices.Equal(next.Members, r.Members) && !next.Nests.changedSince(&r.Nests) {
 		return r, err
 	}
 	return next, nil

@@ -61,6 +61,7 @@ type outcome struct {
 // A Machine is one replica of the registry.
 type Machine struct {
 	group   *replica.Group
+	founded int
 	changed func(*Roster)
 
 	// Only for Load and Apply, which never overlap.
@@ -73,10 +74,10 @@ type Machine struct {
 	waiting map[uint64]chan<- outcome
 }
 
-// NewMachine returns the machine for g. It calls changed with each
-// roster that it loads or applies.
-func NewMachine(g *replica.Group, changed func(*Roster)) *Machine {
-	return &Machine{group: g, changed: changed, waiting: map[uint64]chan<- outcome{}}
+// NewMachine returns the machine for g, in a cluster that was founded with that many
+// nests. It calls changed with each roster that it loads or applies.
+func NewMachine(g *replica.Group, founded int, changed func(*Roster)) *Machine {
+	return &Machine{group: g, founded: founded, changed: changed, waiting: map[uint64]chan<- outcome{}}
 }
 
 // Propose records cmd through g, which must be the registry's group, and
@@ -117,8 +118,8 @@ func (m *Machine) Load(table *store.Table, _ replica.Config) error {
 	if err != nil {
 		return err
 	}
-	m.table, m.roster = table, r
-	m.changed(r)
+	m.table, m.roster = table, r.WithFounded(m.founded)
+	m.changed(m.roster)
 	return nil
 }
 

@@ -1,5 +1,5 @@
-// Package registry keeps the roster: who the members are, where they are, and
-// the floor. It is the state of one Raft group, off the data path.
+// Package registry keeps the roster: who the members are, where they are, the
+// floor, and the nests. It is the state of one Raft group, off the data path.
 package registry
 
 import (
@@ -59,6 +59,7 @@ type Roster struct {
 	Floor   int
 	Members []Member     // In the order in which they joined. Names are unique.
 	Retired []ident.Node `json:",omitempty"` // Former members, which may never return.
+	Nests   Nests        `json:",omitzero"`
 }
 
 // Member finds a member by its id.
