@@ -135,6 +135,16 @@ func (g *Grants) Holders(key string) (nodes []ident.Node) {
 	return nodes
 }
 
+// Keys returns the keys that match, among those that have holders or former holders, or are busy.
+func (g *Grants) Keys(match func(key string) bool) (keys []string) {
+	for key := range g.keys {
+		if match(key) {
+			keys = append(keys, key)
+		}
+	}
+	return keys
+}
+
 // Empty reports whether every lease is returned or over.
 func (g *Grants) Empty() bool { return len(g.holders) == 0 }
 

@@ -44,6 +44,7 @@ type keeper struct {
 	pipeline *pipeline
 	parked   parked
 	txns     txnTable
+	claims   spanClaims
 	watchers watchers
 	demand   *demand
 	pause    *Pause
@@ -60,6 +61,7 @@ func newKeeper(n *Nest, term uint64) *keeper {
 		pipeline:   newPipeline(n.group.Wake),
 		parked:     parked{},
 		txns:       newTxnTable(),
+		claims:     spanClaims{},
 		watchers:   watchers{nest: id},
 	}
 	k.cache = cache{env.Hot, k.rounds.lease}
@@ -106,6 +108,11 @@ func (k *keeper) applied(effects *state.Effects, proposed bool) {
 		}
 		k.demand.track(change)
 	}
+	k.demand.rehomed(effects.Rehomed)
+	if effects.Opened {
+		// A cell may now go to a nest in which these watchers have not subscribed.
+		k.watchers.drop(func(w watcher) bool { return w.openings < k.state.Openings() })
+	}
 	for _, key := range effects.Locked {
 		k.cache.remove(key)
 	}
@@ -115,6 +122,9 @@ func (k *keeper) applied(effects *state.Effects, proposed bool) {
 	for _, key := range effects.Unlocked {
 		k.refreshCopies(key)
 		k.unpark(key)
+	}
+	if len(effects.UnlockedSpans) > 0 {
+		k.spansUnlocked(effects.UnlockedSpans)
 	}
 	k.maybeSurrender()
 }

@@ -27,7 +27,7 @@ import (
 // and must not block.
 type Env struct {
 	Self  ident.Node
-	Nests int
+	Nests int // How many the cluster was founded with.
 	Lease time.Duration
 	Clock *clock.Clock
 	Ants  *ants.Ants

@@ -87,6 +87,9 @@ func (p *Pause) Freeze(ctx context.Context, limit time.Duration) (view *store.Vi
 	return view, errors.Join(lost, err)
 }
 
+// Openings returns the count of openings that the nest has logged.
+func (p *Pause) Openings() uint64 { return p.keeper.nest.Home().Openings }
+
 // Resume ends the pause. It returns nil only if the pause held until now, with
 // no other keeper. Call it on every path.
 func (p *Pause) Resume(ctx context.Context) error {

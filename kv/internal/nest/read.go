@@ -46,7 +46,7 @@ func (k *keeper) answer(c call) {
 		now := k.now()
 		c.replyInOrder(msg.Reply{Terms: k.book.Extend(c.from, now.Mono, k.rounds.lease.Left(now))})
 	case c.Verb == msg.Subscribe:
-		k.watchers.subscribe(c)
+		k.watchers.subscribe(c, k.state.Openings())
 	case c.from.Congested():
 		c.refuse(msg.Busy)
 	case c.Verb == msg.Scan:
@@ -79,7 +79,9 @@ func (k *keeper) scan(c call) {
 		case err != nil:
 			k.refuseUnreadable(c, err)
 		default:
-			c.reply(msg.Reply{Page: &page})
+			home := k.state.Home()
+			home.Given = nil
+			c.reply(msg.Reply{Page: &page, Home: &home, Openings: k.state.Openings()})
 		}
 	})
 }
@@ -229,7 +231,7 @@ func (k *keeper) noteRead(c call, want *msg.Want, value cell.Cell) (grant bool) 
 	reader := c.from.Node()
 	copies, busy := k.book.Copies(want.Key)
 	grant = c.Purpose == msg.ForRegrant || k.demand.countRead(reader, want, copies)
-	return grant && shared && reader != k.env.Self && !busy && len(value.Value) <= maxCopy
+	return grant && shared && reader != k.env.Self && !busy && !k.claims.mayChange(want.Key) && len(value.Value) <= maxCopy
 }
 
 // share marks the nest as one whose next keeper has leases to wait out. That comes before

@@ -89,9 +89,13 @@ func (k *keeper) acceptPart(c call, p *proposal) {
 	// A part that only fetches waits for locks; see txn.Coordinator for why that cannot
 	// deadlock. Any other is refused before it invalidates anything.
 	waits := !slices.ContainsFunc(cmd.Ops, func(op cell.Op) bool { return op.Action != cell.Fetch })
+	if k.yieldsToSpan(cmd, waits) {
+		c.refuse(msg.Busy)
+		return
+	}
 	if i := slices.IndexFunc(cmd.Ops, func(op cell.Op) bool {
 		return op.Action != cell.Leave && k.state.IsLocked(op.Key)
-	}); i >= 0 && !waits {
+	}); i >= 0 && !waits && len(cmd.Spans) == 0 {
 		results := make([]cell.Result, len(cmd.Ops))
 		results[i].Status = cell.Locked
 		c.reply(msg.Reply{Outcome: msg.Refused, Results: results})
@@ -113,7 +117,8 @@ func (k *keeper) acceptPart(c call, p *proposal) {
 }
 
 func (k *keeper) proposePart(c call, p *proposal, waitsForLocks bool, reply func(msg.Reply)) {
-	k.submit(p, proposerFunc(func(out state.Outcome, end msg.Outcome) {
+	cmd := &c.Command
+	ended := proposerFunc(func(out state.Outcome, end msg.Outcome) {
 		if end != msg.Served {
 			reply(msg.Reply{Outcome: end})
 			return
@@ -125,6 +130,9 @@ func (k *keeper) proposePart(c call, p *proposal, waitsForLocks bool, reply func
 		}
 		refusal := msg.Reply{Outcome: msg.Refused, Results: out.Results}
 		i := slices.IndexFunc(out.Results, func(res cell.Result) bool { return res.Status == cell.Locked })
+		if i >= 0 && k.yieldsToSpan(cmd, false) {
+			refusal = msg.Reply{Outcome: msg.Busy}
+		}
 		if i < 0 || !waitsForLocks {
 			reply(refusal)
 			return
@@ -136,7 +144,15 @@ func (k *keeper) proposePart(c call, p *proposal, waitsForLocks bool, reply func
 				reply(refusal)
 			}
 		})
-	}))
+	})
+	switch {
+	case cmd.Batch != nil && cmd.Step == state.Prepare:
+		k.give(cmd, reply)
+	case len(cmd.Spans) > 0:
+		k.proposeSpans(cmd, p, ended)
+	default:
+		k.submit(p, ended)
+	}
 }
 
 func (k *keeper) redundancy() msg.Redundancy {
@@ -166,7 +182,7 @@ func (n *Nest) Shelters(source msg.Redundancy) (ok bool) {
 func (k *keeper) chaseOldTxns(now time.Duration) {
 	prepared, committed := k.state.Prepared(), k.state.Committed()
 	for txn := range k.txns.seen {
-		if prepared[txn] == nil && committed[txn] == nil {
+		if _, locks := prepared[txn]; !locks && committed[txn] == nil {
 			delete(k.txns.seen, txn)
 		}
 	}

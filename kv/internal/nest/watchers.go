@@ -16,6 +16,8 @@ type watcher struct {
 	peer msg.Peer
 	id   uint64
 	keys cell.Range
+	// openings is the count of the list of nests in which it subscribes.
+	openings uint64
 }
 
 // watchers are a keeper's subscriptions.
@@ -24,17 +26,20 @@ type watchers struct {
 	list []watcher
 }
 
-func (ws *watchers) subscribe(c call) {
-	w := watcher{c.from, c.Watch, c.Query.Range}
-	switch {
-	case slices.Contains(ws.list, w):
+// subscribe adds no watcher whose list of nests is older than the count of openings that the nest has logged.
+func (ws *watchers) subscribe(c call, openings uint64) {
+	w := watcher{c.from, c.Watch, c.Query.Range, c.Openings}
+	switch i := slices.IndexFunc(ws.list, func(old watcher) bool { return old.peer == w.peer && old.id == w.id }); {
+	case i >= 0:
+		ws.list[i].openings = max(ws.list[i].openings, w.openings)
+	case w.openings < openings:
 	case len(ws.list) >= maxWatchers:
 		c.refuse(msg.Busy)
 		return
 	default:
 		ws.list = append(ws.list, w)
 	}
-	c.replyInOrder(msg.Reply{})
+	c.replyInOrder(msg.Reply{Openings: openings})
 }
 
 // signal tells the watchers of key. One whose connection cannot keep up is dropped, and so

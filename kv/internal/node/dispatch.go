@@ -67,7 +67,8 @@ func (h handler) Closed(c *wire.Conn) {
 	if !isNode(c) {
 		return
 	}
-	for id := range ident.Nest(h.Cluster.Settings().Nests) {
+	open, _ := h.Nests()
+	for _, id := range open {
 		h.signal(msg.Remote{Conn: c, Buffers: h.Buffers}, msg.Signal{ToKeeper: true, Nest: id})
 	}
 }

@@ -93,7 +93,7 @@ func (n *Node) attach(c *cluster.Cluster) (wire.Handler, func(*replica.Group) re
 	n.Cluster = c
 	n.Clock = cmp.Or(n.Options.Cluster.Hooks.Clock, clock.New(0))
 	n.Ants = ants.New(n.Options.Colony, n.Options.PlacementOff)
-	n.Holder = holder.New(n.Clock, n.Ants, settings.Nests)
+	n.Holder = holder.New(n.Clock, n.Ants)
 	n.Kept = hot.New(n.Clock, keptBytes)
 	n.Hints = route.NewHints(settings.Nests)
 	n.Buffers = new(msg.Buffers)
@@ -148,7 +148,7 @@ func (n *Node) CachedReads() uint64 { return n.Kept.Served() + n.Holder.Table.Se
 // Nest returns this node's replica of a nest, or nil.
 func (n *Node) Nest(id ident.Nest) *nest.Nest {
 	host := n.Cluster.Host()
-	if host == nil || int(id) >= n.Cluster.Settings().Nests {
+	if host == nil || id == ident.Registry {
 		return nil
 	}
 	g := host.Group(id)

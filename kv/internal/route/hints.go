@@ -2,22 +2,24 @@ package route
 
 import (
 	"hash/maphash"
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
 )
 
-// Hints remembers where cells live that are away from home. A wrong hint costs
-// a hop and never a wrong answer, so it keeps only a hash of each key, and
-// forgets at random when it is full.
+// Hints remembers the homes, and where cells live that are not where those say. A wrong hint
+// costs a hop and never a wrong answer, so it keeps only a hash of each key, and forgets at
+// random when it is full.
 type Hints struct {
-	nests  int
+	homes  atomic.Pointer[ident.HomeIndex]
 	seed   maphash.Seed
 	count  atomic.Int64
 	shards [hintShards]struct {
 		sync.RWMutex
-		at map[uint64]ident.Nest
+		at map[uint64]ident.Nest // By Hints.hash.
 	}
 }
 
@@ -26,21 +28,50 @@ const (
 	hintsPerShard = 1 << 14
 )
 
-// NewHints returns hints that place every key at home.
-func NewHints(nests int) *Hints { return &Hints{nests: nests, seed: maphash.MakeSeed()} }
+// NewHints returns hints that place every key in its home at the founding.
+func NewHints(founded int) *Hints {
+	h := &Hints{seed: maphash.MakeSeed()}
+	h.SetHomes(ident.FoundingHomes(founded))
+	return h
+}
+
+// SetHomes takes news of the homes, and drops the hints that this makes needless. It is for
+// one goroutine at a time.
+func (h *Hints) SetHomes(homes ident.Homes) {
+	index := homes.Index()
+	if old := h.homes.Swap(&index); old == nil || slices.Equal(*old, index) {
+		return
+	}
+	for i := range h.shards {
+		s := &h.shards[i]
+		s.Lock()
+		before := len(s.at)
+		maps.DeleteFunc(s.at, func(hash uint64, nest ident.Nest) bool { return index.HomeOfHash(uint32(hash>>32)) == nest })
+		h.count.Add(int64(len(s.at) - before))
+		s.Unlock()
+	}
+}
+
+// Homes returns the homes as they are known now.
+func (h *Hints) Homes() ident.HomeIndex { return *h.homes.Load() }
+
+// hash has the key's ident.Hash in its upper half.
+func (h *Hints) hash(key string) uint64 {
+	return uint64(ident.Hash(key))<<32 | maphash.String(h.seed, key)>>32
+}
 
 // Empty reports whether every key is placed at home.
 func (h *Hints) Empty() bool { return h.count.Load() == 0 }
 
-// Home returns the home of key.
-func (h *Hints) Home(key string) ident.Nest { return ident.Home(key, h.nests) }
+// Home returns the home of key, or a nest that was its home earlier.
+func (h *Hints) Home(key string) ident.Nest { return h.Homes().Home(key) }
 
 // Nest returns where to ask for key first.
 func (h *Hints) Nest(key string) ident.Nest {
 	if h.Empty() {
 		return h.Home(key)
 	}
-	hash := maphash.String(h.seed, key)
+	hash := h.hash(key)
 	s := &h.shards[hash%hintShards]
 	s.RLock()
 	nest, ok := s.at[hash]
@@ -51,15 +82,14 @@ func (h *Hints) Nest(key string) ident.Nest {
 	return nest
 }
 
-// Learn records where key lives, and returns that nest, or home if there is none
-// such.
+// Learn records where to ask for key, and returns that nest, or home for ident.UnknownNest.
 func (h *Hints) Learn(key string, nest ident.Nest) ident.Nest {
-	hash, home := maphash.String(h.seed, key), h.Home(key)
+	hash, home := h.hash(key), h.Home(key)
 	s := &h.shards[hash%hintShards]
 	s.Lock()
 	defer s.Unlock()
 	defer func(before int) { h.count.Add(int64(len(s.at) - before)) }(len(s.at))
-	if nest == home || int(nest) >= h.nests {
+	if nest == home || nest >= ident.MaxNests {
 		delete(s.at, hash)
 		return home
 	}

@@ -1,12 +1,14 @@
 package route
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"strings"
 
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
-	"github.com/pogokv/pogokv/kv/internal/base/ident"
+	"github.com/pogokv/pogokv/kv/internal/nest/state"
 	"github.com/pogokv/pogokv/kv/internal/rpc/msg"
 )
 
@@ -20,21 +22,43 @@ func (r *Router) Scan(ctx context.Context, q cell.Query) (cell.Page, error) {
 	return page, err
 }
 
+var errHomesChanged = errors.New("homes are being handed over between nests")
+
 func (r *Router) scan(ctx context.Context, q cell.Query) (cell.Page, error) {
-	nests := r.Cluster.Settings().Nests
 	q.Limit = min(max(q.Limit, 1), cell.MaxPage)
-	share := q
-	share.Limit = min(q.Limit, q.Limit/nests*5/4+4)
-	requests := make([]msg.Request, nests)
-	for i := range requests {
-		requests[i] = msg.Request{Verb: msg.Scan, Nest: ident.Nest(i), Query: share, Budget: readBytes / 2 / nests}
+	t := retrier{router: r}
+	for t.next(ctx) {
+		open, openings := r.Nests()
+		homes := min(len(open), len(r.Hints.Homes()))
+		part := q
+		part.Limit = min(q.Limit, q.Limit/homes*5/4+4)
+		requests := make([]msg.Request, len(open))
+		for i, nest := range open {
+			requests[i] = msg.Request{Verb: msg.Scan, Nest: nest, Query: part, Budget: readBytes / 2 / homes}
+		}
+		answers, err := r.AskAll(ctx, requests)
+		if err != nil {
+			return cell.Page{}, err
+		}
+		if page := merge(answers, q.Limit); coverOnce(answers, openings, q.Start, cmp.Or(page.Next, q.End)) {
+			return page, r.complete(ctx, &page, q.KeysOnly)
+		}
+		t.BackOff(errHomesChanged)
 	}
-	answers, err := r.AskAll(ctx, requests)
-	if err != nil {
-		return cell.Page{}, err
+	return cell.Page{}, t.Err()
+}
+
+// coverOnce reports whether the nests' pages, which they made at different moments, list each
+// key from start up to end once. openings is the count of the list of nests that were asked.
+func coverOnce(answers []Answer, openings uint64, start, end string) bool {
+	homes := make([]state.Home, len(answers))
+	for i, a := range answers {
+		if a.Openings > openings {
+			return false
+		}
+		homes[i] = *a.Home
 	}
-	page := merge(answers, q.Limit)
-	return page, r.complete(ctx, &page, q.KeysOnly)
+	return state.CoverOnce(homes, start, end)
 }
 
 // merge joins the nests' pages, as far as all of them have got.
@@ -74,7 +98,7 @@ func (r *Router) complete(ctx context.Context, page *cell.Page, keysOnly bool) e
 	l := r.newLookup(keys, msg.ForUpkeep, false)
 	defer l.release()
 	for j, i := range at {
-		if item := page.Items[i]; item.Status == cell.Elsewhere && int(item.Nest) < r.Hints.nests {
+		if item := page.Items[i]; item.Status == cell.Elsewhere {
 			l.results[j].Nest = item.Nest
 		}
 	}

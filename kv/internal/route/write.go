@@ -77,8 +77,9 @@ func (r *Router) findNests(ops []cell.Op, results []cell.Result) {
 	case len(ops) == 1:
 		results[0].Nest = r.Hints.Nest(ops[0].Key)
 	case r.Hints.Empty():
+		homes := r.Hints.Homes()
 		for i := range ops {
-			results[i].Nest = r.Hints.Home(ops[i].Key)
+			results[i].Nest = homes.Home(ops[i].Key)
 		}
 	default:
 		seen := make(map[string]ident.Nest, len(ops))

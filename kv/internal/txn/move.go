@@ -13,7 +13,7 @@ import (
 // home if we keep that, and the others together to one of our nests.
 func (c *Coordinator) moveIn(ant *msg.Ant) {
 	r := c.router
-	self, nests := r.Cluster.Self(), r.Cluster.Settings().Nests
+	self, homes := r.Cluster.Self(), r.Hints.Homes()
 	if r.Ants.Off && !ant.Homeward {
 		return
 	}
@@ -21,7 +21,7 @@ func (c *Coordinator) moveIn(ant *msg.Ant) {
 	groups := map[ident.Nest][]msg.MovingCell{}
 	var awayFromHome []string
 	for _, m := range ant.Cells {
-		to := ident.Home(m.Key, nests)
+		to := homes.Home(m.Key)
 		switch {
 		case r.Cluster.Keeper(to) == self:
 			if !ant.Homeward {
@@ -41,7 +41,7 @@ func (c *Coordinator) moveIn(ant *msg.Ant) {
 
 	var moves sync.WaitGroup
 	for to, cells := range groups {
-		moves.Go(func() { c.move(ant.From, to, cells) })
+		moves.Go(func() { c.move(ant.From, to, homes, cells) })
 	}
 	moves.Wait()
 	for _, key := range awayFromHome {
@@ -53,7 +53,8 @@ func (c *Coordinator) moveIn(ant *msg.Ant) {
 // home. Different sources get different ones, so that such cells spread over all.
 func (c *Coordinator) destination(from ident.Nest) (ident.Nest, bool) {
 	var ours []ident.Nest
-	for i := range ident.Nest(c.router.Cluster.Settings().Nests) {
+	open, _ := c.router.Nests()
+	for _, i := range open {
 		if n := c.nest(i); n != nil && i != from && n.Shelters(msg.Redundancy{}) {
 			ours = append(ours, i)
 		}
@@ -66,15 +67,16 @@ func (c *Coordinator) destination(from ident.Nest) (ident.Nest, bool) {
 
 // move carries cells from one nest to another, which is the anchor. The source
 // locks them and hands them back, and each cell's home points its trail at the
-// destination. A nest with two of these roles plays both in one entry.
-func (c *Coordinator) move(from, to ident.Nest, cells []msg.MovingCell) {
+// destination. A nest with two of these roles plays both in one entry. homes
+// may be stale, so each part says whether it takes its nest to be home.
+func (c *Coordinator) move(from, to ident.Nest, homes ident.HomeIndex, cells []msg.MovingCell) {
 	t := c.begin(to)
 	if t == nil {
 		return
 	}
 	leave := msg.Part{Nest: from}
 	for _, m := range cells {
-		leave.Ops = append(leave.Ops, cell.Op{Action: cell.Leave, Key: m.Key, To: to})
+		leave.Ops = append(leave.Ops, cell.Op{Action: cell.Leave, If: role(from, homes.Home(m.Key)), Key: m.Key, To: to})
 	}
 	if !t.anchor.Shelters(msg.Redundancy{}) {
 		t.end()
@@ -87,7 +89,7 @@ func (c *Coordinator) move(from, to ident.Nest, cells []msg.MovingCell) {
 	}
 	var plan movePlan
 	if ok = ok && t.anchor.Shelters(left[0].Redundancy); ok {
-		plan = planMove(from, to, c.router.Cluster.Settings().Nests, cells, left[0].Results)
+		plan = planMove(from, to, homes, cells, left[0].Results)
 		_, ok = t.prepare(plan.redirects...)
 	}
 	if !c.point("move/prepared") {
@@ -105,6 +107,14 @@ func (c *Coordinator) move(from, to ident.Nest, cells []msg.MovingCell) {
 	}
 }
 
+// role returns the condition on a nest's part in the move of a cell that has this home.
+func role(nest, home ident.Nest) cell.Condition {
+	if nest == home {
+		return cell.IfHome
+	}
+	return cell.IfAway
+}
+
 // A movePlan is the rest of a move, once the source has said which cells go.
 type movePlan struct {
 	moving    []msg.MovingCell
@@ -112,10 +122,11 @@ type movePlan struct {
 	arrivals  []cell.Op
 }
 
-func planMove(from, to ident.Nest, nests int, cells []msg.MovingCell, left []cell.Result) (plan movePlan) {
-	homes := map[ident.Nest][]cell.Op{}
+func planMove(from, to ident.Nest, homes ident.HomeIndex, cells []msg.MovingCell, left []cell.Result) (plan movePlan) {
+	redirects := map[ident.Nest][]cell.Op{}
 	for i, m := range cells {
-		op := cell.Op{Action: cell.Arrive, Key: m.Key, Cell: left[i].Cell, From: from}
+		home := homes.Home(m.Key)
+		op := cell.Op{Action: cell.Arrive, If: role(to, home), Key: m.Key, Cell: left[i].Cell, From: from}
 		switch left[i].Status {
 		case cell.OK:
 		case cell.Absent:
@@ -124,11 +135,11 @@ func planMove(from, to ident.Nest, nests int, cells []msg.MovingCell, left []cel
 			continue
 		}
 		plan.moving, plan.arrivals = append(plan.moving, m), append(plan.arrivals, op)
-		if home := ident.Home(m.Key, nests); home != from && home != to {
-			homes[home] = append(homes[home], cell.Op{Action: cell.Redirect, Key: m.Key, From: from, To: to})
+		if home != from && home != to {
+			redirects[home] = append(redirects[home], cell.Op{Action: cell.Redirect, If: cell.IfHome, Key: m.Key, From: from, To: to})
 		}
 	}
-	for home, ops := range homes {
+	for home, ops := range redirects {
 		plan.redirects = append(plan.redirects, msg.Part{Nest: home, Ops: ops})
 	}
 	return plan

@@ -45,9 +45,10 @@ func (c *Coordinator) begin(anchor ident.Nest) *transaction {
 }
 
 func (t *transaction) request(step state.Step, part msg.Part) msg.Request {
+	_, openings := t.router.Nests()
 	return msg.Request{
 		Verb: msg.Propose, Nest: part.Nest, Writer: t.writer, Member: t.member,
-		Command: state.Command{Step: step, Ops: part.Ops, Txn: t.id},
+		Command: state.Command{Step: step, Ops: part.Ops, Txn: t.id, Openings: openings},
 	}
 }
 
@@ -57,20 +58,26 @@ func (t *transaction) prepare(parts ...msg.Part) (answers []route.Answer, ok boo
 	for i, part := range parts {
 		requests[i] = t.request(state.Prepare, part)
 	}
+	return t.send(requests...)
+}
+
+// send is prepare for requests that are already made.
+func (t *transaction) send(requests ...msg.Request) (answers []route.Answer, ok bool) {
 	answers, ok = t.router.Exchange(t.ctx, requests, false), true
-	for i, part := range parts {
+	for i := range requests {
+		q := &requests[i]
 		outcome := answers[i].Outcome
 		if outcome == msg.Served {
-			t.locked = append(t.locked, part.Nest)
+			t.locked = append(t.locked, q.Nest)
 		} else {
 			ok = false
 		}
 		switch {
 		case outcome != msg.Served && outcome != msg.InDoubt:
-		case slices.ContainsFunc(part.Ops, func(op cell.Op) bool { return op.Action.Changes() }):
-			t.writers = append(t.writers, part.Nest)
+		case q.Command.Changes():
+			t.writers = append(t.writers, q.Nest)
 		default:
-			t.readers = append(t.readers, part.Nest)
+			t.readers = append(t.readers, q.Nest)
 		}
 	}
 	return answers, ok
@@ -78,11 +85,15 @@ func (t *transaction) prepare(parts ...msg.Part) (answers []route.Answer, ok boo
 
 // commit proposes the anchor's entry, and waits to learn what became of it.
 func (t *transaction) commit(ops []cell.Op) msg.Reply {
+	return t.decide(t.request(state.Commit, msg.Part{Nest: t.id.Anchor, Ops: ops}))
+}
+
+// decide is commit for a request that is already made.
+func (t *transaction) decide(q msg.Request) msg.Reply {
 	// Not ctx.Err: after a pause, its timer may have yet to fire.
 	if deadline, _ := t.ctx.Deadline(); !time.Now().Before(deadline) {
 		return msg.Reply{Outcome: msg.Busy}
 	}
-	q := t.request(state.Commit, msg.Part{Nest: t.id.Anchor, Ops: ops})
 	q.Command.Others = t.writers
 	answered := make(chan msg.Reply, 1)
 	t.router.Local(&q, func(reply msg.Reply) { answered <- reply })

@@ -3,11 +3,11 @@ package watch
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
-	"github.com/pogokv/pogokv/kv/internal/base/ident"
 	"github.com/pogokv/pogokv/kv/internal/base/retry"
 	"github.com/pogokv/pogokv/kv/internal/route"
 	"github.com/pogokv/pogokv/kv/internal/rpc/msg"
@@ -19,6 +19,7 @@ const stepTimeout = 10 * time.Second
 
 var (
 	errBroken  = errors.New("changes may have been missed")
+	errNewNest = errors.New("a nest has opened that this node has yet to hear of")
 	errStopped = errors.New("the consumer has stopped")
 )
 
@@ -95,17 +96,27 @@ func (w *watch) step(fn func(ctx context.Context) error) error {
 	return err
 }
 
-// subscribe asks every nest for signals, since a cell may move to any. It
+// subscribe asks every nest for signals, since a cell may move to any. A keeper ends the
+// subscription before a cell leaves for a nest that was opened later. subscribe
 // returns the function that ends the subscription.
 func (w *watch) subscribe(id uint64, in *inbox) (end func(), err error) {
-	requests := make([]msg.Request, w.router.Cluster.Settings().Nests)
-	for i := range requests {
-		requests[i] = msg.Request{Verb: msg.Subscribe, Nest: ident.Nest(i), Watch: id, Query: cell.Query{Range: w.keys}}
-	}
+	var requests []msg.Request
 	var answers []route.Answer
 	err = w.step(func(ctx context.Context) (err error) {
-		answers, err = w.router.AskAll(ctx, requests)
-		return err
+		var loop retry.Loop
+		for loop.Next(ctx, w.router.Life, w.router.Cluster.Changed()) {
+			open, openings := w.router.Nests()
+			requests = make([]msg.Request, len(open))
+			for i, nest := range open {
+				requests[i] = msg.Request{Verb: msg.Subscribe, Nest: nest, Watch: id, Query: cell.Query{Range: w.keys}, Openings: openings}
+			}
+			answers, err = w.router.AskAll(ctx, requests)
+			if !slices.ContainsFunc(answers, func(a route.Answer) bool { return a.Openings > openings }) {
+				return err
+			}
+			loop.BackOff(errNewNest)
+		}
+		return loop.Err()
 	})
 	var stops []func() bool
 	for _, a := range answers {
@@ -119,7 +130,7 @@ func (w *watch) subscribe(id uint64, in *inbox) (end func(), err error) {
 		}
 		// A keeper that did not answer is told when it next sends a signal.
 		for i := range requests {
-			s := msg.Signal{ToKeeper: true, Nest: ident.Nest(i), Watch: id}
+			s := msg.Signal{ToKeeper: true, Nest: requests[i].Nest, Watch: id}
 			if i < len(answers) && answers[i].Conn != nil {
 				msg.Remote{Conn: answers[i].Conn, Buffers: w.router.Buffers}.Signal(s)
 			} else {

@@ -55,7 +55,9 @@ func Cluster(ctx context.Context, n *node.Node, desk *cut.Desk) (Report, error) 
 	for _, m := range members {
 		request.Whole = append(request.Whole, m.ID)
 	}
+	open, _ := n.Nests()
 	if taken, err := desk.Take(ctx, n, request); err == nil {
+		open = taken.Open
 		c.read(taken)
 	} else {
 		c.problem("Replicas were not compared, nor trails followed, because the nests could not be paused: %v", err)
@@ -67,7 +69,7 @@ func Cluster(ctx context.Context, n *node.Node, desk *cut.Desk) (Report, error) 
 			}
 		}
 	}
-	c.judge(c.findings)
+	c.judge(c.findings, open)
 	c.awaitUnfinished(ctx, members, unfinished, due)
 	view := n.Cluster.View()
 	staying, _ := health.Staying(view)
@@ -117,7 +119,7 @@ func (c *check) read(taken *cut.Cut) {
 		var behind []ident.Nest
 		for _, s := range surveys {
 			c.findings = append(c.findings, finding{s, part.Member.Name})
-			if !s.InCut && !s.Damaged && votes(taken.View, part.Member.ID, s.Nest) && votes(now, part.Member.ID, s.Nest) {
+			if !s.InCut && !s.Damaged && slices.Contains(taken.Open, s.Nest) && votes(taken.View, part.Member.ID, s.Nest) && votes(now, part.Member.ID, s.Nest) {
 				behind = append(behind, s.Nest)
 			}
 		}
@@ -165,7 +167,11 @@ func Unfinished(n *node.Node) (all []string) {
 			return fmt.Sprintf("attempt %d of term %d in nest %d", a.Number, a.Term, a.Anchor)
 		}
 		for a, ops := range s.Prepared() {
-			all = append(all, fmt.Sprintf("Nest %d has an old lock on key %.120q, for %s", g.Nest(), ops[0].Key, name(a)))
+			what := "a range of keys"
+			if len(ops) > 0 {
+				what = fmt.Sprintf("key %.120q", ops[0].Key)
+			}
+			all = append(all, fmt.Sprintf("Nest %d has an old lock on %s, for %s", g.Nest(), what, name(a)))
 		}
 		for a := range s.Committed() {
 			all = append(all, "There is an old commit record of "+name(a))

@@ -69,7 +69,11 @@ func (r *Report) checkStore(ctx context.Context, dir string, s *store.Store) err
 		found.InCut = alone && found.Locks == 0
 		findings = append(findings, finding{found, dir})
 	}
-	r.judge(findings)
+	var open []ident.Nest
+	for _, n := range view.Nests {
+		open = append(open, n.Nest)
+	}
+	r.judge(findings, open)
 	if alone && r.Replicas < settings.Nests {
 		r.problem("%s has only %d of the %d nests, and there is no other member. Restore a backup.", dir, r.Replicas, settings.Nests)
 	}

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
+	"github.com/pogokv/pogokv/kv/internal/nest/state"
 )
 
 // A Report is what package kv documents as CheckReport.
@@ -34,8 +35,8 @@ func groupName(nest ident.Nest) string {
 	return fmt.Sprintf("nest %d", nest)
 }
 
-// judge adds what the findings show, each alone and together.
-func (r *Report) judge(findings []finding) {
+// judge adds what the findings show, each alone and together. open lists the nests that may have cells.
+func (r *Report) judge(findings []finding, open []ident.Nest) {
 	byNest := map[ident.Nest][]finding{}
 	for _, f := range findings {
 		for _, fault := range f.Faults {
@@ -54,7 +55,9 @@ func (r *Report) judge(findings []finding) {
 			sound[nest] = best
 		}
 	}
-	r.follow(sound)
+	if !slices.ContainsFunc(open, func(nest ident.Nest) bool { return !sound[nest].InCut }) {
+		r.follow(sound)
+	}
 }
 
 func (s survey) comparable() bool { return s.InCut && !s.Damaged }
@@ -90,25 +93,24 @@ func (r *Report) compare(replicas []finding) survey {
 	return camps[0][0].survey
 }
 
-// follow matches trails with guests. A home has a cell or a trail for a key and
-// never both, so if they match, every cell lives in exactly one nest.
-func (r *Report) follow(sound map[ident.Nest]survey) {
-	type path struct{ home, host ident.Nest }
-	paths := map[path]*tally{}
-	for nest, s := range sound {
+// follow checks that each key has one home, and matches trails with guests. A home has a cell
+// or a trail for a key and never both, so if they match, every cell lives in exactly one nest.
+func (r *Report) follow(all map[ident.Nest]survey) {
+	var homes []state.Home
+	hosts := map[ident.Nest]*tally{}
+	for nest, s := range all {
+		homes = append(homes, s.Home)
+		at(hosts, nest).merge(s.Guests)
 		for host, t := range s.TrailsTo {
-			at(paths, path{nest, host}).merge(*t)
-		}
-		for home, t := range s.GuestsOf {
-			at(paths, path{home, nest}).merge(*t)
+			at(hosts, host).merge(*t)
 		}
 	}
-	var problems []string
-	for p, t := range paths {
-		if sound[p.home].InCut && sound[p.host].InCut && !t.balanced() {
-			problems = append(problems, fmt.Sprintf("The trails from nest %d to nest %d do not match the cells there%s.", p.home, p.host, t.culprit(0)))
+	if !state.CoverOnce(homes, "", "") {
+		r.problem("The shares of the nests do not give each key exactly one home. Take a backup, and restore it.")
+	}
+	for _, host := range slices.Sorted(maps.Keys(hosts)) {
+		if t := hosts[host]; !t.balanced() {
+			r.problem("The trails to nest %d do not match the cells there%s.", host, t.culprit(0))
 		}
 	}
-	slices.Sort(problems)
-	r.Problems = append(r.Problems, problems...)
 }

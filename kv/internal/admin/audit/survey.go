@@ -34,14 +34,15 @@ type survey struct {
 
 	Digest               []byte // Of all that replicas share while their nest is frozen.
 	Cells, Trails, Locks int
-	// TrailsTo adds each trail, by the nest that it names. GuestsOf takes away each
-	// guest, by its home.
-	TrailsTo, GuestsOf map[ident.Nest]*tally
+	Home                 state.Home
+	// TrailsTo adds each trail, by the nest that it names. Guests takes away each guest.
+	TrailsTo map[ident.Nest]*tally
+	Guests   tally
 }
 
 type surveyor struct {
 	survey
-	nests             int
+	homes             state.HomeRows
 	digest            hash.Hash
 	scratch           codec.Writer
 	census            state.Census
@@ -50,9 +51,9 @@ type surveyor struct {
 }
 
 // inspect surveys a replica. An error is a failure to do so, and not a finding.
-func inspect(ctx context.Context, view *store.View, nest ident.Nest, nests int) (survey, error) {
-	s := &surveyor{nests: nests, digest: sha256.New()}
-	s.survey = survey{Nest: nest, TrailsTo: map[ident.Nest]*tally{}, GuestsOf: map[ident.Nest]*tally{}}
+func inspect(ctx context.Context, view *store.View, nest ident.Nest, founded int) (survey, error) {
+	s := &surveyor{homes: state.HomeRows{Home: state.FoundingHome(nest, founded)}, digest: sha256.New()}
+	s.survey = survey{Nest: nest, TrailsTo: map[ident.Nest]*tally{}}
 	damaged := func(err error) error {
 		if !errors.Is(err, fault.ErrCorrupt) {
 			return err
@@ -73,6 +74,7 @@ func inspect(ctx context.Context, view *store.View, nest ident.Nest, nests int) 
 	if err = damaged(err); err == nil && !s.Damaged {
 		s.conclude()
 	}
+	s.Home = s.homes.Home
 	s.Cells, s.Trails = int(s.census.Counted.Cells), int(s.census.Counted.Trails)
 	return s.survey, err
 }
@@ -96,6 +98,10 @@ func (s *surveyor) take(space store.Space, key string, value []byte) (err error)
 	switch space {
 	case state.Metas, state.Commits:
 		return nil // These may change while the nest is frozen.
+	case state.Homes:
+		err = s.homes.Add(key, value)
+	case state.SpanLocks:
+		s.Locks++
 	case state.Records:
 		err = s.record(key, value)
 	case state.Deadlines:
@@ -120,14 +126,14 @@ func (s *surveyor) record(key string, value []byte) error {
 	if err != nil {
 		return err
 	}
-	home := ident.Home(key, s.nests)
+	home := s.homes.Home.Has(key)
 	switch {
-	case rec.Kind == state.Trail && (home != s.Nest || rec.Nest == home || int(rec.Nest) >= s.nests):
+	case rec.Kind == state.Trail && (!home || rec.Nest == s.Nest):
 		s.fault("key %q has a stray trail to nest %d", key, rec.Nest)
 	case rec.Kind == state.Trail:
 		at(s.TrailsTo, rec.Nest).add(key, +1)
-	case home != s.Nest:
-		at(s.GuestsOf, home).add(key, -1)
+	case !home:
+		s.Guests.add(key, -1)
 		s.guests.add(key, +1)
 	case rec.Kind == state.Tombstone:
 		s.fault("key %q has a tombstone in its home", key)

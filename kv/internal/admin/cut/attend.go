@@ -110,6 +110,9 @@ func (s *session) pause(ctx context.Context) error {
 
 	err = each(func(k *Sight) (err error) {
 		k.View, err = k.pause.Freeze(ctx, s.plan.Freeze)
+		if err == nil && k.pause.Openings() > s.plan.Openings {
+			return fault.Unavailable(errors.New("cells may have gone to a nest that has just opened"))
+		}
 		return err
 	})
 	if err != nil {

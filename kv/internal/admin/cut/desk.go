@@ -24,6 +24,7 @@ type plan struct {
 	ID            uint64
 	Keeps         []ident.Nest
 	Whole         bool
+	Openings      uint64        // The count of the leader's list of nests.
 	Pause, Freeze time.Duration // How long prepares, and writes, may be refused.
 }
 

@@ -19,7 +19,7 @@ const maxRenewals = 8
 // epoch has begun, it asks for the copies of the old one again, by version.
 func (s *Swarm) Renew(ctx context.Context) {
 	settings := s.Router.Cluster.Settings()
-	unanswered := make([]atomic.Int32, settings.Nests)
+	unanswered := make([]atomic.Int32, ident.MaxNests)
 	ticker := time.NewTicker(settings.Lease / 5)
 	defer ticker.Stop()
 	for {

@@ -66,7 +66,8 @@ func (s *Swarm) round(elapsed time.Duration) {
 	s.countLocalReads()
 	plan := r.Ants.Learn(elapsed)
 	r.Holder.Evict(plan.Superfluous...)
-	for i := range ident.Nest(r.Cluster.Settings().Nests) {
+	open, _ := r.Nests()
+	for _, i := range open {
 		n := s.Nest(i)
 		if n == nil || r.Cluster.Keeper(i) != r.Cluster.Self() {
 			continue
@@ -108,7 +109,7 @@ func (s *Swarm) sendHome(from ident.Nest, passengers []msg.MovingCell) {
 	for _, p := range passengers {
 		if !seen[p.Key] {
 			seen[p.Key] = true
-			keeper := c.Keeper(ident.Home(p.Key, c.Settings().Nests))
+			keeper := c.Keeper(s.Router.Hints.Home(p.Key))
 			byKeeper[keeper] = append(byKeeper[keeper], p)
 		}
 	}

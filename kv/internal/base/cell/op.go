@@ -14,23 +14,26 @@ type Action byte
 
 // The actions. Users ask for those up to Fetch; the rest are the keepers' own.
 const (
-	Put      Action = iota + 1
-	Delete          // Removes the cell, if there is one.
-	Add             // Adds Delta to a decimal counter.
-	Check           // Only tests the condition, in a transaction.
-	Fetch           // Hands back the cell, in a transaction.
-	Expire          // Removes the cell if it is overdue.
-	Leave           // In a move's source: hands back the cell, which goes to To.
-	Redirect        // In a move's home: turns the trail from From to To.
-	Arrive          // In a move's destination: takes the cell in from From.
-	Bury            // As Arrive, for a tombstone.
+	Put       Action = iota + 1
+	Delete           // Removes the cell, if there is one.
+	Add              // Adds Delta to a decimal counter.
+	Check            // Only tests the condition, in a transaction.
+	Fetch            // Hands back the cell, in a transaction.
+	Expire           // Removes the cell if it is overdue.
+	Leave            // In a move's source: hands back the cell, which goes to To.
+	Redirect         // In a move's home: turns the trail from From to To.
+	Arrive           // In a move's destination: takes the cell in from From.
+	Bury             // As Arrive, for a tombstone.
+	Give             // In a handover's old home: drops the cell or trail.
+	Take             // In a handover's new home: takes the cell in.
+	TakeTrail        // As Take, for a trail that names To.
 )
 
 // Changes reports whether the action may make a copy of the cell stale.
 func (a Action) Changes() bool { return a != Check && a != Fetch }
 
 // Grows reports whether the action may need more space on disk.
-func (a Action) Grows() bool { return a == Put || a == Add || a == Arrive }
+func (a Action) Grows() bool { return a == Put || a == Add || a == Arrive || a == Take }
 
 // A Condition must hold for an Op to take effect. The numbers are stored.
 type Condition byte
@@ -40,6 +43,8 @@ const (
 	Always    Condition = iota
 	IfVersion           // The key has the Op's Version; zero means absent.
 	IfExists
+	IfHome // For a part of a move: the nest is the key's home.
+	IfAway // For a part of a move: it is not.
 )
 
 // An Op is one operation on one key.
@@ -122,7 +127,7 @@ func (o *Op) Read(r *codec.Reader) {
 		o.From = ident.Nest(r.Uint())
 		o.To = ident.Nest(r.Uint())
 	}
-	if o.Action < Put || o.Action > Bury || o.If > IfExists || o.Key == "" {
+	if o.Action < Put || o.Action > TakeTrail || o.If > IfAway || o.Key == "" {
 		r.Fail()
 	}
 }

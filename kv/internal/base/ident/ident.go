@@ -41,6 +41,8 @@ type Nest uint16
 const (
 	// MaxNests is the greatest number of nests in a cluster.
 	MaxNests = 1024
+	// UnknownNest is what a nest says of a key when it cannot tell where to ask: try its home.
+	UnknownNest Nest = 0xfffe
 	// Registry is the one Raft group that holds the roster instead of cells.
 	Registry Nest = 0xffff
 )

@@ -124,7 +124,7 @@ type node struct {
 
 func (w *world) newNode(rate float64, slots int) *node {
 	w.nodes++
-	return &node{w, New(clock.New(0), ants.New(placement.Params{MaxCells: slots}, false), 2), w.nodes, rate}
+	return &node{w, New(clock.New(0), ants.New(placement.Params{MaxCells: slots}, false)), w.nodes, rate}
 }
 
 func (n *node) time() clock.Instant { return clock.Instant{}.Add(n.clock(n.rate)) }

@@ -29,7 +29,7 @@ type Holder struct {
 
 	mu      sync.Mutex
 	copies  map[string]*demandCopy
-	tenures []tenure // By nest.
+	tenures []tenure // By nest, with room for those that have yet to be made.
 	closed  bool
 }
 
@@ -51,8 +51,8 @@ type demandCopy struct {
 }
 
 // New returns a holder with no copies.
-func New(c *clock.Clock, a *ants.Ants, nests int) *Holder {
-	return &Holder{Table: hot.New(c, 0), ants: a, copies: map[string]*demandCopy{}, tenures: make([]tenure, nests)}
+func New(c *clock.Clock, a *ants.Ants) *Holder {
+	return &Holder{Table: hot.New(c, 0), ants: a, copies: map[string]*demandCopy{}, tenures: make([]tenure, ident.MaxNests)}
 }
 
 // Len counts the copies.
@@ -61,7 +61,7 @@ func (h *Holder) Len() int { return int(h.count.Load()) }
 // enter returns the tenure of an epoch that a keeper names, starting it if it is
 // new. It returns nil for one that is over, and tells the keeper so.
 func (h *Holder) enter(link lease.Link, nest ident.Nest, epoch lease.Epoch) *tenure {
-	if int(nest) >= len(h.tenures) {
+	if nest >= ident.MaxNests {
 		return nil
 	}
 	t := &h.tenures[nest]

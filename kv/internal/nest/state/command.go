@@ -61,6 +61,12 @@ type Command struct {
 	Ops    []cell.Op
 	Txn    TxnID
 	Others []ident.Nest
+
+	// For a Prepare or a Commit.
+	Spans Spans
+	Batch *Batch
+	// Openings is how many nests the coordinator knows to have been opened since the founding.
+	Openings uint64
 }
 
 // Write appends the command.
@@ -71,13 +77,17 @@ func (c *Command) Write(w *codec.Writer) {
 		c.Txn.Write(w)
 		writeNests(w, c.Others)
 	}
+	if c.Step == Prepare || c.Step == Commit {
+		(&spanLock{c.Spans, c.Batch}).write(w)
+		w.Uint(c.Openings)
+	}
 }
 
 // Read reads a command. Its values share the reader's memory.
 func (c *Command) Read(r *codec.Reader) { c.read(r, CurrentFormat, nil) }
 
 // read appends the ops of a Write to room. Those of other steps may be kept.
-func (c *Command) read(r *codec.Reader, _ Format, room []cell.Op) {
+func (c *Command) read(r *codec.Reader, format Format, room []cell.Op) {
 	*c = Command{Step: Step(r.Byte())}
 	if c.Step == Write {
 		c.Ops = codec.AppendList(room, r, (*cell.Op).Read)
@@ -85,6 +95,11 @@ func (c *Command) read(r *codec.Reader, _ Format, room []cell.Op) {
 		c.Ops = codec.ReadList(r, (*cell.Op).Read)
 		c.Txn.Read(r)
 		c.Others = readNests(r)
+	}
+	if (c.Step == Prepare || c.Step == Commit) && format >= Format2 {
+		var l spanLock
+		l.read(r)
+		c.Spans, c.Batch, c.Openings = l.spans, l.batch, r.Uint()
 	}
 	if c.Step < Write || c.Step > Surrender {
 		r.Fail()
@@ -128,6 +143,12 @@ type Effects struct {
 	Changes  []Change
 	Locked   []string
 	Unlocked []string
+	// UnlockedSpans may have keys that are still locked.
+	UnlockedSpans Spans
+	// Rehomed has the keys whose records a handover has brought or taken. They are not Changes.
+	Rehomed []string
+	// Opened says that the count of openings has risen.
+	Opened bool
 	// Together has the keys that a Commit changed along with others. Nobody may
 	// see some of those changes without the rest.
 	Together []string

@@ -12,8 +12,9 @@ import (
 const handBack = 1 << 20
 
 // checkAll checks every op of a Prepare or a Commit, and changes nothing.
-func (s *State) checkAll(ops []cell.Op) (Outcome, []Record, error) {
-	out := Outcome{Results: make([]cell.Result, len(ops))}
+func (s *State) checkAll(c *Command) (Outcome, []Record, error) {
+	ops := c.Ops
+	out := Outcome{Results: make([]cell.Result, len(ops)), Refused: !s.admitsSpans(c)}
 	records := make([]Record, len(ops))
 	handed := 0
 	for i := range ops {
@@ -22,7 +23,7 @@ func (s *State) checkAll(ops []cell.Op) (Outcome, []Record, error) {
 		if err != nil {
 			return out, nil, err
 		}
-		res := s.checkPart(op, rec)
+		res := s.checkPart(c, op, rec)
 		if res.Status == cell.OK && (op.Action == cell.Fetch || op.Action == cell.Leave) {
 			res.Cell = rec.Cell
 			if rec.Kind != Live {
@@ -47,9 +48,15 @@ func (s *State) checkAll(ops []cell.Op) (Outcome, []Record, error) {
 
 func passed(status cell.Status) bool { return status == cell.OK || status == cell.Absent }
 
-func (s *State) checkPart(op *cell.Op, rec Record) cell.Result {
+func (s *State) checkPart(c *Command, op *cell.Op, rec Record) cell.Result {
+	// A move was planned for certain homes, which may have been handed over since.
+	if op.If == cell.IfHome && !s.IsHome(op.Key) || op.If == cell.IfAway && s.IsHome(op.Key) {
+		return cell.Result{Status: cell.Failed}
+	}
 	holds := true
 	switch op.Action {
+	case cell.Give, cell.Take, cell.TakeTrail:
+		return s.checkBatchOp(c, op, rec)
 	case cell.Redirect, cell.Arrive, cell.Bury:
 		if s.IsLocked(op.Key) {
 			return cell.Result{Status: cell.Locked}
@@ -79,7 +86,7 @@ func (s *State) checkPart(op *cell.Op, rec Record) cell.Result {
 }
 
 func (s *State) prepare(c *Command) (Outcome, error) {
-	out, _, err := s.checkAll(c.Ops)
+	out, _, err := s.checkAll(c)
 	if err != nil || out.Refused {
 		return out, err
 	}
@@ -92,8 +99,12 @@ func (s *State) prepare(c *Command) (Outcome, error) {
 			s.effects.Locked = append(s.effects.Locked, op.Key)
 		}
 	}
-	if out.Refused = len(ops) == 0; out.Refused {
+	if out.Refused = len(ops) == 0 && len(c.Spans) == 0; out.Refused {
 		return out, nil
+	}
+	s.noteOpenings(c.Openings)
+	if len(c.Spans) > 0 {
+		s.lockSpans(c.Txn, spanLock{c.Spans, c.Batch})
 	}
 	s.lock(c.Txn, ops)
 	var w codec.Writer
@@ -110,9 +121,14 @@ func (s *State) lock(a TxnID, ops []cell.Op) {
 }
 
 func (s *State) commit(c *Command) (Outcome, error) {
-	out, records, err := s.checkAll(c.Ops)
+	out, records, err := s.checkAll(c)
 	if err != nil || out.Refused {
 		return out, err
+	}
+	s.noteOpenings(c.Openings)
+	if c.Batch != nil {
+		s.meta.Counter = max(s.meta.Counter, c.Batch.Counter)
+		s.advance(c.Batch.Handover, c.Spans[0].Keys.End)
 	}
 	before := len(s.effects.Changes)
 	for i := range c.Ops {
@@ -150,6 +166,7 @@ func (s *State) resolve(a TxnID, committed bool) error {
 		delete(s.locks, op.Key)
 		s.effects.Unlocked = append(s.effects.Unlocked, op.Key)
 	}
+	s.resolveSpans(a, committed)
 	delete(s.prepared, a)
 	s.table.Delete(Locks, a.key())
 	return nil

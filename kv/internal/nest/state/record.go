@@ -13,6 +13,9 @@ import (
 
 // The spaces of a nest's table.
 const (
+	// Homes has the nest's Home and its count of openings; see HomeRows. It sorts before Records,
+	// so whoever reads a whole table knows in time which keys are at home.
+	Homes store.Space = 'H'
 	// Records maps a key to its Record.
 	Records store.Space = 'c'
 	// Deadlines has an empty value at 8 big-endian bytes of expiry and a key.
@@ -25,6 +28,8 @@ const (
 	Metas store.Space = 'm'
 	// Commits maps a TxnID that is anchored here to the other nests in it.
 	Commits store.Space = 'r'
+	// SpanLocks maps a TxnID to the spans that it has prepared, and its batch if it is one.
+	SpanLocks store.Space = 's'
 )
 
 // A Kind is what a nest knows of a key. The numbers are stored.

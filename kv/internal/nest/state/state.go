@@ -18,26 +18,28 @@ import (
 type State struct {
 	table *store.Table
 	nest  ident.Nest
-	nests int
 
-	meta     Meta
-	locks    map[string]TxnID
-	prepared map[TxnID][]cell.Op
-	commits  map[TxnID][]ident.Nest
-	soonest  int64 // No cell here expires before this.
+	homes     HomeRows
+	meta      Meta
+	locks     map[string]TxnID
+	prepared  map[TxnID][]cell.Op
+	spanLocks map[TxnID]spanLock // Their transactions are in prepared too.
+	commits   map[TxnID][]ident.Nest
+	soonest   int64 // No cell here expires before this.
 
 	now     int64 // The keeper's wall time, from the entry being applied.
 	effects Effects
 	entry   Entry // The one that Prefetch returns.
 }
 
-// Load reads the state of one of a cluster's nests from its table.
-func Load(table *store.Table, nests int) (*State, error) {
+// Load reads the state of a nest from its table. founded is how many nests the cluster began with.
+func Load(table *store.Table, founded int) (*State, error) {
 	s := &State{
-		table: table, nest: table.Nest(), nests: nests,
-		locks:    map[string]TxnID{},
-		prepared: map[TxnID][]cell.Op{},
-		commits:  map[TxnID][]ident.Nest{},
+		table: table, nest: table.Nest(),
+		locks:     map[string]TxnID{},
+		prepared:  map[TxnID][]cell.Op{},
+		spanLocks: map[TxnID]spanLock{},
+		commits:   map[TxnID][]ident.Nest{},
 	}
 	b, ok, err := table.Get(Metas, "")
 	if ok && err == nil {
@@ -46,9 +48,13 @@ func Load(table *store.Table, nests int) (*State, error) {
 	if err != nil {
 		return nil, err
 	}
-	err = s.loadTxns(Locks, "locks", func(a TxnID, r *codec.Reader) {
+	err = errors.Join(s.loadHome(founded), s.loadTxns(Locks, "locks", func(a TxnID, r *codec.Reader) {
 		s.lock(a, codec.ReadList(r, (*cell.Op).Read))
-	})
+	}), s.loadTxns(SpanLocks, "span locks", func(a TxnID, r *codec.Reader) {
+		var l spanLock
+		l.read(r)
+		s.spanLocks[a] = l
+	}))
 	if err != nil {
 		return nil, err
 	}
@@ -73,21 +79,19 @@ func (s *State) loadTxns(space store.Space, what string, read func(TxnID, *codec
 // Meta returns the nest's counters and marks.
 func (s *State) Meta() Meta { return s.meta }
 
-// IsLocked reports whether a transaction has prepared key.
+// IsLocked reports whether a transaction has prepared key, or a span with key in it.
 func (s *State) IsLocked(key string) bool {
 	_, ok := s.locks[key]
-	return ok
+	return ok || len(s.spanLocks) > 0 && s.IsSpanLocked(key)
 }
 
-// Prepared returns the ops of each transaction that holds locks. Do not change it.
+// Prepared returns the ops of each transaction that holds locks: none, if it has only spans.
+// Do not change it.
 func (s *State) Prepared() map[TxnID][]cell.Op { return s.prepared }
 
 // Committed returns the other nests of each transaction that committed here and is
 // not yet forgotten. Do not change it.
 func (s *State) Committed() map[TxnID][]ident.Nest { return s.commits }
-
-// IsHome reports whether this nest is the home of key.
-func (s *State) IsHome(key string) bool { return ident.Home(key, s.nests) == s.nest }
 
 // Record returns what the nest stores at key. It may wait for the disk, and is safe beside
 // any other method.
@@ -95,14 +99,14 @@ func (s *State) Record(key string) (Record, error) {
 	return decodeRow(key, s.table.Fetch(Records, key))
 }
 
-// Elsewhere says where to ask for a key that this nest does not answer for. It
-// answers if the cell lives here, or if it is home and has no trail.
+// Elsewhere says where to ask for a key that this nest does not answer for, which may be
+// ident.UnknownNest. It answers if the cell lives here, or if it is home and has no trail.
 func (s *State) Elsewhere(key string, rec Record) (ident.Nest, bool) {
 	switch rec.Kind {
 	case Trail:
 		return rec.Nest, true
 	case Nothing:
-		home := ident.Home(key, s.nests)
+		home := s.homes.Home.Find(key)
 		return home, home != s.nest
 	default:
 		return 0, false

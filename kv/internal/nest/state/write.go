@@ -82,6 +82,8 @@ func (s *State) perform(op *cell.Op, rec Record) cell.Result {
 	case cell.Bury:
 		s.meta.Counter = max(s.meta.Counter, op.Version)
 		s.replace(op.Key, rec, s.tombstone(op.Key, op.Version))
+	case cell.Give, cell.Take, cell.TakeTrail:
+		s.performBatchOp(op, rec)
 	}
 	return cell.Result{}
 }

@@ -16,7 +16,7 @@ func TestRoutingIsCheckedWhenAnEntryIsApplied(t *testing.T) {
 	nests[0].want(cell.OK, put(key, "first"))
 	move(nests, key, 0, 1)
 
-	for asked, next := range map[ident.Nest]ident.Nest{0: 1, 2: 0} {
+	for asked, next := range map[ident.Nest]ident.Nest{0: 1, 2: ident.UnknownNest} {
 		for _, op := range []cell.Op{put(key, "lost"), del(key), {Action: cell.Add, Key: key}} {
 			if res := nests[asked].want(cell.Elsewhere, op); res.Nest != next {
 				t.Errorf("nest %d points to %d, want %d", asked, res.Nest, next)

@@ -57,7 +57,7 @@ func TestReplyOfTheWrongShapeDoesNotFit(t *testing.T) {
 		{Verb: Transact, Parts: []Part{{Ops: ops}}},
 		{Verb: Scan},
 	} {
-		right := Reply{Results: make([]cell.Result, 1), Page: new(cell.Page)}
+		right := Reply{Results: make([]cell.Result, 1), Page: new(cell.Page), Home: new(state.Home)}
 		if new(Reply).Fits(&q) || !right.Fits(&q) || !(&Reply{Outcome: Busy}).Fits(&q) {
 			t.Errorf("verb %d takes the wrong replies", q.Verb)
 		}

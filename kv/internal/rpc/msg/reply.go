@@ -8,6 +8,7 @@ import (
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
 	"github.com/pogokv/pogokv/kv/internal/lease"
+	"github.com/pogokv/pogokv/kv/internal/nest/state"
 	"github.com/pogokv/pogokv/placement"
 )
 
@@ -55,6 +56,13 @@ type Reply struct {
 	Redundancy  Redundancy // Set by a nest that has prepared a move.
 	Page        *cell.Page
 	Description *Description
+	// Home says, with a Page, of which keys the nest was home.
+	Home *state.Home
+	// Openings is the count that the nest has logged, for a Scan or a Subscribe. If the
+	// caller's is lower, its list of nests is stale.
+	Openings uint64
+	// Take is the new home's part in the batch of a handover that the old home has prepared.
+	Take *state.Command
 }
 
 // Write appends the reply.
@@ -73,6 +81,13 @@ func (p *Reply) Write(w *codec.Writer) {
 	if w.Bool(p.Description != nil); p.Description != nil {
 		codec.WriteList(w, p.Description.Holders, func(n *ident.Node, w *codec.Writer) { w.Uint(uint64(*n)) })
 		writeDemand(w, &p.Description.Demand)
+	}
+	if w.Bool(p.Home != nil); p.Home != nil {
+		p.Home.Write(w)
+	}
+	w.Uint(p.Openings)
+	if w.Bool(p.Take != nil); p.Take != nil {
+		p.Take.Write(w)
 	}
 }
 
@@ -93,6 +108,14 @@ func (p *Reply) Read(r *codec.Reader) {
 			Demand:  readDemand(r),
 		}
 	}
+	if r.Bool() {
+		p.Home = new(state.Home)
+		p.Home.Read(r)
+	}
+	if p.Openings = r.Uint(); r.Bool() {
+		p.Take = new(state.Command)
+		p.Take.Read(r)
+	}
 	if p.Outcome > InDoubt || p.TxnStatus > Aborted || p.Outcome == Rejected && p.Err == nil {
 		r.Fail()
 	}
@@ -107,7 +130,8 @@ func (p *Reply) Fits(q *Request) bool {
 	case Read, Describe:
 		return len(p.Results) == len(q.Wants)
 	case Propose:
-		return len(p.Results) == len(q.Command.Ops)
+		gives := q.Command.Batch != nil && q.Command.Step == state.Prepare
+		return len(p.Results) == len(q.Command.Ops) && gives == (p.Take != nil)
 	case Transact:
 		ops := 0
 		for _, part := range q.Parts {
@@ -115,7 +139,7 @@ func (p *Reply) Fits(q *Request) bool {
 		}
 		return len(p.Results) == ops
 	case Scan:
-		return p.Page != nil
+		return p.Page != nil && p.Home != nil
 	default:
 		return true
 	}

@@ -20,7 +20,7 @@ const (
 	Scan                      // Query, Budget.
 	Renew                     // Extend the sender's lease.
 	Inquire                   // Command.Txn: what became of it?
-	Subscribe                 // Watch, Query.Range.
+	Subscribe                 // Watch, Query.Range, Openings.
 	Offer                     // Ant: move these cells to your node, if placement agrees.
 	Describe                  // Wants[0].Key: who holds it, and why is it here?
 )
@@ -82,7 +82,9 @@ type Request struct {
 
 	Query cell.Query
 	Watch uint64
-	Ant   *Ant
+	// Openings is the count of the list of nests that the sender goes by.
+	Openings uint64
+	Ant      *Ant
 
 	// Room is not sent. The keeper may put a single result there, which therefore lasts
 	// only until the request is used again.
@@ -124,6 +126,7 @@ func (q *Request) Write(w *codec.Writer) {
 		q.Query.Write(w)
 		w.Len(q.Budget)
 		w.Uint(q.Watch)
+		w.Uint(q.Openings)
 	case Inquire:
 		q.Command.Txn.Write(w)
 	case Offer:
@@ -153,7 +156,7 @@ func (q *Request) Read(r *codec.Reader) {
 		q.Yielded = codec.ReadList(r, (*lease.Notice).Read)
 	case Scan, Subscribe:
 		q.Query.Read(r)
-		q.Budget, q.Watch = readBudget(r), r.Uint()
+		q.Budget, q.Watch, q.Openings = readBudget(r), r.Uint(), r.Uint()
 	case Inquire:
 		q.Command.Txn.Read(r)
 	case Offer:
