@@ -2,7 +2,6 @@ package kv_test
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"strings"
@@ -71,7 +70,7 @@ func TestDirectClientLeavesAKeeperThatIsCutOff(t *testing.T) {
 		if cell, err := db.Get(ctx, key, kv.Quorum()); err != nil || string(cell.Value) != "v" {
 			t.Errorf("got %q, %v", cell.Value, err)
 		}
-		if err := <-written; err != nil && !errors.Is(err, kv.ErrUnknownOutcome) {
+		if err := <-written; err != nil {
 			t.Error(err)
 		}
 		put(t, db, key, "w")

@@ -35,7 +35,7 @@ var internals = map[string]string{
 var layers = [][]string{
 	{"placement", "wire"},
 	{"./base/clock", "./base/codec", "./base/ident", "./base/workers", "./disk/vfs"},
-	{"./base/fault", "./base/hooks"},
+	{"./base/fault", "./base/hooks", "./base/once"},
 	{"./base/cell", "./base/guard", "./base/retry", "./disk/store", "./disk/wal", "./balance/ants"},
 	{"./replica", "./nest/state", "./lease", "./lease/hot"},
 	{"./cluster/registry", "./cluster/floor", "./rpc/msg"},

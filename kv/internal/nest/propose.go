@@ -34,7 +34,9 @@ func (k *keeper) accept(c call, p *proposal) {
 	case state.Prepare, state.Commit:
 		k.acceptPart(c, p)
 	default:
-		k.submit(p, proposerFunc(func(_ state.Outcome, end msg.Outcome) { c.reply(msg.Reply{Outcome: end}) }))
+		k.submit(p, proposerFunc(func(out state.Outcome, end msg.Outcome) {
+			c.reply(msg.Reply{Outcome: end, Results: out.Results})
+		}))
 	}
 	for _, n := range yielded {
 		k.refreshCopies(n.Key) // A command that was refused has not made the key busy.
@@ -49,6 +51,11 @@ func (k *keeper) admit(c *state.Command) msg.Reply {
 			return msg.Reply{Outcome: msg.Busy}
 		}
 		return msg.Reply{} // These free what others wait for.
+	case state.Settle:
+		if len(k.pipeline.queued) >= maxQueued || k.writesPaused() {
+			return msg.Reply{Outcome: msg.Busy}
+		}
+		return msg.Reply{}
 	case state.Share, state.Surrender:
 		return msg.Reply{Outcome: msg.Rejected, Err: fmt.Errorf("%w: only a keeper proposes that", fault.ErrInvalid)}
 	}

@@ -9,7 +9,8 @@ import (
 )
 
 // A write is a call with plain ops. Those that meet a lock wait for it and are proposed
-// again, all those of one key together, so that they stay in order.
+// again, all those of one key together, so that they stay in order. They remain part of
+// the same try, so a fence that is logged meanwhile refuses them.
 type write struct {
 	keeper   *keeper
 	call     call
@@ -31,7 +32,8 @@ func (w *write) ended(out state.Outcome, end msg.Outcome) {
 }
 
 func (w *write) retryLocked() {
-	ops := w.proposal.command().Ops // The caller's values may be gone by now.
+	first := w.proposal.command() // The caller's values may be gone by now.
+	ops := first.Ops
 	positions := map[string][]int{}
 	for i, res := range w.results {
 		if res.Status == cell.Locked {
@@ -39,7 +41,7 @@ func (w *write) retryLocked() {
 		}
 	}
 	for _, at := range positions {
-		again := &state.Command{Step: state.Write}
+		again := &state.Command{Step: state.Write, Try: first.Try}
 		for _, i := range at {
 			again.Ops = append(again.Ops, ops[i])
 		}

@@ -30,7 +30,7 @@ func (b batching) Write(ctx context.Context, ops []cell.Op) []cell.Result {
 	return b.Service.Write(ctx, append(ops, put("another", "")))
 }
 
-func TestWriteWhoseReplyIsLostIsNotSentAgain(t *testing.T) {
+func TestWriteWhoseReplyIsLostGetsItsResultAndIsNotSentAgain(t *testing.T) {
 	t.Parallel()
 	r, c := newListeningMember(t), new(cable)
 	client, err := front.Dial(r.ctx, r.ctx, r.addrs(), false, wire.Options{DialContext: c.dial})
@@ -51,7 +51,7 @@ func TestWriteWhoseReplyIsLostIsNotSentAgain(t *testing.T) {
 			return err == nil && cells[0].Version != 0
 		})
 		c.cut()
-		if res := <-written; !errors.Is(res.Err, fault.ErrUnknownOutcome) {
+		if res := <-written; res.Err != nil || res.Number != 1 {
 			t.Errorf("a write %s gave %+v", key, res)
 		}
 		r.wantValue(key, "1")

@@ -9,6 +9,7 @@ import (
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
+	"github.com/pogokv/pogokv/kv/internal/base/once"
 	"github.com/pogokv/pogokv/kv/internal/nest/state"
 	"github.com/pogokv/pogokv/kv/internal/rpc/msg"
 )
@@ -16,11 +17,22 @@ import (
 // Commit applies all ops or none; their keys must differ. If a condition fails
 // or a key is locked, it returns fault.ErrConflict.
 func (r *Router) Commit(ctx context.Context, ops []cell.Op) ([]cell.Result, error) {
-	start, commit := r.Clock.Mono(), r.commit
-	if onlyChecksPresentKeys(ops) {
-		commit = r.checkVersions
+	var ticket once.Ticket
+	if !readOnly(ops) {
+		r.numbering.Begin(&ticket, r.Clock.Now().Wall)
+		defer r.numbering.End(&ticket)
 	}
-	results, err := commit(ctx, ops)
+	return r.CommitCall(ctx, ticket.Call, ops)
+}
+
+// CommitCall implements front.Node. The call is zero if the ops change nothing.
+func (r *Router) CommitCall(ctx context.Context, call once.Call, ops []cell.Op) (results []cell.Result, err error) {
+	start := r.Clock.Mono()
+	if onlyChecksPresentKeys(ops) {
+		results, err = r.checkVersions(ctx, ops)
+	} else {
+		results, err = r.commit(ctx, call, ops)
+	}
 	took, fetches := r.Clock.Mono()-start, ops[0].Action == cell.Fetch
 	switch {
 	case err == nil && fetches:
@@ -96,11 +108,10 @@ func (r *Router) findVersions(ctx context.Context, ops []cell.Op, quorum bool) (
 	return found, nil
 }
 
-func (r *Router) commit(ctx context.Context, ops []cell.Op) ([]cell.Result, error) {
+func (r *Router) commit(ctx context.Context, call once.Call, ops []cell.Op) ([]cell.Result, error) {
 	results := make([]cell.Result, len(ops)) // Until the commit, Nest says where each op goes.
 	r.findNests(ops, results)
-	repeatable := readOnly(ops)
-	t := retrier{router: r}
+	t, try := retrier{router: r}, once.Try{Call: call}
 	for first := true; t.next(ctx); first = false {
 		if !first && ops[0].Action == cell.Fetch {
 			// A fetch locks one nest at a time and stops at the first cell that has moved.
@@ -111,7 +122,16 @@ func (r *Router) commit(ctx context.Context, ops []cell.Op) ([]cell.Result, erro
 			}
 		}
 		q, indexes := r.commitRequest(ops, results)
-		a := &r.Exchange(ctx, []msg.Request{q}, repeatable)[0]
+		try.Round++
+		q.Command.Try = try
+		a := &r.Exchange(ctx, []msg.Request{q}, true)[0]
+		if a.Outcome == msg.InDoubt && !call.IsZero() {
+			if committed, err := r.settleCommit(ctx, q.Nest, try); err != nil {
+				return nil, err
+			} else if committed {
+				return make([]cell.Result, len(ops)), nil
+			}
+		}
 		switch a.Outcome {
 		case msg.Served:
 			for j, i := range indexes {
@@ -126,13 +146,15 @@ func (r *Router) commit(ctx context.Context, ops []cell.Op) ([]cell.Result, erro
 					results[i].Nest, moved = r.Hints.Learn(ops[i].Key, res.Nest), true
 				case cell.Damaged:
 					return nil, res.Error(ops[i].Key)
+				case cell.Stale: // The transaction runs again, as after a conflict, in a new call.
+					r.numbering.Lift(uint64(res.Number))
 				}
 			}
 			if !moved {
 				return nil, fault.ErrConflict
 			}
 		default:
-			if err := t.unserved(&q, a, repeatable); err != nil {
+			if err := t.unserved(&q, a); err != nil {
 				return nil, err
 			}
 		}

@@ -128,7 +128,7 @@ func (l *lookup) collect(t *retrier) error {
 	l.pending = l.pending[:0]
 	for _, q := range l.round.requests {
 		if q.answer.Outcome != msg.Served {
-			if err := t.unserved(&q.Request, &q.answer, true); err != nil {
+			if err := t.unserved(&q.Request, &q.answer); err != nil {
 				return err
 			}
 			l.pending = append(l.pending, q.indexes...)

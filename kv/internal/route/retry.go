@@ -51,17 +51,12 @@ func (t *retrier) next(ctx context.Context) bool {
 	return t.Next(ctx, r.Life, r.Cluster.Changed())
 }
 
-// unserved judges an answer that leaves q undone. It returns nil if q may be sent
-// again, and otherwise the error with which q's keys fail.
-//
-// This is the one rule for a write in doubt: unless q is harmless to repeat, it is not
-// sent again, and its caller gets fault.ErrUnknownOutcome.
-func (t *retrier) unserved(q *msg.Request, a *Answer, repeatable bool) error {
+// unserved judges an answer that leaves q undone. It returns nil if the call may have
+// another round, and otherwise the error with which q's keys fail.
+func (t *retrier) unserved(q *msg.Request, a *Answer) error {
 	switch {
 	case a.Outcome == msg.Rejected:
 		return a.Err
-	case a.Outcome == msg.InDoubt && !repeatable:
-		return t.router.unknownOutcome(a.cause(q.Nest))
 	case a.Outcome == msg.NotKeeper && t.router.Cluster.Superseded():
 		t.BackOff(errOtherCluster)
 		return nil
@@ -99,7 +94,7 @@ func (r *Router) AskAll(ctx context.Context, requests []msg.Request) ([]Answer, 
 				answers[pending[j]] = a
 				continue
 			}
-			if err := t.unserved(&requests[j], &a, true); err != nil {
+			if err := t.unserved(&requests[j], &a); err != nil {
 				return nil, err
 			}
 			again, left = append(again, requests[j]), append(left, pending[j])

@@ -67,17 +67,18 @@ func (rd *round) newRequest() *request {
 	return q
 }
 
-// split adds a request for each nest that a pending key is to be sent to. Those are
-// indexes into results, whose Nest says where.
-func (rd *round) split(pending []int, results []cell.Result) {
+// split adds a request for each nest that a pending key is to be sent to, and returns those
+// requests. The keys are indexes into results, whose Nest says where.
+func (rd *round) split(pending []int, results []cell.Result) []*request {
+	first := len(rd.requests)
 	var byNest [64]*request // Nests with higher numbers are searched for.
 	for _, i := range pending {
 		nest := results[i].Nest
 		var q *request
 		if int(nest) < len(byNest) {
 			q = byNest[nest]
-		} else if at := slices.IndexFunc(rd.requests, func(q *request) bool { return q.Nest == nest }); at >= 0 {
-			q = rd.requests[at]
+		} else if at := slices.IndexFunc(rd.requests[first:], func(q *request) bool { return q.Nest == nest }); at >= 0 {
+			q = rd.requests[first+at]
 		}
 		if q == nil {
 			q = rd.add(nest)
@@ -87,6 +88,7 @@ func (rd *round) split(pending []int, results []cell.Result) {
 		}
 		q.indexes = append(q.indexes, i)
 	}
+	return rd.requests[first:]
 }
 
 // reset empties a round that has been answered, and keeps its memory for the next.
@@ -128,11 +130,11 @@ func (rd *round) send(r *Router) {
 }
 
 // exchange sends each request once, and waits for the answers. When ctx or the node
-// ends, those that are missing are InDoubt. If the requests are harmless to repeat, so
-// is the answer of a keeper that has been replaced.
-func (rd *round) exchange(ctx context.Context, r *Router, repeatable bool) {
+// ends, those that are missing are InDoubt. With leaveDeposed, so is the answer of a
+// keeper that has been replaced.
+func (rd *round) exchange(ctx context.Context, r *Router, leaveDeposed bool) {
 	var changed <-chan struct{}
-	if repeatable {
+	if leaveDeposed {
 		changed = r.Cluster.Changed()
 	}
 	if rd.answered == nil {
@@ -167,14 +169,14 @@ func (rd *round) abandon(cause error, which func(*request) bool) {
 	}
 }
 
-// Exchange sends each request once, all in parallel, and returns their answers. If the
-// requests are harmless to repeat, it stops waiting for a keeper that has been replaced.
-func (r *Router) Exchange(ctx context.Context, requests []msg.Request, repeatable bool) []Answer {
+// Exchange sends each request once, all in parallel, and returns their answers. With
+// leaveDeposed, it stops waiting for a keeper that has been replaced.
+func (r *Router) Exchange(ctx context.Context, requests []msg.Request, leaveDeposed bool) []Answer {
 	rd := new(round)
 	for i := range requests {
 		rd.add(requests[i].Nest).Request = requests[i]
 	}
-	rd.exchange(ctx, r, repeatable)
+	rd.exchange(ctx, r, leaveDeposed)
 	answers := make([]Answer, len(requests))
 	for i, q := range rd.requests {
 		answers[i] = q.answer

@@ -3,8 +3,8 @@
 //
 // A call is made of rounds. A round sends one request to each nest that has some of
 // the call's keys, and waits for all the answers (round.go). What is left undone goes
-// into the next round, if retry.go allows it: a write is sent again only after an
-// answer that proves that it was not applied.
+// into the next round. A write is sent again only after an answer that proves that it
+// was not applied; if no answer comes, its nest is asked for one (settle.go).
 package route
 
 import (
@@ -15,6 +15,7 @@ import (
 	"github.com/pogokv/pogokv/kv/internal/base/clock"
 	"github.com/pogokv/pogokv/kv/internal/base/codec"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
+	"github.com/pogokv/pogokv/kv/internal/base/once"
 	"github.com/pogokv/pogokv/kv/internal/cluster"
 	"github.com/pogokv/pogokv/kv/internal/lease/holder"
 	"github.com/pogokv/pogokv/kv/internal/lease/hot"
@@ -38,7 +39,8 @@ type Router struct {
 
 	Counters Counters
 
-	resends throttle
+	numbering once.Numbering
+	resends   throttle
 	// Finished calls are used again, so that a call of one key allocates little.
 	writes, lookups sync.Pool
 }

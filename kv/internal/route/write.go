@@ -8,6 +8,7 @@ import (
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
+	"github.com/pogokv/pogokv/kv/internal/base/once"
 	"github.com/pogokv/pogokv/kv/internal/nest/state"
 	"github.com/pogokv/pogokv/kv/internal/rpc/front"
 	"github.com/pogokv/pogokv/kv/internal/rpc/msg"
@@ -18,13 +19,16 @@ import (
 // collects the answers.
 //
 // The ops of one key stay in order because they always travel in one request, and so
-// meet the same trail or lock.
+// meet the same trail, lock or fence.
 type write struct {
 	retrier
 	round   round
+	try     once.Try    // Of the latest round.
+	ticket  once.Ticket // Numbers a call that is this node's own.
 	ops     []cell.Op
 	results []cell.Result // While an op is pending, Nest says where to send it.
 	pending []int         // Indexes of the ops that have certainly not been applied yet.
+	inDoubt []int         // Those of the ops whose try has had no answer, and is to be settled.
 
 	start  time.Duration
 	remote int // Ops that a keeper on another node has answered.
@@ -36,15 +40,24 @@ type write struct {
 
 // Write applies each op on its own, and returns a result for each.
 func (r *Router) Write(ctx context.Context, ops []cell.Op) []cell.Result {
-	results := make([]cell.Result, len(ops))
-	r.newWrite(ops, results).Finish(ctx)
+	results := r.WriteCall(ctx, once.Call{}, ops)
+	if front.HasStale(results) {
+		front.ResendStale(ctx, r.Life, ops, results, func(ops []cell.Op) []cell.Result { return r.WriteCall(ctx, once.Call{}, ops) })
+	}
 	return results
 }
 
-// StartWrite implements front.Node. It is Write for a caller that must not wait: the
+// WriteCall implements front.Node. The zero call stands for a new one of this node's own.
+func (r *Router) WriteCall(ctx context.Context, call once.Call, ops []cell.Op) []cell.Result {
+	results := make([]cell.Result, len(ops))
+	r.newWrite(call, ops, results).Finish(ctx)
+	return results
+}
+
+// StartWrite implements front.Node. It is WriteCall for a caller that must not wait: the
 // goroutine that brings the first round's last answer calls notify.
-func (r *Router) StartWrite(ops []cell.Op, results []cell.Result, notify func(front.PendingWrite)) {
-	w := r.newWrite(ops, results)
+func (r *Router) StartWrite(call once.Call, ops []cell.Op, results []cell.Result, notify func(front.PendingWrite)) {
+	w := r.newWrite(call, ops, results)
 	if r.Life.Err() != nil {
 		notify(w)
 		return
@@ -54,7 +67,7 @@ func (r *Router) StartWrite(ops []cell.Op, results []cell.Result, notify func(fr
 	w.round.send(r)
 }
 
-func (r *Router) newWrite(ops []cell.Op, results []cell.Result) *write {
+func (r *Router) newWrite(call once.Call, ops []cell.Op, results []cell.Result) *write {
 	w, _ := r.writes.Get().(*write)
 	if w == nil {
 		w = new(write)
@@ -65,7 +78,14 @@ func (r *Router) newWrite(ops []cell.Op, results []cell.Result) *write {
 	}
 	w.retrier, w.ops, w.results = retrier{router: r}, ops, results
 	w.pending = appendIndexes(w.pending[:0], len(ops))
-	w.start, w.remote = r.Clock.Mono(), 0
+	w.inDoubt = w.inDoubt[:0]
+	now := r.Clock.Now()
+	w.start, w.remote = now.Mono, 0
+	if w.ticket.Call = (once.Call{}); call.IsZero() {
+		r.numbering.Begin(&w.ticket, now.Wall)
+		call = w.ticket.Call
+	}
+	w.try = once.Try{Call: call}
 	r.findNests(ops, results)
 	return w
 }
@@ -95,19 +115,26 @@ func (r *Router) findNests(ops []cell.Op, results []cell.Result) {
 }
 
 // Done implements front.PendingWrite.
-func (w *write) Done() bool { return len(w.pending) == 0 }
+func (w *write) Done() bool { return len(w.pending) == 0 && !w.InDoubt() }
+
+// InDoubt implements front.PendingWrite.
+func (w *write) InDoubt() bool { return len(w.inDoubt) > 0 }
 
 // Finish implements front.PendingWrite. It runs rounds until every op has its result.
 func (w *write) Finish(ctx context.Context) {
 	for !w.Done() && w.next(ctx) {
 		w.fill()
-		w.round.exchange(ctx, w.router, false)
+		w.round.exchange(ctx, w.router, true)
 		w.collect()
 	}
+	r := w.router
 	if !w.Done() {
 		w.fail(w.pending, w.Err())
+		w.fail(w.inDoubt, r.unknownOutcome(w.Err()))
 	}
-	r := w.router
+	if !w.ticket.IsZero() {
+		r.numbering.End(&w.ticket)
+	}
 	r.Counters.countWrites(w.ops, w.results, w.remote, r.Clock.Mono()-w.start)
 	if len(w.ops) <= maxReusedKeys {
 		w.ops, w.results, w.notify = nil, nil, nil
@@ -115,51 +142,87 @@ func (w *write) Finish(ctx context.Context) {
 	}
 }
 
-// fill puts the pending ops into the round, as this node's demand.
+// fill makes the next round. It settles the ops in doubt, and sends the pending ones as this
+// node's demand.
 func (w *write) fill() {
+	if w.InDoubt() {
+		for _, q := range w.round.split(w.inDoubt, w.results) {
+			q.Request = settleRequest(q.Nest, w.try, len(w.ops))
+		}
+	}
+	w.try.Round++
 	self, nearest := w.router.Cluster.Self(), w.router.Cluster.Nearest()
-	w.round.split(w.pending, w.results)
-	for _, q := range w.round.requests {
-		q.Verb, q.Command.Step, q.Writer, q.Member = msg.Propose, state.Write, self, nearest
-		for _, i := range q.indexes {
+	for _, q := range w.round.split(w.pending, w.results) {
+		q.Verb, q.Command.Step, q.Command.Try, q.Writer, q.Member = msg.Propose, state.Write, w.try, self, nearest
+		for j, i := range q.indexes {
 			q.Command.Ops = append(q.Command.Ops, w.ops[i])
+			q.Command.Ops[j].Place = uint16(i)
 		}
 	}
 }
 
-// collect takes the round's answers. Each op gets its result, or is pending again.
+// collect takes the round's answers. Each op gets its result, or is pending or in doubt.
 func (w *write) collect() {
-	w.pending = w.pending[:0]
+	w.pending, w.inDoubt = w.pending[:0], w.inDoubt[:0]
 	for _, q := range w.round.requests {
-		if q.answer.Outcome != msg.Served {
-			w.retryOrFail(q, &q.answer, q.indexes)
-			continue
-		}
-		for j, i := range q.indexes {
-			switch res := &q.answer.Results[j]; res.Status {
-			case cell.Elsewhere:
-				w.results[i].Nest = w.router.Hints.Learn(w.ops[i].Key, res.Nest)
-				w.pending = append(w.pending, i)
-			case cell.Again: // The key stayed locked.
-				w.retryOrFail(q, &q.answer, q.indexes[j:j+1])
-			case cell.Unknown: // The op waited for a lock, and then the keeper was deposed.
-				w.retryOrFail(q, &Answer{Reply: msg.Reply{Outcome: msg.InDoubt}}, q.indexes[j:j+1])
-			default:
-				w.results[i] = *res
-				if q.answer.Conn != nil {
-					w.remote++
-				}
-			}
+		switch settles := q.Command.Step == state.Settle; {
+		case q.answer.Outcome != msg.Served:
+			w.retryOrFail(q, &q.answer, q.indexes, settles || q.answer.Outcome == msg.InDoubt)
+		case settles:
+			w.collectSettled(q)
+		default:
+			w.collectWritten(q)
 		}
 	}
 	w.round.reset()
 }
 
-func (w *write) retryOrFail(q *request, a *Answer, indexes []int) {
-	if err := w.unserved(&q.Request, a, false); err != nil {
-		w.fail(indexes, err)
-	} else {
+func (w *write) collectWritten(q *request) {
+	for j, i := range q.indexes {
+		switch res := &q.answer.Results[j]; res.Status {
+		case cell.Elsewhere:
+			w.results[i].Nest = w.router.Hints.Learn(w.ops[i].Key, res.Nest)
+			w.pending = append(w.pending, i)
+		case cell.Again: // The key stayed locked.
+			w.retryOrFail(q, &q.answer, q.indexes[j:j+1], false)
+		case cell.Unknown: // The op waited for a lock, and then the keeper was deposed.
+			w.retryOrFail(q, &Answer{Reply: msg.Reply{Outcome: msg.InDoubt}}, q.indexes[j:j+1], true)
+		case cell.Stale:
+			w.router.numbering.Lift(uint64(res.Number))
+			w.results[i] = *res
+		default:
+			w.results[i] = *res
+			if q.answer.Conn != nil {
+				w.remote++
+			}
+		}
+	}
+}
+
+func (w *write) collectSettled(q *request) {
+	for j, i := range q.indexes {
+		switch res := &q.answer.Results[i]; res.Status {
+		case cell.Again:
+			w.pending = append(w.pending, i)
+		case cell.Unknown:
+			w.fail(q.indexes[j:j+1], w.router.unknownOutcome(errForgotten))
+		default:
+			w.results[i] = *res
+		}
+	}
+}
+
+// retryOrFail decides about ops that an answer has left without a result.
+func (w *write) retryOrFail(q *request, a *Answer, indexes []int, inDoubt bool) {
+	switch err := w.unserved(&q.Request, a); {
+	case err == nil && inDoubt:
+		w.inDoubt = append(w.inDoubt, indexes...)
+	case err == nil:
 		w.pending = append(w.pending, indexes...)
+	case inDoubt:
+		w.fail(indexes, w.router.unknownOutcome(err))
+	default:
+		w.fail(indexes, err)
 	}
 }
 

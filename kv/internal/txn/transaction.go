@@ -7,6 +7,7 @@ import (
 
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
+	"github.com/pogokv/pogokv/kv/internal/base/once"
 	"github.com/pogokv/pogokv/kv/internal/nest"
 	"github.com/pogokv/pogokv/kv/internal/nest/state"
 	"github.com/pogokv/pogokv/kv/internal/route"
@@ -23,6 +24,7 @@ type transaction struct {
 	cancel func()
 
 	writer, member ident.Node
+	try            once.Try // The anchor stores the outcome under it.
 	// Nests that may hold its locks: those with changes to apply, and those that
 	// only have to release them.
 	writers, readers []ident.Nest
@@ -94,7 +96,7 @@ func (t *transaction) decide(q msg.Request) msg.Reply {
 	if deadline, _ := t.ctx.Deadline(); !time.Now().Before(deadline) {
 		return msg.Reply{Outcome: msg.Busy}
 	}
-	q.Command.Others = t.writers
+	q.Command.Others, q.Command.Try = t.writers, t.try
 	answered := make(chan msg.Reply, 1)
 	t.router.Local(&q, func(reply msg.Reply) { answered <- reply })
 	reply := msg.Reply{Outcome: msg.InDoubt}
@@ -143,7 +145,7 @@ func (c *Coordinator) transact(q *msg.Request, reply func(msg.Reply)) {
 		reply(msg.Reply{Outcome: msg.NotKeeper})
 		return
 	}
-	t.writer, t.member = q.Writer, q.Member
+	t.writer, t.member, t.try = q.Writer, q.Member, q.Command.Try
 	stride := max(last, 1) // How many parts are prepared at once.
 	if q.Parts[last].Ops[0].Action == cell.Fetch {
 		stride = 1

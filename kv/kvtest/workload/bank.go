@@ -88,7 +88,7 @@ func (c *client) transfer(ctx context.Context, teller, from, to int) error {
 		}
 		return err
 	})
-	t.Outcome = c.journal.outcome(1, err)
+	t.Outcome = c.journal.writeOutcome(ctx, err)
 	c.journal.record(func(h *history.History) { h.Transfers = append(h.Transfers, t) })
 	return err
 }

@@ -44,7 +44,7 @@ func (n *counter) add(c *client, ctx context.Context) error {
 		detail := fmt.Sprintf("at %v an add via %s gave %d, ", c.journal.now(), c.endpoint.Name, sum) + fmt.Sprintf(format, limit)
 		c.journal.Violate(history.Violation{Check: check, Key: "counter", Detail: detail})
 	}
-	switch outcome := c.journal.outcome(1, err); {
+	switch outcome := c.journal.writeOutcome(ctx, err); {
 	case outcome == history.Refused:
 		n.possible--
 	case outcome != history.Done:

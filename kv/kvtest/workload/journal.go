@@ -113,6 +113,15 @@ func (j *Journal) outcome(n int, err error) history.Outcome {
 	return outcome
 }
 
+// writeOutcome is outcome for one write that was made with ctx. Its outcome may stay unknown
+// only if ctx has ended, or its own DB has. Without a majority it must wait for one of those.
+func (j *Journal) writeOutcome(ctx context.Context, err error) history.Outcome {
+	if errors.Is(err, kv.ErrUnknownOutcome) && ctx.Err() == nil && !errors.Is(err, kv.ErrClosed) {
+		j.Violate(history.Violation{Check: "unknown outcome", Detail: fmt.Sprintf("at %v, before the deadline: %v", j.now(), err)})
+	}
+	return j.outcome(1, err)
+}
+
 // measureSkew notes how far the wall clock has strayed from the monotonic one.
 func (j *Journal) measureSkew() {
 	now := time.Now()

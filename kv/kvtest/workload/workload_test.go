@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -93,4 +94,18 @@ func FuzzOnlyWholeValuesDecode(f *testing.F) {
 			t.Errorf("%q decodes to %d, %v", data, value, ok)
 		}
 	})
+}
+
+func TestUnknownOutcomeBeforeTheDeadlineIsAViolation(t *testing.T) {
+	j := NewJournal(nil)
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	j.writeOutcome(ended, kv.ErrUnknownOutcome)
+	j.writeOutcome(t.Context(), fmt.Errorf("%w: %w", kv.ErrUnknownOutcome, kv.ErrClosed))
+	if len(j.violations) != 0 {
+		t.Fatalf("got %v", j.violations)
+	}
+	if j.writeOutcome(t.Context(), kv.ErrUnknownOutcome); len(j.violations) != 1 {
+		t.Errorf("got %v", j.violations)
+	}
 }

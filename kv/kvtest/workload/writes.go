@@ -46,7 +46,7 @@ func (c *client) batch(ctx context.Context, keys []string, seen map[string]kv.Ve
 	}
 	for i, res := range results {
 		op := ops[i]
-		op.Return, op.Outcome = c.journal.now(), c.journal.outcome(1, res.Err)
+		op.Return, op.Outcome = c.journal.now(), c.journal.writeOutcome(ctx, res.Err)
 		if op.Outcome == history.Done {
 			op.Version, op.Found, seen[keys[i]] = uint64(res.Version), res.Deleted, res.Version
 		}
@@ -86,5 +86,5 @@ func (c *client) transact(ctx context.Context, keys []string) {
 		}
 		return err
 	})
-	conclude(c.journal.outcome(1, err))
+	conclude(c.journal.writeOutcome(ctx, err))
 }

@@ -59,6 +59,8 @@ type Op struct {
 	KeepTTL  bool
 	Delta    int64
 	From, To ident.Nest
+	// Place is the op's index in its call, under which its outcome is stored. Write leaves it out.
+	Place uint16
 }
 
 // Holds reports whether the op's condition holds for a key at version.

@@ -25,7 +25,11 @@ const (
 	Unknown           // Proposed, and then the keeper lost its nest.
 	Withheld          // The value, of Number bytes, did not fit the reply.
 	Same              // The reader has this version already.
+	Stale             // Not applied, and the call is closed: send the op in a new one. Number is the nest's horizon.
 )
+
+// EndsOp reports whether a write with this status has had its turn, and must not be sent again.
+func (s Status) EndsOp() bool { return s <= Damaged }
 
 // A Result is the answer for one key.
 type Result struct {
@@ -77,7 +81,7 @@ func (res *Result) Read(r *codec.Reader) {
 	res.Nest = ident.Nest(r.Uint())
 	res.Grant = r.Uint()
 	res.Err = fault.Read(r)
-	if res.Status > Same {
+	if res.Status > Stale {
 		r.Fail()
 	}
 }

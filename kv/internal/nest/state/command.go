@@ -4,6 +4,7 @@ import (
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
 	"github.com/pogokv/pogokv/kv/internal/base/codec"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
+	"github.com/pogokv/pogokv/kv/internal/base/once"
 )
 
 // A TxnID names one try at a commit across nests. A retry takes a new one.
@@ -52,6 +53,8 @@ const (
 	Share
 	// Surrender clears Meta.Served.
 	Surrender
+	// Settle tells what came of a call's tries here, and has those up to Try refused.
+	Settle
 )
 
 // A Command is one change to a nest. A log entry holds as many commands
@@ -61,6 +64,10 @@ type Command struct {
 	Ops    []cell.Op
 	Txn    TxnID
 	Others []ident.Nest
+	// Try is set in a Settle, and in a Write or a Commit that a user's call has sent.
+	Try once.Try
+	// Places is the number of results that a Settle gives.
+	Places int
 
 	// For a Prepare or a Commit.
 	Spans Spans
@@ -81,6 +88,7 @@ func (c *Command) Write(w *codec.Writer) {
 		(&spanLock{c.Spans, c.Batch}).write(w)
 		w.Uint(c.Openings)
 	}
+	c.writeTry(w)
 }
 
 // Read reads a command. Its values share the reader's memory.
@@ -101,16 +109,19 @@ func (c *Command) read(r *codec.Reader, format Format, room []cell.Op) {
 		l.read(r)
 		c.Spans, c.Batch, c.Openings = l.spans, l.batch, r.Uint()
 	}
-	if c.Step < Write || c.Step > Surrender {
+	if format > Format1 {
+		c.readTry(r)
+	}
+	if c.Step < Write || c.Step > Settle || c.Step == Settle && c.Try.IsZero() {
 		r.Fail()
 	}
 }
 
 // Size is about the length of the command's encoding, and seldom less.
 func (c *Command) Size() int {
-	size := 24
+	size := 48
 	for i := range c.Ops {
-		size += c.Ops[i].Size() + 8
+		size += c.Ops[i].Size() + 10
 	}
 	return size
 }

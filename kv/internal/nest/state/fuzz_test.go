@@ -9,6 +9,7 @@ import (
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
+	"github.com/pogokv/pogokv/kv/internal/base/once"
 )
 
 // Any entry is applied or refused, and what it leaves can be loaded again.
@@ -17,6 +18,8 @@ func FuzzApply(f *testing.F) {
 	for step := Write; step <= Surrender; step++ {
 		f.Add(entry(7, Command{Step: step, Ops: ops, Txn: attempt(1), Others: []ident.Nest{1}}, Command{Step: Resolve, Txn: attempt(1)}))
 	}
+	try := once.Try{Call: once.Call{Client: 1, Number: 9, Acked: 8}, Round: 1}
+	f.Add(entry(7, Command{Step: Write, Ops: ops, Try: try}, Command{Step: Settle, Try: try, Places: 2}, Command{Step: Commit, Ops: ops[:1], Try: try}))
 	r := newNests(f)[0]
 	f.Fuzz(func(t *testing.T, data []byte) {
 		r.t = t
@@ -27,7 +30,7 @@ func FuzzApply(f *testing.F) {
 		}
 		before := r.State
 		r.reload()
-		if before.meta != r.meta || len(before.prepared) != len(r.prepared) || !reflect.DeepEqual(before.commits, r.commits) {
+		if before.meta != r.meta || before.outcomes.bytes != r.outcomes.bytes || len(before.prepared) != len(r.prepared) || !reflect.DeepEqual(before.commits, r.commits) {
 			t.Errorf("%+v was loaded as %+v", before, r.State)
 		}
 	})

@@ -26,6 +26,9 @@ const (
 	Locks store.Space = 'l'
 	// Metas has the Meta, at the empty key.
 	Metas store.Space = 'm'
+	// Outcomes maps a client and an index to a page of what its calls came to. The empty
+	// key has the nest's time and horizon.
+	Outcomes store.Space = 'o'
 	// Commits maps a TxnID that is anchored here to the other nests in it.
 	Commits store.Space = 'r'
 	// SpanLocks maps a TxnID to the spans that it has prepared, and its batch if it is one.

@@ -25,6 +25,7 @@ type State struct {
 	prepared  map[TxnID][]cell.Op
 	spanLocks map[TxnID]spanLock // Their transactions are in prepared too.
 	commits   map[TxnID][]ident.Nest
+	outcomes  *outcomes
 	soonest   int64 // No cell here expires before this.
 
 	now     int64 // The keeper's wall time, from the entry being applied.
@@ -46,6 +47,9 @@ func Load(table *store.Table, founded int) (*State, error) {
 		s.meta, err = DecodeMeta(b)
 	}
 	if err != nil {
+		return nil, err
+	}
+	if s.outcomes, err = loadOutcomes(table); err != nil {
 		return nil, err
 	}
 	err = errors.Join(s.loadHome(founded), s.loadTxns(Locks, "locks", func(a TxnID, r *codec.Reader) {
@@ -150,13 +154,14 @@ func (s *State) Apply(e *Entry, mark store.Mark, replicas int) (*Effects, error)
 	s.meta.Served = true
 	s.meta.Shared = s.meta.Shared || replicas > 1
 	for i := range e.commands {
-		outcome, err := s.run(&e.commands[i])
+		outcome, err := s.runOnce(&e.commands[i])
 		if err != nil {
 			s.table.Rollback()
 			return nil, err
 		}
 		s.effects.Outcomes = append(s.effects.Outcomes, outcome)
 	}
+	s.outcomes.save(e.wall)
 	if s.meta != before {
 		s.table.Set(Metas, "", s.meta.Encode())
 	}

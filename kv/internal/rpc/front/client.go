@@ -10,6 +10,7 @@ import (
 
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
+	"github.com/pogokv/pogokv/kv/internal/base/once"
 	"github.com/pogokv/pogokv/kv/internal/rpc/msg"
 	"github.com/pogokv/pogokv/wire"
 )
@@ -19,9 +20,10 @@ type Client struct {
 	connector
 	// cluster is the id of the cluster that Dial met. Every later handshake names
 	// it, so a node of any other cluster refuses the connection.
-	cluster uint64
-	direct  directRoutes
-	buffers msg.Buffers
+	cluster   uint64
+	direct    directRoutes
+	numbering once.Numbering
+	buffers   msg.Buffers
 }
 
 // Dial connects to the first of addrs that answers. Calls end with life. Of
@@ -64,15 +66,19 @@ func (c *Client) Read(ctx context.Context, keys []string, quorum bool) ([]cell.C
 
 // Write implements Service.
 func (c *Client) Write(ctx context.Context, ops []cell.Op) []cell.Result {
+	results := c.writeCall(ctx, ops)
+	if HasStale(results) {
+		ResendStale(ctx, c.life, ops, results, func(ops []cell.Op) []cell.Result { return c.writeCall(ctx, ops) })
+	}
+	return results
+}
+
+func (c *Client) writeCall(ctx context.Context, ops []cell.Op) []cell.Result {
 	p, err := c.call(ctx, &request{verb: verbWrite, ops: ops})
 	if err == nil {
 		return p.results
 	}
-	failure := cell.Result{Status: cell.Again, Err: err}
-	if errors.Is(err, fault.ErrUnknownOutcome) {
-		failure.Status = cell.Unknown
-	}
-	return slices.Repeat([]cell.Result{failure}, len(ops))
+	return slices.Repeat([]cell.Result{{Status: cell.Again, Err: err}}, len(ops))
 }
 
 // Commit implements Service.

@@ -1,6 +1,7 @@
 package front
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -14,6 +15,7 @@ import (
 var (
 	errOverloaded = errors.New("the node has more calls than it can take")
 	errClosing    = errors.New("the node is closing")
+	errUnsettled  = errors.New("the node has had no answer from the keeper")
 )
 
 // call has a node serve q: the keeper of its key if the client has a direct route
@@ -58,9 +60,17 @@ func (c *Client) leaveIfCutOff(conn *sharedConn, err error) {
 	}
 }
 
-// send sends q once, and reads the response into p. Unless the result is final, q has
-// certainly changed nothing. report is nil unless conn is a direct route.
+// send has one node serve q, and reads the response into p. Unless the result is final, q
+// has certainly changed nothing. report is nil unless conn is a direct route.
 func (c *Client) send(ctx context.Context, conn *sharedConn, report *keeperReport, q *request, p *response) (final bool, err error) {
+	if q.changes() {
+		return c.sendChange(ctx, conn, report, q, p)
+	}
+	return c.sendOnce(ctx, conn, report, q, p)
+}
+
+// sendOnce is send with one message, which may leave the outcome unknown.
+func (c *Client) sendOnce(ctx context.Context, conn *sharedConn, report *keeperReport, q *request, p *response) (final bool, err error) {
 	body, err := c.roundTrip(ctx, conn.Conn, report, q)
 	if err == nil {
 		r := codec.Reader{B: body}
@@ -74,6 +84,8 @@ func (c *Client) send(ctx context.Context, conn *sharedConn, report *keeperRepor
 		return false, err
 	case p.admission == overloaded:
 		return false, errOverloaded
+	case p.admission == unsettled:
+		return true, fault.Unknown(errUnsettled)
 	case p.admission != admitted:
 		conn.drain()
 		return false, errClosing
@@ -84,17 +96,16 @@ func (c *Client) send(ctx context.Context, conn *sharedConn, report *keeperRepor
 }
 
 func (c *Client) roundTrip(ctx context.Context, conn *wire.Conn, report *keeperReport, q *request) ([]byte, error) {
-	q.timeout = nodeTimeout(ctx, conn)
+	if q.timeout = nodeTimeout(ctx, conn); q.verb == verbSettle {
+		q.timeout = min(cmp.Or(q.timeout, settleTimeout), settleTimeout)
+	}
 	w := c.buffers.Get()
 	defer c.buffers.Put(w)
 	q.write(w)
-	switch {
-	case report == nil:
+	if report == nil {
 		return conn.Call(ctx, KindCall, w.B)
-	case q.verb == verbRead:
-		return conn.CallUntil(ctx, report.silent, kindDirectCall, w.B)
 	}
-	return conn.Call(ctx, kindDirectCall, w.B)
+	return conn.CallUntil(ctx, report.silent, kindDirectCall, w.B)
 }
 
 // nodeTimeout is how long the node may try: a little less than the caller waits, so

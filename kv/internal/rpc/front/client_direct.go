@@ -31,8 +31,7 @@ type directRoute struct {
 // A keeperReport is a member's answer to a poll.
 type keeperReport struct {
 	keeps nestSet
-	// silent is closed when the member misses a poll, and ends the reads that wait for it.
-	// Writes must wait until the connection breaks, which takes seconds.
+	// silent is closed when the member misses a poll, and ends the calls that wait for it.
 	silent chan struct{}
 }
 

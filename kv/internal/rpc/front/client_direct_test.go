@@ -2,7 +2,6 @@ package front
 
 import (
 	"context"
-	"errors"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
+	"github.com/pogokv/pogokv/kv/internal/base/once"
 	"github.com/pogokv/pogokv/wire"
 )
 
@@ -22,9 +22,15 @@ type scripted struct {
 	asked        func() // Called for each call, on the connection's reader.
 }
 
+func (s scripted) Numbering() *once.Numbering { return new(once.Numbering) }
+
+func (s scripted) Settle(context.Context, once.Call, int) ([]cell.Result, error) {
+	return []cell.Result{version(3)}, nil
+}
+
 func (s scripted) Keeps() []bool { return []bool{s.keeps} }
 
-func (s scripted) StartWrite(_ []cell.Op, results []cell.Result, notify func(PendingWrite)) {
+func (s scripted) StartWrite(_ once.Call, _ []cell.Op, results []cell.Result, notify func(PendingWrite)) {
 	s.asked()
 	results[0] = s.first
 	notify(scriptedWrite{&results[0], s.later})
@@ -35,7 +41,9 @@ type scriptedWrite struct {
 	later  cell.Result
 }
 
-func (w scriptedWrite) Done() bool { return w.result.Status != cell.Again }
+func (w scriptedWrite) Done() bool { return w.result.Status.EndsOp() }
+
+func (w scriptedWrite) InDoubt() bool { return w.result.Status == cell.Unknown }
 
 func (w scriptedWrite) Finish(context.Context) {
 	if !w.Done() {
@@ -117,10 +125,10 @@ func TestReadLeavesADirectRouteThatFallsSilent(t *testing.T) {
 	}
 }
 
-func TestWriteThatADirectRouteLeftInDoubtIsNotSentAgain(t *testing.T) {
+func TestWriteThatADirectRouteLeftInDoubtIsSettledAndNotSentAgain(t *testing.T) {
 	inDoubt := cell.Result{Status: cell.Unknown, Err: fault.Unknown(fault.ErrUnavailable)}
 	c := dialScripted(t, scripted{first: inDoubt}, false)
-	if res := c.Write(t.Context(), []cell.Op{op(cell.Put, "k")})[0]; !errors.Is(res.Err, fault.ErrUnknownOutcome) {
+	if res := c.Write(t.Context(), []cell.Op{op(cell.Put, "k")})[0]; res.Version != 3 {
 		t.Errorf("got %+v", res)
 	}
 }

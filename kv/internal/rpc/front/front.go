@@ -8,6 +8,7 @@ import (
 	"io"
 
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
+	"github.com/pogokv/pogokv/kv/internal/base/once"
 	"github.com/pogokv/pogokv/wire"
 )
 
@@ -36,21 +37,34 @@ type Service interface {
 // A Node is a Service that thin clients can share.
 type Node interface {
 	Service
-	// StartWrite is Write for a caller that must not wait. It sends each op to its
+	// WriteCall is Write for a call that a client has numbered. It leaves to the client the
+	// ops whose result is cell.Stale.
+	WriteCall(ctx context.Context, call once.Call, ops []cell.Op) []cell.Result
+	// StartWrite is WriteCall for a caller that must not wait. It sends each op to its
 	// keeper once, and calls notify when the answers have come. notify must not block.
 	// The write fills results, which has an element for each op.
-	StartWrite(ops []cell.Op, results []cell.Result, notify func(PendingWrite))
+	StartWrite(call once.Call, ops []cell.Op, results []cell.Result, notify func(PendingWrite))
+	// CommitCall is Commit for a call that a client has numbered.
+	CommitCall(ctx context.Context, call once.Call, ops []cell.Op) ([]cell.Result, error)
+	// Settle finds out what came of a call that any node may have had, and makes sure that
+	// nothing more does. It gives a result for each op of a write, or one for a commit. That
+	// is cell.Stale for what was not applied.
+	Settle(ctx context.Context, call once.Call, places int) ([]cell.Result, error)
+	// Numbering numbers the node's own calls.
+	Numbering() *once.Numbering
 	// Keeps says of each nest whether this node believes that it keeps it.
 	Keeps() []bool
 }
 
 // A PendingWrite is a write whose first round is over.
 type PendingWrite interface {
-	// Done reports whether every op has its result. The others have not been applied, and
-	// never will be unless Finish is called.
+	// Done reports whether every op has its result.
 	Done() bool
-	// Finish retries those other ops until each has a result, so it waits only if the
-	// write is not Done. The write must not be used afterwards.
+	// InDoubt reports whether an op without a result may be applied. Otherwise none is,
+	// unless Finish is called.
+	InDoubt() bool
+	// Finish goes on until each op has a result, so it waits only if the write is not
+	// Done. The write must not be used afterwards.
 	Finish(ctx context.Context)
 }
 

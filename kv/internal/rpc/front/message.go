@@ -7,6 +7,7 @@ import (
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
 	"github.com/pogokv/pogokv/kv/internal/base/codec"
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
+	"github.com/pogokv/pogokv/kv/internal/base/once"
 )
 
 type verb byte
@@ -16,6 +17,7 @@ const (
 	verbWrite
 	verbCommit
 	verbScan
+	verbSettle
 )
 
 // A request is one call of a thin client.
@@ -26,6 +28,8 @@ type request struct {
 	quorum  bool
 	ops     []cell.Op
 	query   cell.Query
+	ticket  once.Ticket // Its Call is that of ops which may change data, or the one to settle.
+	places  int         // How many results the call to settle has.
 }
 
 func (q *request) write(w *codec.Writer) {
@@ -37,8 +41,12 @@ func (q *request) write(w *codec.Writer) {
 		w.Bool(q.quorum)
 	case verbScan:
 		q.query.Write(w)
+	case verbSettle:
+		w.Len(q.places)
+		q.ticket.Write(w)
 	default:
 		codec.WriteList(w, q.ops, (*cell.Op).Write)
+		q.ticket.Write(w)
 	}
 }
 
@@ -57,6 +65,10 @@ func (q *request) read(r *codec.Reader, keys []string, ops []cell.Op) {
 		q.query.Read(r)
 	case verbWrite, verbCommit:
 		q.ops = codec.AppendList(ops, r, (*cell.Op).Read)
+		q.ticket.Read(r)
+	case verbSettle:
+		q.places = int(r.Uint())
+		q.ticket.Read(r)
 	default:
 		r.Fail()
 	}
@@ -104,6 +116,11 @@ func (q *request) validate() error {
 			}
 		}
 		return nil
+	case verbSettle:
+		if q.ticket.IsZero() || q.places < 1 || q.places > cell.MaxPage {
+			return errNotAllowed
+		}
+		return nil
 	case verbWrite:
 		if Fit(len(q.ops), func(i int) int { return q.ops[i].Size() }) < len(q.ops) {
 			return errNotAllowed
@@ -113,7 +130,7 @@ func (q *request) validate() error {
 }
 
 func (q *request) validateOps() error {
-	if len(q.ops) == 0 {
+	if len(q.ops) == 0 || q.changes() == q.ticket.IsZero() {
 		return errNotAllowed
 	}
 	var seen map[string]bool
@@ -141,18 +158,21 @@ func (q *request) validateOps() error {
 	return cell.CheckTxn(len(q.ops), size)
 }
 
-// An admission says whether a node took a request on. If not, nothing was applied.
+// An admission says whether a node took a request on. If it is overloaded or
+// closing, nothing was applied.
 type admission byte
 
 const (
 	admitted   admission = iota
 	overloaded           // Try again later.
 	closing              // Try another node.
+	unsettled            // The node sent the write once, had no answer, and leaves the rest to the client.
 )
 
 // A response answers a request.
 type response struct {
 	admission admission
+	horizon   uint64 // The client's next calls must be numbered from here.
 	err       error
 	cells     []cell.Cell
 	results   []cell.Result
@@ -161,6 +181,7 @@ type response struct {
 
 func (p *response) write(w *codec.Writer, v verb) {
 	w.Byte(byte(p.admission))
+	w.Uint(p.horizon)
 	fault.Write(w, p.err)
 	if p.admission != admitted || p.err != nil {
 		return
@@ -182,7 +203,7 @@ func (p *response) write(w *codec.Writer, v verb) {
 
 // read reads the response to q.
 func (p *response) read(r *codec.Reader, q *request) {
-	*p = response{admission: admission(r.Byte()), err: fault.Read(r)}
+	*p = response{admission: admission(r.Byte()), horizon: r.Uint(), err: fault.Read(r)}
 	if p.admission != admitted || p.err != nil {
 		return
 	}
@@ -200,11 +221,12 @@ func (p *response) read(r *codec.Reader, q *request) {
 	case verbScan:
 		p.page.Read(r)
 	default:
-		if r.Len() != len(q.ops) {
+		n := r.Len()
+		if n != len(q.ops)+q.places {
 			r.Fail()
 			return
 		}
-		p.results = make([]cell.Result, len(q.ops))
+		p.results = make([]cell.Result, n)
 		for i := range p.results {
 			p.results[i].Read(r)
 		}

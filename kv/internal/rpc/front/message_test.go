@@ -9,18 +9,22 @@ import (
 	"github.com/pogokv/pogokv/kv/internal/base/codec"
 	"github.com/pogokv/pogokv/kv/internal/base/codec/codectest"
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
+	"github.com/pogokv/pogokv/kv/internal/base/once"
 )
 
 func op(action cell.Action, key string) cell.Op { return cell.Op{Action: action, Key: key} }
 
+var ticket = once.Ticket{Call: once.Call{Client: 7, Number: 9, Acked: 8}}
+
 func FuzzRequest(f *testing.F) {
 	codectest.Fuzz(f, (*request).write, func(q *request, r *codec.Reader) {
-		if q.read(r, nil, nil); r.Err() == nil && q.validate() == nil && q.verb != verbScan && len(q.keys)+len(q.ops) == 0 {
+		if q.read(r, nil, nil); r.Err() == nil && q.validate() == nil && q.verb != verbScan && len(q.keys)+len(q.ops)+q.places == 0 {
 			panic("an empty request passed for a valid one")
 		}
 	},
 		request{verb: verbRead, timeout: 5, keys: []string{"a", "b"}, quorum: true},
-		request{verb: verbWrite, ops: []cell.Op{op(cell.Put, "a"), op(cell.Add, "a")}},
+		request{verb: verbWrite, ops: []cell.Op{op(cell.Put, "a"), op(cell.Add, "a")}, ticket: ticket},
+		request{verb: verbSettle, places: 2, ticket: ticket},
 		request{verb: verbCommit, ops: []cell.Op{op(cell.Check, "a"), op(cell.Delete, "b")}},
 		request{verb: verbScan, query: cell.Query{Range: cell.Range{Start: "a"}, Limit: 3}})
 }
@@ -69,6 +73,8 @@ func TestClientCannotAskForWhatOnlyKeepersDo(t *testing.T) {
 		{verb: verbRead},
 		{verb: verbRead, keys: []string{""}},
 		{verb: verbWrite},
+		{verb: verbSettle},
+		{verb: verbSettle, places: cell.MaxPage + 1},
 		{verb: verbWrite, ops: []cell.Op{op(cell.Check, "a")}},
 		{verb: verbCommit, ops: []cell.Op{op(cell.Add, "a")}},
 		{verb: verbCommit, ops: []cell.Op{op(cell.Put, "a"), op(cell.Delete, "a")}},
@@ -78,7 +84,13 @@ func TestClientCannotAskForWhatOnlyKeepersDo(t *testing.T) {
 		ops := []cell.Op{op(action, "a")}
 		requests = append(requests, request{verb: verbWrite, ops: ops}, request{verb: verbCommit, ops: ops})
 	}
-	for _, q := range requests {
+	for i := range requests {
+		if requests[i].changes() || requests[i].verb == verbSettle {
+			requests[i].ticket = ticket
+		}
+	}
+	unnumbered := []request{{verb: verbWrite, ops: []cell.Op{op(cell.Put, "a")}}, {verb: verbSettle, places: 1}}
+	for _, q := range append(requests, unnumbered...) {
 		if err := q.validate(); !errors.Is(err, fault.ErrInvalid) {
 			t.Errorf("%+v gave %v", q, err)
 		}

@@ -46,7 +46,10 @@ func rightsOf(c *wire.Conn) Rights {
 	}
 }
 
-var errReadOnly = fmt.Errorf("%w: the token is read-only", fault.ErrDenied)
+var (
+	errReadOnly  = fmt.Errorf("%w: the token is read-only", fault.ErrDenied)
+	errWildClock = fmt.Errorf("%w: the client's clock is more than a century ahead of the node's", fault.ErrInvalid)
+)
 
 // Message implements wire.Handler.
 func (s *Server) Message(c *wire.Conn, kind wire.Kind, id uint64, body []byte) {

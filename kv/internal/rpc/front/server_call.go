@@ -60,11 +60,7 @@ func (c *serverCall) start() {
 			return
 		}
 	}
-	err := q.validate()
-	if err == nil && q.changes() && rightsOf(c.conn) < MayWrite {
-		err = errReadOnly
-	}
-	if err != nil {
+	if err := c.check(); err != nil {
 		c.reply(&response{err: err})
 		return
 	}
@@ -80,10 +76,24 @@ func (c *serverCall) start() {
 	if q.smallWrite() {
 		// Most such writes need one round, and so no worker. They need no timer either:
 		// one that fired could only say "outcome unknown", as the client's own does.
-		node.StartWrite(q.ops, c.result[:], c.onFirstRound)
+		node.StartWrite(q.ticket.Call, q.ops, c.result[:], c.onFirstRound)
 	} else {
 		c.handToWorker()
 	}
+}
+
+// check returns why the call is refused, or nil.
+func (c *serverCall) check() error {
+	q := &c.request
+	switch err := q.validate(); {
+	case err != nil || q.ticket.IsZero():
+		return err
+	case rightsOf(c.conn) < MayWrite:
+		return errReadOnly
+	case !c.server.node.Numbering().Plausible(q.ticket.Call, time.Now().UnixNano()):
+		return errWildClock
+	}
+	return nil
 }
 
 // afterFirstRound must not block: it runs on the goroutine that brought the answer.
@@ -94,7 +104,7 @@ func (c *serverCall) afterFirstRound(w PendingWrite) {
 		p := c.serve(c.conn.Context())
 		c.reply(&p)
 	case c.direct:
-		c.reply(&response{admission: overloaded}) // The client turns to its main node.
+		c.giveBack() // The client turns to its main node.
 	default:
 		c.handToWorker()
 	}
@@ -104,6 +114,15 @@ func (c *serverCall) handToWorker() {
 	s := c.server
 	if s.bytes.Add(c.bytes) > maxCallBytes || !s.workers.Go(c.onWorker) {
 		s.bytes.Add(-c.bytes)
+		c.giveBack()
+	}
+}
+
+// giveBack answers a call that the node will take no further.
+func (c *serverCall) giveBack() {
+	if c.write != nil && c.write.InDoubt() {
+		c.reply(&response{admission: unsettled})
+	} else {
 		c.reply(&response{admission: overloaded})
 	}
 }
@@ -132,11 +151,13 @@ func (c *serverCall) serve(ctx context.Context) (p response) {
 		c.write.Finish(ctx)
 		p.results = c.result[:]
 	case q.verb == verbWrite:
-		p.results = node.Write(ctx, q.ops)
+		p.results = node.WriteCall(ctx, q.ticket.Call, q.ops)
 	case q.verb == verbRead:
 		p.cells, p.err = node.Read(ctx, q.keys, q.quorum)
 	case q.verb == verbCommit:
-		p.results, p.err = node.Commit(ctx, q.ops)
+		p.results, p.err = node.CommitCall(ctx, q.ticket.Call, q.ops)
+	case q.verb == verbSettle:
+		p.results, p.err = node.Settle(ctx, q.ticket.Call, q.places)
 	case q.verb == verbScan:
 		p.page, p.err = node.Scan(ctx, q.query)
 	}
@@ -156,6 +177,9 @@ func (c *serverCall) serve(ctx context.Context) (p response) {
 func (c *serverCall) reply(p *response) {
 	s := c.server
 	w := s.buffers.Get()
+	if !c.request.ticket.IsZero() {
+		p.horizon = s.node.Numbering().Horizon()
+	}
 	p.write(w, c.request.verb)
 	c.conn.Reply(c.id, w.B)
 	s.buffers.Put(w)

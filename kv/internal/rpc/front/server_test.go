@@ -8,6 +8,7 @@ import (
 
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
+	"github.com/pogokv/pogokv/kv/internal/base/once"
 	"github.com/pogokv/pogokv/wire"
 )
 
@@ -17,7 +18,7 @@ type stoppingService struct {
 	results []cell.Result
 }
 
-func (s stoppingService) Write(context.Context, []cell.Op) []cell.Result {
+func (s stoppingService) WriteCall(context.Context, once.Call, []cell.Op) []cell.Result {
 	return slices.Clone(s.results)
 }
 

@@ -130,6 +130,9 @@ func (p *Reply) Fits(q *Request) bool {
 	case Read, Describe:
 		return len(p.Results) == len(q.Wants)
 	case Propose:
+		if q.Command.Step == state.Settle {
+			return len(p.Results) == q.Command.Places
+		}
 		gives := q.Command.Batch != nil && q.Command.Step == state.Prepare
 		return len(p.Results) == len(q.Command.Ops) && gives == (p.Take != nil)
 	case Transact:

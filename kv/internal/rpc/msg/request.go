@@ -16,7 +16,7 @@ type Verb byte
 const (
 	Read      Verb = iota + 1 // Wants, Purpose, Quorum, Budget.
 	Propose                   // Command, Member, Yielded.
-	Transact                  // Parts, Member: coordinate these, as the anchor.
+	Transact                  // Parts, Command.Try, Member: coordinate these, as the anchor.
 	Scan                      // Query, Budget.
 	Renew                     // Extend the sender's lease.
 	Inquire                   // Command.Txn: what became of it?
@@ -118,6 +118,7 @@ func (q *Request) Write(w *codec.Writer) {
 			q.Command.Write(w)
 		} else {
 			codec.WriteList(w, q.Parts, (*Part).write)
+			q.Command.Try.Write(w)
 		}
 		w.Uint(uint64(q.Writer))
 		w.Uint(uint64(q.Member))
@@ -151,6 +152,8 @@ func (q *Request) Read(r *codec.Reader) {
 			q.Command.Read(r)
 		} else if q.Parts = codec.ReadList(r, (*Part).read); len(q.Parts) == 0 {
 			r.Fail()
+		} else {
+			q.Command.Try.Read(r)
 		}
 		q.Writer, q.Member = ident.Node(r.Uint()), ident.Node(r.Uint())
 		q.Yielded = codec.ReadList(r, (*lease.Notice).Read)

@@ -1,0 +1,78 @@
+package route
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/pogokv/pogokv/kv/internal/base/cell"
+	"github.com/pogokv/pogokv/kv/internal/base/ident"
+	"github.com/pogokv/pogokv/kv/internal/base/once"
+	"github.com/pogokv/pogokv/kv/internal/nest/state"
+	"github.com/pogokv/pogokv/kv/internal/rpc/msg"
+)
+
+var errForgotten = errors.New("the write was sent so long ago that its nest has forgotten it")
+
+// settleRequest asks a nest what came of a call's tries up to this one, and has it refuse
+// those that have yet to arrive. The request is harmless to repeat.
+func settleRequest(nest ident.Nest, try once.Try, places int) msg.Request {
+	return msg.Request{Verb: msg.Propose, Nest: nest, Command: state.Command{Step: state.Settle, Try: try, Places: places}}
+}
+
+// Numbering implements front.Node.
+func (r *Router) Numbering() *once.Numbering { return &r.numbering }
+
+// Settle implements front.Node. The node that had the call may have sent any op to any
+// nest, and may still do so if it is only frozen. So an op counts as not applied only when
+// every nest has logged a fence.
+func (r *Router) Settle(ctx context.Context, call once.Call, places int) ([]cell.Result, error) {
+	results := slices.Repeat([]cell.Result{{Status: cell.Stale}}, places)
+	var requests []msg.Request
+	for nest := range ident.Nest(r.Cluster.Settings().Nests) {
+		requests = append(requests, settleRequest(nest, once.Try{Call: call, Round: once.EveryRound}, places))
+	}
+	isOpen := func(res cell.Result) bool { return !res.Status.EndsOp() }
+	for t := (retrier{router: r}); len(requests) > 0 && slices.ContainsFunc(results, isOpen); {
+		if !t.next(ctx) {
+			return nil, t.Err()
+		}
+		var again []msg.Request
+		for j, a := range r.Exchange(ctx, requests, true) {
+			if a.Outcome == msg.Served {
+				r.mergeSettled(results, a.Results)
+			} else if err := t.unserved(&requests[j], &a); err != nil {
+				return nil, err
+			} else {
+				again = append(again, requests[j])
+			}
+		}
+		requests = again
+	}
+	return results, nil
+}
+
+// mergeSettled adds one nest's answer to results. At most one nest has ended each op.
+func (r *Router) mergeSettled(results, answer []cell.Result) {
+	for i, res := range answer {
+		switch {
+		case res.Status.EndsOp():
+			results[i] = res
+		case res.Status == cell.Unknown && results[i].Status == cell.Stale:
+			results[i] = cell.Result{Status: cell.Unknown, Err: r.unknownOutcome(errForgotten)}
+		}
+	}
+}
+
+// settleCommit reports whether the commit of a try is applied, in the nest that was its anchor.
+func (r *Router) settleCommit(ctx context.Context, anchor ident.Nest, try once.Try) (committed bool, err error) {
+	answers, err := r.AskAll(ctx, []msg.Request{settleRequest(anchor, try, 1)})
+	if err != nil {
+		return false, r.unknownOutcome(err)
+	}
+	status := answers[0].Results[0].Status
+	if status == cell.Unknown {
+		return false, r.unknownOutcome(errForgotten)
+	}
+	return status == cell.OK, nil
+}
