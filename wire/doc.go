@@ -48,7 +48,7 @@
 //
 // The verb is 0 for a request, which is one-way if its id is 0, and 1 for a
 // reply. Urgent messages wait in an outbox of their own, whose batches go out ahead
-// of other batches and between pieces. Each end sends a keepalive every second; the
+// of other batches and between pieces. Each end sends a keepalive twice a second; the
 // echoed clock gives the round-trip time without an answer of its own.
 //
 // Between nodes, batches and pieces that are not urgent wait while 1 MiB of frames

@@ -9,7 +9,7 @@ const (
 	// maxExtensions bounds how often a silent peer gets more time because we stalled.
 	maxExtensions = 3
 	// drainKeepalives is for how many keepalives a draining connection may finish its work.
-	drainKeepalives = 10
+	drainKeepalives = 20
 )
 
 // A watchdog decides when a peer is dead. Its times are the transport's age.
@@ -51,7 +51,11 @@ func (w *watchdog) check(now, heard, writingSince time.Duration) (time.Duration,
 // watch sends keepalives and runs the watchdog until the connection ends.
 func (c *Conn) watch() {
 	period := c.opts.limits.keepalive
-	dog := watchdog{limits: c.opts.limits, due: c.transport.age() + period}
+	limits := *c.opts.limits
+	if c.peer.Role != RoleMember {
+		limits.silence *= 2 // No call waits for such a peer, and its program may pause.
+	}
+	dog := watchdog{limits: &limits, due: c.transport.age() + period}
 	timer := time.NewTimer(period)
 	defer timer.Stop()
 	for {

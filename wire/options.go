@@ -79,7 +79,7 @@ type limits struct {
 
 	handshake time.Duration // To connect, and again to finish the handshake.
 	keepalive time.Duration // Between signs of life.
-	silence   time.Duration // Without a byte from the peer, before closing.
+	silence   time.Duration // Without a byte from a member, before closing. Other peers get twice as long.
 	stall     time.Duration // Without the peer taking a frame, before closing.
 }
 
@@ -87,7 +87,7 @@ func defaultLimits() *limits {
 	return &limits{
 		conns: 4096, handshakes: 256, streams: 256, calls: 1 << 18,
 		softQueue: 4 << 20, sendQueue: 64 << 20, hardQueue: 128 << 20, urgentQueue: 1 << 20,
-		handshake: 5 * time.Second, keepalive: time.Second, silence: 4 * time.Second, stall: time.Minute,
+		handshake: 5 * time.Second, keepalive: 500 * time.Millisecond, silence: 2 * time.Second, stall: time.Minute,
 	}
 }
 

@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"cmp"
 	"slices"
 
 	"go.etcd.io/raft/v3"
@@ -73,7 +74,17 @@ func (r *replica) loseLeader() {
 	r.electEarly(rank)
 }
 
+// electionTimeout is for how many ticks a leader may be silent.
+func (r *replica) electionTimeout() int {
+	return cmp.Or(r.group.host.o.Hooks.ElectionTicks, electionTicks)
+}
+
 func (r *replica) maybeCampaign() {
+	// Raft would wait up to twice as long, at random, so that followers do not campaign
+	// together. Their ranks see to that.
+	if r.role == raft.StateFollower && r.leader != 0 && r.ticks-r.leaderHeard > r.electionTimeout() {
+		r.loseLeader()
+	}
 	if r.role == raft.StateFollower && r.config.soleVoter(r.id) && r.removal == nil {
 		_ = r.raft.Campaign() // It never fails.
 		return

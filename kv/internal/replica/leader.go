@@ -44,6 +44,7 @@ func (r *replica) canServe() bool { return !r.damaged && !r.log.replacing && !r.
 func (r *replica) setRole(role raft.StateType, leader ID) {
 	if leader != r.leader {
 		r.group.host.changed.Store(true)
+		r.leaderHeard = r.ticks
 	}
 	r.role, r.leader = role, leader
 	if leader != 0 {

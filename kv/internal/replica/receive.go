@@ -86,6 +86,9 @@ func (r *replica) receive(m *message) error {
 	if p != nil && m.term == r.log.term {
 		p.hear(m, r.ticks)
 	}
+	if from == r.leader && current && (m.kind == pb.MsgHeartbeat || m.kind == pb.MsgApp) {
+		r.leaderHeard = r.ticks
+	}
 	switch m.kind {
 	case msgAbsent:
 		return nil

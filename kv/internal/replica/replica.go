@@ -1,7 +1,6 @@
 package replica
 
 import (
-	"cmp"
 	"log/slog"
 	"slices"
 
@@ -34,9 +33,10 @@ type replica struct {
 	ticks   int
 	catchUp catchUp
 
-	role   raft.StateType
-	leader ID
-	lead   *leadership // Nil unless Raft has this replica lead.
+	role        raft.StateType
+	leader      ID
+	leaderHeard int         // The tick of the leader's last append or heartbeat.
+	lead        *leadership // Nil unless Raft has this replica lead.
 	// keepAfter says that some follower lacks the entries after this one.
 	keepAfter uint64
 
@@ -179,7 +179,7 @@ func (r *replica) restartRaft() (err error) {
 	r.apply.committed, r.log.delayed, r.apply.notBefore = nil, nil, r.log.lastBatch
 	r.raft, err = raft.NewRawNode(&raft.Config{
 		ID: uint64(r.id), Storage: storage{r}, Applied: r.apply.applied, Logger: raftLogger{r.logger},
-		ElectionTick: cmp.Or(r.group.host.o.Hooks.ElectionTicks, electionTicks), HeartbeatTick: 1,
+		ElectionTick: r.electionTimeout(), HeartbeatTick: 1,
 		AsyncStorageWrites: true, PreVote: true, CheckQuorum: true,
 		StepDownOnRemoval: true, DisableProposalForwarding: true, ReadOnlyOption: raft.ReadOnlySafe,
 		MaxSizePerMsg: maxAppendBytes, MaxInflightMsgs: maxFlowMessages, MaxInflightBytes: maxFlowBytes,
