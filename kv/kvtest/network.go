@@ -39,7 +39,7 @@ const clientHost = "client"
 
 type inMemory struct{ *memnet.Network }
 
-// reserve gives an IP address, because a node would ask the system's resolver about a name.
+// reserve gives an IP address, because a lone node does not found a cluster through a name.
 func (m inMemory) reserve(node int) (string, error) {
 	return fmt.Sprintf("127.0.0.%d:7000", node+1), nil
 }

@@ -14,6 +14,7 @@ func init() {
 	register(networkFaults, "split", func(l *lane, _ context.Context) error { return l.partition(l.someHosts(2 + l.IntN(3))) })
 	register(networkFaults, "isolate a keeper", (*lane).isolateKeeper)
 	register(networkFaults, "one-way cut", (*lane).cutOneWay)
+	register(networkFaults, "late replies", (*lane).lateReplies)
 	register(networkFaults, "cut routes", (*lane).cutRoutes)
 	register(networkFaults, "delay", (*lane).delayRoutes)
 	register(networkFaults, "firewall", (*lane).firewall)
@@ -84,6 +85,21 @@ func (l *lane) cutOneWay(context.Context) error {
 		return l.impair(func(r memnet.Route) bool { return r.From == host }, memnet.Condition{Cut: true}, "cutting what %s sends", host)
 	}
 	return l.impair(func(r memnet.Route) bool { return r.To == host }, memnet.Condition{Cut: true}, "cutting what %s receives", host)
+}
+
+// lateReplies holds up what a host receives, then cuts what it sends, and a lease
+// later lets the old replies in. They must not give it a lease that others think over.
+func (l *lane) lateReplies(context.Context) error {
+	host := l.someHosts(1)[0]
+	l.journal.Tell("holding up what %s receives", host)
+	letIn := l.Network.Impair(func(r memnet.Route) bool { return r.To == host }, memnet.Condition{Cut: true})
+	time.Sleep(l.shape.Lease / 3)
+	defer l.Network.Impair(func(r memnet.Route) bool { return r.From == host }, memnet.Condition{Cut: true})()
+	time.Sleep(l.Between(l.shape.Lease/2, l.shape.Lease*3/2))
+	l.journal.Tell("letting it in, while %s can send nothing", host)
+	letIn()
+	time.Sleep(l.shape.Lease)
+	return nil
 }
 
 func (l *lane) cutRoutes(context.Context) error {

@@ -20,6 +20,8 @@ const fastestSync, slowestSync = 100 * time.Microsecond, 2 * time.Millisecond
 type machine struct {
 	disk *faulty.Disk
 	off  atomic.Bool
+
+	reads, flushes gate // Of bbolt.
 }
 
 // cutPower makes every later sync and named step fail, so nothing more is stored.
@@ -37,8 +39,11 @@ func (c *Cluster) boot(i int, h *kvtest.Hooks) {
 	}
 	m.disk.Slow(c.UsualSyncTime)
 	h.Disk, h.Random, h.FreeSpace = m.disk, c.random, func() uint64 { return 1 << 40 }
-	h.SegmentBytes = 1 << 20
+	h.SegmentBytes, h.BeforeRead = 1<<20, m.reads.pass
 	h.Point = func(name string) error {
+		if name == "flush/before-commit" {
+			m.flushes.pass()
+		}
 		if !m.off.Load() && c.options.Point != nil && c.options.Point(i, name) != nil {
 			m.cutPower()
 		}

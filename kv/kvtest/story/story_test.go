@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/pogokv/pogokv/kv"
+	"github.com/pogokv/pogokv/kv/kvtest"
 	"github.com/pogokv/pogokv/kv/kvtest/story"
 )
 
@@ -16,6 +17,23 @@ func TestIsolatedHolderStopsReadingWhenItsLeaseEnds(t *testing.T) {
 		c.WantValue(c.DB(holder), "user/7", "Ada")
 		c.Advance(time.Second)
 		c.WantGetError(c.DB(holder), "user/7", kv.ErrUnavailable)
+	})
+}
+
+func TestIsolatedHolderStopsReadingThoughItsWallClockIsSetBack(t *testing.T) {
+	clocks := map[int]*kvtest.Clock{}
+	story.FakeTime(t, func(t *testing.T) {
+		for i := range 3 {
+			clocks[i] = kvtest.NewClock(0)
+		}
+		c := story.New(t, story.Options{Nodes: 3, Hooks: func(i int, h *kvtest.Hooks) { h.Clock = clocks[i] }})
+		c.Put(c.DB(0), "user/7", "Ada")
+		holder := c.HolderOf("user/7")
+		c.Isolate(holder)
+		clocks[holder].StepWall(-time.Hour)
+		c.Advance(time.Second)
+		c.WantGetError(c.DB(holder), "user/7", kv.ErrUnavailable)
+		c.WantSound()
 	})
 }
 

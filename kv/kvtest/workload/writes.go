@@ -66,9 +66,10 @@ func (c *client) transact(ctx context.Context, keys []string) {
 		}
 		last = nil
 	}
+	// A rerun may be given cells that Update read for it beforehand.
+	read := c.begin(history.Get)
 	err := c.endpoint.DB.Update(ctx, func(tx *kv.Tx) error {
 		conclude(history.Refused)
-		read := c.begin(history.Get)
 		cells, err := tx.GetMany(keys)
 		if err != nil {
 			return err

@@ -41,7 +41,8 @@ func open(o Options, mapBytes int64) (*Store, error) {
 		o.Hooks = &hooks.Hooks{}
 	}
 	s := &Store{
-		opts: o, mapBytes: mapBytes, views: newViewSet(), readers: newReaderPool(), abandoned: map[string]bool{},
+		writeMu: newDiskLock(),
+		opts:    o, mapBytes: mapBytes, views: newViewSet(), readers: newReaderPool(), abandoned: map[string]bool{},
 		wake: make(chan struct{}, 1), flushed: make(chan struct{}, 1), damageFound: make(chan struct{}, 1),
 		requests: make(chan chan error), compacting: make(chan struct{}, 1),
 	}

@@ -29,7 +29,7 @@ type Store struct {
 
 	// writeMu serialises changes to the file. It is taken before a View's or
 	// a Table's mutex.
-	writeMu    sync.Mutex
+	writeMu    diskLock
 	copy       *compaction     // Receives every commit too, if not nil.
 	abandoned  map[string]bool // Unwanted buckets too damaged to delete.
 	unrepeated bool            // Only one of bbolt's two meta pages has the last commit.
