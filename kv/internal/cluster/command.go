@@ -149,6 +149,10 @@ func (r *registrar) propose(ctx context.Context, cmd registry.Command) (roster *
 	if roster, err = registry.Propose(ctx, g, cmd); errors.Is(err, registry.ErrRetry) {
 		err = fault.Unavailable(err)
 	}
+	if _, taken := errors.AsType[registry.NameTakenError](err); taken && cmd.Op == registry.OpJoin {
+		// The holder's own join was applied after replacedBy looked. The next try finds out whether it lives.
+		err = fmt.Errorf("%w: another node has just joined as %s", fault.ErrUnavailable, cmd.Member.Name)
+	}
 	return roster, err
 }
 

@@ -115,9 +115,14 @@ func (r *Roster) checkEntry(m Member) error {
 	return m.Check()
 }
 
+// A NameTakenError refuses a node that wants another's name. It matches fault.ErrInvalid.
+type NameTakenError struct{ error }
+
+func (e NameTakenError) Unwrap() error { return e.error }
+
 // NameTaken is the error for a node that wants the name of holder.
 func NameTaken(holder Member) error {
-	return fmt.Errorf("%w: the name %q belongs to the node at %s; give this node another name", fault.ErrInvalid, holder.Name, holder.Addr)
+	return NameTakenError{fmt.Errorf("%w: the name %q belongs to the node at %s; give this node another name", fault.ErrInvalid, holder.Name, holder.Addr)}
 }
 
 func (r *Roster) leave(id ident.Node) error {

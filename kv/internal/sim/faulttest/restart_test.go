@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"testing"
+	"time"
 
 	"github.com/pogokv/pogokv/kv"
 	"github.com/pogokv/pogokv/kv/internal/cluster"
@@ -144,5 +145,22 @@ func TestNodeThatLostItsDirectoryGivesNoVote(t *testing.T) {
 		w.must(w.Restart(w.ctx(), 0, 1, 2))
 		s.wantWhole()
 		w.wantSound()
+	})
+}
+
+func TestNodeThatIsWipedWhileItsJoinIsUnderWayJoinsAgain(t *testing.T) {
+	story.Run(t, story.Options{Nodes: 3}, func(c *story.Cluster) {
+		for i := range c.Len() {
+			c.Disk(i).Slow(func(int) time.Duration { return 400 * time.Millisecond })
+		}
+		i, err := c.Reserve()
+		c.Must(err)
+		ctx, cancel := context.WithTimeout(c.Context(), 100*time.Millisecond)
+		defer cancel()
+		if err := c.Restart(ctx, i); err == nil {
+			c.T.Fatal("the first join was over before the disks had synced it")
+		}
+		c.Wipe(i)
+		c.Revive(i)
 	})
 }
