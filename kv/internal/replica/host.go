@@ -14,6 +14,7 @@ import (
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
 	"github.com/pogokv/pogokv/kv/internal/base/hooks"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
+	"github.com/pogokv/pogokv/kv/internal/disk/vfs"
 	"github.com/pogokv/pogokv/kv/internal/disk/wal"
 )
 
@@ -35,7 +36,7 @@ type Host struct {
 	groups  atomic.Pointer[groupSet]
 	dropped atomic.Pointer[droppedIDs]
 	// tables is held to install or drop a table, and to replace the two above.
-	tables sync.Mutex
+	tables vfs.Lock
 	// receiving is full while a snapshot comes in.
 	receiving     chan struct{}
 	flushRequests chan struct{}
@@ -52,7 +53,7 @@ func newHost(o Options) *Host {
 	if o.Hooks == nil {
 		o.Hooks = &hooks.Hooks{}
 	}
-	h := &Host{o: o, receiving: make(chan struct{}, 1), flushRequests: make(chan struct{}, 1)}
+	h := &Host{o: o, tables: vfs.NewLock(), receiving: make(chan struct{}, 1), flushRequests: make(chan struct{}, 1)}
 	h.queue.wake = make(chan struct{}, 1)
 	h.driver = &driver{host: h, log: newBatchLog(), outbox: outbox{transport: o.Transport}}
 	h.groups.Store(&groupSet{})

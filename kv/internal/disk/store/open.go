@@ -41,7 +41,7 @@ func open(o Options, mapBytes int64) (*Store, error) {
 		o.Hooks = &hooks.Hooks{}
 	}
 	s := &Store{
-		writeMu: newDiskLock(),
+		writeMu: vfs.NewLock(),
 		opts:    o, mapBytes: mapBytes, views: newViewSet(), readers: newReaderPool(), abandoned: map[string]bool{},
 		wake: make(chan struct{}, 1), flushed: make(chan struct{}, 1), damageFound: make(chan struct{}, 1),
 		requests: make(chan chan error), compacting: make(chan struct{}, 1),

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
+	"github.com/pogokv/pogokv/kv/internal/disk/vfs"
 )
 
 // A Store is a directory's tables. Its methods are safe for concurrent use.
@@ -29,7 +30,7 @@ type Store struct {
 
 	// writeMu serialises changes to the file. It is taken before a View's or
 	// a Table's mutex.
-	writeMu    diskLock
+	writeMu    vfs.Lock
 	copy       *compaction     // Receives every commit too, if not nil.
 	abandoned  map[string]bool // Unwanted buckets too damaged to delete.
 	unrepeated bool            // Only one of bbolt's two meta pages has the last commit.
