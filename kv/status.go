@@ -21,10 +21,12 @@ type Status struct {
 	Cluster string `json:"cluster"` // Its id.
 	Floor   int    `json:"floor"`
 	// BelowFloor counts the nests that have fewer voters up than the floor.
-	BelowFloor int          `json:"below_floor"`
-	Nests      int          `json:"nests"`
-	Self       string       `json:"self"`  // The node that answered.
-	Nodes      []NodeStatus `json:"nodes"` // The members, by name. Visitors are not listed.
+	BelowFloor int `json:"below_floor"`
+	// Unavailable counts the nests that have no quorum or no keeper, and so serve no key.
+	Unavailable int          `json:"unavailable"`
+	Nests       int          `json:"nests"`
+	Self        string       `json:"self"`  // The node that answered.
+	Nodes       []NodeStatus `json:"nodes"` // The members, by name. Visitors are not listed.
 	// Survives says in a sentence which failures of members and zones would leave
 	// every key available, counting from the present state.
 	Survives string `json:"survives"`
@@ -111,7 +113,7 @@ func status(ctx context.Context, n *node.Node) Status {
 	}
 	slices.SortFunc(s.Nodes, func(a, b NodeStatus) int { return cmp.Compare(a.Name, b.Name) })
 	s.BelowFloor, s.Problems = len(health.Below(view, view.Floor)), health.Problems(view, answers)
-	s.Survives = health.Survives(view)
+	s.Unavailable, s.Survives = health.Unavailable(view), health.Survives(view)
 	return s
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
+	"time"
 
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
@@ -24,6 +25,11 @@ type Location struct {
 	// Moves and Demand count recent events, and fade with [Config.HalfLife].
 	Moves  float64  `json:"moves"`
 	Demand []Demand `json:"demand"`
+
+	Version Version   `json:"version"`
+	Expires time.Time `json:"expires,omitzero"`
+	Size    int       `json:"size"`           // Of the value, in bytes.
+	Preview []byte    `json:"preview_base64"` // The first 256 of them.
 }
 
 // Demand is one node's recent use of a cell, as its keeper saw it. A visitor's
@@ -81,6 +87,8 @@ func where(ctx context.Context, n *node.Node, key string) (Location, error) {
 		Floor: view.Names(view.Nest(found.Nest).Voters), Copies: view.Names(found.Holders),
 		Nest: int(found.Nest), Home: int(ident.Home(key, len(view.Nests))),
 		Moves: float64(found.Demand.Moves), Demand: []Demand{},
+		Version: Version(found.Preview.Version), Expires: expiryTime(found.Preview.Expires).UTC(),
+		Size: int(found.Size), Preview: cloneValue(found.Preview.Value),
 	}
 	for _, c := range found.Demand.Nodes {
 		l.Demand = append(l.Demand, Demand{view.Name(ident.Node(c.Node)), float64(c.Reads), float64(c.Writes)})

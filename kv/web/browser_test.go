@@ -84,6 +84,7 @@ func newBrowser(t *testing.T) *browser {
 	b.session = call[struct{ SessionID string }](b, "Target.attachToTarget", params{"targetId": tab.TargetID, "flatten": true}).SessionID
 	b.send("Runtime.enable", params{})
 	b.send("Log.enable", params{})
+	b.send("Emulation.setFocusEmulationEnabled", params{"enabled": true})
 	return b
 }
 
@@ -142,6 +143,13 @@ func (b *browser) eval(format string, args ...any) string {
 	return got.Result.Value
 }
 
+func (b *browser) want(expression, want string) {
+	b.t.Helper()
+	if got := b.eval("%s", expression); got != want {
+		b.t.Errorf("%s is %q, want %q", expression, got, want)
+	}
+}
+
 func (b *browser) open(url string) {
 	b.t.Helper()
 	b.send("Page.navigate", params{"url": url})
@@ -165,6 +173,15 @@ func (b *browser) await(selector, text string) {
 func (b *browser) enter(id, text string) {
 	b.t.Helper()
 	b.eval("((field) => { field.value = %q; field.nextElementSibling.click() })(document.getElementById(%q))", text, id)
+}
+
+// pressEnterOn uses an element as a keyboard does.
+func (b *browser) pressEnterOn(selector string) {
+	b.t.Helper()
+	b.eval("document.querySelector(%q).focus()", selector)
+	for _, event := range []string{"keyDown", "keyUp"} {
+		b.send("Input.dispatchKeyEvent", params{"type": event, "key": "Enter", "text": "\r", "windowsVirtualKeyCode": 13})
+	}
 }
 
 func (b *browser) resize(width, height int) {

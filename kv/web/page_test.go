@@ -27,12 +27,20 @@ func TestLivePage(t *testing.T) {
 		run  func(*testing.T, *browser)
 	}{
 		{"ShowsAClusterUnderDemandWithKeysAsText", showsACluster},
-		{"AsksForAToken", asksForAToken},
+		{"ShowsWhatAKeyHoldsAndFollowsIt", showsWhatAKeyHolds},
+		{"ListsKeysInPagesByKeyboard", listsKeysInPages},
+		{"TellsOneFailureFromTwo", tellsOneFailureFromTwo},
+		{"WarnsOfAFrozenNodeBehindAProxy", warnsOfAFrozenNodeBehindAProxy},
+		{"AsksForATokenOverTLS", asksForAToken},
 		{"AnotherSiteCanNeitherReadNorWrite", keepsOtherSitesOut},
 	} {
 		t.Run(story.name, func(t *testing.T) {
 			b.t, b.complaints = t, nil
 			story.run(t, b)
+			if len(b.complaints) > 0 {
+				t.Errorf("the browser complained: %q", b.complaints)
+			}
+			b.open("about:blank")
 		})
 	}
 }
@@ -85,11 +93,12 @@ func showsACluster(t *testing.T, b *browser) {
 	b.enter("key", "<b>absent")
 	b.await("#answer", "No key is or begins with <b>absent")
 	b.enter("key", markupKey[:10])
-	b.await("#answer button", markupKey)
+	b.await("#matches button", markupKey)
 	b.enter("key", shown+"0/0")
 	b.await("#answer td", "keeper")
 	b.enter("key", markupKey)
-	b.await("#answer", markupKey+"Kept by "+must(p.db.Where(t.Context(), markupKey)).Keeper)
+	b.await("#answer", "valuevsize")
+	b.await("#answer", "Kept by "+must(p.db.Where(t.Context(), markupKey)).Keeper)
 
 	for expression, want := range map[string]string{
 		`document.getElementById("markup")`:                      "null",
@@ -97,9 +106,7 @@ func showsACluster(t *testing.T, b *browser) {
 		`/NaN|undefined|Infinity/.exec(document.body.outerHTML)`: "null",
 		`performance.getEntriesByType("resource").filter((r) => !r.name.startsWith(origin + "/")).length`: "0",
 	} {
-		if got := b.eval("%s", expression); got != want {
-			t.Errorf("%s is %s, want %s", expression, got, want)
-		}
+		b.want(expression, want)
 	}
 	backgrounds := map[string]bool{}
 	for _, scheme := range []string{"light", "dark"} {
@@ -115,28 +122,27 @@ func showsACluster(t *testing.T, b *browser) {
 	c.Kill(2)
 	b.await(".node.down", "n3")
 	b.await("#problems", "n3")
-	b.await("#tiles", "6 of 6 nests lack it")
+	b.await("#tiles", "only 2 can be reached")
 	_ = p.stop()
 	b.await("#problems", "No status from this node")
-	if len(b.complaints) > 0 {
-		t.Errorf("the browser complained: %q", b.complaints)
-	}
 }
 
 func asksForAToken(t *testing.T, b *browser) {
 	secret := kv.NewSecret()
-	p := servePort(t, openDB(t, secret), Options{})
+	certified := httptest.NewTLSServer(nil) // For its certificate alone.
+	certified.Close()
+	p := servePort(t, openDB(t, secret), Options{TLS: certified.TLS})
+	p.url = "https://" + p.addr
+	b.send("Security.setIgnoreCertificateErrors", params{"ignore": true})
 	b.open(p.url)
 	b.await("#login", "secured")
 	b.enter("token", "“wrong”")
 	b.await("#login-error", "not a token")
 	b.enter("token", must(kv.NewToken(secret, kv.ReadOnly)))
 	b.await(".node", "solo")
+	b.want("document.activeElement.id", "link")
 	b.open(p.url + "/?again")
 	b.await(".node", "solo")
-	if len(b.complaints) > 0 {
-		t.Errorf("the browser complained: %q", b.complaints)
-	}
 }
 
 func keepsOtherSitesOut(t *testing.T, b *browser) {
@@ -156,4 +162,5 @@ func keepsOtherSitesOut(t *testing.T, b *browser) {
 		t.Errorf("the other page is titled %q, after %d reads and %d writes", title, stats.Reads, stats.Writes)
 	}
 	wantIn(t, p.want(200, "GET /metrics", "").text, `code="cross_site"`)
+	b.complaints = nil // They are the refusals.
 }

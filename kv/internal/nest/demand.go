@@ -45,8 +45,10 @@ func (d *demand) countRead(reader ident.Node, want *msg.Want, copies int) (grant
 	return d.ledger.Read(d.env.Ants.Clock(), want.Key, placement.Node(reader), copies, want.Bid)
 }
 
-func (d *demand) describe(key string) *msg.Description {
-	return &msg.Description{Holders: d.grants.Holders(key), Demand: d.ledger.Demand(d.env.Ants.Clock(), key)}
+func (d *demand) describe(key string, c cell.Cell) *msg.Description {
+	size := len(c.Value)
+	c.Value = c.Value[:min(size, msg.PreviewBytes)]
+	return &msg.Description{Preview: c, Size: uint64(size), Holders: d.grants.Holders(key), Demand: d.ledger.Demand(d.env.Ants.Clock(), key)}
 }
 
 // countWrites counts the writes that a user's request has made.

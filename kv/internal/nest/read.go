@@ -195,7 +195,7 @@ func (k *keeper) answerWants(c call, records []state.Record) {
 		return
 	}
 	if c.Verb == msg.Describe {
-		reply.Description = k.demand.describe(c.Wants[0].Key)
+		reply.Description = k.demand.describe(c.Wants[0].Key, records[0].Cell)
 	}
 	if reply.Terms.Epoch.Term != 0 {
 		c.replyInOrder(reply)

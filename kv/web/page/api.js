@@ -17,13 +17,16 @@ export function setToken(text) {
   } catch {}
 }
 
+// A version may have more digits than a number holds, so it is kept as text.
+const keepVersions = (name, value, context) => (name === "version" ? context?.source ?? String(value) : value);
+
 // get returns the JSON at path, or throws an Error with the reply's status and code.
 export async function get(path) {
   const response = await fetch(path, {
     headers: token ? { Authorization: `Bearer ${token}` } : {},
     signal: AbortSignal.timeout(12000),
   });
-  if (response.ok) return response.json();
+  if (response.ok) return JSON.parse(await response.text(), keepVersions);
   const body = await response.json().catch(() => ({}));
   throw Object.assign(new Error(body.error ?? `HTTP status ${response.status}`), { status: response.status, code: body.code });
 }

@@ -13,11 +13,29 @@ export const html = (tag, attributes, ...children) => fill(document.createElemen
 export const svg = (tag, attributes, ...children) =>
   fill(document.createElementNS(byId("ant").namespaceURI, tag), attributes, children);
 
-// show replaces a node's children, unless they would be the same: that keeps a
-// selection, and keeps a screen reader from repeating an alert.
-export function show(node, ...children) {
-  const next = fill(node.cloneNode(false), {}, children);
-  if (!next.isEqualNode(node)) node.replaceChildren(...next.childNodes);
+// show gives a node these children, and changes only what differs. That keeps the
+// focus and a selection, and keeps a screen reader from repeating an alert.
+export const show = (node, ...children) => update(node, fill(node.cloneNode(false), {}, children));
+
+function update(node, model) {
+  const wanted = [...model.childNodes];
+  while (node.childNodes.length > wanted.length) node.lastChild.remove();
+  for (const [i, next] of wanted.entries()) {
+    const old = node.childNodes[i];
+    if (!old) node.append(next);
+    else if (old instanceof Text && next instanceof Text) updateText(old, next.data);
+    else if (old.cloneNode(false).isEqualNode(next.cloneNode(false))) update(old, next);
+    else old.replaceWith(next);
+  }
+}
+
+function updateText(node, text) {
+  if (node.data === text) return;
+  const most = Math.min(node.length, text.length);
+  let [head, tail] = [0, 0]; // How much is the same at each end.
+  while (head < most && node.data[head] === text[head]) head++;
+  while (head + tail < most && node.data.at(-1 - tail) === text.at(-1 - tail)) tail++;
+  node.replaceData(head, node.length - head - tail, text.slice(head, text.length - tail));
 }
 
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });

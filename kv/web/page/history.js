@@ -1,6 +1,7 @@
 // Turns successive statuses into rates and news. Nothing here touches the page.
 
 export const span = 120_000; // How many milliseconds are remembered.
+export const maxSilence = 2500; // More milliseconds than this between two statuses mean that contact was lost.
 
 const counters = ["reads", "local_reads", "writes", "read_time", "write_time", "copies_taken", "moves_in"];
 const ratio = (part, whole) => (whole > 0 ? part / whole : null);
@@ -42,6 +43,7 @@ export class History {
 
   add(status, time) {
     const seconds = (time - this.#time) / 1000;
+    if (time - this.#time > maxSilence) this.#reports.clear(); // Nothing is known of the gap.
     const growths = [];
     this.#byNode.clear();
     this.news = [];

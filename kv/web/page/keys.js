@@ -8,14 +8,16 @@ const hex = (byte) => byte.toString(16).padStart(2, "0");
 
 export const fromText = (text) => encoder.encode(text);
 
+export const fromBase64 = (text) => Uint8Array.from(atob(text), (c) => c.charCodeAt(0));
+
 // fromReport reads the key of an object of the API.
-export const fromReport = (report) =>
-  report.key_base64 ? Uint8Array.from(atob(report.key_base64), (c) => c.charCodeAt(0)) : fromText(report.key ?? "");
+export const fromReport = (report) => (report.key_base64 ? fromBase64(report.key_base64) : fromText(report.key ?? ""));
 
 // fromEscaped reads text in which \xNN stands for a byte.
 export const fromEscaped = (text) =>
   Uint8Array.from(text.split(/\\x([0-9a-f]{2})/i).flatMap((part, i) => (i % 2 ? [parseInt(part, 16)] : [...fromText(part)])));
 
+export const toHex = (bytes) => Array.from(bytes, hex).join(" ");
 export const forURL = (key) => Array.from(key, (byte) => `%${hex(byte)}`).join("");
 
 // characterAt returns the character at key[i], or null if it is not valid UTF-8
@@ -50,8 +52,9 @@ const marked = (key) => runs(key).map((run) => (run.escaped ? html("span", { cla
 
 export const keyLabel = (key) => html("span", { class: "key" }, marked(key));
 
+// The button's value makes it differ from that of any other key, so show never reuses it for one.
 export function keyButton(key, pick) {
-  const button = html("button", { class: "key", type: "button", title: toText(key) }, marked(key));
+  const button = html("button", { class: "key", type: "button", value: forURL(key) }, marked(key));
   button.addEventListener("click", () => pick(key));
   return button;
 }

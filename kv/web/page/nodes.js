@@ -52,8 +52,8 @@ function describe(node, self) {
   const tone = { up: "good", leaving: "warn", down: "bad" }[node.state];
   const place = [node.addr, node.zone, node.name === self && "this node"].filter((part) => part).join(" · ");
   const head = [
-    html("div", { class: "heading" }, html("h3", { title: node.name }, node.name), html("span", { class: `pill ${tone}` }, node.state)),
-    html("p", { class: "place", title: place }, place),
+    html("div", { class: "heading" }, html("h3", {}, node.name), html("span", { class: `pill ${tone}` }, node.state)),
+    html("p", { class: "place" }, place),
   ];
   if (node.state === "down") return [...head, html("p", { class: "silent muted" }, "It does not answer.")];
   return [...head, drawColony(node), html("dl", {},

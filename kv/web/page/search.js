@@ -1,86 +1,97 @@
-// The search: where a key lives, and the demand that put it there.
+// The search: a key's cell, and the keys that begin with it. It asks again every second.
 
 import { get } from "./api.js";
-import { byId, decimal, html, show } from "./dom.js";
+import { describeCell } from "./cell.js";
+import { byId, html, show } from "./dom.js";
 import { forURL, fromEscaped, fromReport, fromText, keyButton, keyLabel, toText } from "./keys.js";
 
-const maxSuggestions = 8;
-const list = new Intl.ListFormat("en");
-let asked = 0; // Only the latest question is answered.
+const pageSize = 20;
+const interval = 1000;
+const patience = 1500; // How long an answer may take before the search says that it waits.
 
-function reasons({ keeper, nest, home, moves, copies, demand }) {
-  const writer = demand.toSorted((a, b) => b.writes - a.writes)[0];
-  const why = writer?.writes > 0 && writer.node === keeper ? ", which writes it most" : "";
-  const lately = moves >= 0.5 ? " It moved lately, so another move takes more demand." : "";
-  return [
-    nest === home
-      ? `Kept by ${keeper}${why}. It is at home in nest ${home}, where its hash puts it.${lately}`
-      : `Kept by ${keeper}${why}. Writes drew it from its home, nest ${home}, to nest ${nest}.${lately}`,
-    copies.length
-      ? `${list.format(copies)} read it often enough, against others' writes, to hold a copy in memory.`
-      : "No other node holds a copy. A node gets one when its reads outweigh others' writes.",
-  ];
+// question has the keys that the typed text may mean, and the cursor of each page up to the one shown.
+let question = null;
+let nextCursor = "";
+let downNodes = new Set();
+
+export function noteDownNodes({ nodes }) {
+  downNodes = new Set(nodes.filter((node) => node.state === "down").map((node) => node.name));
 }
 
-function bar(value, most, colour) {
-  if (!value) return html("span", { class: "muted" }, "–");
-  const length = html("i", {});
-  length.style.width = `${Math.max(3, (60 * value) / most)}%`;
-  return html("span", { class: `bar ${colour}` }, length, decimal(value));
-}
-
-function table({ keeper, floor, copies, demand }) {
-  const most = Math.max(...demand.flatMap((d) => [d.reads, d.writes]));
-  const names = new Set([keeper, ...floor, ...copies, ...demand.map((d) => d.node)]);
-  const pill = (colour, text) => html("span", { class: `pill ${colour}` }, text);
-  return html("table", {},
-    html("tr", {}, ["node", "holds it as", "reads at the keeper", "recent writes"].map((title) => html("th", { scope: "col" }, title))),
-    Array.from(names, (name) => {
-      const counted = demand.find((d) => d.node === name);
-      return html("tr", {},
-        html("td", {}, name),
-        html("td", {},
-          name === keeper ? pill("move", "keeper") : floor.includes(name) && pill("muted", "floor"),
-          copies.includes(name) && pill("copy", "copy")),
-        html("td", {}, bar(counted?.reads, most, "copy")),
-        html("td", {}, bar(counted?.writes, most, "move")));
-    }));
-}
-
-// explain describes the first of the keys that exists, or else suggests some.
-async function explain(keys) {
-  for (const key of keys.filter((k) => k.length)) {
-    try {
-      const location = await get(`v1/where?key=${forURL(key)}`);
-      for (const field of ["floor", "copies", "demand"]) location[field] ??= [];
-      return [keyLabel(key), html("ul", {}, reasons(location).map((reason) => html("li", {}, reason))), table(location)];
-    } catch (error) {
-      if (error.code !== "not_found") throw error;
-    }
+async function find(key) {
+  try {
+    return key.length ? await get(`v1/where?key=${forURL(key)}`) : null;
+  } catch (error) {
+    if (error.code !== "not_found") throw error;
+    return null;
   }
-  const prefix = keys.at(-1);
-  const { cells } = await get(`v1/kv?prefix=${forURL(prefix)}&values=false&limit=${maxSuggestions}`);
-  if (!cells.length) return [html("p", {}, prefix.length ? ["No key is or begins with ", keyLabel(prefix)] : "There are no keys.")];
-  return [
-    html("p", {}, prefix.length ? ["There is no key ", keyLabel(prefix), ", but these begin so:"] : "The first keys:"),
-    ...cells.map((cell) => keyButton(fromReport(cell), locate)),
-  ];
 }
 
-async function answer(...keys) {
-  const question = ++asked;
-  const parts = await explain(keys).catch((error) => [html("p", { class: "bad" }, error.message)]);
-  if (question === asked) show(byId("answer"), parts);
+// A listing needs every nest, so its failure must not hide a cell that was found.
+const list = (key, cursor) =>
+  get(`v1/kv?prefix=${forURL(key)}&cursor=${cursor}&values=false&limit=${pageSize}&timeout=3s`).catch((error) => ({ cells: [], error }));
+
+// lookUp returns what there is for the first of the keys that matches anything.
+async function lookUp({ keys, cursors }) {
+  for (const key of keys) {
+    const [location, page] = await Promise.all([find(key), list(key, cursors.at(-1))]);
+    if (location || page.cells.length) return { key, location, page };
+    if (page.error) throw page.error;
+  }
+  return { key: keys[0], location: null, page: { cells: [] } };
+}
+
+function draw({ key, location, page }) {
+  const pageNumber = question.cursors.length;
+  const listed = pageNumber > 1 || page.cells.length > (location ? 1 : 0);
+  if (location) show(byId("answer"), keyLabel(key), describeCell(location, downNodes));
+  else if (key.length) show(byId("answer"), html("p", {}, listed ? "There is no key " : "No key is or begins with ", keyLabel(key)));
+  else show(byId("answer"), !listed && html("p", {}, "There are no keys."));
+
+  nextCursor = page.next ?? "";
+  if (nextCursor) question.keys = [key]; // A cursor belongs to one prefix.
+  show(byId("matches"),
+    page.error && html("p", { class: "warn" }, `The keys that begin so cannot be listed: ${page.error.message}`),
+    listed && [html("p", { class: "muted" }, key.length ? "Keys that begin so:" : "All keys:"),
+      ...page.cells.map((cell) => keyButton(fromReport(cell), locate))]);
+  byId("pages").hidden = pageNumber === 1 && !nextCursor;
+  show(byId("page-number"), `page ${pageNumber}`);
+  // A button that is really disabled would lose the focus.
+  byId("previous").ariaDisabled = pageNumber === 1;
+  byId("next").ariaDisabled = !nextCursor;
+}
+
+function showWaiting(text) {
+  show(byId("waiting"), text);
+  byId("results").classList.toggle("stale", text !== "");
+}
+
+// follow answers a question again and again, until another is asked.
+async function follow(keys, cursors = [""]) {
+  const mine = (question = { keys, cursors });
+  nextCursor = "";
+  while (question === mine) {
+    const slow = setTimeout(() => question === mine && showWaiting("Waiting for an answer…"), patience);
+    const found = await lookUp(mine).catch((error) => ({ error }));
+    clearTimeout(slow);
+    if (question !== mine) return;
+    showWaiting(found.error ? `Waiting for an answer: ${found.error.message}` : "");
+    if (!found.error) draw(found);
+    await new Promise((resolve) => setTimeout(resolve, interval));
+  }
 }
 
 export function locate(key) {
   byId("key").value = toText(key);
+  if (byId("matches").contains(document.activeElement)) byId("answer").focus(); // The list is about to change.
   byId("search-card").scrollIntoView({ block: "nearest" });
-  answer(key);
+  follow([key]);
 }
 
 byId("search").addEventListener("submit", (event) => {
   event.preventDefault();
   const text = byId("key").value;
-  answer(fromText(text), ...(text.includes("\\x") ? [fromEscaped(text)] : []));
+  follow([fromText(text), ...(text.includes("\\x") ? [fromEscaped(text)] : [])]);
 });
+byId("next").addEventListener("click", () => nextCursor && follow(question.keys, [...question.cursors, nextCursor]));
+byId("previous").addEventListener("click", () => question.cursors.length > 1 && follow(question.keys, question.cursors.slice(0, -1)));

@@ -3,6 +3,7 @@
 import { byId, count, percent, svg } from "./dom.js";
 
 const maxWalkers = 24; // For each status, however much has moved.
+const maxLabel = 8; // The characters that fit in a node's disc.
 const walkMs = 1500;
 const still = matchMedia("(prefers-reduced-motion: reduce)");
 
@@ -11,14 +12,33 @@ byId("swarm").append(ground, walkers, discs);
 
 const trails = new Map(); // The cells that lately went each way, fading.
 
+// Trails and ants follow paths that fit only the old size.
+addEventListener("resize", () => {
+  trails.clear();
+  walkers.replaceChildren();
+});
+
+// place works in the screen's own pixels, so that text keeps its size in a narrow window.
 function place(nodes) {
-  const radius = Math.max(12, Math.min(38, 380 / nodes.length));
+  const { width } = byId("swarm").getBoundingClientRect();
+  const radius = Math.max(12, Math.min(38, Math.min(380, width * 0.75) / nodes.length));
   const reach = nodes.length > 1 ? 1 : 0;
   return new Map(nodes.map((node, i) => {
     const angle = (2 * Math.PI * i) / nodes.length - (nodes.length === 2 ? Math.PI : Math.PI / 2);
-    const y = (nodes.length % 2 ? 177 : 170) + reach * 126 * Math.sin(angle);
-    return [node.name, { x: 260 + reach * 180 * Math.cos(angle), y, radius }];
+    const y = (nodes.length % 2 ? 181 : 170) + reach * 116 * Math.sin(angle);
+    return [node.name, { x: width / 2 + reach * Math.min(180, width / 2 - radius - 4) * Math.cos(angle), y, radius }];
   }));
+}
+
+// shortLabels returns a label for each name, all different. Long names lose the words that
+// they all share. If that is not enough they are numbered, in the order of the nodes' cards.
+function shortLabels(names) {
+  const cut = (text, length) => ([...text].length > length ? `${[...text].slice(0, length - 1).join("")}…` : text);
+  if (names.every((name) => cut(name, maxLabel) === name)) return names;
+  const words = names.map((name) => name.split(/[-._]/));
+  const ownWords = (all) => all.filter((word, i) => !words.every((other) => other[i] === word));
+  const labels = words.map((all, i) => cut(ownWords(all).join("-") || names[i], maxLabel));
+  return new Set(labels).size === names.length ? labels : labels.map((label, i) => cut(`${i + 1}: ${label}`, maxLabel));
 }
 
 // route bends to one side, so that the two directions lie apart.
@@ -27,8 +47,7 @@ function route(a, b) {
   return `M${a.x},${a.y} Q${bend.x},${bend.y} ${b.x},${b.y}`;
 }
 
-function drawDisc(node, { x, y, radius }, rates) {
-  const letters = [...node.name];
+function drawDisc(node, label, { x, y, radius }, rates) {
   const roomy = radius > 30;
   const group = svg("g", { class: node.state, transform: `translate(${x} ${y})` },
     svg("title", {}, node.name),
@@ -36,13 +55,12 @@ function drawDisc(node, { x, y, radius }, rates) {
     rates.local > 0 && svg("circle", {
       class: "share", r: radius, pathLength: 1, "stroke-dasharray": `${rates.local} 1`, transform: "rotate(-90)",
     }),
-    svg("text", { class: "name", y: roomy ? 0 : 5 }, letters.length > 7 ? `…${letters.slice(-6).join("")}` : node.name),
+    svg("text", { class: "name", y: roomy ? 0 : 5 }, label),
     roomy && svg("text", { y: 15 }, node.state !== "up" ? node.state : rates.local === null ? "no reads" : `${percent(rates.local)} local`),
   );
   if (rates.copies > 0) {
     const ripple = svg("circle", { class: "ripple", r: radius + 4 });
-    const side = x < 250 ? -1 : 1;
-    group.append(ripple, svg("text", { class: "taken", x: side * (radius + 30), y: 4 }, `+${count(Math.ceil(rates.copies))}/s`));
+    group.append(ripple, svg("text", { class: "taken", y: -radius - 8 }, `+${count(Math.ceil(rates.copies))}/s`));
     if (!still.matches) ripple.animate({ opacity: [0.8, 0], transform: ["scale(1)", "scale(1.3)"] }, 950);
   }
   return group;
@@ -76,5 +94,6 @@ export function drawSwarm({ nodes }, history) {
     ...Array.from(trails, ([d, cells]) =>
       svg("path", { class: "trail", d, "stroke-width": Math.min(5, 1 + Math.log2(1 + cells) / 2), opacity: Math.min(0.28, cells / 4) })),
   );
-  discs.replaceChildren(...nodes.map((node) => drawDisc(node, places.get(node.name), history.ratesOf(node.name))));
+  const labels = shortLabels(nodes.map((node) => node.name));
+  discs.replaceChildren(...nodes.map((node, i) => drawDisc(node, labels[i], places.get(node.name), history.ratesOf(node.name))));
 }

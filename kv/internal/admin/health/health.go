@@ -42,6 +42,16 @@ func Below(v cluster.View, floor int) (nests []ident.Nest) {
 	return nests
 }
 
+// Unavailable counts the nests that have no quorum, or no keeper that is up.
+func Unavailable(v cluster.View) (count int) {
+	for _, n := range v.Nests {
+		if keeper, _ := v.Member(n.Keeper); !keeper.Up || lacksQuorum(v, n) {
+			count++
+		}
+	}
+	return count
+}
+
 // Staying counts the members that are not leaving, and those of them that are up.
 func Staying(v cluster.View) (all, up int) {
 	for _, m := range v.Members {

@@ -43,7 +43,7 @@ func FuzzReply(f *testing.F) {
 		Reply{Outcome: Rejected, Err: fault.ErrNoSpace},
 		Reply{TxnStatus: Aborted, Redundancy: Redundancy{Voters: 3, Zones: 2}},
 		Reply{Page: &cell.Page{Items: []cell.Item{{Key: "k"}}, Next: "l"}},
-		Reply{Description: &Description{Holders: []ident.Node{1, 2}, Demand: demand}})
+		Reply{Description: &Description{Holders: []ident.Node{1, 2}, Demand: demand, Preview: cell.Cell{Value: []byte("v"), Version: 2, Expires: 3}, Size: 4}})
 }
 
 func FuzzSignal(f *testing.F) {

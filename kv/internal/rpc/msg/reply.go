@@ -39,10 +39,22 @@ const (
 // No move may lessen either number.
 type Redundancy struct{ Voters, Zones int }
 
-// A Description explains where a cell is.
+// PreviewBytes is how much of a value a Description has.
+const PreviewBytes = 256
+
+// A Description explains where a cell is, and what it holds.
 type Description struct {
+	Preview cell.Cell // The cell, with its value cut to PreviewBytes.
+	Size    uint64    // Of the whole value.
 	Holders []ident.Node
 	Demand  placement.Demand
+}
+
+func (d *Description) writePreview(w *codec.Writer) {
+	w.Bytes(d.Preview.Value)
+	w.Uint(d.Preview.Version)
+	w.Int(d.Preview.Expires)
+	w.Uint(d.Size)
 }
 
 // A Reply answers a Request.
@@ -81,6 +93,7 @@ func (p *Reply) Write(w *codec.Writer) {
 	if w.Bool(p.Description != nil); p.Description != nil {
 		codec.WriteList(w, p.Description.Holders, func(n *ident.Node, w *codec.Writer) { w.Uint(uint64(*n)) })
 		writeDemand(w, &p.Description.Demand)
+		p.Description.writePreview(w)
 	}
 	if w.Bool(p.Home != nil); p.Home != nil {
 		p.Home.Write(w)
@@ -106,6 +119,8 @@ func (p *Reply) Read(r *codec.Reader) {
 		p.Description = &Description{
 			Holders: codec.ReadList(r, func(n *ident.Node, r *codec.Reader) { *n = ident.Node(r.Uint()) }),
 			Demand:  readDemand(r),
+			Preview: cell.Cell{Value: r.Bytes(), Version: r.Uint(), Expires: r.Int()},
+			Size:    r.Uint(),
 		}
 	}
 	if r.Bool() {
