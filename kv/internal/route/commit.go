@@ -19,7 +19,7 @@ import (
 func (r *Router) Commit(ctx context.Context, ops []cell.Op) ([]cell.Result, error) {
 	var ticket once.Ticket
 	if !readOnly(ops) {
-		r.numbering.Begin(&ticket, r.Clock.Now().Wall)
+		r.begin(&ticket, r.Clock.Now().Wall)
 		defer r.numbering.End(&ticket)
 	}
 	return r.CommitCall(ctx, ticket.Call, ops)
@@ -122,6 +122,9 @@ func (r *Router) commit(ctx context.Context, call once.Call, ops []cell.Op) ([]c
 			}
 		}
 		q, indexes := r.commitRequest(ops, results)
+		if !call.IsZero() && !r.mayTry(&call, q.Nest) {
+			return nil, fault.ErrConflict // The client runs it again, and then knows of the nest.
+		}
 		try.Round++
 		q.Command.Try = try
 		a := &r.Exchange(ctx, []msg.Request{q}, true)[0]

@@ -23,17 +23,39 @@ func settleRequest(nest ident.Nest, try once.Try, places int) msg.Request {
 // Numbering implements front.Node.
 func (r *Router) Numbering() *once.Numbering { return &r.numbering }
 
+// Openings implements front.Node.
+func (r *Router) Openings() uint64 { return r.Cluster.Nests().Openings }
+
+// begin numbers a call of this node's own, at the wall time now.
+func (r *Router) begin(ticket *once.Ticket, now int64) {
+	r.numbering.Begin(ticket, now)
+	ticket.Openings = once.EveryNest
+}
+
+// mayTry reports whether a call may be sent to a nest. This node may have been frozen while
+// a thin client had its call settled, and a nest that opened later would have no fence.
+func (r *Router) mayTry(call *once.Call, nest ident.Nest) bool {
+	nests := r.Cluster.Nests()
+	return call.Openings == once.EveryNest || nests.IsOpen(nest) && nests.List[nest].Opening <= call.Openings
+}
+
 // Settle implements front.Node. The node that had the call may have sent any op to any
-// nest, and may still do so if it is only frozen. So an op counts as not applied only when
-// every nest has logged a fence.
+// nest that mayTry allows, and may still do so if it is only frozen. So an op counts as
+// not applied only when each of them has logged a fence.
 func (r *Router) Settle(ctx context.Context, call once.Call, places int) ([]cell.Result, error) {
+	nests, err := r.Cluster.AwaitOpenings(ctx, call.Openings)
+	if err != nil {
+		return nil, err
+	}
 	results := slices.Repeat([]cell.Result{{Status: cell.Stale}}, places)
 	var requests []msg.Request
-	for nest := range ident.Nest(r.Cluster.Settings().Nests) {
-		requests = append(requests, settleRequest(nest, once.Try{Call: call, Round: once.EveryRound}, places))
+	for _, nest := range nests.Open {
+		if r.mayTry(&call, nest) {
+			requests = append(requests, settleRequest(nest, once.Try{Call: call, Round: once.EveryRound}, places))
+		}
 	}
-	isOpen := func(res cell.Result) bool { return !res.Status.EndsOp() }
-	for t := (retrier{router: r}); len(requests) > 0 && slices.ContainsFunc(results, isOpen); {
+	undecided := func(res cell.Result) bool { return !res.Status.EndsOp() }
+	for t := (retrier{router: r}); len(requests) > 0 && slices.ContainsFunc(results, undecided); {
 		if !t.next(ctx) {
 			return nil, t.Err()
 		}

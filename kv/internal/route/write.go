@@ -3,6 +3,7 @@ package route
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
@@ -82,7 +83,7 @@ func (r *Router) newWrite(call once.Call, ops []cell.Op, results []cell.Result) 
 	now := r.Clock.Now()
 	w.start, w.remote = now.Mono, 0
 	if w.ticket.Call = (once.Call{}); call.IsZero() {
-		r.numbering.Begin(&w.ticket, now.Wall)
+		r.begin(&w.ticket, now.Wall)
 		call = w.ticket.Call
 	}
 	w.try = once.Try{Call: call}
@@ -150,6 +151,13 @@ func (w *write) fill() {
 			q.Request = settleRequest(q.Nest, w.try, len(w.ops))
 		}
 	}
+	w.pending = slices.DeleteFunc(w.pending, func(i int) bool {
+		barred := !w.router.mayTry(&w.try.Call, w.results[i].Nest)
+		if barred {
+			w.results[i] = cell.Result{Status: cell.Stale}
+		}
+		return barred
+	})
 	w.try.Round++
 	self, nearest := w.router.Cluster.Self(), w.router.Cluster.Nearest()
 	for _, q := range w.round.split(w.pending, w.results) {

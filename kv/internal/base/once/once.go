@@ -22,7 +22,13 @@ type Call struct {
 	Number uint64
 	// Acked says that the client's calls with lower numbers have all returned.
 	Acked uint64
+	// Openings limits the call to the nests that had opened by this count, since those are
+	// all that a thin client will have fenced. No nest needs it, so Write leaves it out.
+	Openings uint64
 }
+
+// EveryNest is the Openings of a node's own call, which it settles only where it has sent it.
+const EveryNest = math.MaxUint64
 
 // IsZero reports whether c names no call.
 func (c *Call) IsZero() bool { return c.Number == 0 }

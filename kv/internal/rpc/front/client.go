@@ -7,6 +7,7 @@ import (
 	"io"
 	"log/slog"
 	"slices"
+	"sync/atomic"
 
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
@@ -23,6 +24,7 @@ type Client struct {
 	cluster   uint64
 	direct    directRoutes
 	numbering once.Numbering
+	openings  atomic.Uint64 // About the highest that a node has reported.
 	buffers   msg.Buffers
 }
 

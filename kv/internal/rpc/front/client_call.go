@@ -77,6 +77,12 @@ func (c *Client) sendOnce(ctx context.Context, conn *sharedConn, report *keeperR
 		p.read(&r, q)
 		err = r.Done()
 	}
+	if err == nil {
+		c.numbering.Lift(p.horizon)
+		if p.openings > c.openings.Load() {
+			c.openings.Store(p.openings)
+		}
+	}
 	switch {
 	case err != nil && q.changes() && !errors.Is(err, wire.ErrNotSent):
 		return true, fault.Unknown(errors.Join(err, context.Cause(c.life)))

@@ -24,6 +24,8 @@ type scripted struct {
 
 func (s scripted) Numbering() *once.Numbering { return new(once.Numbering) }
 
+func (s scripted) Openings() uint64 { return 0 }
+
 func (s scripted) Settle(context.Context, once.Call, int) ([]cell.Result, error) {
 	return []cell.Result{version(3)}, nil
 }

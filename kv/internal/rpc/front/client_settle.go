@@ -20,8 +20,8 @@ const settleTimeout = 3 * time.Second
 func (c *Client) sendChange(ctx context.Context, conn *sharedConn, report *keeperReport, q *request, p *response) (final bool, err error) {
 	c.numbering.Begin(&q.ticket, time.Now().UnixNano())
 	defer c.numbering.End(&q.ticket)
+	q.ticket.Openings = c.openings.Load()
 	final, err = c.sendOnce(ctx, conn, report, q, p)
-	c.numbering.Lift(p.horizon)
 	inDoubt := errors.Is(err, fault.ErrUnknownOutcome)
 	switch {
 	case inDoubt && q.verb == verbCommit:

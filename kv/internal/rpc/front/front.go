@@ -50,6 +50,8 @@ type Node interface {
 	// nothing more does. It gives a result for each op of a write, or one for a commit. That
 	// is cell.Stale for what was not applied.
 	Settle(ctx context.Context, call once.Call, places int) ([]cell.Result, error)
+	// Openings counts the nests that the node knows to have opened since the founding.
+	Openings() uint64
 	// Numbering numbers the node's own calls.
 	Numbering() *once.Numbering
 	// Keeps says of each nest whether this node believes that it keeps it.

@@ -7,6 +7,7 @@ import (
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
 	"github.com/pogokv/pogokv/kv/internal/base/codec"
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
+	"github.com/pogokv/pogokv/kv/internal/base/ident"
 	"github.com/pogokv/pogokv/kv/internal/base/once"
 )
 
@@ -43,10 +44,10 @@ func (q *request) write(w *codec.Writer) {
 		q.query.Write(w)
 	case verbSettle:
 		w.Len(q.places)
-		q.ticket.Write(w)
+		q.writeCall(w)
 	default:
 		codec.WriteList(w, q.ops, (*cell.Op).Write)
-		q.ticket.Write(w)
+		q.writeCall(w)
 	}
 }
 
@@ -65,11 +66,23 @@ func (q *request) read(r *codec.Reader, keys []string, ops []cell.Op) {
 		q.query.Read(r)
 	case verbWrite, verbCommit:
 		q.ops = codec.AppendList(ops, r, (*cell.Op).Read)
-		q.ticket.Read(r)
+		q.readCall(r)
 	case verbSettle:
 		q.places = int(r.Uint())
-		q.ticket.Read(r)
+		q.readCall(r)
 	default:
+		r.Fail()
+	}
+}
+
+func (q *request) writeCall(w *codec.Writer) {
+	q.ticket.Write(w)
+	w.Uint(q.ticket.Openings)
+}
+
+func (q *request) readCall(r *codec.Reader) {
+	q.ticket.Read(r)
+	if q.ticket.Openings = r.Uint(); q.ticket.Openings > ident.MaxNests {
 		r.Fail()
 	}
 }
@@ -173,6 +186,7 @@ const (
 type response struct {
 	admission admission
 	horizon   uint64 // The client's next calls must be numbered from here.
+	openings  uint64 // See Node.Openings.
 	err       error
 	cells     []cell.Cell
 	results   []cell.Result
@@ -182,6 +196,7 @@ type response struct {
 func (p *response) write(w *codec.Writer, v verb) {
 	w.Byte(byte(p.admission))
 	w.Uint(p.horizon)
+	w.Uint(p.openings)
 	fault.Write(w, p.err)
 	if p.admission != admitted || p.err != nil {
 		return
@@ -203,7 +218,7 @@ func (p *response) write(w *codec.Writer, v verb) {
 
 // read reads the response to q.
 func (p *response) read(r *codec.Reader, q *request) {
-	*p = response{admission: admission(r.Byte()), horizon: r.Uint(), err: fault.Read(r)}
+	*p = response{admission: admission(r.Byte()), horizon: r.Uint(), openings: r.Uint(), err: fault.Read(r)}
 	if p.admission != admitted || p.err != nil {
 		return
 	}

@@ -177,9 +177,7 @@ func (c *serverCall) serve(ctx context.Context) (p response) {
 func (c *serverCall) reply(p *response) {
 	s := c.server
 	w := s.buffers.Get()
-	if !c.request.ticket.IsZero() {
-		p.horizon = s.node.Numbering().Horizon()
-	}
+	p.horizon, p.openings = s.node.Numbering().Horizon(), s.node.Openings()
 	p.write(w, c.request.verb)
 	c.conn.Reply(c.id, w.B)
 	s.buffers.Put(w)

@@ -36,7 +36,7 @@ func TestWritesGoToAnotherNodeOnlyIfTheStoppedOneAppliedNone(t *testing.T) {
 
 // A stalledDisk has only the key "hot" in its cache, and no other read of it ends.
 type stalledDisk struct {
-	Node
+	scripted
 	reading chan struct{}
 }
 
