@@ -104,18 +104,22 @@ func (m *meter) Write(p []byte) (int, error) {
 }
 
 func restoreCommand() command {
+	nests := &urfave.IntFlag{Name: "nests", Base: 10, Usage: "spread the cells over `N` nests from the start", DefaultText: "1"}
 	return command{
 		name: "restore", group: groupUpkeep, args: "FILE",
 		summary: "fill an empty directory from a backup",
 		about: "The directory becomes a new cluster of one node, which others can join. A cut or altered\n" +
 			"file is refused and leaves nothing behind. FILE may be - for standard input.",
 		examples: []string{"kv restore monday.kvb --dir fresh && kv serve --dir fresh"},
-		flags:    []urfave.Flag{dirFlag(), jsonFlag(), limitFlag("give up after `DURATION`")},
+		flags:    []urfave.Flag{dirFlag(), nests, jsonFlag(), limitFlag("give up after `DURATION`")},
 		run:      (*call).restore,
 	}
 }
 
 func (c *call) restore() error {
+	if err := c.refuseZero("nests"); err != nil {
+		return err
+	}
 	dir, err := c.stoppedDirectory()
 	if err != nil {
 		return err
@@ -128,7 +132,7 @@ func (c *call) restore() error {
 	ctx, cancel := c.timed()
 	defer cancel()
 	progress := c.progress("restoring")
-	info, err := kv.Restore(ctx, dir, io.TeeReader(file, &meter{progress: progress, verb: "read"}))
+	info, err := kv.Restore(ctx, dir, io.TeeReader(file, &meter{progress: progress, verb: "read"}), kv.RestoreNests(c.flags.Int("nests")))
 	progress.Stop()
 	if errors.Is(err, kv.ErrCorrupt) {
 		return &exitError{fmt.Errorf("%s: %w", c.arg(0), err), exitUsage, "Nothing was restored. Use another copy of the backup."}

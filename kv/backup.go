@@ -1,6 +1,7 @@
 package kv
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"sync"
@@ -36,10 +37,25 @@ func (db *DB) Backup(ctx context.Context, w io.Writer) (BackupInfo, error) {
 }
 
 // Restore fills dir, which must be empty or absent, from a backup. It is then a
-// new cluster of one member, with the old one's floor, nests and lease, which
-// [Open] starts and others can join. A file that was cut or altered is refused with
-// [ErrCorrupt]. After any error, nothing of the backup is left in dir.
-func Restore(ctx context.Context, dir string, r io.Reader) (BackupInfo, error) {
-	info, err := backup.Restore(ctx, dir, r)
+// new cluster of one member, with the old one's floor and lease, which [Open] starts
+// and others can join. It has one nest, unless [RestoreNests] says otherwise. A file
+// that was cut or altered is refused with [ErrCorrupt].
+// After any error, nothing of the backup is left in dir.
+func Restore(ctx context.Context, dir string, r io.Reader, opts ...RestoreOption) (BackupInfo, error) {
+	o := restoreOptions{nests: 1}
+	for _, opt := range opts {
+		opt(&o)
+	}
+	info, err := backup.Restore(ctx, dir, r, o.nests)
 	return BackupInfo(info), err
 }
+
+// A RestoreOption changes what [Restore] makes.
+type RestoreOption func(*restoreOptions)
+
+type restoreOptions struct{ nests int }
+
+// RestoreNests spreads the cells over n nests from the start, as [Config.Nests] does for an
+// empty cluster. That spares a cluster which will have many members from handing them over.
+// Zero means one.
+func RestoreNests(n int) RestoreOption { return func(o *restoreOptions) { o.nests = cmp.Or(n, 1) } }

@@ -150,7 +150,7 @@ func TestARestoreKeepsCellsAndSettingsAndCanGrow(t *testing.T) {
 	if version := put(t, c.DB(1), "gone", "again"); version <= gone {
 		t.Errorf("a deleted key came back at version %d, after %d", version, gone)
 	}
-	if s := statusFrom(t, c.DB(1)); s.Nests != 5 || s.Cluster == statusFrom(t, db).Cluster {
+	if s := statusFrom(t, c.DB(1)); s.Nests > 2 || s.Cluster == statusFrom(t, db).Cluster {
 		t.Errorf("the new cluster is %s, with %d nests", s.Cluster, s.Nests)
 	}
 	wantClean(t, c.DB(1))

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/pogokv/pogokv/kv/internal/admin/reconcile"
+	"github.com/pogokv/pogokv/kv/internal/base/ident"
 	"github.com/pogokv/pogokv/kv/internal/cluster"
 	"github.com/pogokv/pogokv/kv/internal/disk/store"
 	"github.com/pogokv/pogokv/kv/internal/nest"
@@ -39,13 +40,13 @@ func Recover(ctx context.Context, dirs []string) (Recovery, error) {
 	if err := ctx.Err(); err != nil {
 		return Recovery{}, err
 	}
-	nests, err := countNests(dirs[0])
+	founded, err := foundedNests(dirs[0])
 	if err != nil {
 		return Recovery{}, err
 	}
 	r := Recovery{Intact: []int{}, MayHaveLost: []int{}, Lost: []int{}}
-	outcome, err := cluster.Recover(dirs, nest.Offline(nests), func(tables []*store.Table) (err error) {
-		r.Mended, err = reconcile.Tables(ctx, tables)
+	outcome, err := cluster.Recover(dirs, nest.Offline(founded), func(tables []*store.Table, homes ident.Homes) (err error) {
+		r.Mended, err = reconcile.Tables(ctx, tables, founded, homes)
 		return err
 	})
 	if err != nil {
@@ -58,7 +59,7 @@ func Recover(ctx context.Context, dirs []string) (Recovery, error) {
 	return r, nil
 }
 
-func countNests(dir string) (int, error) {
+func foundedNests(dir string) (int, error) {
 	s, err := store.Open(store.Options{Dir: dir, ReadOnly: true})
 	if err != nil {
 		return 0, err

@@ -21,7 +21,7 @@ type Location struct {
 	Floor  []string `json:"floor"`  // The members that have it on disk, the keeper too.
 	Copies []string `json:"copies"` // The nodes that have a demand copy.
 	Nest   int      `json:"nest"`   // Where it lives.
-	Home   int      `json:"home"`   // The nest that its key hashes to.
+	Home   int      `json:"home"`   // The nest whose share holds its key's hash.
 	// Moves and Demand count recent events, and fade with [Config.HalfLife].
 	Moves  float64  `json:"moves"`
 	Demand []Demand `json:"demand"`
@@ -85,7 +85,7 @@ func where(ctx context.Context, n *node.Node, key string) (Location, error) {
 	l := Location{
 		Key: key, Keeper: view.Name(n.Cluster.Keeper(found.Nest)),
 		Floor: view.Names(view.Nest(found.Nest).Voters), Copies: view.Names(found.Holders),
-		Nest: int(found.Nest), Home: int(ident.Home(key, len(view.Nests))),
+		Nest: int(found.Nest), Home: int(found.Home),
 		Moves: float64(found.Demand.Moves), Demand: []Demand{},
 		Version: Version(found.Preview.Version), Expires: expiryTime(found.Preview.Expires).UTC(),
 		Size: int(found.Size), Preview: cloneValue(found.Preview.Value),

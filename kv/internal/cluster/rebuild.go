@@ -62,7 +62,7 @@ func checkReadable(survivors []*survivor) error {
 
 // rebuild makes each survivor's new store, in which it is the only voter of the
 // nests whose best replica it has.
-func rebuild(survivors []*survivor, newMachine func(*replica.Group) replica.Machine, reconcile func([]*store.Table) error) (*Recovery, error) {
+func rebuild(survivors []*survivor, newMachine func(*replica.Group) replica.Machine, reconcile Reconciler) (*Recovery, error) {
 	old := survivors[0].rec.Roster
 	later := func(r *registry.Roster) {
 		if r.Version > old.Version {
@@ -79,11 +79,11 @@ func rebuild(survivors []*survivor, newMachine func(*replica.Group) replica.Mach
 	settings := survivors[0].rec.Settings
 	settings.Cluster = newClusterID()
 	roster, outcome := reducedRoster(old, survivors)
-	outcome.Cluster = settings.Cluster
+	roster.Nests, outcome.Cluster = recoveredNests(old.Nests, replicas), settings.Cluster
 
 	assigned := map[*survivor][]ident.Nest{}
-	for i := range settings.Nests {
-		report, owner := pickReplica(ident.Nest(i), replicas[ident.Nest(i)])
+	for i, nest := range roster.Nests.In(registry.Open) {
+		report, owner := pickReplica(nest, replicas[nest])
 		if owner != nil {
 			m, _ := roster.Member(owner.rec.ID)
 			report.Source = m.Name
@@ -92,18 +92,19 @@ func rebuild(survivors []*survivor, newMachine func(*replica.Group) replica.Mach
 		assigned[owner] = append(assigned[owner], report.Nest)
 		outcome.Nests = append(outcome.Nests, report)
 	}
-	tables := make([]*store.Table, settings.Nests)
+	var tables []*store.Table
 	for i, s := range survivors {
 		if err := s.build(assigned[s], roster, i == 0); err != nil {
 			return nil, fmt.Errorf("%s: %w", s.dir, err)
 		}
 		for _, t := range s.scratch.Tables() {
 			if t.Nest() != ident.Registry {
-				tables[t.Nest()] = t
+				tables = append(tables, t)
 			}
 		}
 	}
-	if err := reconcile(tables); err != nil {
+	slices.SortFunc(tables, func(a, b *store.Table) int { return cmp.Compare(a.Nest(), b.Nest()) })
+	if err := reconcile(tables, roster.Nests.Homes); err != nil {
 		return nil, err
 	}
 	for _, s := range survivors {
@@ -165,7 +166,7 @@ func pickReplica(nest ident.Nest, replicas []survivingReplica) (NestRecovery, *s
 
 // reducedRoster keeps only the survivors, none of them leaving.
 func reducedRoster(old *registry.Roster, survivors []*survivor) (*registry.Roster, *Recovery) {
-	roster, outcome := &registry.Roster{Version: 1, Floor: old.Floor, Nests: old.Nests}, &Recovery{Floor: old.Floor}
+	roster, outcome := &registry.Roster{Version: 1, Floor: old.Floor}, &Recovery{Floor: old.Floor}
 	for _, s := range survivors {
 		m, listed := old.Member(s.rec.ID)
 		if !listed {

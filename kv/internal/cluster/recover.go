@@ -95,12 +95,12 @@ func (s *survivor) mark(outcome *Recovery) error {
 // reconcile is given the tables by nest number, and may change them with Set, Delete
 // and Commit(Mark()). Their Raft terms and indexes start afresh. If Recover is
 // interrupted, the directories cannot be started until it is run again.
-func Recover(dirs []string, newMachine func(*replica.Group) replica.Machine, reconcile func(tables []*store.Table) error) (Recovery, error) {
+func Recover(dirs []string, newMachine func(*replica.Group) replica.Machine, reconcile Reconciler) (Recovery, error) {
 	return recoverWith(dirs, newMachine, reconcile, func(string) error { return nil })
 }
 
 // recoverWith calls point between the steps, and gives up if that fails.
-func recoverWith(dirs []string, newMachine func(*replica.Group) replica.Machine, reconcile func([]*store.Table) error, point func(string) error) (Recovery, error) {
+func recoverWith(dirs []string, newMachine func(*replica.Group) replica.Machine, reconcile Reconciler, point func(string) error) (Recovery, error) {
 	survivors, err := openSurvivors(dirs)
 	defer func() {
 		for _, s := range survivors {

@@ -14,7 +14,7 @@ import (
 	"github.com/pogokv/pogokv/kv/internal/replica"
 )
 
-func markReconciled(tables []*store.Table) error {
+func markReconciled(tables []*store.Table, _ ident.Homes) error {
 	for _, t := range tables {
 		t.Set(testSpace, "mended", []byte{1})
 		t.Commit(t.Mark())

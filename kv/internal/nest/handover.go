@@ -1,6 +1,8 @@
 package nest
 
 import (
+	"cmp"
+
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
 	"github.com/pogokv/pogokv/kv/internal/nest/state"
 	"github.com/pogokv/pogokv/kv/internal/rpc/msg"
@@ -28,7 +30,7 @@ func (g *giving) read(then func(records []cell.Op)) {
 	var covered state.Span
 	var err error
 	span := g.command.Spans[0]
-	queued := g.fetch(func() { records, covered, err = g.state.ReadBatch(span) }, func() {
+	queued := g.fetch(func() { records, covered, err = g.state.ReadBatch(span, cmp.Or(g.env.BatchRows, state.BatchRows)) }, func() {
 		switch {
 		case g.phase != serving:
 			g.fail(msg.NotKeeper)

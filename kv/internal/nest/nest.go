@@ -36,6 +36,9 @@ type Env struct {
 	// Reads is the read pool, which fetches what is not in memory.
 	Reads *workers.Queue
 
+	// BatchRows, unless it is zero, replaces state.BatchRows.
+	BatchRows int
+
 	// LowOnSpace reports whether this node's disk is nearly full.
 	LowOnSpace func() bool
 	// Members counts the cluster's members.

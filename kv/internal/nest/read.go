@@ -196,6 +196,7 @@ func (k *keeper) answerWants(c call, records []state.Record) {
 	}
 	if c.Verb == msg.Describe {
 		reply.Description = k.demand.describe(c.Wants[0].Key, records[0].Cell)
+		reply.Description.AtHome = k.state.IsHome(c.Wants[0].Key)
 	}
 	if reply.Terms.Epoch.Term != 0 {
 		c.replyInOrder(reply)

@@ -67,8 +67,7 @@ func (h handler) Closed(c *wire.Conn) {
 	if !isNode(c) {
 		return
 	}
-	open, _ := h.Nests()
-	for _, id := range open {
+	for _, id := range h.Cluster.Nests().Open {
 		h.signal(msg.Remote{Conn: c, Buffers: h.Buffers}, msg.Signal{ToKeeper: true, Nest: id})
 	}
 }

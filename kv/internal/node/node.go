@@ -80,9 +80,13 @@ func Start(ctx context.Context, o Options) (*Node, error) {
 	s := &swarm.Swarm{Router: n.Router, Nest: n.Nest, Direct: n.front.Direct, Round: cmp.Or(o.Cluster.Hooks.Round, swarm.DefaultRound)}
 	n.loops.Go(func() { s.Run(n.Life) })
 	n.loops.Go(func() { s.Renew(n.Life) })
+	n.loops.Go(func() { n.coordinator.RunHandovers(n.Life) })
 	n.loops.Go(n.followCluster)
 	if err := c.WaitReady(ctx); err != nil {
 		return nil, errors.Join(err, n.Close())
+	}
+	if started := o.Cluster.Hooks.Started; started != nil {
+		started(homeControl{c})
 	}
 	return n, nil
 }
@@ -95,7 +99,7 @@ func (n *Node) attach(c *cluster.Cluster) (wire.Handler, func(*replica.Group) re
 	n.Ants = ants.New(n.Options.Colony, n.Options.PlacementOff)
 	n.Holder = holder.New(n.Clock, n.Ants)
 	n.Kept = hot.New(n.Clock, keptBytes)
-	n.Hints = route.NewHints(settings.Nests)
+	n.Hints = route.NewHints(func() ident.HomeIndex { return c.Nests().Index })
 	n.Buffers = new(msg.Buffers)
 	n.Local = func(q *msg.Request, reply func(msg.Reply)) { n.serve(self{n}, q, reply) }
 	n.watches = watch.NewHub(n.Router, func(s msg.Signal) { n.signal(self{n}, s) })
@@ -106,7 +110,7 @@ func (n *Node) attach(c *cluster.Cluster) (wire.Handler, func(*replica.Group) re
 	n.reads = nest.NewReadPool()
 	env := &nest.Env{
 		Self: c.Self(), Nests: settings.Nests, Lease: settings.Lease,
-		Clock: n.Clock, Ants: n.Ants, Hot: n.Kept, Reads: n.reads,
+		Clock: n.Clock, Ants: n.Ants, Hot: n.Kept, Reads: n.reads, BatchRows: n.Options.Cluster.Hooks.BatchRows,
 		LowOnSpace: func() bool { return c.Store().LowOnSpace() },
 		Members:    func() int { return len(*n.members.Load()) },
 		Member:     func(id ident.Node) nest.Member { return (*n.members.Load())[id] },
@@ -117,7 +121,7 @@ func (n *Node) attach(c *cluster.Cluster) (wire.Handler, func(*replica.Group) re
 	return handler{n}, func(g *replica.Group) replica.Machine { return nest.New(env, g) }
 }
 
-// followCluster keeps the keepers' list of the members up to date, and ends the node's
+// followCluster keeps the keepers' list of the members and the hints up to date, and ends the node's
 // life if the cluster layer stops by itself.
 func (n *Node) followCluster() {
 	ticker := time.NewTicker(500 * time.Millisecond)
@@ -129,6 +133,7 @@ func (n *Node) followCluster() {
 			members[m.ID] = nest.Member{Zone: m.Zone, LowOnSpace: m.LowOnSpace}
 		}
 		n.members.Store(&members)
+		n.Hints.Prune()
 		select {
 		case <-changed:
 		case <-ticker.C:

@@ -10,11 +10,14 @@ import (
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
 )
 
-// Hints remembers the homes, and where cells live that are not where those say. A wrong hint
+// Hints remembers where cells live that are not in the homes that the registry lists. A wrong hint
 // costs a hop and never a wrong answer, so it keeps only a hash of each key, and forgets at
 // random when it is full.
 type Hints struct {
-	homes  atomic.Pointer[ident.HomeIndex]
+	// Homes returns the homes as they are known now.
+	Homes func() ident.HomeIndex
+
+	pruned ident.HomeIndex // The homes at the last Prune.
 	seed   maphash.Seed
 	count  atomic.Int64
 	shards [hintShards]struct {
@@ -28,20 +31,18 @@ const (
 	hintsPerShard = 1 << 14
 )
 
-// NewHints returns hints that place every key in its home at the founding.
-func NewHints(founded int) *Hints {
-	h := &Hints{seed: maphash.MakeSeed()}
-	h.SetHomes(ident.FoundingHomes(founded))
-	return h
+// NewHints returns hints that place every key at home.
+func NewHints(homes func() ident.HomeIndex) *Hints {
+	return &Hints{Homes: homes, seed: maphash.MakeSeed()}
 }
 
-// SetHomes takes news of the homes, and drops the hints that this makes needless. It is for
-// one goroutine at a time.
-func (h *Hints) SetHomes(homes ident.Homes) {
-	index := homes.Index()
-	if old := h.homes.Swap(&index); old == nil || slices.Equal(*old, index) {
+// Prune drops the hints that a change of the homes has made needless. It is for one goroutine.
+func (h *Hints) Prune() {
+	index := h.Homes()
+	if slices.Equal(h.pruned, index) {
 		return
 	}
+	h.pruned = index
 	for i := range h.shards {
 		s := &h.shards[i]
 		s.Lock()
@@ -51,9 +52,6 @@ func (h *Hints) SetHomes(homes ident.Homes) {
 		s.Unlock()
 	}
 }
-
-// Homes returns the homes as they are known now.
-func (h *Hints) Homes() ident.HomeIndex { return *h.homes.Load() }
 
 // hash has the key's ident.Hash in its upper half.
 func (h *Hints) hash(key string) uint64 {

@@ -91,7 +91,7 @@ func (r *Router) Inspect(ctx context.Context, keys []string, quorum bool) ([]cel
 
 // A Location is where a cell lives, and why.
 type Location struct {
-	Nest ident.Nest
+	Nest, Home ident.Nest
 	msg.Description
 }
 
@@ -109,7 +109,12 @@ func (r *Router) Locate(ctx context.Context, key string) (Location, bool, error)
 		case a.Results[0].Status == cell.Elsewhere:
 			nest = r.Hints.Learn(key, a.Results[0].Nest)
 		case a.Description != nil:
-			return Location{nest, *a.Description}, a.Results[0].Status != cell.Absent, nil
+			// A guest's home is named by the registry, which hears of a handover only at its end.
+			found := Location{nest, r.Hints.Home(key), *a.Description}
+			if a.Description.AtHome {
+				found.Home = nest
+			}
+			return found, a.Results[0].Status != cell.Absent, nil
 		}
 	}
 	return Location{}, false, t.Err()

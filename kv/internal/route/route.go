@@ -104,12 +104,3 @@ func (r *Router) Send(keeper ident.Node, q *msg.Request, done func(Answer)) {
 		done(Answer{Reply: msg.Reply{Outcome: msg.NotKeeper, Err: err}})
 	}
 }
-
-// Nests returns the nests that this node knows to be open, and how many of them were opened
-// since the founding.
-func (r *Router) Nests() (open []ident.Nest, openings uint64) {
-	for nest := range ident.Nest(r.Cluster.Settings().Nests) {
-		open = append(open, nest)
-	}
-	return open, 0
-}

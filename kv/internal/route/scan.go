@@ -28,19 +28,19 @@ func (r *Router) scan(ctx context.Context, q cell.Query) (cell.Page, error) {
 	q.Limit = min(max(q.Limit, 1), cell.MaxPage)
 	t := retrier{router: r}
 	for t.next(ctx) {
-		open, openings := r.Nests()
-		homes := min(len(open), len(r.Hints.Homes()))
+		nests := r.Cluster.Nests()
+		homes := min(len(nests.Open), len(nests.Index))
 		part := q
 		part.Limit = min(q.Limit, q.Limit/homes*5/4+4)
-		requests := make([]msg.Request, len(open))
-		for i, nest := range open {
+		requests := make([]msg.Request, len(nests.Open))
+		for i, nest := range nests.Open {
 			requests[i] = msg.Request{Verb: msg.Scan, Nest: nest, Query: part, Budget: readBytes / 2 / homes}
 		}
 		answers, err := r.AskAll(ctx, requests)
 		if err != nil {
 			return cell.Page{}, err
 		}
-		if page := merge(answers, q.Limit); coverOnce(answers, openings, q.Start, cmp.Or(page.Next, q.End)) {
+		if page := merge(answers, q.Limit); coverOnce(answers, nests.Openings, q.Start, cmp.Or(page.Next, q.End)) {
 			return page, r.complete(ctx, &page, q.KeysOnly)
 		}
 		t.BackOff(errHomesChanged)

@@ -53,8 +53,7 @@ func (c *Coordinator) moveIn(ant *msg.Ant) {
 // home. Different sources get different ones, so that such cells spread over all.
 func (c *Coordinator) destination(from ident.Nest) (ident.Nest, bool) {
 	var ours []ident.Nest
-	open, _ := c.router.Nests()
-	for _, i := range open {
+	for _, i := range c.router.Cluster.Nests().Open {
 		if n := c.nest(i); n != nil && i != from && n.Shelters(msg.Redundancy{}) {
 			ours = append(ours, i)
 		}

@@ -47,10 +47,9 @@ func (c *Coordinator) begin(anchor ident.Nest) *transaction {
 }
 
 func (t *transaction) request(step state.Step, part msg.Part) msg.Request {
-	_, openings := t.router.Nests()
 	return msg.Request{
 		Verb: msg.Propose, Nest: part.Nest, Writer: t.writer, Member: t.member,
-		Command: state.Command{Step: step, Ops: part.Ops, Txn: t.id, Openings: openings},
+		Command: state.Command{Step: step, Ops: part.Ops, Txn: t.id, Openings: t.router.Cluster.Nests().Openings},
 	}
 }
 

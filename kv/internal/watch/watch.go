@@ -105,13 +105,13 @@ func (w *watch) subscribe(id uint64, in *inbox) (end func(), err error) {
 	err = w.step(func(ctx context.Context) (err error) {
 		var loop retry.Loop
 		for loop.Next(ctx, w.router.Life, w.router.Cluster.Changed()) {
-			open, openings := w.router.Nests()
-			requests = make([]msg.Request, len(open))
-			for i, nest := range open {
-				requests[i] = msg.Request{Verb: msg.Subscribe, Nest: nest, Watch: id, Query: cell.Query{Range: w.keys}, Openings: openings}
+			nests := w.router.Cluster.Nests()
+			requests = make([]msg.Request, len(nests.Open))
+			for i, nest := range nests.Open {
+				requests[i] = msg.Request{Verb: msg.Subscribe, Nest: nest, Watch: id, Query: cell.Query{Range: w.keys}, Openings: nests.Openings}
 			}
 			answers, err = w.router.AskAll(ctx, requests)
-			if !slices.ContainsFunc(answers, func(a route.Answer) bool { return a.Openings > openings }) {
+			if !slices.ContainsFunc(answers, func(a route.Answer) bool { return a.Openings > nests.Openings }) {
 				return err
 			}
 			loop.BackOff(errNewNest)

@@ -55,9 +55,9 @@ func Cluster(ctx context.Context, n *node.Node, desk *cut.Desk) (Report, error) 
 	for _, m := range members {
 		request.Whole = append(request.Whole, m.ID)
 	}
-	open, _ := n.Nests()
+	open := n.Cluster.Nests().Open
 	if taken, err := desk.Take(ctx, n, request); err == nil {
-		open = taken.Open
+		open = taken.View.Table.Open
 		c.read(taken)
 	} else {
 		c.problem("Replicas were not compared, nor trails followed, because the nests could not be paused: %v", err)
@@ -119,7 +119,7 @@ func (c *check) read(taken *cut.Cut) {
 		var behind []ident.Nest
 		for _, s := range surveys {
 			c.findings = append(c.findings, finding{s, part.Member.Name})
-			if !s.InCut && !s.Damaged && slices.Contains(taken.Open, s.Nest) && votes(taken.View, part.Member.ID, s.Nest) && votes(now, part.Member.ID, s.Nest) {
+			if !s.InCut && !s.Damaged && votes(taken.View, part.Member.ID, s.Nest) && votes(now, part.Member.ID, s.Nest) {
 				behind = append(behind, s.Nest)
 			}
 		}

@@ -69,18 +69,14 @@ func (r *Report) checkStore(ctx context.Context, dir string, s *store.Store) err
 		found.InCut = alone && found.Locks == 0
 		findings = append(findings, finding{found, dir})
 	}
-	var open []ident.Nest
-	for _, n := range view.Nests {
-		open = append(open, n.Nest)
-	}
-	r.judge(findings, open)
-	if alone && r.Replicas < settings.Nests {
-		r.problem("%s has only %d of the %d nests, and there is no other member. Restore a backup.", dir, r.Replicas, settings.Nests)
+	r.judge(findings, view.Table.Open)
+	if alone && r.Replicas < len(view.Nests) {
+		r.problem("%s has only %d of the %d nests, and there is no other member. Restore a backup.", dir, r.Replicas, len(view.Nests))
 	}
 	staying, _ := health.Staying(view)
 	var below []ident.Nest
 	for _, g := range groups {
-		if g.Nest != ident.Registry && len(g.Config.Voters) < min(view.Floor, staying) {
+		if view.Table.IsOpen(g.Nest) && len(g.Config.Voters) < min(view.Floor, staying) {
 			below = append(below, g.Nest)
 		}
 	}

@@ -21,16 +21,16 @@ import (
 
 const storeFile = "cells.db"
 
-// Restore makes dir a new cluster of one member, with the cells of a backup. If
+// Restore makes dir a new cluster of one member, with the cells of a backup in so many nests. If
 // it fails, dir is as it was.
-func Restore(ctx context.Context, dir string, r io.Reader) (info Info, err error) {
+func Restore(ctx context.Context, dir string, r io.Reader, nests int) (info Info, err error) {
 	made, err := checkEmpty(dir)
 	if err != nil {
 		return Info{}, err
 	}
 	err = decode(r, func(d *decoder) error {
 		ours := false // cluster.Create has locked the directory and found it empty.
-		err := cluster.Create(dir, d.Floor, d.Nests, d.Lease, func(tables []*store.Staging) error {
+		err := cluster.Create(dir, d.Floor, nests, d.Lease, func(tables []*store.Staging) error {
 			ours = true
 			t, err := fill(ctx, d, tables)
 			info = d.info(t)

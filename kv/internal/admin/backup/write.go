@@ -31,8 +31,7 @@ func Write(ctx context.Context, n *node.Node, desk *cut.Desk, out io.Writer) err
 		return err
 	}
 	defer c.Close()
-	settings := n.Cluster.Settings()
-	h := header{Floor: n.Cluster.View().Floor, Nests: settings.Nests, Lease: settings.Lease, Taken: c.Taken}
+	h := header{Floor: n.Cluster.View().Floor, Nests: len(c.View.Nests), Lease: n.Cluster.Settings().Lease, Taken: c.Taken}
 	return writeFile(out, h, func(w io.Writer) (all totals, err error) {
 		for _, part := range c.Parts {
 			var t totals

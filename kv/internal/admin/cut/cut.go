@@ -79,7 +79,6 @@ type Request struct {
 type Cut struct {
 	Parts []*Part
 	Taken time.Time
-	Open  []ident.Nest // The nests that were paused.
 	View  cluster.View // By which the parts were assigned; empty after Glance.
 
 	node   *node.Node
@@ -124,9 +123,8 @@ func (d *Desk) try(ctx context.Context, n *node.Node, r Request, freeze time.Dur
 	if err != nil {
 		return nil, false, err
 	}
-	open, openings := n.Nests()
-	c = &Cut{node: n, Open: open, View: n.Cluster.View()}
-	base := plan{Openings: openings, Freeze: freeze, Pause: quietTime + n.Cluster.Settings().Lease + freeze}
+	c = &Cut{node: n, View: n.Cluster.View()}
+	base := plan{Openings: c.View.Table.Openings, Freeze: freeze, Pause: quietTime + n.Cluster.Settings().Lease + freeze}
 	if err := c.assign(r.Whole, base); err != nil {
 		release()
 		return nil, false, err
@@ -162,9 +160,6 @@ func (c *Cut) assign(whole []ident.Node, base plan) error {
 	view := c.View
 	keeps := map[ident.Node][]ident.Nest{}
 	for _, nest := range view.Nests {
-		if !slices.Contains(c.Open, nest.Nest) {
-			continue
-		}
 		if keeper, _ := view.Member(nest.Keeper); !keeper.Up {
 			return fault.Unavailable(fmt.Errorf("nest %d has no keeper that can be reached; are most of its members up?", nest.Nest))
 		}
@@ -222,7 +217,7 @@ func (c *Cut) pause(ctx context.Context, limit time.Duration) (frozen bool, err 
 		err = c.step(ctx, func(p *Part) marks {
 			follows := marks{}
 			for _, nest := range c.View.Nests {
-				if p.plan.Whole && slices.Contains(c.Open, nest.Nest) && nest.Keeper != p.Member.ID && slices.Contains(nest.Voters, p.Member.ID) {
+				if p.plan.Whole && nest.Keeper != p.Member.ID && slices.Contains(nest.Voters, p.Member.ID) {
 					follows[nest.Nest] = frozenAt[nest.Nest]
 				}
 			}

@@ -20,28 +20,34 @@ import (
 const page = 1024
 
 type mender struct {
-	tables []*store.Table
-	states []*state.State
+	tables map[ident.Nest]*store.Table
+	states map[ident.Nest]*state.State
+	homes  ident.Homes
+	index  ident.HomeIndex
+	before map[ident.Nest]state.Home // What each nest took itself to be home to.
 	mended int
 }
 
-// Tables mends a table of each nest, in order of number, and counts the locks and
-// records that it has changed. Afterwards there is no lock or commit record, every
-// key lives in one nest, to which its home leads, and no version can recur.
-func Tables(ctx context.Context, tables []*store.Table) (mended int, err error) {
-	m := &mender{tables: tables}
+// Tables mends a table of each open nest, and counts the locks and records that it has changed.
+// founded is how many nests the cluster began with. Afterwards each nest has its share of homes,
+// there is no lock, commit record or cursor, every key lives in one nest, to which its home leads,
+// and no version can recur.
+func Tables(ctx context.Context, tables []*store.Table, founded int, homes ident.Homes) (mended int, err error) {
+	m := &mender{
+		tables: map[ident.Nest]*store.Table{}, states: map[ident.Nest]*state.State{},
+		homes: homes, index: homes.Index(), before: map[ident.Nest]state.Home{},
+	}
 	for _, t := range tables {
-		s, err := state.Load(t, len(tables))
-		if err != nil {
+		m.tables[t.Nest()] = t
+		if m.states[t.Nest()], err = state.Load(t, founded); err != nil {
 			return 0, err
 		}
-		m.states = append(m.states, s)
 	}
 	// Each pass is finished in all nests before the next begins in any.
-	for _, pass := range []func(context.Context, ident.Nest) error{m.settle, m.forget, m.placeGuests, m.dropDeadTrails} {
-		for i := range tables {
-			if err := pass(ctx, ident.Nest(i)); err != nil {
-				return 0, fmt.Errorf("mending nest %d: %w", i, err)
+	for _, pass := range []func(context.Context, ident.Nest) error{m.settle, m.forget, m.rehome, m.placeGuests, m.carryHome, m.dropDeadTrails} {
+		for _, t := range tables {
+			if err := pass(ctx, t.Nest()); err != nil {
+				return 0, fmt.Errorf("mending nest %d: %w", t.Nest(), err)
 			}
 			m.commit()
 		}
@@ -79,7 +85,7 @@ func (m *mender) apply(nest ident.Nest, step state.Step, a state.TxnID) error {
 func (m *mender) settle(_ context.Context, nest ident.Nest) error {
 	for a, ops := range maps.Clone(m.states[nest].Prepared()) {
 		step := state.Abort
-		if _, ok := m.states[a.Anchor].Committed()[a]; ok {
+		if anchor := m.states[a.Anchor]; anchor != nil && anchor.Committed()[a] != nil {
 			step = state.Resolve
 		}
 		if err := m.apply(nest, step, a); err != nil {
@@ -98,6 +104,14 @@ func (m *mender) forget(_ context.Context, nest ident.Nest) error {
 		}
 	}
 	return nil
+}
+
+// record finds nothing in a nest that is unknown to the registry and left no replica.
+func (m *mender) record(nest ident.Nest, key string) (state.Record, error) {
+	if m.states[nest] == nil {
+		return state.Record{}, nil
+	}
+	return m.states[nest].Record(key)
 }
 
 func (m *mender) set(nest ident.Nest, key string, rec state.Record) error {
@@ -130,13 +144,13 @@ func (m *mender) placeGuests(ctx context.Context, nest ident.Nest) error {
 // home knows nothing of the key, it was either deleted or never heard of; the guest
 // is kept, since it can be deleted again and cannot be written again.
 func (m *mender) placeGuest(nest ident.Nest, key string) error {
-	home := ident.Home(key, len(m.states))
+	home := m.index.Home(key)
 	guest, guestErr := m.states[nest].Record(key)
 	rival, err := m.states[home].Record(key)
 	at := home
 	if err == nil && rival.Kind == state.Trail {
 		at = rival.Nest
-		rival, err = m.states[at].Record(key)
+		rival, err = m.record(at, key)
 	}
 	switch err = errors.Join(err, guestErr); {
 	case err != nil || at == nest:
@@ -166,7 +180,7 @@ func (m *mender) dropDeadTrails(ctx context.Context, nest ident.Nest) error {
 			if item.Status != cell.Elsewhere {
 				continue
 			}
-			rec, err := m.states[item.Nest].Record(item.Key)
+			rec, err := m.record(item.Nest, item.Key)
 			if err == nil && !rec.IsHere() {
 				err = m.set(nest, item.Key, state.Record{})
 			}

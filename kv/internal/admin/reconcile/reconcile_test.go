@@ -68,7 +68,7 @@ func (r *remains) apply(i int, c state.Command) {
 // mendTo mends, and expects these records and nothing unfinished.
 func (r *remains) mendTo(want [nests]state.Record) {
 	r.t.Helper()
-	_, err := reconcile.Tables(r.t.Context(), r.tables)
+	_, err := reconcile.Tables(r.t.Context(), r.tables, nests, ident.FoundingHomes(nests))
 	r.must(err)
 	for i := range nests {
 		s := r.state(i)
@@ -126,5 +126,51 @@ func TestALockIsSettledAsItsAnchorDecided(t *testing.T) {
 			r.apply(1, state.Command{Step: state.Commit, Txn: attempt, Others: []ident.Nest{nestAt(0)}})
 		}
 		r.mendTo([nests]state.Record{want})
+	}
+}
+
+func TestAHalfDoneHandoverIsUndone(t *testing.T) {
+	hash := uint64(ident.Hash(key))
+	h := ident.Handover{Number: 1, Hashes: ident.Interval{Start: hash, End: hash + 1}, From: nestAt(0), To: nestAt(1)}
+	part := func(step state.Step, op cell.Op) state.Command {
+		spans := state.Spans{{Keys: cell.Range{End: "z"}, Hashes: h.Hashes}}
+		return state.Command{Step: step, Txn: state.TxnID{Anchor: h.To}, Ops: []cell.Op{op}, Spans: spans, Batch: &state.Batch{Handover: h}, Openings: 9}
+	}
+	cellAt3, trailTo := cell.Op{Action: cell.Take, Key: key, Cell: cell.Cell{Version: 3}}, func(i int) cell.Op {
+		return cell.Op{Action: cell.TakeTrail, Key: key, To: nestAt(i)}
+	}
+	for name, c := range map[string]struct {
+		before      [nests]state.Record
+		take        cell.Op
+		gave, taken bool
+		want        [nests]state.Record
+	}{
+		"it was only prepared":    {[nests]state.Record{live(3)}, cellAt3, true, false, [nests]state.Record{live(3)}},
+		"it was not resolved":     {[nests]state.Record{live(3)}, cellAt3, true, true, [nests]state.Record{live(3)}},
+		"the old home missed it":  {[nests]state.Record{live(2)}, cellAt3, false, true, [nests]state.Record{live(3)}},
+		"a trail was handed over": {[nests]state.Record{trail(2), {}, live(3)}, trailTo(2), true, true, [nests]state.Record{trail(2), {}, live(3)}},
+		"a guest became a native": {[nests]state.Record{trail(1), live(3)}, trailTo(1), true, true, [nests]state.Record{live(3)}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRemains(t)
+			for i, rec := range c.before {
+				r.must(r.state(i).Mend(key, rec))
+			}
+			if c.gave {
+				r.apply(0, part(state.Prepare, cell.Op{Action: cell.Give, Key: key}))
+			}
+			if commit := part(state.Commit, c.take); c.taken {
+				commit.Others = []ident.Nest{h.From}
+				r.apply(1, commit)
+			}
+			r.mendTo(c.want)
+			for i := range nests {
+				s := r.state(i)
+				guests, _, _, err := s.Guests(s.FetchGuests("", 10))
+				if r.must(err); s.IsHome(key) != (i == 0) || s.IsLocked(key) || s.Openings() > 0 || (len(guests) > 0) != (i > 0 && c.want[i].IsHere()) {
+					t.Errorf("nest %d from home is left with %+v and the guests %q", i, s.Home(), guests)
+				}
+			}
+		})
 	}
 }

@@ -66,8 +66,7 @@ func (s *Swarm) round(elapsed time.Duration) {
 	s.countLocalReads()
 	plan := r.Ants.Learn(elapsed)
 	r.Holder.Evict(plan.Superfluous...)
-	open, _ := r.Nests()
-	for _, i := range open {
+	for _, i := range r.Cluster.Nests().Open {
 		n := s.Nest(i)
 		if n == nil || r.Cluster.Keeper(i) != r.Cluster.Self() {
 			continue

@@ -4,6 +4,7 @@
 package hooks
 
 import (
+	"context"
 	"time"
 
 	"github.com/pogokv/pogokv/kv/internal/base/clock"
@@ -40,6 +41,18 @@ type Hooks struct {
 	ElectionTicks int
 	// Round replaces the time between rounds of placement.
 	Round time.Duration
+	// BatchRows shrinks the batches in which homes are handed over.
+	BatchRows int
+	// Started is called once the node can serve.
+	Started func(HomeControl)
+}
+
+// A HomeControl lets a test have homes handed over where placement would not.
+type HomeControl interface {
+	// Homes returns what the node has heard of the homes, and of the open nests.
+	Homes() (homes ident.Homes, open []ident.Nest)
+	// HandOver numbers a handover, and has the registry ask for it.
+	HandOver(context.Context, ident.Handover) error
 }
 
 // At calls Point, if there is one.

@@ -23,21 +23,22 @@ type Batch struct {
 
 // The bounds of a batch. Each has at least one row, however large.
 const (
-	batchRows      = 4096    // Visited, whatever their hashes.
+	// BatchRows is how many rows are usually visited, whatever their hashes.
+	BatchRows      = 4096
 	batchReadBytes = 4 << 20 // Of those rows.
 	batchBytes     = 1 << 20 // Of the rows that are handed over.
 )
 
 // ReadBatch reads the first records of span, as the ops with which their new home takes them.
-// It returns the part of span that they cover. It may wait for the disk, and is safe beside any
-// other method.
-func (s *State) ReadBatch(span Span) (ops []cell.Op, covered Span, err error) {
+// It visits at most maxRows, and returns the part of span that the ops cover. It may wait for
+// the disk, and is safe beside any other method.
+func (s *State) ReadBatch(span Span, maxRows int) (ops []cell.Op, covered Span, err error) {
 	var bad error
 	rows, read, taken := 0, 0, 0
 	covered = span
 	err = s.table.Range(Records, span.Keys.Start, span.Keys.End, func(key string, b []byte) bool {
 		size, inside := len(key)+len(b), span.Hashes.Contains(ident.Hash(key))
-		if rows >= batchRows || read >= batchReadBytes || inside && taken > 0 && taken+size > batchBytes {
+		if rows >= maxRows || read >= batchReadBytes || inside && taken > 0 && taken+size > batchBytes {
 			covered.Keys.End = key
 			return false
 		}

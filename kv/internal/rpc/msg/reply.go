@@ -48,6 +48,7 @@ type Description struct {
 	Size    uint64    // Of the whole value.
 	Holders []ident.Node
 	Demand  placement.Demand
+	AtHome  bool
 }
 
 func (d *Description) writePreview(w *codec.Writer) {
@@ -94,6 +95,7 @@ func (p *Reply) Write(w *codec.Writer) {
 		codec.WriteList(w, p.Description.Holders, func(n *ident.Node, w *codec.Writer) { w.Uint(uint64(*n)) })
 		writeDemand(w, &p.Description.Demand)
 		p.Description.writePreview(w)
+		w.Bool(p.Description.AtHome)
 	}
 	if w.Bool(p.Home != nil); p.Home != nil {
 		p.Home.Write(w)
@@ -121,6 +123,7 @@ func (p *Reply) Read(r *codec.Reader) {
 			Demand:  readDemand(r),
 			Preview: cell.Cell{Value: r.Bytes(), Version: r.Uint(), Expires: r.Int()},
 			Size:    r.Uint(),
+			AtHome:  r.Bool(),
 		}
 	}
 	if r.Bool() {
