@@ -15,6 +15,8 @@ func (c homeControl) Homes() (ident.Homes, []ident.Nest) {
 	return nests.Homes, nests.Open
 }
 
+func (c homeControl) Handovers() []ident.Handover { return c.cluster.Nests().Handovers }
+
 func (c homeControl) HandOver(ctx context.Context, h ident.Handover) error {
 	h.Number = c.cluster.Nests().LastHandover + 1
 	return c.cluster.BeginHandover(ctx, h)

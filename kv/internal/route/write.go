@@ -172,6 +172,7 @@ func (w *write) fill() {
 // collect takes the round's answers. Each op gets its result, or is pending or in doubt.
 func (w *write) collect() {
 	w.pending, w.inDoubt = w.pending[:0], w.inDoubt[:0]
+	homes := w.router.Hints.Homes() // Once, so that the ops of one key are sent on together.
 	for _, q := range w.round.requests {
 		switch settles := q.Command.Step == state.Settle; {
 		case q.answer.Outcome != msg.Served:
@@ -179,16 +180,19 @@ func (w *write) collect() {
 		case settles:
 			w.collectSettled(q)
 		default:
-			w.collectWritten(q)
+			w.collectWritten(q, homes)
 		}
 	}
 	w.round.reset()
 }
 
-func (w *write) collectWritten(q *request) {
+func (w *write) collectWritten(q *request, homes ident.HomeIndex) {
 	for j, i := range q.indexes {
 		switch res := &q.answer.Results[j]; res.Status {
 		case cell.Elsewhere:
+			if res.Nest == ident.UnknownNest {
+				res.Nest = homes.Home(w.ops[i].Key)
+			}
 			w.results[i].Nest = w.router.Hints.Learn(w.ops[i].Key, res.Nest)
 			w.pending = append(w.pending, i)
 		case cell.Again: // The key stayed locked.

@@ -22,6 +22,7 @@ const (
 	machineFaults family = iota
 	networkFaults
 	memberFaults
+	homeFaults
 	families
 )
 
@@ -58,6 +59,8 @@ func (s *schedule) inflict(ctx context.Context) error {
 		longestGap := workload.Pick(l.Dice, []time.Duration{time.Second, 3 * time.Second, 2 * faultTime})
 		if f == memberFaults {
 			longestGap *= 3
+		} else if f == homeFaults {
+			longestGap /= 3
 		}
 		lanes.Go(func() {
 			for gap := l.Between(0, longestGap); errs[f] == nil && gap < time.Until(end); gap = l.Between(0, longestGap) {

@@ -40,6 +40,7 @@ type schedule struct {
 	members *members
 	clocks  *clocks
 	trap    *trap
+	homes   homeControls
 	others  []workload.Endpoint // Visitors and clients, each on a host of its name.
 }
 
@@ -104,6 +105,9 @@ func (s *schedule) play(ctx context.Context) error {
 	}
 	s.journal.Tell("healing")
 	if err := s.members.awaitWhole(ctx); err != nil {
+		return err
+	}
+	if err := s.awaitHandovers(ctx); err != nil {
 		return err
 	}
 	time.Sleep(calm)

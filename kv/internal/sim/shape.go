@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/pogokv/pogokv/kv"
+	"github.com/pogokv/pogokv/kv/internal/base/hooks"
 	"github.com/pogokv/pogokv/kv/internal/sim/memnet"
 	"github.com/pogokv/pogokv/kv/kvtest"
 	"github.com/pogokv/pogokv/kv/kvtest/story"
@@ -87,6 +88,7 @@ func (s *schedule) options() story.Options {
 			c.MaxCells, c.HalfLife = s.shape.MaxCells, time.Second
 		},
 		Hooks: func(i int, h *kvtest.Hooks) {
+			h.BatchRows, h.Started = batchRows, func(c hooks.HomeControl) { s.homes.set(i, c) }
 			if h.Clock, h.Round = s.clocks.start(i), 150*time.Millisecond; s.shape.SmallBuffers {
 				h.FlushBytes, h.SegmentBytes, h.RetainBytes = 16<<10, 4<<10, 4<<10
 			}

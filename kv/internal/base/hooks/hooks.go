@@ -51,6 +51,8 @@ type Hooks struct {
 type HomeControl interface {
 	// Homes returns what the node has heard of the homes, and of the open nests.
 	Homes() (homes ident.Homes, open []ident.Nest)
+	// Handovers lists those that have not ended.
+	Handovers() []ident.Handover
 	// HandOver numbers a handover, and has the registry ask for it.
 	HandOver(context.Context, ident.Handover) error
 }
