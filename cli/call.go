@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"syscall"
 	"time"
@@ -26,7 +27,9 @@ type call struct {
 	in     io.Reader
 	out    *bufio.Writer // For data. Main flushes it, and reports its first error.
 	stderr io.Writer     // For all else.
-	lines  *records.Writer
+	// jsonLog is set if stderr holds a log in JSON, which then takes the last error too.
+	jsonLog *slog.Logger
+	lines   *records.Writer
 
 	// needsWholeOutput is set by a command whose output is a copy to keep, such as a
 	// backup. It fails if that is cut short, where others end quietly.

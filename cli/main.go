@@ -59,6 +59,10 @@ func Main(args []string) int {
 		return exitDone
 	}
 	code, advice := classify(err)
+	if c.jsonLog != nil {
+		c.jsonLog.Error(err.Error(), "advice", advice, "exit_code", code)
+		return code
+	}
 	c.note(err.Error())
 	if advice != "" {
 		fmt.Fprintln(c.stderr, screen.Clean(advice))

@@ -73,6 +73,8 @@ func serveCommand() command {
 			text("tls-key", "the certificate's key is in `FILE`", ""),
 			insecure,
 			text("log-level", "log from `LEVEL` up: debug, info, warn or error", "info"),
+			text("log-format", "write the log as `text|json`", "text"),
+			duration("slow-call", "log calls that take `DURATION` or longer", "1s"),
 			jsonFlag(),
 			limitFlag("give up if not ready after `DURATION`"),
 		},
@@ -87,20 +89,18 @@ func (c *call) nodeConfig() (kv.Config, error) {
 		Listen: cmp.Or(f.String("listen"), defaultListen), Advertise: f.String("advertise"),
 		Expect: f.Int("expect"), Floor: f.Int("floor"), Nests: f.Int("nests"), MaxCells: f.Int("max-cells"),
 		Lease: f.Duration("lease"), ReplaceAfter: f.Duration("replace-after"), HalfLife: f.Duration("half-life"),
-		Insecure: f.Bool("insecure"),
+		Insecure: f.Bool("insecure"), SlowCall: f.Duration("slow-call"),
 	}
-	err := c.refuseZero("expect", "floor", "nests", "max-cells", "lease", "replace-after", "half-life")
+	err := c.refuseZero("slow-call", "expect", "floor", "nests", "max-cells", "lease", "replace-after", "half-life")
 	if err != nil {
 		return config, err
 	}
 	if config.DisablePlacement, err = c.placementOff(); err != nil {
 		return config, err
 	}
-	var level slog.Level
-	if err := level.UnmarshalText([]byte(cmp.Or(f.String("log-level"), "info"))); err != nil {
-		return config, usage(fmt.Sprintf("--log-level is debug, info, warn or error, not %q", f.String("log-level")))
+	if config.Logger, err = c.logger(); err != nil {
+		return config, err
 	}
-	config.Logger = slog.New(slog.NewTextHandler(c.stderr, &slog.HandlerOptions{Level: level}))
 	for _, name := range []string{"listen", "advertise", "redis", "http"} {
 		if addr := f.String(name); addr != "" && checkAddr(addr) != nil {
 			return config, fmt.Errorf("--%s: %w", name, checkAddr(addr))
@@ -199,7 +199,7 @@ func (c *call) runNode(ctx context.Context, db *kv.DB, config kv.Config, ends []
 		config.Logger.Warn("this node has no secret, so every user of this machine, and anyone else who can reach its ports, " +
 			"can read and change all data; to prevent that, give --secret-file")
 	}
-	err := c.printReady(ctx, db, ends)
+	err := c.printReady(ctx, db, ends, config.Logger)
 	if err == nil {
 		select {
 		case <-ctx.Done():
@@ -215,7 +215,7 @@ func (c *call) runNode(ctx context.Context, db *kv.DB, config kv.Config, ends []
 	return cmp.Or(context.Cause(ctx), err)
 }
 
-func (c *call) printReady(ctx context.Context, db *kv.DB, ends []*frontEnd) error {
+func (c *call) printReady(ctx context.Context, db *kv.DB, ends []*frontEnd, log *slog.Logger) error {
 	name := c.flags.String("name")
 	if name == "" {
 		status, err := db.Status(ctx)
@@ -236,7 +236,7 @@ func (c *call) printReady(ctx context.Context, db *kv.DB, ends []*frontEnd) erro
 		c.printf("%s\n", line)
 	}
 	if err := c.out.Flush(); err != nil {
-		c.note("the node is serving, but cannot print its ready line: " + err.Error())
+		log.Warn("the node is serving, but cannot print its ready line", "cause", err)
 		c.out.Reset(io.Discard)
 	}
 	return nil

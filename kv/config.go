@@ -79,6 +79,9 @@ type Config struct {
 	DialContext func(ctx context.Context, network, addr string) (net.Conn, error)
 	// Logger is told what the node does. Nil discards it.
 	Logger *slog.Logger
+	// SlowCall is how long a call takes before Logger is warned of it; zero means one
+	// second. At most one call a second is logged, with its first key and never a value.
+	SlowCall time.Duration
 
 	testHooks
 }
@@ -125,6 +128,7 @@ func (c Config) withDefaults() (Config, error) {
 	refuse(c.Floor < 0 || c.Floor > maxFloor, fmt.Sprintf("the floor is %d, and must be from 1 to %d", c.Floor, maxFloor))
 	refuse(c.Nests < 0 || c.Nests > ident.MaxNests, fmt.Sprintf("%d nests are asked for, and there can be 1 to %d", c.Nests, ident.MaxNests))
 	refuse(c.Lease != 0 && (c.Lease < minLease || c.Lease > maxLease), fmt.Sprintf("the lease is %v, and must be from %v to %v", c.Lease, minLease, maxLease))
+	refuse(c.SlowCall < 0, fmt.Sprintf("slow-call is negative (%v)", c.SlowCall))
 	refuse(c.ReplaceAfter < 0, fmt.Sprintf("replace-after is negative (%v)", c.ReplaceAfter))
 	refuse(c.MaxCells < 0, fmt.Sprintf("max-cells is negative (%d)", c.MaxCells))
 	refuse(c.HalfLife < 0, fmt.Sprintf("the half-life is negative (%v)", c.HalfLife))

@@ -37,6 +37,15 @@ func ExampleDB_Stats() {
 	// Output: 1 write, 3 reads, 3 of them local
 }
 
+func ExampleDB_Latencies() {
+	db, remove := exampleDB("user/7", "Ada")
+	defer remove()
+
+	writes := db.Latencies().Writes
+	fmt.Printf("%d write, counted in buckets from %v\n", writes.Count, writes.Buckets[0].UpTo)
+	// Output: 1 write, counted in buckets from 100µs
+}
+
 func ExampleDB_Status() {
 	db, remove := exampleDB("user/7", "Ada")
 	defer remove()

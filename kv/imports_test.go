@@ -34,7 +34,7 @@ var internals = map[string]string{
 // stands for the packages below it that have none of their own.
 var layers = [][]string{
 	{"placement", "wire"},
-	{"./base/clock", "./base/codec", "./base/ident", "./base/workers", "./disk/vfs"},
+	{"./base/clock", "./base/codec", "./base/ident", "./base/latency", "./base/workers", "./disk/vfs"},
 	{"./base/fault", "./base/hooks", "./base/once"},
 	{"./base/cell", "./base/guard", "./base/retry", "./disk/store", "./disk/wal", "./balance/ants"},
 	{"./replica", "./nest/state", "./lease", "./lease/hot"},

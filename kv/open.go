@@ -46,6 +46,7 @@ func Open(ctx context.Context, cfg Config) (*DB, error) {
 		},
 		Colony:       placement.Params{MaxCells: cfg.MaxCells, MaxCopyBytes: maxCopyBytes, HalfLife: cfg.HalfLife},
 		PlacementOff: cfg.DisablePlacement,
+		SlowCall:     cfg.SlowCall,
 		Operate:      new(operations).operate,
 	})
 	if err != nil {

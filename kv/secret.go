@@ -53,6 +53,10 @@ func (db *DB) Authorize(token string) (Access, error) {
 	}
 }
 
+// HasSecret reports whether this is a node, and secret is its cluster's secret. It is
+// for servers built over a DB that keep some requests from the holders of tokens.
+func (db *DB) HasSecret(secret string) bool { return db.identity.HasSecret(secret) }
+
 // newIdentity returns what a secret or a token proves, or nil for neither.
 func newIdentity(secret, token string) (identity *wire.Identity, err error) {
 	switch {

@@ -21,6 +21,11 @@ type Stats struct {
 	// Errors counts the reads, writes, scans and commits that the cluster could not serve.
 	// An absent key, a failed condition and bad input are answers, and do not count.
 	Errors uint64 `json:"errors"`
+	// SlowCalls counts the calls that took [Config.SlowCall] or longer.
+	SlowCalls uint64   `json:"slow_calls"`
+	Refusals  Refusals `json:"refusals"`
+	// Elections counts those that this node's replicas won, handovers included.
+	Elections uint64 `json:"elections"`
 
 	CopiesTaken   uint64 `json:"copies_taken"`
 	CopiesDropped uint64 `json:"copies_dropped"`
@@ -31,6 +36,14 @@ type Stats struct {
 	// from memory counts as zero. In JSON they are nanoseconds.
 	ReadTime  time.Duration `json:"read_time"`
 	WriteTime time.Duration `json:"write_time"`
+}
+
+// Refusals counts the requests of one node that a nest turned away. One call may meet many,
+// and still succeed.
+type Refusals struct {
+	Busy     uint64 `json:"busy"`      // The keeper had more work than it could take.
+	NoKeeper uint64 `json:"no_keeper"` // No keeper could be reached, as during an election.
+	NoSpace  uint64 `json:"no_space"`  // Disks were full, so the call failed.
 }
 
 // Stats returns this node's counters. Those of a thin client are zero.
@@ -45,10 +58,16 @@ func statsOf(n *node.Node) Stats {
 	c, totals := &n.Counters, n.Ants.Totals()
 	served := n.CachedReads()
 	local := c.LocalReads.Load() // Before Reads, which it must never exceed.
+	var elections uint64
+	if host := n.Cluster.Host(); host != nil {
+		elections = host.Counters().Elections.Load()
+	}
 	return Stats{
 		Reads: c.Reads.Load() + served, LocalReads: local + served,
 		Writes: c.Writes.Load(), Transactions: c.Transactions.Load(),
 		Conflicts: c.Conflicts.Load(), Errors: c.Errors.Load(),
+		SlowCalls: n.Timings.Slow.Load(), Elections: elections,
+		Refusals:    Refusals{Busy: c.RefusedBusy.Load(), NoKeeper: c.RefusedNoKeeper.Load(), NoSpace: c.RefusedNoSpace.Load()},
 		CopiesTaken: totals[ants.Copied], CopiesDropped: totals[ants.Dropped],
 		MovesIn: totals[ants.MovedIn], MovesOut: totals[ants.MovedOut],
 		ReadTime: time.Duration(c.ReadTime.Load()), WriteTime: time.Duration(c.WriteTime.Load()),

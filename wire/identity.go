@@ -117,6 +117,13 @@ func (id *Identity) Authorize(token string) (Role, error) {
 	return RoleReader, denied("not a token of this cluster")
 }
 
+// HasSecret reports whether secret is the one from which this identity comes. It
+// compares in constant time.
+func (id *Identity) HasSecret(secret string) bool {
+	keys, err := deriveKeys(secret)
+	return id != nil && err == nil && id.nodes.Equal(publicKey(keys[RoleMember]))
+}
+
 // Format keeps the keys out of anything that prints an Identity.
 func (Identity) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, "wire.Identity") }
 

@@ -11,11 +11,19 @@ import (
 )
 
 // admit decides whether a request may reach the data.
-func (h *handler) admit(w http.ResponseWriter, r *http.Request, writes bool) error {
+func (h *handler) admit(w http.ResponseWriter, r *http.Request, rt route, writes bool) error {
 	if crossSite(r) {
 		return &httpError{http.StatusForbidden, "cross_site", "requests made by another site's page are refused"}
 	}
-	if h.tokens.Secured() {
+	if h.checkAddress != nil {
+		if err := h.checkAddress(r); err != nil {
+			return err
+		}
+	}
+	switch {
+	case rt.needsSecret:
+		return h.requireSecret(w, r)
+	case h.tokens.Secured():
 		return h.authorize(w, r, writes)
 	}
 	// Under TLS, a browser has already matched the name to our certificate.
@@ -27,19 +35,40 @@ func (h *handler) admit(w http.ResponseWriter, r *http.Request, writes bool) err
 	return nil
 }
 
-// authorize checks the bearer token. Cookies and Basic credentials are not
+// bearer returns the request's credential. Cookies and Basic credentials are not
 // taken, because a browser would attach them to other sites' requests.
+func bearer(r *http.Request) (credential string, found bool) {
+	scheme, credential, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	return strings.TrimSpace(credential), strings.EqualFold(scheme, "Bearer")
+}
+
+// authorizer returns what checks credentials: the node, once it has opened.
+func (h *handler) authorizer() authorizer {
+	if db := h.openDB(); db != nil {
+		return db
+	}
+	return h.tokens
+}
+
+func (h *handler) requireSecret(w http.ResponseWriter, r *http.Request) error {
+	if !h.tokens.Secured() {
+		return &httpError{http.StatusForbidden, "denied", "this path is for the holder of the cluster's secret, and this node has none"}
+	}
+	if secret, found := bearer(r); !found || !h.authorizer().HasSecret(secret) {
+		w.Header().Set("WWW-Authenticate", `Bearer realm="PogoKV"`)
+		return &httpError{http.StatusUnauthorized, "denied", "this path takes the cluster's secret, in the header Authorization: Bearer SECRET; a token is not enough"}
+	}
+	return nil
+}
+
+// authorize checks the request's token.
 func (h *handler) authorize(w http.ResponseWriter, r *http.Request, writes bool) error {
-	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	if !strings.EqualFold(scheme, "Bearer") {
+	token, found := bearer(r)
+	if !found {
 		w.Header().Set("WWW-Authenticate", `Bearer realm="PogoKV"`)
 		return &httpError{http.StatusUnauthorized, "denied", "this cluster is secured; send a token in the header Authorization: Bearer TOKEN"}
 	}
-	tokens := h.tokens
-	if db := h.openDB(); db != nil {
-		tokens = db
-	}
-	access, err := tokens.Authorize(strings.TrimSpace(token))
+	access, err := h.authorizer().Authorize(token)
 	if err != nil {
 		w.Header().Set("WWW-Authenticate", `Bearer realm="PogoKV", error="invalid_token"`)
 		return &httpError{http.StatusUnauthorized, "denied", "that is not a token of this cluster; make one from its secret with kv token"}

@@ -1,6 +1,7 @@
 package web
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -28,6 +29,9 @@ type handler struct {
 	db       *kv.DB        // May be read only once attached is closed.
 	attached chan struct{} // Closed when the node has opened.
 	tokens   authorizer
+	// checkAddress refuses a request that came to an unprotected address. It is nil if
+	// the listener was checked instead.
+	checkAddress func(*http.Request) error
 
 	log     *slog.Logger
 	hosts   hostRule
@@ -40,9 +44,10 @@ type handler struct {
 
 // A route is a path and what it answers to.
 type route struct {
-	public  bool // It tells nothing of the data, so it needs no token.
-	keyed   bool // A key follows the path.
-	needsDB bool // A request waits until the node has opened.
+	public      bool // It tells nothing of the data, so it needs no token.
+	needsSecret bool // No token is enough.
+	keyed       bool // A key follows the path.
+	needsDB     bool // A request waits until the node has opened.
 	// monitoring routes are answered even past the limit on connections, since a
 	// failed liveness probe would get a working node killed.
 	monitoring bool
@@ -69,7 +74,7 @@ func newHandler(node backend, o Options) *handler {
 		db:       node.db,
 		attached: make(chan struct{}),
 		tokens:   node.tokens,
-		log:      o.Logger,
+		log:      cmp.Or(o.Logger, slog.New(slog.DiscardHandler)),
 		hosts:    newHostRule(node.advertised, o.Insecure),
 		metrics:  newMetrics(),
 		uploads:  make(chan struct{}, maxUploads),
@@ -95,6 +100,8 @@ func newHandler(node backend, o Options) *handler {
 		"/readyz":    {public: true, methods: get(h.readyz)},
 		"/":          {public: true, methods: get(servePage)},
 		"/page/":     {public: true, keyed: true, methods: get(servePage)},
+
+		"/debug/pprof/": {needsSecret: true, keyed: true, methods: get(serveProfile, "seconds", "debug")},
 	}
 	return h
 }
@@ -113,7 +120,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (h *handler) dispatch(w http.ResponseWriter, r *http.Request) error {
-	rt, key, found := h.find(r.URL.Path)
+	rt, key, found := h.find("/" + strings.TrimPrefix(r.URL.Path, "/")) // A stripped prefix may have taken the slash.
 	if err := checkConnectionLimit(w, r); err != nil && !rt.monitoring {
 		return err
 	}
@@ -131,7 +138,7 @@ func (h *handler) dispatch(w http.ResponseWriter, r *http.Request) error {
 	}
 	req := &request{Request: r, key: key, timeout: defaultCallTimeout}
 	if !rt.public {
-		if err := h.admit(w, r, method != http.MethodGet); err != nil {
+		if err := h.admit(w, r, rt, method != http.MethodGet); err != nil {
 			return err
 		}
 		if err := req.parseQuery(act.params); err != nil {

@@ -34,19 +34,11 @@ func newMetrics() *metrics {
 }
 
 func (h *handler) serveMetrics(w http.ResponseWriter, r *request) error {
-	ctx, cancel := context.WithTimeout(r.Context(), min(r.timeout, statusTimeout))
+	ctx, cancel := r.call()
 	defer cancel()
-	var now samples
-	var stats kv.Stats
-	status, err := kv.Status{}, errStarting()
+	now := newSamples(kv.Stats{}, kv.Latencies{}, nil)
 	if db := h.openDB(); db != nil {
-		stats = db.Stats()
-		status, err = db.Status(ctx)
-	}
-	now.addStats(stats) // The counters are reported even if there is no status.
-	now.gauge("status_up", "1 if this scrape got the cluster's status, from which the other gauges come.", oneIf(err == nil))
-	if err == nil {
-		now.addStatus(status)
+		now = measure(ctx, db)
 	}
 	scrape := prometheus.NewRegistry()
 	if err := scrape.Register(now); err != nil {
@@ -58,6 +50,27 @@ func (h *handler) serveMetrics(w http.ResponseWriter, r *request) error {
 
 // samples is a collector of the values of one moment.
 type samples []prometheus.Metric
+
+// measure reports the counters even if there is no status.
+func measure(ctx context.Context, db *kv.DB) samples {
+	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
+	defer cancel()
+	status, err := db.Status(ctx)
+	if err != nil {
+		return newSamples(db.Stats(), db.Latencies(), nil)
+	}
+	return newSamples(db.Stats(), db.Latencies(), &status)
+}
+
+func newSamples(stats kv.Stats, latencies kv.Latencies, status *kv.Status) (s samples) {
+	s.addStats(stats)
+	s.addLatencies(latencies)
+	s.gauge("status_up", "1 if this scrape got the cluster's status, from which the other gauges come.", oneIf(status != nil))
+	if status != nil {
+		s.addStatus(*status)
+	}
+	return s
+}
 
 func (s samples) Describe(chan<- *prometheus.Desc) {}
 
@@ -84,6 +97,27 @@ func (s *samples) gauge(name, help string, value float64) {
 	s.add(prometheus.GaugeValue, name, help, value, nil)
 }
 
+func (s *samples) histogram(name, help string, h kv.Histogram, labels prometheus.Labels) {
+	buckets := map[float64]uint64{}
+	for _, b := range h.Buckets {
+		buckets[b.UpTo.Seconds()] = b.Count
+	}
+	desc := prometheus.NewDesc("pogokv_"+name+"_duration_seconds", help, nil, labels)
+	m, err := prometheus.NewConstHistogram(desc, h.Count, h.Sum.Seconds(), buckets)
+	if err != nil {
+		m = prometheus.NewInvalidMetric(desc, err)
+	}
+	*s = append(*s, m)
+}
+
+func (s *samples) addLatencies(l kv.Latencies) {
+	for call, h := range map[string]kv.Histogram{"read": l.Reads, "write": l.Writes, "scan": l.Scans, "transaction": l.Transactions} {
+		s.histogram("call", "Calls through this node; a read from memory counts as zero.", h, prometheus.Labels{"call": call})
+	}
+	s.histogram("sync", "Writing a batch to this node's log, and syncing it.", l.Syncs, nil)
+	s.histogram("commit", "Log entries of the nests that this node keeps, from proposal to apply.", l.Commits, nil)
+}
+
 func (s *samples) addStats(st kv.Stats) {
 	s.counter("reads", "Keys read through this node by gets and transactions.", float64(st.Reads))
 	s.counter("local_reads", "Reads answered without crossing the network.", float64(st.LocalReads))
@@ -93,6 +127,11 @@ func (s *samples) addStats(st kv.Stats) {
 	s.counter("transactions", "Transactions through this node that succeeded.", float64(st.Transactions))
 	s.counter("conflicts", "Runs of a transaction that met a conflict.", float64(st.Conflicts))
 	s.counter("errors", "Calls through this node that the cluster could not serve.", float64(st.Errors))
+	s.counter("slow_calls", "Calls through this node that were slow enough for the log.", float64(st.SlowCalls))
+	s.counter("elections", "Elections that this node's replicas won, handovers included.", float64(st.Elections))
+	for reason, n := range map[string]uint64{"busy": st.Refusals.Busy, "no_keeper": st.Refusals.NoKeeper, "no_space": st.Refusals.NoSpace} {
+		s.add(prometheus.CounterValue, "refusals_total", "Requests of this node that a nest turned away.", float64(n), prometheus.Labels{"reason": reason})
+	}
 	s.counter("copies_taken", "Demand copies that this node took.", float64(st.CopiesTaken))
 	s.counter("copies_dropped", "Demand copies that this node gave up.", float64(st.CopiesDropped))
 	s.counter("moves_in", "Cells that moved to this node.", float64(st.MovesIn))
@@ -105,6 +144,7 @@ func (s *samples) addStatus(status kv.Status) {
 	s.gauge("floor", "The least number of members that should hold each cell.", float64(status.Floor))
 	s.gauge("nests", "Nests in the cluster.", float64(status.Nests))
 	s.gauge("nests_below_floor", "Nests with fewer live replicas than the floor.", float64(status.BelowFloor))
+	s.gauge("nests_unavailable", "Nests with no quorum or no keeper.", float64(status.Unavailable))
 	s.gauge("problems", "Problems that the status lists.", float64(len(status.Problems)))
 	states := map[kv.NodeState]float64{kv.NodeUp: 0, kv.NodeDown: 0, kv.NodeLeaving: 0}
 	for _, n := range status.Nodes {

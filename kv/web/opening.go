@@ -44,6 +44,7 @@ func backendOf(db *kv.DB) backend {
 type authorizer interface {
 	Secured() bool
 	Authorize(token string) (kv.Access, error)
+	HasSecret(secret string) bool
 }
 
 // A secretAuthorizer checks tokens against the cluster's secret, with no node.
@@ -52,6 +53,8 @@ type secretAuthorizer struct {
 }
 
 func (a secretAuthorizer) Secured() bool { return a.identity != nil }
+
+func (a secretAuthorizer) HasSecret(secret string) bool { return a.identity.HasSecret(secret) }
 
 func (a secretAuthorizer) Authorize(token string) (kv.Access, error) {
 	role, err := a.identity.Authorize(token)

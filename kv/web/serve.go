@@ -7,12 +7,13 @@
 //	}
 //	return web.Serve(ctx, db, l, web.Options{})
 //
+// A program with a server or a registry of its own uses [Handler] or [Collector].
+//
 // docs/http.md is the reference. The package uses only the public calls of kv,
 // and may import wire, kv/internal/base/guard and the Prometheus client.
 package web
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"fmt"
@@ -84,7 +85,6 @@ func serve(ctx context.Context, node backend, l net.Listener, o Options, lim lim
 		_ = l.Close()
 		return err
 	}
-	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
 	if o.TLS != nil {
 		// HTTP/2 is left out, so that the limit on connections bounds the requests too.
 		config := o.TLS.Clone()
@@ -106,7 +106,7 @@ func serve(ctx context.Context, node backend, l net.Listener, o Options, lim lim
 		BaseContext:                  func(net.Listener) context.Context { return requests },
 		ConnContext:                  conns.admit,
 		ConnState:                    conns.track,
-		ErrorLog:                     slog.NewLogLogger(o.Logger.Handler(), slog.LevelWarn),
+		ErrorLog:                     slog.NewLogLogger(h.log.Handler(), slog.LevelWarn),
 	}
 	srv.Protocols.SetHTTP1(true)
 

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -44,6 +45,7 @@ type Options struct {
 	Cluster      cluster.Options
 	Colony       placement.Params
 	PlacementOff bool
+	SlowCall     time.Duration // Calls that take this long are logged. Zero means a second.
 	// Operate carries out an admin request on this node.
 	Operate func(ctx context.Context, n *Node, req front.AdminRequest, out io.Writer) error
 }
@@ -82,6 +84,7 @@ func Start(ctx context.Context, o Options) (*Node, error) {
 	n.loops.Go(func() { s.Renew(n.Life) })
 	n.loops.Go(func() { n.coordinator.RunHandovers(n.Life) })
 	n.loops.Go(n.followCluster)
+	n.loops.Go(func() { n.Timings.LogSlow(n.Life, cmp.Or(o.Cluster.Logger, slog.New(slog.DiscardHandler))) })
 	if err := c.WaitReady(ctx); err != nil {
 		return nil, errors.Join(err, n.Close())
 	}
@@ -101,6 +104,7 @@ func (n *Node) attach(c *cluster.Cluster) (wire.Handler, func(*replica.Group) re
 	n.Kept = hot.New(n.Clock, keptBytes)
 	n.Hints = route.NewHints(func() ident.HomeIndex { return c.Nests().Index })
 	n.Buffers = new(msg.Buffers)
+	n.Timings = route.NewTimings(cmp.Or(n.Options.SlowCall, time.Second))
 	n.Local = func(q *msg.Request, reply func(msg.Reply)) { n.serve(self{n}, q, reply) }
 	n.watches = watch.NewHub(n.Router, func(s msg.Signal) { n.signal(self{n}, s) })
 	n.coordinator = txn.New(n.Router, n.Nest, c.CrashPoint)

@@ -71,6 +71,9 @@ func (r *replica) finishApply(result *applyResult) error {
 			}
 		}
 	}
+	if r.lead != nil {
+		r.lead.commits.finish(a.applied, &r.group.host.counters.Commits)
+	}
 	if len(result.applied) > 0 {
 		// Raft may have been restarted during the job, so entries are matched by index.
 		a.committed = slices.DeleteFunc(a.committed, func(e *pb.Entry) bool { return e.GetIndex() <= a.applied })

@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/pogokv/pogokv/kv/internal/base/latency"
 	"github.com/pogokv/pogokv/kv/internal/disk/wal"
 )
 
@@ -71,7 +72,7 @@ func (l *batchLog) takeSynced() *batch {
 }
 
 // write is the log writer's goroutine. It signals synced after each batch.
-func (l *batchLog) write(ctx context.Context, log *wal.Log, synced chan<- struct{}) error {
+func (l *batchLog) write(ctx context.Context, log *wal.Log, synced chan<- struct{}, syncs *latency.Histogram) error {
 	for b := range l.toWrite {
 		if ctx.Err() != nil {
 			break
@@ -86,6 +87,7 @@ func (l *batchLog) write(ctx context.Context, log *wal.Log, synced chan<- struct
 			return err
 		}
 		b.took, b.cutNeed = time.Since(start), cutNeedOf(log)
+		syncs.Observe(b.took)
 		l.written.Store(b)
 		signal(synced)
 	}

@@ -41,6 +41,7 @@ type Host struct {
 	receiving     chan struct{}
 	flushRequests chan struct{}
 	changed       atomic.Bool // The driver is to call Options.Changed.
+	counters      Counters
 
 	lifetime
 	closing sync.Once
@@ -85,7 +86,7 @@ func Open(o Options) (*Host, error) {
 	}
 	h.workers.Go(h.driver.run)
 	h.workers.Go(h.driver.forwardEvents)
-	h.spawn(func() error { return h.driver.log.write(h.ctx, log, h.queue.wake) })
+	h.spawn(func() error { return h.driver.log.write(h.ctx, log, h.queue.wake, &h.counters.Syncs) })
 	h.spawn(h.flushForCuts)
 	h.spawn(h.watchForDamage)
 	h.spawn(h.scrubForever)

@@ -25,6 +25,7 @@ type leadership struct {
 	serving  bool
 	peers    peerList
 	handover *handover
+	commits  commitTimer
 }
 
 func (r *replica) serving() bool { return r.lead != nil && r.lead.serving }
@@ -65,6 +66,7 @@ func (r *replica) setRole(role raft.StateType, leader ID) {
 		}
 	}
 	if leads && r.lead == nil {
+		r.group.host.counters.Elections.Add(1)
 		r.lead = &leadership{term: r.log.term}
 		r.lead.peers.follow(r.config, r.id, r.ticks, false)
 		if r.canServe() {
@@ -108,6 +110,7 @@ func (r *replica) propose() (finished bool) {
 		}
 		count, bytes = count+1, bytes+int64(len(data))
 		entries = wal.AppendEntry(entries, r.apply.applied+count, r.log.term, pb.EntryNormal, data)
+		r.lead.commits.start(r.apply.applied + count)
 	}
 	if len(entries) > 0 {
 		if r.tellRaft(pb.MsgProp, uint64(r.id), entries) != nil {

@@ -34,6 +34,7 @@ func (r *Router) CommitCall(ctx context.Context, call once.Call, ops []cell.Op) 
 		results, err = r.commit(ctx, call, ops)
 	}
 	took, fetches := r.Clock.Mono()-start, ops[0].Action == cell.Fetch
+	r.Timings.observe(TransactionCall, took, ops[0].Key, len(ops))
 	switch {
 	case err == nil && fetches:
 		r.Counters.countReads(len(ops), len(ops)-r.keptElsewhere(ops, cell.Fetch), took)

@@ -1,10 +1,13 @@
 package route
 
 import (
+	"errors"
 	"sync/atomic"
 	"time"
 
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
+	"github.com/pogokv/pogokv/kv/internal/base/fault"
+	"github.com/pogokv/pogokv/kv/internal/rpc/msg"
 )
 
 // Counters count users' calls, except the reads that Peek answers: the hot
@@ -17,10 +20,24 @@ type Counters struct {
 	Errors                  atomic.Uint64
 	ReadTime, WriteTime     atomic.Int64 // Nanoseconds, summed over keys.
 
+	RefusedBusy, RefusedNoKeeper, RefusedNoSpace atomic.Uint64
+
 	// These measure load, for placement.
 	TriedWrites  atomic.Uint64 // The keys that users have asked to write, whatever came of it.
 	RemoteWrites atomic.Uint64 // Those of them that a keeper on another node answered.
 	Visitors     atomic.Uint64 // The keys that visitors have asked this node to read or write.
+}
+
+// countRefusal counts an answer that left its request undone, if it is a refusal.
+func (c *Counters) countRefusal(a *Answer) {
+	switch {
+	case a.Outcome == msg.Busy:
+		c.RefusedBusy.Add(1)
+	case a.Outcome == msg.NotKeeper:
+		c.RefusedNoKeeper.Add(1)
+	case errors.Is(a.Err, fault.ErrNoSpace):
+		c.RefusedNoSpace.Add(1)
+	}
 }
 
 // countReads counts a call that read so many keys, of which some crossed no network.

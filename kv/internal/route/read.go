@@ -68,6 +68,8 @@ func (r *Router) askKeepers(ctx context.Context, keys []string, quorum bool) ([]
 	l := r.newLookup(keys, msg.ForUser, quorum)
 	defer l.release()
 	cells, err := l.readCells(ctx)
+	took := r.Clock.Mono() - start
+	r.Timings.observe(ReadCall, took, keys[0], len(keys))
 	if err != nil {
 		r.Counters.Errors.Add(1)
 		return nil, err
@@ -78,7 +80,7 @@ func (r *Router) askKeepers(ctx context.Context, keys []string, quorum bool) ([]
 			local++
 		}
 	}
-	r.Counters.countReads(len(cells), local, r.Clock.Mono()-start)
+	r.Counters.countReads(len(cells), local, took)
 	return cells, nil
 }
 

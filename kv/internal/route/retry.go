@@ -54,6 +54,7 @@ func (t *retrier) next(ctx context.Context) bool {
 // unserved judges an answer that leaves q undone. It returns nil if the call may have
 // another round, and otherwise the error with which q's keys fail.
 func (t *retrier) unserved(q *msg.Request, a *Answer) error {
+	t.router.Counters.countRefusal(a)
 	switch {
 	case a.Outcome == msg.Rejected:
 		return a.Err

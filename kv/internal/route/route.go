@@ -34,6 +34,7 @@ type Router struct {
 	Kept    *hot.Table
 	Hints   *Hints
 	Buffers *msg.Buffers
+	Timings *Timings
 	// Local serves a request for a nest that this node keeps.
 	Local func(q *msg.Request, reply func(msg.Reply))
 

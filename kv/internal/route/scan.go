@@ -15,7 +15,9 @@ import (
 // Scan returns the next page of a range. Every nest lists the keys of which it
 // is home, so each is listed once wherever its cell goes meanwhile.
 func (r *Router) Scan(ctx context.Context, q cell.Query) (cell.Page, error) {
+	start := r.Clock.Mono()
 	page, err := r.scan(ctx, q)
+	r.Timings.observe(ScanCall, r.Clock.Mono()-start, q.Start, len(page.Items))
 	if err != nil {
 		r.Counters.Errors.Add(1)
 	}

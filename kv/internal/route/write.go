@@ -136,7 +136,11 @@ func (w *write) Finish(ctx context.Context) {
 	if !w.ticket.IsZero() {
 		r.numbering.End(&w.ticket)
 	}
-	r.Counters.countWrites(w.ops, w.results, w.remote, r.Clock.Mono()-w.start)
+	took := r.Clock.Mono() - w.start
+	r.Counters.countWrites(w.ops, w.results, w.remote, took)
+	if len(w.ops) > 0 {
+		r.Timings.observe(WriteCall, took, w.ops[0].Key, len(w.ops))
+	}
 	if len(w.ops) <= maxReusedKeys {
 		w.ops, w.results, w.notify = nil, nil, nil
 		r.writes.Put(w)
