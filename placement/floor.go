@@ -14,6 +14,7 @@ type Member struct {
 	Lost       bool   // Silent for so long that it is to be replaced.
 	Leaving    bool
 	LowOnSpace bool
+	Starved    bool // As its [Starvation] says.
 	Patron     bool // As its [Patronage] says. It counts only if no other member is one.
 }
 
@@ -22,8 +23,11 @@ func (m Member) up() bool { return m.Up && !m.Lost }
 // gone reports whether the member is to be replaced without waiting for it.
 func (m Member) gone() bool { return m.Lost || m.Leaving && !m.Up }
 
-// willing reports whether the member may be given a replica or a nest to keep.
+// willing reports whether the member may be given a replica.
 func (m Member) willing() bool { return m.up() && !m.Leaving && !m.LowOnSpace }
+
+// mayKeep reports whether the member may be given a nest to keep.
+func (m Member) mayKeep() bool { return m.willing() && !m.Starved }
 
 // A Nest is a Raft group, as the planner sees it. A voter that is not among the
 // members counts as lost.
@@ -40,7 +44,7 @@ type Nest struct {
 // Add with Remove replaces a voter; Add alone grows the nest; Remove alone
 // shrinks one that is above the floor. When Remove is the keeper, HandTo names
 // its successor, which is Add if there is no other voter. HandTo alone spreads
-// keepers, gathers them at the patron, or flees a full disk. A learner other than
+// keepers, gathers them at the patron, or flees a full disk or a starved member. A learner other than
 // Add is not wanted.
 type Step struct{ Add, Remove, HandTo Node }
 

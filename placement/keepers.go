@@ -21,13 +21,13 @@ func (p *planner) planKeepers() {
 		}
 		heirs := slices.DeleteFunc(without(n.Voters, n.Keeper), func(v Node) bool { return !p.members[v].up() })
 		heir := least(heirs, func(v Node) rank {
-			return rank{first(p.members[v].willing()), first(!p.members[v].Leaving), keeps[v]}
+			return rank{first(p.members[v].mayKeep()), first(!p.members[v].Leaving), keeps[v]}
 		})
 		switch {
 		case step.Remove == n.Keeper:
 			p.handOver(n, cmp.Or(heir, step.Add), keeps)
 		case busy:
-		case !p.members[n.Keeper].willing() && p.members[heir].willing():
+		case !p.members[n.Keeper].mayKeep() && p.members[heir].mayKeep():
 			p.handOver(n, heir, keeps)
 		case !n.Registry:
 			idle[n.Keeper] = append(idle[n.Keeper], n)
@@ -47,7 +47,7 @@ func (p *planner) planKeepers() {
 
 // patron returns the one willing member that says it is the patron, or zero.
 func (p *planner) patron() Node {
-	patrons := slices.DeleteFunc(slices.Clone(p.targets), func(n Node) bool { return !p.members[n].Patron })
+	patrons := slices.DeleteFunc(slices.Clone(p.targets), func(n Node) bool { return !p.members[n].Patron || p.members[n].Starved })
 	if len(patrons) != 1 {
 		return 0
 	}
@@ -92,7 +92,7 @@ func (p *planner) giveBack(idle map[Node][]Nest, keeps map[Node]int) {
 	for _, giver := range p.targets {
 		for _, n := range idle[giver] {
 			_, planned := p.steps[n.ID]
-			if !planned && slices.Contains(n.Voters, n.Lender) && p.members[n.Lender].willing() && keeps[giver]-keeps[n.Lender] >= 2 {
+			if !planned && slices.Contains(n.Voters, n.Lender) && p.members[n.Lender].mayKeep() && keeps[giver]-keeps[n.Lender] >= 2 {
 				p.handOver(n, n.Lender, keeps)
 			}
 		}
@@ -135,7 +135,7 @@ func (p *planner) reach(giver Node, idle map[Node][]Nest) (reached []Node, via m
 				continue
 			}
 			for _, v := range slices.Sorted(slices.Values(n.Voters)) {
-				if _, seen := via[v]; !seen && p.members[v].willing() {
+				if _, seen := via[v]; !seen && p.members[v].mayKeep() {
 					reached, via[v] = append(reached, v), n
 				}
 			}

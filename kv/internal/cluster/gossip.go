@@ -30,11 +30,14 @@ type gossipState struct {
 	// See [Cluster.PublishLoad].
 	CallRate uint32 `json:",omitempty"`
 	Patron   bool   `json:",omitempty"`
+	// See watchLag.
+	Lag     time.Duration `json:",omitempty"`
+	Starved bool          `json:",omitempty"`
 }
 
-// differs ignores the call rate, for which nobody need be woken.
+// differs ignores the call rate and the lag, for which nobody need be woken.
 func (s gossipState) differs(o gossipState) bool {
-	o.CallRate = s.CallRate
+	o.CallRate, o.Lag = s.CallRate, s.Lag
 	return s != o
 }
 
@@ -121,6 +124,7 @@ func (g *gossiper) send(relay bool) {
 	incarnations, version := g.members.incarnations()
 	state := gossipState{Roster: roster.Version, LowOnSpace: g.lowOnSpace(), NoReplicas: len(g.host.Groups()) == 0}
 	state.CallRate, state.Patron = g.load.get()
+	state.Lag, state.Starved = g.load.getLag()
 
 	peers := g.peers.snapshot()
 	maps.DeleteFunc(peers, func(_ ident.Node, p peer) bool { return !p.up() })

@@ -1,12 +1,17 @@
 package cluster
 
-import "sync"
+import (
+	"sync"
+	"time"
+)
 
-// A load is what this member last published of its users' demand.
+// A load is what this member last published of its users' demand, and of its processors.
 type load struct {
 	mu       sync.Mutex
 	callRate uint32
 	patron   bool
+	lag      time.Duration
+	starved  bool
 }
 
 func (l *load) get() (callRate uint32, patron bool) {
@@ -26,6 +31,20 @@ func (l *load) set(callRate uint32, patron bool) (rateChanged, patronChanged boo
 	}
 	l.patron = patron
 	return rateChanged, patronChanged
+}
+
+func (l *load) getLag() (lag time.Duration, starved bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.lag, l.starved
+}
+
+// setLag reports whether starved has changed.
+func (l *load) setLag(lag time.Duration, starved bool) (changed bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	changed, l.lag, l.starved = starved != l.starved, lag, starved
+	return changed
 }
 
 // PublishLoad tells the other members how many calls a second this one has, and

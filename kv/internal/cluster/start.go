@@ -159,6 +159,7 @@ func (c *Cluster) startLoops() {
 	}
 	cleaner := &cleaner{self: c.self.id, roster: c.members.roster, peers: c.peers, groups: c.groups, host: c.Host(), propose: c.registrar.propose, log: c.opts.Logger}
 	tasks.Go(func() { c.gossiper.run(ctx) })
+	tasks.Go(func() { c.watchLag(ctx) })
 	tasks.Go(c.members.saveLoop)
 	tasks.Go(c.registrar.updateOwnEntry)
 	tasks.Go(func() { cleaner.run(ctx, c.changes) })

@@ -119,9 +119,10 @@ func (o *observer) floorView() floor.View {
 		case m.ID == o.self.id:
 			member.Up, member.For, member.LowOnSpace = true, time.Since(o.started), o.lowOnSpace()
 			_, member.Patron = o.load.get()
+			_, member.Starved = o.load.getLag()
 		case p.up():
 			member.Up, member.For, member.LowOnSpace = true, time.Since(p.since), p.state.LowOnSpace
-			member.Closing, member.Patron = p.closing(), p.state.Patron
+			member.Closing, member.Patron, member.Starved = p.closing(), p.state.Patron, p.state.Starved
 		default:
 			member.For, member.LowOnSpace = p.silence, p.state.LowOnSpace
 		}

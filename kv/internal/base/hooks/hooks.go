@@ -23,6 +23,8 @@ type Hooks struct {
 	Disk vfs.FS
 	// FreeSpace replaces the file system's count of free bytes.
 	FreeSpace func() uint64
+	// Late delays the timer by which a member finds out that it is starved of CPU time.
+	Late func() time.Duration
 
 	// BeforeRead is called before every read of records from bbolt. bbolt maps a
 	// real file, so a test that wants a slow read waits here.
@@ -63,6 +65,14 @@ func (h *Hooks) At(name string) error {
 		return nil
 	}
 	return h.Point(name)
+}
+
+// Lateness returns what Late does, or zero.
+func (h *Hooks) Lateness() time.Duration {
+	if h.Late == nil {
+		return 0
+	}
+	return h.Late()
 }
 
 // Reading calls BeforeRead, if there is one.

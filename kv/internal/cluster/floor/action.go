@@ -76,7 +76,7 @@ func successor(s replica.GroupStatus, v View, keeps map[ident.Node]int) (best id
 			continue
 		}
 		cost := keeps[id.Node()]
-		if m.Leaving || m.LowOnSpace {
+		if m.Leaving || m.LowOnSpace || m.Starved {
 			cost += ident.MaxNests
 		}
 		if p := s.Peers[id]; !p.CaughtUp || p.Silent > time.Second {

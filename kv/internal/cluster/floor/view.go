@@ -26,7 +26,7 @@ type Member struct {
 	// silent while this node could have heard it.
 	For                                   time.Duration
 	Closing, Leaving, Retired, LowOnSpace bool
-	Patron                                bool
+	Patron, Starved                       bool
 }
 
 func (m Member) available() bool { return m.Up && !m.Closing }
@@ -44,7 +44,7 @@ func (v View) members(replaceAfter time.Duration) []placement.Member {
 		members = append(members, placement.Member{
 			Node: placement.Node(id), Zone: m.Zone, Up: m.available(),
 			Lost:    m.Retired || !m.Up && m.For >= replaceAfter,
-			Leaving: m.Leaving, LowOnSpace: m.LowOnSpace, Patron: m.Patron,
+			Leaving: m.Leaving, LowOnSpace: m.LowOnSpace, Patron: m.Patron, Starved: m.Starved,
 		})
 	}
 	return members
