@@ -13,8 +13,11 @@ const maxHeat = 4
 // An accessCounter is a node's recent use of one cell. Its value is the cell's
 // heat there, and the cell's hunger is 1/heat.
 type accessCounter struct {
-	value float32
-	at    tick
+	value   float32
+	at      tick
+	used    stamp // When the cell was last used.
+	starved bool  // Since then it was refused a slot, or lost one, for lack of food.
+	wary    uint8 // The reads for which the node will not ask for a copy, as its last one was useless.
 }
 
 func (a *accessCounter) heat(now tick) float32 {
@@ -46,6 +49,8 @@ type cell struct {
 	counter    accessCounter
 	bytes      int    // Of the copy.
 	named      uint32 // The round that last named it as bound for home.
+	unread     uint8  // Writes since the copy last served a read.
+	missed     bool   // Since then, a read has found the copy invalid.
 	copied     bool
 	kept       bool
 	untried    bool // A copy that has been neither read nor refreshed yet.
@@ -104,26 +109,26 @@ func hungerOf(band int, now Clock) float64 {
 	return math.Exp2(min(float64(now)-(float64(band)+0.5)/2, 32))
 }
 
-// A brood is a set of ants, hungriest first.
-type brood []*ant
+// An antSet is a set of ants, hungriest first.
+type antSet []*ant
 
 // join takes a cell from its queue and gives it to the ant of a band.
-func (b *brood) join(c *cell, band int) {
+func (s *antSet) join(c *cell, band int) {
 	c.unlink()
-	i, found := slices.BinarySearchFunc(*b, band, func(a *ant, band int) int { return cmp.Compare(a.band, band) })
+	i, found := slices.BinarySearchFunc(*s, band, func(a *ant, band int) int { return cmp.Compare(a.band, band) })
 	if !found {
-		*b = slices.Insert(*b, i, &ant{band: band})
+		*s = slices.Insert(*s, i, &ant{band: band})
 	}
-	(*b)[i].cells.push(c)
+	(*s)[i].cells.push(c)
 }
 
 // hungriest returns the least well fed ant, or nil. Emptied ants before it cease to exist.
-func (b *brood) hungriest() *ant {
-	for len(*b) > 0 {
-		if a := (*b)[0]; a.cells.size > 0 {
+func (s *antSet) hungriest() *ant {
+	for len(*s) > 0 {
+		if a := (*s)[0]; a.cells.size > 0 {
 			return a
 		}
-		*b = slices.Delete(*b, 0, 1)
+		*s = slices.Delete(*s, 0, 1)
 	}
 	return nil
 }

@@ -10,7 +10,7 @@ const (
 )
 
 // maxCounters bounds the access counters of cells that have no slot. They take
-// 16 bytes each.
+// 20 bytes each.
 const maxCounters = 1 << 18
 
 // Params sizes a colony. A field that is not positive takes its default.
@@ -30,8 +30,8 @@ type Colony struct {
 
 	slots    map[string]*cell
 	counters table[accessCounter] // Of cells without a slot.
-	copies   brood                // Ants of demand copies.
-	settlers brood                // Ants of cells kept away from home.
+	copies   antSet               // Ants of demand copies.
+	keptAnts antSet               // Ants of cells kept away from home.
 	homeward queue
 	kept     int
 	bytes    int64
@@ -39,6 +39,7 @@ type Colony struct {
 	// The least heat that a new copy needs; negative when it must be worked out again.
 	copyBar float32
 	margin  margin
+	pace    pace
 }
 
 // NewColony returns an empty colony.
@@ -57,6 +58,7 @@ func NewColony(p Params) *Colony {
 		slots:    make(map[string]*cell),
 		counters: table[accessCounter]{limit: maxCounters},
 		copyBar:  -1,
+		pace:     newPace(p.MaxCells),
 	}
 }
 
@@ -83,85 +85,20 @@ func (c *Colony) Use(key string, n int) {
 	}
 	s := c.slots[key]
 	if s == nil {
-		c.looseCounter(key).add(c.now, float32(n))
+		c.counterWithoutSlot(key).add(c.now, float32(n))
 		return
 	}
+	c.pace.observe(&s.counter, true)
 	s.counter.add(c.now, float32(n))
+	s.unread, s.missed, s.counter.wary = 0, false, 0
 	if s.untried {
 		s.untried = false
 		c.margin.observe(1, 0)
 	}
 }
 
-// A Bid goes with a read to the keeper, and says whether the reader wants a copy.
-type Bid struct {
-	Accept bool    // The reader has a slot for the cell.
-	Margin float32 // By how much its reads must outweigh the cost of a copy to writers.
-}
-
-// Ask counts a read that crosses the network, and returns the bid to send with it.
-func (c *Colony) Ask(key string) Bid {
-	c.events++
-	if s := c.slots[key]; s != nil {
-		s.counter.add(c.now, 1)
-		return Bid{Accept: true, Margin: c.margin.value()}
-	}
-	heat := c.looseCounter(key).add(c.now, 1)
-	if c.copyBar < 0 {
-		c.copyBar = c.bar(c.copyLoad())
-	}
-	return Bid{Accept: heat >= c.copyBar, Margin: c.margin.value()}
-}
-
 // Events counts n other events: requests served for other nodes, and writes sent to them.
 func (c *Colony) Events(n int) { c.events += max(n, 0) }
-
-// AddCopy takes a slot for a copy whose key and value have the given size. It
-// reports false if that would pass MaxCells or MaxCopyBytes, and the node must
-// then not hold the copy. For a copy that is already held it only updates the size.
-func (c *Colony) AddCopy(key string, bytes int) bool {
-	s := c.slots[key]
-	if s == nil {
-		if len(c.slots) >= c.params.MaxCells || int64(bytes) > c.params.MaxCopyBytes-c.bytes {
-			return false
-		}
-		s = c.occupy(key)
-		s.untried = true
-		c.join(s)
-	}
-	return c.resize(s, bytes)
-}
-
-// Refresh charges a copy for another node's write, which had to reach the given
-// number of holders. It reports false, and frees the slot, if the copy has cost
-// more than it saved or its new size does not fit.
-func (c *Colony) Refresh(key string, bytes, holders int) (keep bool) {
-	s := c.slots[key]
-	if s == nil || !s.copied {
-		return false
-	}
-	if s.kept {
-		return c.resize(s, bytes)
-	}
-	cost := price(holders)
-	if s.untried {
-		s.untried = false
-		c.margin.observe(0, cost)
-	}
-	if s.counter.add(c.now, -cost) == 0 {
-		c.dropCopy(s)
-		return false
-	}
-	c.join(s)
-	return c.resize(s, bytes)
-}
-
-// DropCopy frees the slot of a copy, if there is one. The cell's heat is remembered.
-func (c *Colony) DropCopy(key string) {
-	if s := c.slots[key]; s != nil {
-		c.dropCopy(s)
-	}
-}
 
 // Offer asks whether this node will become the keeper of a swarming cell. If it
 // will, and is not the cell's home, the cell has a slot from now until Release.
@@ -170,7 +107,7 @@ func (c *Colony) Offer(key string, gain float32, home bool) bool {
 	s := c.slots[key]
 	if s == nil {
 		if home {
-			c.looseCounter(key).add(c.now, gain)
+			c.counterWithoutSlot(key).add(c.now, gain)
 			return true
 		}
 		if heat := min(float32(c.heat(key))+gain, maxHeat); !(heat >= c.bar(c.load())) {
@@ -214,8 +151,8 @@ func (c *Colony) Release(key string) {
 	}
 }
 
-// looseCounter returns the access counter of a cell without a slot, making it if need be.
-func (c *Colony) looseCounter(key string) *accessCounter {
+// counterWithoutSlot returns the access counter of a cell without a slot, making it if need be.
+func (c *Colony) counterWithoutSlot(key string) *accessCounter {
 	p := fingerprintOf(key)
 	a := c.counters.find(p)
 	if a == nil {
@@ -240,8 +177,8 @@ func (c *Colony) occupy(key string) *cell {
 func (c *Colony) vacate(s *cell) {
 	s.unlink()
 	delete(c.slots, s.key)
-	if s.counter.heat(c.now) > 0 {
-		*c.looseCounter(s.key) = s.counter
+	if s.counter.heat(c.now) > 0 || s.counter.wary > 0 {
+		*c.counterWithoutSlot(s.key) = s.counter
 	}
 	c.copyBar = -1
 }
@@ -258,36 +195,11 @@ func (c *Colony) keep(s *cell) {
 func (c *Colony) join(s *cell) {
 	ants := &c.copies
 	if s.kept {
-		ants = &c.settlers
+		ants = &c.keptAnts
 	}
 	ants.join(s, c.band(s))
 }
 
 func (c *Colony) band(s *cell) int {
 	return bandOf(s.counter.heat(c.now), c.clock)
-}
-
-// resize records that s has a copy of the given size, or drops the copy if it does not fit.
-func (c *Colony) resize(s *cell, bytes int) bool {
-	growth := int64(max(bytes, 0) - s.bytes)
-	if growth > c.params.MaxCopyBytes-c.bytes {
-		c.dropCopy(s)
-		return false
-	}
-	s.copied = true
-	if growth != 0 {
-		s.bytes += int(growth)
-		c.bytes += growth
-		c.copyBar = -1
-	}
-	return true
-}
-
-func (c *Colony) dropCopy(s *cell) {
-	c.bytes -= int64(s.bytes)
-	s.copied, s.untried, s.bytes = false, false, 0
-	c.copyBar = -1
-	if !s.kept {
-		c.vacate(s)
-	}
 }

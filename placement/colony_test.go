@@ -129,17 +129,45 @@ func TestCopyThatCostsMoreThanItSavesGoes(t *testing.T) {
 	fetch(c, "k", 1)
 	for range 100 {
 		c.Use("k", 2)
-		if !c.Refresh("k", 1, 1) {
+		if !c.Refresh("k", 1, 1, 1) {
 			t.Fatal("dropped at two reads a write")
 		}
 	}
 	for range maxHeat {
 		c.Use("k", 1)
-		c.Refresh("k", 1, 1)
-		c.Refresh("k", 1, 1)
+		c.Refresh("k", 1, 1, 1)
+		c.Refresh("k", 1, 1, 1)
 	}
 	if c.Census().Slots != 0 {
 		t.Error("kept at two writes a read")
+	}
+}
+
+func TestUnreadCopyGoesHoweverHotAndCheapItWas(t *testing.T) {
+	for _, holders := range []int{0, 1, cheapestCopies, 100} {
+		c := NewColony(Params{})
+		fetch(c, "k", 1)
+		c.Use("k", 1000)
+		for writes := 1; c.Refresh("k", 1, 1, holders); writes++ {
+			if writes == maxUnread {
+				t.Fatalf("with %d holders the copy has outlived %d writes", holders, writes)
+			}
+			c.Ask("k") // It finds the copy invalid.
+		}
+		l := NewLedger(0)
+		for range 20 {
+			l.Write(0, "k", keeper, keeper, keeper)
+			for range 3 {
+				if l.Read(0, "k", 2, 0, c.Ask("k")) {
+					t.Fatalf("with %d holders the useless copy is granted again", holders)
+				}
+			}
+		}
+		for reads := 4; !l.Read(0, "k", 2, 0, c.Ask("k")); reads++ {
+			if reads == sureStreak {
+				t.Fatal("no copy after the writes have stopped")
+			}
+		}
 	}
 }
 
@@ -147,7 +175,7 @@ func TestMarginFollowsTheFateOfNewCopies(t *testing.T) {
 	c := NewColony(Params{})
 	for i := range 200 {
 		fetch(c, strconv.Itoa(i), 1)
-		c.Refresh(strconv.Itoa(i), 1, 1)
+		c.Refresh(strconv.Itoa(i), 1, 1, 1)
 	}
 	if got := c.Ask("k").Margin; got != maxMargin {
 		t.Errorf("after wasted copies: margin %v", got)
@@ -180,7 +208,7 @@ func TestSlotsMatchAPlainModelAndKeepTheirBounds(t *testing.T) {
 			c.Ask(key)
 			holdIf(c.AddCopy(key, size))
 		case 3:
-			holdIf(c.Refresh(key, size, rnd.IntN(4)))
+			holdIf(c.Refresh(key, size, rnd.IntN(4), rnd.IntN(4)))
 		case 4:
 			c.DropCopy(key)
 			delete(copies, key)

@@ -7,7 +7,8 @@
 //     the node uses, joins the cells that it holds into ants, feeds the ants, and
 //     splits the hungry ones to find superfluous copies and cells to send home.
 //   - A [Ledger] is a keeper's side. It counts each node's reads and writes of a
-//     cell, decides who gets a copy, and swarms cells toward their writers.
+//     cell, decides who gets a copy, and swarms cells toward their writers. It follows
+//     steady, quick or eager ants, by what their advice has lately been worth.
 //   - A [Patronage] tells whether one member has nearly all the writers, so that
 //     whole nests should go to it.
 //   - [PlanFloor] keeps every nest at the replication floor, and spreads replicas

@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	// eventsPerSlot × MaxCells events make one half-life.
+	// eventsPerSlot × MaxCells events make one half-life, at a pace of 1.
 	eventsPerSlot = 3
 	// optimalShare × MaxCells is the paper's optn, the size at which a cell needs
 	// heat 1. The rest is room for the cells that arrive between two rounds.
@@ -19,11 +19,11 @@ const (
 	// remindAfter is the number of rounds until a cell that is bound for home,
 	// and still here, is named again.
 	remindAfter = 8
-	// maxHaste bounds what events add to the clock in a round. Without it a busy
+	// maxEventStep bounds what events add to the clock in a round. Without it a busy
 	// node with few slots would forget everything between two rounds.
-	maxHaste = 0.25
-	// maxLeap bounds a round's advance of the clock. Nothing outlives it anyway.
-	maxLeap = 64
+	maxEventStep = 0.25
+	// maxStep bounds a round's advance of the clock. No counter outlasts such a step.
+	maxStep = 64
 )
 
 // A Plan is what a round of learning asks the node to do.
@@ -35,9 +35,10 @@ type Plan struct {
 // Learn runs one round: it advances the clock, feeds the ants, and splits those
 // that stay hungry. It is meant to be called about four times a second.
 func (c *Colony) Learn(elapsed time.Duration) Plan {
-	byEvents := min(float64(c.events)/(eventsPerSlot*float64(c.params.MaxCells)), maxHaste)
+	pace := c.pace.next(c.copyLoad() >= crowdedShare*float64(c.params.MaxCells))
+	byEvents := min(pace*float64(c.events)/(eventsPerSlot*float64(c.params.MaxCells)), maxEventStep)
 	byTime := float64(elapsed) / float64(c.params.HalfLife)
-	c.clock += Clock(min(max(byEvents, byTime), maxLeap))
+	c.clock += Clock(min(max(byEvents, byTime), maxStep))
 	c.margin.fade(decay(c.clock.tick() - c.now))
 	c.now, c.events, c.copyBar = c.clock.tick(), 0, -1
 	c.round++
@@ -80,7 +81,7 @@ func (c *Colony) bar(load float64) float32 {
 		return math.MaxFloat32
 	}
 	hunger := c.food(load + 1)
-	for _, a := range [...]*ant{c.copies.hungriest(), c.settlers.hungriest()} {
+	for _, a := range [...]*ant{c.copies.hungriest(), c.keptAnts.hungriest()} {
 		if a != nil {
 			hunger = max(hunger, hungerOf(a.band, c.clock))
 		}
@@ -92,12 +93,12 @@ func (c *Colony) bar(load float64) float32 {
 // Between equals a copy goes first, since it is cheaper to delete and to regain.
 func (c *Colony) unfed() *ant {
 	starving := func(a *ant, load float64) bool { return a != nil && hungerOf(a.band, c.clock) > c.food(load) }
-	copies, settlers := c.copies.hungriest(), c.settlers.hungriest()
+	copies, keptAnts := c.copies.hungriest(), c.keptAnts.hungriest()
 	if !starving(copies, c.copyLoad()) {
 		copies = nil
 	}
-	if starving(settlers, c.load()) && (copies == nil || settlers.band < copies.band) {
-		return settlers
+	if starving(keptAnts, c.load()) && (copies == nil || keptAnts.band < copies.band) {
+		return keptAnts
 	}
 	return copies
 }
@@ -113,6 +114,7 @@ func (c *Colony) split(a *ant, plan *Plan) {
 		c.sendHome(s, plan)
 	default:
 		plan.Superfluous = append(plan.Superfluous, s.key)
+		s.counter.starved = true
 		c.dropCopy(s)
 	}
 }
@@ -160,7 +162,7 @@ type AntInfo struct {
 // A cell stays in its ant until that is split, so it may be hotter than its ant shows.
 func (c *Colony) Census() Census {
 	sizes := make(map[int]int)
-	for _, a := range slices.Concat(c.copies, c.settlers) {
+	for _, a := range slices.Concat(c.copies, c.keptAnts) {
 		if a.cells.size > 0 {
 			sizes[a.band] += a.cells.size
 		}

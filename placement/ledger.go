@@ -3,12 +3,12 @@ package placement
 import "math"
 
 // MaxLedgerCells is the most cells that a ledger counts, whatever its limit. A
-// cell that one node uses takes 72 bytes, and 24 more for each further node.
+// cell that one node uses takes 88 bytes, and 24 more for each further node.
 const MaxLedgerCells = 1 << 14
 
 const (
-	// maxTallies bounds the nodes counted for one cell.
-	maxTallies = 128
+	// maxUsages bounds the nodes counted for one cell.
+	maxUsages = 128
 	// maxReads caps a node's reads. It outweighs any number of writes, yet fades
 	// soon after the node stops reading.
 	maxReads = 32
@@ -19,44 +19,31 @@ const (
 	// nodes' counters besides. Where cells have one writer each, a new one means
 	// that demand has shifted, and the old counts would only delay the move.
 	takeoverFade = 2.0 / 3
-	// moveFade is what each write leaves of a cell's recent moves: use pays them off.
-	moveFade = 63.0 / 64
+	// moveFade is what each write leaves of a cell's recent moves. A write at the keeper
+	// shows that the last move was good, and leaves only repayFade.
+	moveFade  = 63.0 / 64
+	repayFade = 15.0 / 16
 	// quietMargin caps the margin for a cell with no remembered write, which is
 	// then copied on its second read at the latest.
 	quietMargin = 1.5
 	// sureStreak reads with no other node's write between them earn a copy whatever
 	// came before: the cell's writers have probably stopped.
 	sureStreak = 7
+	// With sharedReads reads for each write, a cell's readers share the price of copies.
+	sharedReads = 4
 )
-
-// A tally is one node's recent use of one cell.
-type tally struct {
-	node   Node
-	reads  float32
-	writes float32 // Its own.
-	pull   float32 // The writes that would be local if it were the keeper: its own and its visitors'.
-	burst  uint16  // Its pull since the last swarm, not faded.
-	streak uint16  // Its reads since another node wrote, up to sureStreak.
-}
-
-// An account is the keeper's counters for one cell.
-type account struct {
-	tallies  []tally
-	writes   float32 // By all nodes.
-	moves    float32
-	at       tick
-	restless bool // Listed for the next swarm.
-}
 
 // A Ledger is the counters that the keeper of one nest has for its cells.
 type Ledger struct {
 	accounts table[account]
-	restless []string
-	keyBytes int // In restless.
+	listed   []string
+	keyBytes int // In listed.
 	// loyalty is a running mean of what moving a cell to its leading writer would
 	// have saved on the cell's next write. It is near 0 when writers come at
 	// random, and near 1 when each cell has its own.
-	loyalty float32
+	loyalty                float32
+	copyTrials, moveTrials trials
+	round                  uint16 // Counts the swarms, and wraps around.
 }
 
 // NewLedger returns a ledger for about limit cells, at most [MaxLedgerCells];
@@ -73,50 +60,74 @@ func NewLedger(limit int) *Ledger {
 // keeper's own reads come with a zero Bid.
 func (l *Ledger) Read(now Clock, key string, reader Node, copies int, bid Bid) (grant bool) {
 	a := l.open(now.tick(), key)
-	t := a.tally(reader)
-	t.reads = min(t.reads+1, maxReads)
-	t.streak = min(t.streak+1, sureStreak)
+	u := a.usage(reader)
+	u.reads = min(u.reads+1, maxReads)
+	u.streak = min(u.streak+1, sureStreak)
+	if a.copy.to == reader {
+		l.copyTrials.end(&a.copy, 1)
+	}
 	if !bid.Accept {
 		return false
 	}
+	return a.earnsCopy(u, copies, bid) || bid.Margin <= maxMargin && l.quickCopy(a, u)
+}
+
+// earnsCopy is a steady ant's answer to a bid.
+func (a *account) earnsCopy(u *usage, copies int, bid Bid) bool {
 	if a.writes == 0 {
-		return t.reads >= min(bid.Margin, quietMargin)
+		return u.reads >= min(bid.Margin, quietMargin)
 	}
-	return t.streak == sureStreak || t.reads >= price(copies+1)*(a.writes-t.writes)+bid.Margin
+	return u.streak == sureStreak || u.reads >= a.copyPrice(copies+1)*(a.writes-u.writes)+bid.Margin
+}
+
+// copyPrice is the price of one of the given number of copies. Where the readers
+// together far outweigh the writers, it is the price that they would share. Otherwise
+// none of many light readers could afford to be the first.
+func (a *account) copyPrice(copies int) float32 {
+	var reads, most float32
+	readers := 0
+	for i := range a.usages {
+		if r := a.usages[i].reads; r > 0 {
+			reads, most, readers = reads+r, max(most, r), readers+1
+		}
+	}
+	// The heaviest reader is left out, since it may be the keeper.
+	if readers > 1 && reads-most >= sharedReads*a.writes {
+		copies = max(copies, min(readers-1, cheapestCopies))
+	}
+	return price(copies)
 }
 
 // Write counts a write. The member is the writer itself or, for a visitor, the
 // member nearest to it: the node to which this write draws the cell.
 func (l *Ledger) Write(now Clock, key string, writer, member, keeper Node) {
 	a := l.open(now.tick(), key)
-	l.judge(a, member, keeper)
-	othersLeft := float32(1)
+	l.scoreLoyalty(a, member, keeper)
+	if a.control {
+		l.scoreWrite(a, writer, member, keeper)
+	}
 	if l.loyalty >= minLoyalty && writer != keeper && writer == member && a.changingHands(writer) {
-		othersLeft -= takeoverFade * l.loyalty
+		a.fadeOthers(writer, 1-takeoverFade*l.loyalty)
 	}
-	for i := range a.tallies {
-		if t := &a.tallies[i]; t.node != writer {
-			t.streak = 0
-			t.reads, t.writes, t.pull = t.reads*othersLeft, t.writes*othersLeft, t.pull*othersLeft
-		}
-	}
-	a.fade(writeFade)
-	a.moves *= moveFade
-	a.writes++
-	t := a.tally(writer)
-	t.writes++
+	keeperRead := a.peek(keeper).streak > 0
+	a.endRuns(writer, member, keeperRead)
+	a.countWrite(writer, l.round, member == keeper)
 	if member == 0 {
 		return
 	}
-	if member != writer {
-		t = a.tally(member)
+	u := a.usage(member)
+	u.pull++
+	u.run = oneMore(u.run)
+	if member != keeper && !keeperRead {
+		if a.move = a.adviseMove(u); a.control {
+			l.moveTrials.begin(a.move)
+		}
 	}
-	t.pull++
-	if member != keeper {
-		l.stir(a, key)
+	if member != keeper && (a.writes >= minGain || l.quickMove(a)) {
+		l.list(a, key)
 	}
-	if a.restless && t.burst < math.MaxUint16 {
-		t.burst++
+	if a.listed && u.burst < math.MaxUint16 {
+		u.burst++
 	}
 }
 
@@ -141,9 +152,9 @@ func (l *Ledger) Demand(now Clock, key string) Demand {
 	}
 	a.age(now.tick())
 	d := Demand{Moves: a.moves}
-	for _, t := range a.tallies {
-		if t.reads+t.pull >= forgotten {
-			d.Nodes = append(d.Nodes, Counter{Node: t.node, Reads: t.reads, Writes: t.pull})
+	for _, u := range a.usages {
+		if u.reads+u.pull >= forgotten {
+			d.Nodes = append(d.Nodes, Counter{Node: u.node, Reads: u.reads, Writes: u.pull})
 		}
 	}
 	return d
@@ -152,13 +163,14 @@ func (l *Ledger) Demand(now Clock, key string) Demand {
 // Arrive replaces a cell's counters with those that came with it, and counts the move.
 func (l *Ledger) Arrive(now Clock, key string, d Demand) {
 	a := l.open(now.tick(), key)
-	a.tallies, a.writes, a.moves = a.tallies[:0], 0, within(d.Moves, 8)+1
-	for _, c := range d.Nodes[:min(len(d.Nodes), maxTallies)] {
+	a.usages, a.writes, a.moves = a.usages[:0], 0, within(d.Moves, 8)+1
+	a.copy, a.move = advice{}, advice{}
+	for _, c := range d.Nodes[:min(len(d.Nodes), maxUsages)] {
 		if c.Node == 0 {
 			continue
 		}
 		writes := within(c.Writes, 1/(1-writeFade))
-		a.tallies = append(a.tallies, tally{node: c.Node, reads: within(c.Reads, maxReads), writes: writes, pull: writes})
+		a.usages = append(a.usages, usage{node: c.Node, reads: within(c.Reads, maxReads), writes: writes, pull: writes})
 		a.writes += writes
 	}
 }
@@ -182,82 +194,6 @@ func (l *Ledger) open(now tick, key string) *account {
 		return a
 	}
 	a := l.accounts.claim(p, func(a *account) float32 { return a.worth(now) })
-	*a = account{tallies: a.tallies[:0], at: now}
+	*a = account{usages: a.usages[:0], at: now, control: p.isControl()}
 	return a
-}
-
-func (a *account) worth(now tick) float32 {
-	a.age(now)
-	worth := a.writes + a.moves
-	for i := range a.tallies {
-		worth += a.tallies[i].reads
-	}
-	return worth
-}
-
-// age applies the decay since the account was last used. Moves decay four times
-// slower. A caller whose clock is a little behind another's changes nothing.
-func (a *account) age(now tick) {
-	if behind := a.at - now; behind <= maxLeap*ticksPerHalfLife {
-		return
-	}
-	a.fade(decay(now - a.at))
-	a.moves *= decay((now - a.at&^3) / 4)
-	if a.moves < forgotten {
-		a.moves = 0
-	}
-	a.at = now
-}
-
-// fade scales the reads and writes, and forgets the nodes that have too few left.
-func (a *account) fade(left float32) {
-	a.writes = 0
-	n := 0
-	for _, t := range a.tallies {
-		t.reads, t.writes, t.pull = faded(t.reads, left), faded(t.writes, left), faded(t.pull, left)
-		if t.reads+t.writes+t.pull > 0 || t.burst > 0 {
-			a.writes += t.writes
-			a.tallies[n] = t
-			n++
-		}
-	}
-	a.tallies = a.tallies[:n]
-}
-
-func faded(count, left float32) float32 {
-	if count *= left; count >= forgotten {
-		return count
-	}
-	return 0
-}
-
-// peek returns a node's tally, which is zero if it has none.
-func (a *account) peek(node Node) tally {
-	for i := range a.tallies {
-		if a.tallies[i].node == node {
-			return a.tallies[i]
-		}
-	}
-	return tally{}
-}
-
-// tally returns a node's tally, making it if need be, at worst in place of the weakest.
-func (a *account) tally(node Node) *tally {
-	for i := range a.tallies {
-		if a.tallies[i].node == node {
-			return &a.tallies[i]
-		}
-	}
-	if len(a.tallies) < maxTallies {
-		a.tallies = append(a.tallies, tally{node: node})
-		return &a.tallies[len(a.tallies)-1]
-	}
-	weakest := &a.tallies[0]
-	for i := range a.tallies {
-		if t := &a.tallies[i]; t.reads+t.writes+t.pull < weakest.reads+weakest.writes+weakest.pull {
-			weakest = t
-		}
-	}
-	*weakest = tally{node: node}
-	return weakest
 }

@@ -80,6 +80,9 @@ func TestCellsForOneWriterSwarmAsOneAnt(t *testing.T) {
 		l.Write(0, "gone", 2, 2, keeper)
 	}
 	l.Forget("gone")
+	if early := l.Swarm(0, keeper, noHolders); len(early) > 0 {
+		t.Errorf("offered in the middle of a burst: %v", early)
+	}
 	got := map[Node]string{}
 	for _, a := range l.Swarm(0, keeper, noHolders) {
 		for _, cell := range a.Cells {
@@ -175,12 +178,48 @@ func TestBurstFromOneWriterDoesNotMoveAHotSharedCell(t *testing.T) {
 	}
 }
 
+func TestBurstThatGoesOnMovesItsCell(t *testing.T) {
+	l := NewLedger(0)
+	writes := 0
+	for len(l.Swarm(0, keeper, noHolders)) == 0 && writes < 100 {
+		for range busyWrites {
+			l.Write(0, "k", 2, 2, keeper)
+			writes++
+		}
+	}
+	if writes < longBurst || writes > longBurst+2*busyWrites {
+		t.Errorf("offered after %d writes", writes)
+	}
+}
+
+func TestManyLightReadersShareThePriceOfCopies(t *testing.T) {
+	l, rnd := NewLedger(0), rand.New(rand.NewPCG(1, 1))
+	for range 100 {
+		l.Write(0, "k", keeper, keeper, keeper)
+		for range 19 {
+			l.Read(0, "k", Node(2+rnd.IntN(99)), 0, Bid{})
+		}
+	}
+	granted := func(copies int) (n int) {
+		for reader := range Node(99) {
+			a := l.open(0, "k")
+			if a.earnsCopy(a.usage(2+reader), copies, Bid{Accept: true, Margin: minMargin}) {
+				n++
+			}
+		}
+		return n
+	}
+	if first, late := granted(0), granted(64); first < 50 || late > 0 {
+		t.Errorf("%d of 99 readers earn the first copy, and %d the 65th", first, late)
+	}
+}
+
 func TestManyReadersOfOneCellAreBounded(t *testing.T) {
 	l := NewLedger(0)
 	for reader := range Node(1000) {
 		l.Read(0, "k", reader+1, 0, Bid{})
 	}
-	if got := len(l.Demand(0, "k").Nodes); got != maxTallies {
+	if got := len(l.Demand(0, "k").Nodes); got != maxUsages {
 		t.Errorf("%d counters", got)
 	}
 }

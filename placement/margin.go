@@ -5,12 +5,18 @@ const (
 	maxMargin = 4
 	// sampleWeight is the weight of one observation in a running mean.
 	sampleWeight = 1.0 / 64
+	// messagePrice is what each copy of a cell adds to the price of all, once they are
+	// more than cheapestCopies.
+	messagePrice   = 1.0 / 128
+	cheapestCopies = 11
 )
 
-// price is one copy's share of the round trip that the given number of copies
-// add to a write. It has a lower bound because each copy also costs messages.
+// price is what one of the given number of copies costs a write, in round trips.
+// A few copies share the round trip that they add. With many, the price rises
+// again, because the write sends messages to each and waits for the slowest.
 func price(copies int) float32 {
-	return max(1/float32(max(copies, 1)), 0.25)
+	n := float32(max(copies, 1))
+	return max(1/n, min(n*messagePrice, 0.5))
 }
 
 // A margin learns whether new copies pay at this node, from the first thing that

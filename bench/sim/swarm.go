@@ -72,7 +72,10 @@ func (s *swarm) write(node, key int) {
 	s.ledgers[keeper].Write(s.colonies[keeper].Clock(), name, idOf(node), idOf(node), idOf(keeper))
 	others := s.otherHolders(op{node: node, key: key})
 	s.dropStale(key, func(holder int) bool {
-		return holder == node || s.colonies[holder].Refresh(name, cellBytes, others)
+		if holder == node {
+			return s.colonies[holder].Refresh(name, cellBytes, 1, 0)
+		}
+		return s.colonies[holder].Refresh(name, cellBytes, 1, others)
 	})
 }
 

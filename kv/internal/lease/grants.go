@@ -25,6 +25,10 @@ type Grants struct {
 // maxFree bounds the key states kept for reuse.
 const maxFree = 256
 
+// maxMissedWrites ends the wait of a former holder whose key stays busy. Its copy
+// cannot be read meanwhile, and with no refresh the holder would never give it up.
+const maxMissedWrites = 8
+
 // A holder is the keeper's side of one epoch.
 type holder struct {
 	link        Link
@@ -50,6 +54,7 @@ type keyState struct {
 type hold struct {
 	holder      *holder
 	granted     uint64
+	missed      int  // Writes that have ended while it waited.
 	invalidated bool // An invalidation was sent after that grant.
 	wrote       bool // It gave up its copy for a write of its own.
 }
@@ -170,6 +175,16 @@ func (g *Grants) Begin(key string, now time.Duration) (clear bool) {
 func (g *Grants) End(key string) (needsRefresh bool) {
 	s := g.keys[key]
 	s.busy--
+	for i := range s.waiting {
+		s.waiting[i].missed++
+	}
+	s.waiting = slices.DeleteFunc(s.waiting, func(x hold) bool {
+		if x.missed < maxMissedWrites {
+			return false
+		}
+		x.holder.link.Notify(Notice{Kind: Gone, Nest: g.nest, Epoch: x.holder.epoch, Key: key})
+		return true
+	})
 	g.prune(key, s)
 	return s.busy == 0 && len(s.waiting) > 0
 }
@@ -194,6 +209,7 @@ func (g *Grants) Refresh(key string, c cell.Cell) {
 		n := Notice{Kind: Gone, Nest: g.nest, Epoch: x.holder.epoch, Key: key}
 		if c.Version != 0 {
 			n.Kind, n.Number, n.Cell = Refresh, g.grant(x.holder, s), c
+			n.Writes = x.missed
 			if !x.wrote {
 				n.Sharers = sharers
 			}

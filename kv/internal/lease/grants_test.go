@@ -81,11 +81,28 @@ func TestWriteWaitsForEveryHolderOfItsKeyAndNoOther(t *testing.T) {
 	}
 	invalidation := one.last()
 	b.Refresh("k", cell.Cell{Version: 9})
-	if n := one.last(); n.Kind != Refresh || n.Number <= invalidation.Number || n.Cell.Version != 9 {
+	if n := one.last(); n.Kind != Refresh || n.Number <= invalidation.Number || n.Cell.Version != 9 || n.Writes != 2 {
 		t.Fatalf("after %+v came %+v", invalidation, n)
 	}
 	if b.Begin("k", 0) {
 		t.Error("a refresh does not count as a grant")
+	}
+}
+
+func TestHolderStopsWaitingForAKeyThatStaysBusy(t *testing.T) {
+	b := newLedger(t)
+	l := b.holder(1, "k")
+	b.Begin("k", 0)
+	b.confirm(l)
+	for range maxMissedWrites {
+		if l.last().Kind != Invalidate {
+			t.Fatalf("too soon: %+v", l.last())
+		}
+		b.Begin("k", 0)
+		b.End("k")
+	}
+	if copies, busy := b.Copies("k"); l.last().Kind != Gone || copies > 0 || !busy || b.End("k") {
+		t.Errorf("%d copies, busy %v, after %+v", copies, busy, l.last())
 	}
 }
 

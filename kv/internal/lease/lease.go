@@ -75,6 +75,8 @@ type Notice struct {
 	// Sharers is how many holders another node's write made stale, in a Refresh. It
 	// is zero for a holder that wrote the cell itself.
 	Sharers int
+	// Writes is how many writes a Refresh covers.
+	Writes int
 }
 
 // Write appends the notice.
@@ -89,6 +91,7 @@ func (n *Notice) Write(w *codec.Writer) {
 		w.Uint(n.Cell.Version)
 		w.Int(n.Cell.Expires)
 		w.Len(n.Sharers)
+		w.Len(n.Writes)
 	}
 }
 
@@ -99,7 +102,7 @@ func (n *Notice) Read(r *codec.Reader) {
 	n.Number, n.Key = r.Uint(), r.Text()
 	if n.Kind == Refresh {
 		n.Cell = cell.Cell{Value: r.Bytes(), Version: r.Uint(), Expires: r.Int()}
-		n.Sharers = int(uint16(r.Uint()))
+		n.Sharers, n.Writes = int(uint16(r.Uint())), int(uint16(r.Uint()))
 	}
 	if n.Kind < Invalidate || n.Kind > Drop {
 		r.Fail()

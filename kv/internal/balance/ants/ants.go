@@ -79,15 +79,16 @@ func (a *Ants) TakeCopy(key string, bytes int) bool {
 	return ok
 }
 
-// KeepCopy says whether a copy is still worth its slot once it is granted
-// again. sharers is zero unless another node's write made it stale.
-func (a *Ants) KeepCopy(key string, bytes, sharers int) bool {
+// KeepCopy says whether a copy is still worth its slot once it is granted again.
+// writes counts the writes that made it stale, if any did. sharers counts the
+// holders that they had to reach, and is zero if this node was the writer.
+func (a *Ants) KeepCopy(key string, bytes, writes, sharers int) bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if sharers == 0 {
+	if writes == 0 {
 		return a.colony.AddCopy(key, bytes)
 	}
-	return a.colony.Refresh(key, bytes, sharers)
+	return a.colony.Refresh(key, bytes, writes, sharers)
 }
 
 // DropCopy frees the slot of a demand copy.

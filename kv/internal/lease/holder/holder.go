@@ -129,9 +129,9 @@ func (h *Holder) Receive(link lease.Link, asked clock.Instant, q *msg.Request, r
 				h.drop(want.Key, c)
 			}
 		case res.Status != cell.Same:
-			h.install(q.Nest, want.Key, res.Grant, res.Cell, 0)
+			h.install(q.Nest, want.Key, res.Grant, res.Cell, 0, 0)
 		case c != nil && c.cell.Version == want.Have:
-			h.install(q.Nest, want.Key, res.Grant, c.cell, 0)
+			h.install(q.Nest, want.Key, res.Grant, c.cell, 0, 0)
 		default:
 			h.giveBack(q.Nest, want.Key, res.Grant)
 		}
@@ -160,7 +160,7 @@ func (h *Holder) Notify(link lease.Link, n lease.Notice) {
 		if c == nil {
 			h.giveBack(n.Nest, n.Key, n.Number)
 		} else {
-			h.install(n.Nest, n.Key, n.Number, n.Cell, n.Sharers)
+			h.install(n.Nest, n.Key, n.Number, n.Cell, n.Writes, n.Sharers)
 		}
 	case lease.Gone:
 		if c != nil && c.grant == 0 {
@@ -172,7 +172,8 @@ func (h *Holder) Notify(link lease.Link, n lease.Notice) {
 }
 
 // install takes a grant of the present epoch, or gives it back for want of a slot.
-func (h *Holder) install(nest ident.Nest, key string, grant uint64, value cell.Cell, sharers int) {
+// writes and sharers are those of a Refresh notice, and otherwise zero.
+func (h *Holder) install(nest ident.Nest, key string, grant uint64, value cell.Cell, writes, sharers int) {
 	t, c, size := &h.tenures[nest], h.copies[key], len(key)+len(value.Value)
 	if c != nil && c.nest != nest {
 		h.evict(key, c)
@@ -181,7 +182,7 @@ func (h *Holder) install(nest ident.Nest, key string, grant uint64, value cell.C
 	switch {
 	case c != nil:
 		h.suspend(key, c)
-		if !h.ants.KeepCopy(key, size, sharers) {
+		if !h.ants.KeepCopy(key, size, writes, sharers) {
 			h.drop(key, c)
 			c = nil
 		}
