@@ -14,6 +14,8 @@ const (
 	// warmUp is how long a member must be up before it is handed a nest that
 	// could as well stay where it is.
 	warmUp = 300 * time.Millisecond
+	// maxSilence is how lately a voter must have answered to be counted on when another goes.
+	maxSilence = 300 * time.Millisecond
 )
 
 // An action is what a keeper does next for one nest, in the order of its
@@ -59,10 +61,25 @@ func nextAction(step placement.Step, s replica.GroupStatus, v View) action {
 		return action{promote: learner, handTo: add}
 	case add != 0:
 		return action{promote: learner, remove: replicaOn(s.Config.Voters, remove)}
-	case remove != self && len(s.Config.Voters) > v.Floor:
+	case remove != self && len(s.Config.Voters) > v.Floor && quorumWithout(s, remove):
 		return action{remove: replicaOn(s.Config.Voters, remove)}
 	}
 	return action{}
+}
+
+// quorumWithout reports whether most of the voters that would stay are answering
+// their keeper. The view is not enough: it shows a dead member as up for seconds.
+func quorumWithout(s replica.GroupStatus, remove ident.Node) bool {
+	staying, answering := 0, 0
+	for _, id := range s.Config.Voters {
+		if id.Node() == remove {
+			continue
+		}
+		if staying++; id == s.Self || s.Peers[id].CaughtUp && s.Peers[id].Silent <= maxSilence {
+			answering++
+		}
+	}
+	return 2*answering > staying
 }
 
 // successor picks the voter that takes over from a closing keeper: one that is

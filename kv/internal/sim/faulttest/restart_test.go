@@ -3,6 +3,7 @@ package faulttest
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"testing"
 	"time"
@@ -163,4 +164,23 @@ func TestNodeThatIsWipedWhileItsJoinIsUnderWayJoinsAgain(t *testing.T) {
 		c.Wipe(i)
 		c.Revive(i)
 	})
+}
+
+// The dead member's connections stay open for seconds, so the others still count it as up.
+func TestLoweringTheFloorJustAfterAMemberDiedKeepsEveryQuorum(t *testing.T) {
+	for dead := range 3 {
+		t.Run(fmt.Sprint("member ", dead), func(t *testing.T) {
+			story.Run(t, story.Options{Nodes: 3, Nests: 9}, func(c *story.Cluster) {
+				db := c.DB((dead + 1) % 3)
+				c.Advance(5 * time.Second)
+				c.Isolate(dead)
+				c.Advance(500 * time.Millisecond)
+				c.Eventually(func() error { return db.SetFloor(c.Context(), 2) })
+				c.Advance(5 * time.Second)
+				for n := range 100 {
+					c.Put(db, shelfKey(n), "v")
+				}
+			})
+		})
+	}
 }
