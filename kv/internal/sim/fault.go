@@ -39,9 +39,9 @@ func register(f family, name string, do fault) {
 type lane struct {
 	*schedule
 	workload.Dice
-	// mayLoseDisk says that every nest has three voters or more, and will have.
-	// Only memberFaults use it.
-	mayLoseDisk bool
+	// A schedule loses at most one disk, and only if every nest always has three
+	// voters or more. So a majority is never destroyed.
+	mayLoseDisk, lostDisk bool
 }
 
 // inflict runs a lane for each family, until the time is up and all have ended.
@@ -84,6 +84,10 @@ func (l *lane) lasting() time.Duration {
 		return l.Between(0, 500*time.Millisecond).Round(time.Millisecond)
 	}
 	return l.Between(l.shape.Lease, l.shape.Lease+2500*time.Millisecond).Round(time.Millisecond)
+}
+
+func (l *lane) someDelay() time.Duration {
+	return workload.Pick(l.Dice, []time.Duration{20 * time.Millisecond, 100 * time.Millisecond, 400 * time.Millisecond})
 }
 
 // withMembers claims up to most members, and if there is any, runs do on them.

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/pogokv/pogokv/kv/internal/sim/memnet"
-	"github.com/pogokv/pogokv/kv/kvtest/workload"
 )
 
 func init() {
@@ -20,7 +19,7 @@ func init() {
 // has been sent and not yet synced.
 func (l *lane) slowDisks(context.Context) error {
 	return l.withMembers(1+l.IntN(l.shape.Nodes), func(victims []*member) error {
-		lasts, delay := l.lasting(), workload.Pick(l.Dice, []time.Duration{20, 100, 400})*time.Millisecond
+		lasts, delay := l.lasting(), l.someDelay()
 		l.journal.Tell("slowing each sync of %v to %v for %v", l.names(victims), delay, lasts)
 		for _, m := range victims {
 			disk := l.Disk(m.index)

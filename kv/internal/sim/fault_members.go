@@ -91,8 +91,7 @@ func (l *lane) drain(ctx context.Context) error {
 	return l.remove(ctx, m)
 }
 
-// replace destroys a member for good, removes it, and adds another. A schedule
-// loses at most one disk, so every nest keeps a majority.
+// replace destroys a member for good, removes it, and adds another.
 func (l *lane) replace(ctx context.Context) error {
 	if !l.mayLoseDisk || l.Len() > l.shape.Nodes {
 		return nil
@@ -101,7 +100,7 @@ func (l *lane) replace(ctx context.Context) error {
 	if m == nil {
 		return l.join(ctx)
 	}
-	l.mayLoseDisk = false
+	l.mayLoseDisk, l.lostDisk = false, true
 	l.journal.Tell("destroying %s", l.Name(m.index))
 	l.members.crash(m)
 	return errors.Join(l.join(ctx), l.remove(ctx, m))
@@ -115,7 +114,7 @@ func (l *lane) wipe(context.Context) error {
 	staying := l.members.staying()
 	for _, m := range l.members.claim(1, l.Dice, func(m *member) bool { return slices.Contains(staying, m.index) }) {
 		defer l.members.release(m)
-		l.mayLoseDisk = false
+		l.mayLoseDisk, l.lostDisk = false, true
 		l.journal.Tell("wiping %s", l.Name(m.index))
 		l.members.crash(m)
 		if err := os.RemoveAll(l.Dir(m.index)); err != nil {
@@ -136,6 +135,9 @@ func (l *lane) changeFloor(ctx context.Context) error {
 		return l.order(ctx, func(ctx context.Context, db *kv.DB) error { return db.SetFloor(ctx, floor) })
 	}
 	floor := 1 + l.IntN(len(l.members.staying()))
+	if l.lostDisk {
+		floor = max(floor, 3)
+	}
 	l.mayLoseDisk = l.mayLoseDisk && floor >= 3
 	if err := set(floor); err != nil || floor <= highestFloor {
 		return err

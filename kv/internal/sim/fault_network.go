@@ -109,7 +109,7 @@ func (l *lane) cutRoutes(context.Context) error {
 
 func (l *lane) delayRoutes(context.Context) error {
 	routes, hits := l.someRoutes(2)
-	delay := workload.Pick(l.Dice, []time.Duration{20, 100, 400}) * time.Millisecond
+	delay := l.someDelay()
 	return l.impair(hits, memnet.Condition{Delay: delay}, "delaying %v by %v", routes, delay)
 }
 
