@@ -49,11 +49,37 @@ func (w *Writer) Bulk(b []byte) { blob(w, '$', b) }
 func (w *Writer) Text(s string) { blob(w, '$', s) }
 
 // Verbatim writes text that is meant to be shown to a person as it is.
-func (w *Writer) Verbatim(s string) {
+func (w *Writer) Verbatim(s string) { w.VerbatimAs("txt", s) }
+
+// VerbatimAs is Verbatim for a format, which is cut or padded to three bytes.
+func (w *Writer) VerbatimAs(format, s string) {
 	if w.RESP3 {
-		blob(w, '=', "txt:"+s)
+		blob(w, '=', (format[:min(len(format), 3)] + "   ")[:3]+":"+s)
 	} else {
 		w.Text(s)
+	}
+}
+
+// Boolean writes true or false, which RESP2 has as 1 and 0.
+func (w *Writer) Boolean(yes bool) {
+	if w.RESP3 {
+		w.line('#', strconv.FormatBool(yes)[:1])
+	} else {
+		w.Bool(yes)
+	}
+}
+
+// Double writes a floating-point numeral, which RESP2 has as a string.
+func (w *Writer) Double(numeral string) { w.numeral(',', numeral) }
+
+// BigNumber writes an integer of any length, which RESP2 has as a string.
+func (w *Writer) BigNumber(numeral string) { w.numeral('(', numeral) }
+
+func (w *Writer) numeral(kind byte, text string) {
+	if w.RESP3 {
+		w.line(kind, text)
+	} else {
+		w.Text(text)
 	}
 }
 
@@ -72,6 +98,15 @@ func (w *Writer) Map(n int) {
 		w.header('%', int64(n))
 	} else {
 		w.Array(2 * n)
+	}
+}
+
+// Set begins a set of the next n replies.
+func (w *Writer) Set(n int) {
+	if w.RESP3 {
+		w.header('~', int64(n))
+	} else {
+		w.Array(n)
 	}
 }
 
