@@ -9,130 +9,152 @@ import (
 	"github.com/pogokv/pogokv/kv/redis/internal/resp"
 )
 
-// A batch is a sequence of pipelined commands, of one key each, that go to the
-// DB together: first all the writes in one call, then all the reads in another.
-// So a read sees every earlier write. It must see no later one, so a write of a
-// key that the batch reads starts a new batch.
+// A batch is a sequence of pipelined commands that go to the DB together. They
+// must take effect in order, and do so by taking effect at one moment.
 //
-// The values in ops point into the reader's buffer, so the batch must be run
-// before the reader's next Fill.
+// The arguments point into the reader's buffer, so the batch must be run before
+// the reader's next Fill.
 type batch struct {
-	commands []batchedCommand
-	ops      []kv.Op
-	keys     []string     // To read. Each is here once, so two reads of it cannot go back in time.
-	reads    []readResult // One for each of keys.
+	calls []call
+	args  [][]byte // Holds the argument lists of calls.
+	reads int      // How many of the calls only read.
 }
 
-// A batchedCommand is a read or a write, and has the reply function for that.
-type batchedCommand struct {
-	readReply  func(*resp.Writer, kv.Cell)
-	writeReply func(*resp.Writer, kv.Result)
-	index      int // In keys for a read, in ops for a write.
-}
+// batchAttempts is how often a batch's transaction may meet a conflict before it is split.
+const batchAttempts = 2
 
-type readResult struct {
-	cell kv.Cell
-	err  error
-}
+var errContended = errors.New("the batch conflicts with other writers")
 
-// addToBatch reports whether the command is simple enough to be added.
-func (c *conn) addToBatch(cmd *command, args [][]byte) bool {
+const errReadNotRun replyError = "UNAVAILABLE the command was sent together with a write, which got no answer in time"
+
+func (c *conn) addToBatch(cmd *command, args [][]byte) {
 	b := &c.batch
-	switch {
-	case cmd.readReply != nil && len(args) == 2:
-		index := b.indexOfRead(args[1])
-		if index < 0 {
-			index = len(b.keys)
-			b.keys = append(b.keys, string(args[1]))
-		}
-		b.commands = append(b.commands, batchedCommand{readReply: cmd.readReply, index: index})
-	case cmd.op != nil:
-		op, reply := cmd.op(args)
-		if reply == nil {
-			return false
-		}
-		if b.indexOfRead(args[1]) >= 0 {
-			c.runBatch()
-		}
-		b.commands = append(b.commands, batchedCommand{writeReply: reply, index: len(b.ops)})
-		b.ops = append(b.ops, op)
-	default:
-		return false
+	b.args = append(b.args, args...)
+	b.calls = append(b.calls, c.newCall(cmd, b.args[len(b.args)-len(args):]))
+	if !cmd.is(writes) {
+		b.reads++
 	}
-	if len(b.commands) >= maxBatch || len(b.keys) >= int(c.window) {
+	if len(b.calls) >= maxBatch || b.reads >= int(c.window) {
 		c.runBatch()
 	}
-	return true
-}
-
-func (b *batch) indexOfRead(key []byte) int {
-	return slices.IndexFunc(b.keys, func(k string) bool { return k == string(key) })
 }
 
 // runBatch carries out the batch, writes its replies and empties it.
 func (c *conn) runBatch() {
 	b := &c.batch
-	if len(b.commands) == 0 {
+	if len(b.calls) == 0 {
 		return
 	}
-	results := c.writeAll(b.ops)
-	c.readAll(b)
-	for _, cmd := range b.commands {
-		switch {
-		case cmd.writeReply != nil:
-			if res := results[cmd.index]; res.Err == nil || errors.Is(res.Err, kv.ErrConditionFailed) {
-				cmd.writeReply(&c.out, res)
+	c.runInOrder(b.calls)
+	clear(b.calls)
+	clear(b.args)
+	*b = batch{calls: b.calls[:0], args: b.args[:0]}
+}
+
+// runInOrder runs calls together if it can, and otherwise one half after the other. So a
+// command that cannot succeed fails alone, and a busy counter ends up with its keeper.
+func (c *conn) runInOrder(calls []call) {
+	err := c.runTogether(calls)
+	if err != nil && len(calls) > 1 && maySucceedApart(err) {
+		c.runInOrder(calls[:len(calls)/2])
+		c.runInOrder(calls[len(calls)/2:])
+		return
+	}
+	for i := 0; err != nil && i < len(calls); i++ {
+		if errors.Is(err, kv.ErrUnknownOutcome) && !calls[i].cmd.is(writes) {
+			writeError(&c.out, errReadNotRun)
+		} else {
+			writeError(&c.out, err)
+		}
+	}
+	c.budget.advance(len(calls))
+}
+
+// maySucceedApart reports whether err says that nothing was applied, for a reason other than time.
+func maySucceedApart(err error) bool {
+	return !slices.ContainsFunc([]error{
+		kv.ErrUnknownOutcome, kv.ErrUnavailable, kv.ErrConflict, kv.ErrClosed, errBudgetSpent, context.DeadlineExceeded, context.Canceled,
+	}, func(final error) bool { return errors.Is(err, final) })
+}
+
+// runTogether writes the replies of all the calls, or else returns an error and writes none.
+func (c *conn) runTogether(calls []call) error {
+	if ops, replies := opsOnOneKey(calls); ops != nil {
+		return c.writeOneKey(ops, replies)
+	}
+	if done, err := c.readUnchanged(calls); done || err != nil {
+		return err
+	}
+	t := c.newTxn()
+	if len(calls) > 1 && anyWrites(calls) {
+		t.maxAttempts = batchAttempts
+	}
+	return c.transact(t, calls, func() {})
+}
+
+// opsOnOneKey returns the calls as ops, if all are plain writes of one key. The key's
+// keeper applies those in order, and never has a conflict over them.
+func opsOnOneKey(calls []call) (ops []kv.Op, replies []func(*resp.Writer, kv.Result)) {
+	for _, call := range calls {
+		if call.cmd.op == nil || string(call.args[1]) != string(calls[0].args[1]) {
+			return nil, nil
+		}
+		op, reply := call.cmd.op(call.args)
+		if reply == nil {
+			return nil, nil
+		}
+		ops, replies = append(ops, op), append(replies, reply)
+	}
+	return ops, replies
+}
+
+func (c *conn) writeOneKey(ops []kv.Op, replies []func(*resp.Writer, kv.Result)) error {
+	return c.callDB(func(ctx context.Context) error {
+		results, _ := c.db.Batch(ctx, ops) // Each result has its own error.
+		for i, res := range results {
+			if res.Err == nil || errors.Is(res.Err, kv.ErrConditionFailed) {
+				replies[i](&c.out, res)
 			} else {
 				writeError(&c.out, res.Err)
 			}
-		case b.reads[cmd.index].err != nil:
-			writeError(&c.out, b.reads[cmd.index].err)
-		default:
-			cmd.readReply(&c.out, b.reads[cmd.index].cell)
-			c.sendIfFull()
 		}
-	}
-	c.budget.advance(len(b.commands))
-	clear(b.ops)
-	clear(b.reads)
-	b.commands, b.ops, b.keys, b.reads = b.commands[:0], b.ops[:0], b.keys[:0], b.reads[:0]
-}
-
-// writeAll returns a result for each op.
-func (c *conn) writeAll(ops []kv.Op) (results []kv.Result) {
-	if len(ops) == 0 {
-		return nil
-	}
-	err := c.callDB(func(ctx context.Context) error {
-		results, _ = c.db.Batch(ctx, ops) // Each result has its own error.
 		return nil
 	})
-	if err != nil {
-		return slices.Repeat([]kv.Result{{Err: err}}, len(ops))
-	}
-	return results
 }
 
-// readAll fills in b.reads.
-func (c *conn) readAll(b *batch) {
-	if len(b.keys) == 0 {
-		return
-	}
-	cells, err := c.getMany(b.keys)
-	for i := range b.keys {
-		read := readResult{err: err}
-		switch {
-		case err == nil:
-			read.cell = cells[i]
-		case errors.Is(err, kv.ErrCorrupt):
-			// One damaged key must not fail the reads of the others.
-			var alone []kv.Cell
-			if alone, read.err = c.getMany(b.keys[i : i+1]); read.err == nil {
-				read.cell = alone[0]
-			}
+// readUnchanged answers calls that each read one key, from this node's copies where it
+// has them, which a transaction cannot do. It reads the keys twice. Versions only grow,
+// so if no version has changed, all were current between the two rounds. That does not
+// follow for an absent key, which may have come and gone.
+func (c *conn) readUnchanged(calls []call) (done bool, err error) {
+	var keys []string
+	places := make([]int, len(calls))
+	for i, call := range calls {
+		if call.cmd.readReply == nil || len(call.args) != 2 {
+			return false, nil
 		}
-		b.reads = append(b.reads, read)
+		if places[i] = slices.IndexFunc(keys, func(key string) bool { return key == string(call.args[1]) }); places[i] < 0 {
+			places[i], keys = len(keys), append(keys, string(call.args[1]))
+		}
 	}
+	cells, err := c.getMany(keys)
+	if err != nil {
+		return false, err
+	}
+	if len(keys) > 1 {
+		if slices.ContainsFunc(cells, func(c kv.Cell) bool { return c.Version == 0 }) {
+			return false, nil
+		}
+		again, err := c.getMany(keys)
+		if err != nil || !slices.EqualFunc(cells, again, func(a, b kv.Cell) bool { return a.Version == b.Version }) {
+			return false, err
+		}
+	}
+	for i, call := range calls {
+		call.cmd.readReply(&c.out, cells[places[i]])
+		c.sendIfFull()
+	}
+	return true, nil
 }
 
 func (c *conn) getMany(keys []string) (cells []kv.Cell, err error) {

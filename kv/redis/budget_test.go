@@ -19,6 +19,7 @@ func TestGoRedisNeverSendsAPipelineTwice(t *testing.T) {
 	for name, tc := range map[string]struct {
 		fault         func(*memoryCluster)
 		before, after string // Commands around the counters.
+		between       string // Commands after each EXPIRE.
 		counters      int
 		expire        bool // Each INCR is followed by an EXPIRE.
 	}{
@@ -30,7 +31,7 @@ func TestGoRedisNeverSendsAPipelineTwice(t *testing.T) {
 		"a flush before them":          {fault: stall(6 * time.Second), counters: 8, before: "FLUSHDB"},
 		"a transaction behind them":    {fault: stall(6 * time.Second), counters: 8, after: "MULTI,SET a 1,SET b 1,EXEC"},
 		"more than one read takes in":  {fault: stall(6 * time.Second), counters: 1500},
-		"no stall, but too much to do": {fault: slow, counters: 400, expire: true},
+		"no stall, but too much to do": {fault: slow, counters: 400, expire: true, between: "PING"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inMemoryCluster(t, func(t *testing.T, c *memoryCluster) {
@@ -50,6 +51,7 @@ func TestGoRedisNeverSendsAPipelineTwice(t *testing.T) {
 					keys[i] = "counter/" + strconv.Itoa(i)
 					if replies[i] = pipe.Incr(ctx, keys[i]); tc.expire {
 						pipe.Expire(ctx, keys[i], time.Hour)
+						queue(tc.between)
 					}
 				}
 				queue(tc.after)
@@ -86,7 +88,7 @@ func TestTheBudgetSparesOtherWork(t *testing.T) {
 		c.setDelay(5 * time.Millisecond)
 		var load []string
 		for i := range 400 {
-			load = append(load, fmt.Sprintf("SET k%d v => +OK", i), fmt.Sprintf("EXPIRE k%d 1000 => :1", i))
+			load = append(load, fmt.Sprintf("SET k%d v => +OK", i), fmt.Sprintf("EXPIRE k%d 1000 => :1", i), "PING => +PONG") // PING ends a batch.
 		}
 		began := time.Now()
 		if w.script(load...); time.Since(began) < goRedisTimeout {

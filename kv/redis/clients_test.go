@@ -85,19 +85,25 @@ func TestGoRedisWorksUnchanged(t *testing.T) {
 	})
 }
 
-func TestNodeClientsWorkUnchanged(t *testing.T) {
-	t.Parallel()
-	node := program(t, "node")
+// nodeModules returns the environment in which Node.js finds the clients.
+func nodeModules(t *testing.T) (env []string) {
+	t.Helper()
 	modules, err := filepath.Abs("../../.ci/clients/node_modules")
 	must(t, err)
 	if _, err := os.Stat(modules); err != nil {
-		leaveOut(t, "node-redis and ioredis", "run npm ci in .ci/clients")
+		leaveOut(t, "the clients for Node.js", "run npm ci in .ci/clients")
 	}
+	return []string{"NODE_PATH=" + modules}
+}
+
+func TestNodeClientsWorkUnchanged(t *testing.T) {
+	t.Parallel()
+	node, env := program(t, "node"), nodeModules(t)
 	for _, client := range []string{"node-redis", "ioredis"} {
 		t.Run(client, func(t *testing.T) {
 			withAndWithoutPassword(t, func(t *testing.T, p port, password []string) {
 				args := append([]string{node, "testdata/clients.cjs", client, p.number()}, password...)
-				output(t, "done", "", []string{"NODE_PATH=" + modules}, args...)
+				output(t, "done", "", env, args...)
 			})
 		})
 	}

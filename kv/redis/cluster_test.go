@@ -137,10 +137,8 @@ func TestAWriteInDoubtIsReportedAndNotRepeated(t *testing.T) {
 
 	cluster.Isolate(0)
 	pipe := client.Pipeline()
-	var keys []string
-	for i := range 64 {
-		keys = append(keys, strconv.Itoa(i))
-		pipe.Incr(ctx, keys[i])
+	for range 64 {
+		pipe.Incr(ctx, "n")
 	}
 	replies, _ := pipe.Exec(ctx)
 	cluster.Heal()
@@ -148,16 +146,16 @@ func TestAWriteInDoubtIsReportedAndNotRepeated(t *testing.T) {
 	if pool := client.PoolStats().PipelineStats; pool.Hits+pool.Misses != 1 {
 		t.Errorf("the client sent the pipeline %d times", pool.Hits+pool.Misses)
 	}
-	cells, err := cluster.DB(1).GetMany(ctx, keys)
-	must(t, err)
-	inDoubt := 0
-	for i, r := range replies {
-		switch code, _, _ := strings.Cut(fmt.Sprint(r.Err()), " "); {
-		case code == "UNKNOWNOUTCOME" && (cells[i].Version == 0 || string(cells[i].Value) == "1"):
+	var inDoubt int64
+	for _, r := range replies {
+		if code, _, _ := strings.Cut(fmt.Sprint(r.Err()), " "); code == "UNKNOWNOUTCOME" {
 			inDoubt++
-		case code != "UNAVAILABLE" || cells[i].Version != 0:
-			t.Errorf("the reply was %v, and the counter is %q", r.Err(), cells[i].Value)
+		} else if code != "UNAVAILABLE" {
+			t.Errorf("the reply was %v", r)
 		}
+	}
+	if n, err := cluster.DB(1).Add(ctx, "n", 0); err != nil || n > inDoubt {
+		t.Errorf("%d writes were in doubt, and the counter is %d, %v", inDoubt, n, err)
 	}
 	if inDoubt == 0 {
 		t.Error("no write was in doubt")

@@ -9,8 +9,8 @@ import (
 )
 
 // A command has either local or apply. Beside apply it may have readReply or op,
-// which do the same without a transaction, so that the command can join a
-// [batch]. A function that returns an error has written no reply.
+// which do the same without a transaction. A function that returns an error has
+// written no reply.
 type command struct {
 	name  string
 	arity int // The number of arguments, counting the name. -N means at least N.
@@ -24,6 +24,8 @@ type command struct {
 	// apply runs the command in a transaction. An error becomes the command's
 	// reply, and the rest of the transaction goes on.
 	apply func(t *txn, args [][]byte) error
+	// blind, if set, reports whether apply will write its keys without reading them.
+	blind func(args [][]byte) bool
 	// readReply writes the reply when the only argument is a key to read.
 	readReply func(w *resp.Writer, c kv.Cell)
 	// op returns the command as one write, and a function that writes its reply.
@@ -35,7 +37,8 @@ type flags uint8
 
 const (
 	writes      flags = 1 << iota // The command can change data.
-	blindWrite                    // It seldom reads its keys, so they are not read in advance.
+	runsScript                    // Its keys are those that its script uses.
+	inScripts                     // It is local, and yet a script may call it.
 	scans                         // It goes through the keys of a database.
 	beforeAuth                    // It needs no token.
 	neverQueued                   // It runs at once, even inside MULTI.
@@ -48,22 +51,22 @@ func (c *command) takes(args int) bool { return arityAllows(c.arity, args) }
 
 func arityAllows(arity, args int) bool { return args == arity || arity < 0 && args >= -arity }
 
-func (c *command) usesData() bool { return c.keys.step > 0 || c.is(scans) }
+func (c *command) usesData() bool { return c.keys.step > 0 || c.is(scans|runsScript) }
 
 // onlyReads reports whether the command reads data and has no effect but its reply.
 func (c *command) onlyReads() bool { return (c.apply != nil || c.is(scans)) && !c.is(writes) }
 
 // A keySpec says which arguments of a command are keys.
 type keySpec struct {
-	step int  // From one key to the next. Zero means that there are no keys.
-	many bool // There may be keys after the one in args[1].
+	step int // From one key to the next. Zero means that there are no keys.
+	last int // The position of the last key, or -1 if they go on to the end. The first is at 1.
 }
 
 // indexes returns the positions of the keys in args.
 func (k keySpec) indexes(args [][]byte) iter.Seq[int] {
 	return func(yield func(int) bool) {
 		for i := 1; k.step > 0 && i < len(args); i += k.step {
-			if !yield(i) || !k.many {
+			if !yield(i) || i == k.last {
 				return
 			}
 		}
@@ -71,7 +74,7 @@ func (k keySpec) indexes(args [][]byte) iter.Seq[int] {
 }
 
 func newCommands() map[string]*command {
-	key, keys, pairs := keySpec{step: 1}, keySpec{step: 1, many: true}, keySpec{step: 2, many: true}
+	key, twoKeys, keys, pairs := keySpec{1, 1}, keySpec{1, 2}, keySpec{1, -1}, keySpec{2, -1}
 	table := map[string]*command{
 		"get":    readCommand(replyValue),
 		"strlen": readCommand(replyLength),
@@ -84,8 +87,11 @@ func newCommands() map[string]*command {
 		"getex":  {arity: -2, keys: key, flags: writes, apply: getEx},
 		"append": {arity: 3, keys: key, flags: writes, apply: appendValue},
 		"mget":   {arity: -2, keys: keys, apply: mget},
-		"mset":   {arity: -3, keys: pairs, flags: writes | blindWrite, apply: mset},
+		"mset":   {arity: -3, keys: pairs, flags: writes, apply: mset, blind: func([][]byte) bool { return true }},
 		"msetnx": {arity: -3, keys: pairs, flags: writes, apply: msetNX},
+
+		"getrange": {arity: 4, keys: key, apply: getRange},
+		"setrange": {arity: 4, keys: key, flags: writes, apply: setRange},
 
 		"incr":        counterCommand(2, +1),
 		"decr":        counterCommand(2, -1),
@@ -107,6 +113,17 @@ func newCommands() map[string]*command {
 		"pexpiretime": readCommand(unixMillis.readReply),
 		"persist":     {arity: 2, keys: key, flags: writes, apply: persist},
 
+		"rename":    {arity: 3, keys: twoKeys, flags: writes, apply: rename},
+		"renamenx":  {arity: 3, keys: twoKeys, flags: writes, apply: renameNX},
+		"copy":      {arity: -3, keys: twoKeys, flags: writes, apply: copyKey},
+		"randomkey": {arity: 1, flags: scans | notInMulti, local: (*conn).randomKey},
+
+		"eval":       evalCommand(writes, (*conn).scriptBySource),
+		"evalsha":    evalCommand(writes, (*conn).scriptBySHA),
+		"eval_ro":    evalCommand(0, (*conn).scriptBySource),
+		"evalsha_ro": evalCommand(0, (*conn).scriptBySHA),
+		"script":     scriptCommand(),
+
 		"scan":     {arity: -2, flags: scans | notInMulti, local: (*conn).scan},
 		"keys":     {arity: 2, flags: scans | notInMulti, local: (*conn).listKeys},
 		"dbsize":   {arity: 1, flags: scans | notInMulti, local: (*conn).dbSize},
@@ -123,9 +140,9 @@ func newCommands() map[string]*command {
 		"auth":   {arity: -2, flags: beforeAuth | notInMulti, local: (*conn).auth},
 		"quit":   {arity: -1, flags: beforeAuth | neverQueued, local: (*conn).quit},
 		"reset":  {arity: 1, flags: beforeAuth | neverQueued, local: (*conn).reset},
-		"ping":   {arity: -1, local: (*conn).ping},
-		"echo":   {arity: 2, local: (*conn).echo},
-		"select": {arity: 2, check: (*conn).checkSelect, local: (*conn).selectDB},
+		"ping":   {arity: -1, flags: inScripts, local: (*conn).ping},
+		"echo":   {arity: 2, flags: inScripts, local: (*conn).echo},
+		"select": {arity: 2, flags: inScripts, check: (*conn).checkSelect, local: (*conn).selectDB},
 		"client": withSubcommands(nil, map[string]subcommand{
 			"id":      {2, (*conn).clientID},
 			"info":    {2, (*conn).clientInfo},
@@ -134,7 +151,7 @@ func newCommands() map[string]*command {
 			"setinfo": {4, (*conn).clientSetInfo},
 		}),
 		"info":   {arity: -1, check: (*conn).checkInfo, local: (*conn).info},
-		"time":   {arity: 1, local: (*conn).time},
+		"time":   {arity: 1, flags: inScripts, local: (*conn).time},
 		"config": withSubcommands(nil, map[string]subcommand{"get": {-3, (*conn).configGet}}),
 		// There is no COMMAND DOCS: the error makes redis-cli use its built-in help.
 		"command": withSubcommands((*conn).commandInfo, map[string]subcommand{
@@ -151,7 +168,7 @@ func newCommands() map[string]*command {
 
 // readCommand makes a command that reads its one argument.
 func readCommand(readReply func(*resp.Writer, kv.Cell)) *command {
-	return &command{arity: 2, keys: keySpec{step: 1}, readReply: readReply, apply: func(t *txn, args [][]byte) error {
+	return &command{arity: 2, keys: keySpec{1, 1}, readReply: readReply, apply: func(t *txn, args [][]byte) error {
 		readReply(&t.out, t.get(args[1]))
 		return nil
 	}}

@@ -14,7 +14,7 @@ import (
 // does the adding, so clients that share a counter never conflict.
 func counterCommand(arity int, sign int64) *command {
 	return &command{
-		arity: arity, keys: keySpec{step: 1}, flags: writes,
+		arity: arity, keys: keySpec{1, 1}, flags: writes,
 		apply: func(t *txn, args [][]byte) error {
 			delta, err := parseDelta(args, sign)
 			if err != nil {

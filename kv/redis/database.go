@@ -80,6 +80,15 @@ func (d database) ranges() []kv.Range {
 	return []kv.Range{{Start: d.prefix() + "\x00", End: kv.Prefix(d.prefix()).End}}
 }
 
+// rangesWithin returns the parts of the database's ranges that lie in bounds. Some may be empty.
+func (d database) rangesWithin(bounds kv.Range) []kv.Range {
+	ranges := d.ranges()
+	for i := range ranges {
+		ranges[i] = intersect(ranges[i], bounds)
+	}
+	return ranges
+}
+
 // selected returns the database of the next command. Inside MULTI that follows
 // the SELECTs that are queued, although they take effect only at EXEC.
 func (c *conn) selected() database {

@@ -90,8 +90,38 @@ func (g *generator) several(each ...func() string) (args []string) {
 	return args
 }
 
+func (g *generator) offset() string {
+	return g.pick("0", "0", "1", "2", "5", "30", "-1", "-2", "-4", "-100", "x", "9223372036854775", "-9223372036854775807")
+}
+
+// script returns a script that runs a command, with others around it.
+func (g *generator) script() []string {
+	inner := g.command()
+	for strings.HasPrefix(inner[0], "EVAL") || inner[0] == "CLIENT" || strings.Contains(inner[0], "TTL") || strings.HasSuffix(inner[0], "TIME") {
+		inner = g.command()
+	}
+	source := g.pick(
+		"return redis.call(unpack(ARGV))",
+		"return {redis.pcall(unpack(ARGV)), redis.call('get', KEYS[1])}",
+		"redis.call('append', KEYS[1], '!')\nreturn redis.call(unpack(ARGV))",
+		"redis.call('select', 1) local reply = redis.pcall(unpack(ARGV)) return {type(reply), reply}",
+		"redis.setresp(3) return {pcall(redis.call, unpack(ARGV))}",
+	)
+	return append([]string{g.pick("EVAL", "EVAL", "EVAL", "EVAL_RO"), source, "1", g.key()}, inner...)
+}
+
 func (g *generator) command() []string {
-	switch g.IntN(15) {
+	switch g.IntN(22) {
+	case 15:
+		return []string{"GETRANGE", g.key(), g.offset(), g.offset()}
+	case 16:
+		return []string{"SETRANGE", g.key(), g.offset(), g.value()}
+	case 17:
+		return []string{g.pick("RENAME", "RENAMENX"), g.key(), g.key()}
+	case 18:
+		return append([]string{"COPY", g.key(), g.key()}, strings.Fields(g.pick("", "", "REPLACE", "DB 1", "db 0 replace", "DB 15 REPLACE", "DB 16", "DB x", "DB"))...)
+	case 19, 20, 21:
+		return g.script()
 	case 0, 1, 2:
 		return append([]string{"SET", g.key(), g.value()}, g.options("NX", "xx", "GET", "KEEPTTL", "EX", "PX", "EXAT", "PXAT", "PERSIST")...)
 	case 3, 4:

@@ -21,9 +21,11 @@ func (c *conn) dispatch(args [][]byte) {
 		c.enqueue(cmd, args)
 	case c.sendErr != nil && cmd.onlyReads():
 		// Nobody would get the reply.
-	case !c.addToBatch(cmd, args):
+	case cmd.apply != nil:
+		c.addToBatch(cmd, args)
+	default:
 		c.runBatch()
-		c.runAlone(cmd, args)
+		c.runLocal(cmd, args)
 		c.budget.advance(1)
 	}
 }
@@ -37,7 +39,7 @@ func (c *conn) prepare(cmd *command, args [][]byte) (err error) {
 	case c.access == "" && !cmd.is(beforeAuth):
 		return errNoAuth
 	case c.access != kv.ReadWrite && cmd.is(writes):
-		return replyErrorf("NOPERM the token is read-only, so it cannot run the '%s' command", cmd.name)
+		return readOnlyToken(cmd.name)
 	case c.selected() == noDatabase && cmd.usesData():
 		return errNoDatabase
 	case c.multi != nil && cmd.is(notInMulti):
@@ -94,14 +96,6 @@ func (c *conn) reject(err error) {
 		c.multi.abort()
 	}
 	writeError(&c.out, err)
-}
-
-func (c *conn) runAlone(cmd *command, args [][]byte) {
-	if cmd.local != nil {
-		c.runLocal(cmd, args)
-	} else if err := c.transact([]call{{cmd, args}}, nil, func() {}); err != nil {
-		writeError(&c.out, err)
-	}
 }
 
 func (c *conn) runLocal(cmd *command, args [][]byte) {

@@ -30,6 +30,10 @@ func wrongArity(name string) error {
 	return replyErrorf("ERR wrong number of arguments for '%s' command", name)
 }
 
+func readOnlyToken(name string) error {
+	return replyErrorf("NOPERM the token is read-only, so it cannot run the '%s' command", name)
+}
+
 func valueTooLarge(size int) error {
 	return fmt.Errorf("%w: the value has %d bytes, and the limit is %d (8 MiB)", kv.ErrTooLarge, size, kv.MaxValueBytes)
 }

@@ -20,6 +20,9 @@ type expiry struct {
 // maxTTL keeps a span within a time.Duration. A longer one becomes a deadline.
 const maxTTL = 100 * 365 * 24 * time.Hour
 
+// lastDeadlineMillis is in the year 2262, after which the DB has no deadlines.
+const lastDeadlineMillis = math.MaxInt64 / int64(time.Millisecond)
+
 func (e expiry) option() kv.WriteOption {
 	if e.ttl > 0 {
 		return kv.TTL(e.ttl)
@@ -56,7 +59,7 @@ func (u unit) expiry(n int64, name string) (expiry, error) {
 		return expiry{}, invalidExpiry(name)
 	}
 	ms := n * u.millis()
-	e := expiry{at: time.UnixMilli(max(from+ms, 0))}
+	e := expiry{at: time.UnixMilli(min(max(from+ms, 0), lastDeadlineMillis))}
 	if u.relative() && ms > 0 && ms <= maxTTL.Milliseconds() {
 		e.ttl = time.Duration(ms) * time.Millisecond
 	}
@@ -128,7 +131,7 @@ func (o timeOption) expiry(name string) (expiry, error) {
 
 // expireCommand makes a command of the EXPIRE family.
 func expireCommand(name string, u unit) *command {
-	return &command{arity: -3, keys: keySpec{step: 1}, flags: writes, apply: func(t *txn, args [][]byte) error {
+	return &command{arity: -3, keys: keySpec{1, 1}, flags: writes, apply: func(t *txn, args [][]byte) error {
 		when, err := parseExpireCondition(args[3:])
 		if err != nil {
 			return err

@@ -80,7 +80,7 @@ func listen(t testing.TB) net.Listener {
 func start(t testing.TB, db *kv.DB, o Options, changes ...func(*limits)) port {
 	t.Helper()
 	lim := defaultLimits()
-	lim.pipelineBudget = patience
+	lim.pipelineBudget, lim.scriptTime = patience, patience
 	for _, change := range changes {
 		change(&lim)
 	}
@@ -175,7 +175,7 @@ func (w *wire) reply() reply {
 	case kind == '%':
 		n *= 2
 		fallthrough
-	case kind == '*':
+	case kind == '*' || kind == '~':
 		for range n {
 			r.items = append(r.items, w.reply())
 		}

@@ -141,12 +141,7 @@ func (c *conn) describe(cmd *command) {
 	default:
 		c.out.Array(0)
 	}
-	first := min(cmd.keys.step, 1)
-	last := first
-	if cmd.keys.many {
-		last = -1
-	}
-	for _, n := range []int{first, last, cmd.keys.step} {
+	for _, n := range []int{min(cmd.keys.step, 1), cmd.keys.last, cmd.keys.step} {
 		c.out.Int(int64(n))
 	}
 	for range 4 { // Categories, tips, key specifications and subcommands.

@@ -31,9 +31,11 @@ type limits struct {
 	queueBytes     int // Commands between MULTI and EXEC.
 	replyBytes     int // One reply, and the values that one transaction reads.
 	cursorBytes    int // All SCAN cursors.
+	scriptBytes    int // All cached scripts.
 
 	handshakeTimeout time.Duration // For the TLS handshake and the token.
 	sendTimeout      time.Duration // For a client to read the next chunk of its replies.
+	scriptTime       time.Duration // For one call of a script, however often it is run.
 	// pipelineBudget is the limit of a [budget]. It outlasts a failover, but not the
 	// five seconds after which go-redis would send the pipeline a second time.
 	pipelineBudget time.Duration
@@ -42,6 +44,7 @@ type limits struct {
 func defaultLimits() limits {
 	return limits{
 		clients: 10_000, readAheadBytes: 64 << 20, queueBytes: 32 << 20, replyBytes: 256 << 20, cursorBytes: 16 << 20,
+		scriptBytes: 32 << 20, scriptTime: 2 * time.Second,
 		handshakeTimeout: 30 * time.Second, sendTimeout: 30 * time.Second, pipelineBudget: 4500 * time.Millisecond,
 	}
 }

@@ -43,7 +43,7 @@ func (c *conn) enqueue(cmd *command, args [][]byte) {
 			c.reject(fmt.Errorf("%w: the limit of the commands after MULTI is %d bytes", kv.ErrTooLarge, c.limits.queueBytes))
 			return
 		}
-		q.calls = append(q.calls, call{cmd, kept})
+		q.calls = append(q.calls, c.newCall(cmd, kept))
 	}
 	c.out.Status("QUEUED")
 }
@@ -59,7 +59,9 @@ func (c *conn) exec([][]byte) error {
 	}
 	err := errWatched
 	if !w.failed {
-		err = c.transact(q.calls, w.versions, func() { c.out.Array(len(q.calls)) })
+		t := c.newTxn()
+		t.watched = w.versions
+		err = c.transact(t, q.calls, func() { c.out.Array(len(q.calls)) })
 	}
 	if errors.Is(err, errWatched) {
 		c.out.NullArray()

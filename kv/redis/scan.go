@@ -99,15 +99,11 @@ func (c *conn) search(s search, found *keyList) (next string, err error) {
 	prefix := c.database.prefix()
 	bounds := kv.Prefix(prefix + glob.Prefix(s.pattern))
 	bounds.Start = max(bounds.Start, s.from)
-	ranges := c.database.ranges()
-	for i := range ranges {
-		ranges[i] = intersect(ranges[i], bounds)
-	}
 	pageSize, seen := keyPage, 0
 	if s.count > 0 {
 		pageSize = s.count + 1 // The extra key is where the next SCAN starts.
 	}
-	for cell, err := range c.storedKeys(ranges, pageSize) {
+	for cell, err := range c.storedKeys(c.database.rangesWithin(bounds), pageSize) {
 		if err == nil {
 			err = c.dbCtx.Err() // Matching a page against a long pattern can be slow.
 		}

@@ -7,13 +7,13 @@
 //	}
 //	return redis.Serve(ctx, db, l, redis.Options{})
 //
-// It has the commands for strings, counters, expiry and transactions. Any node
-// answers for any key, and commands with several keys are atomic over all of
+// It has the commands for strings, counters, expiry, transactions and scripts.
+// Any node answers for any key, and commands with several keys are atomic over all of
 // them. Database 0 has the keys of the [kv.DB], except those that begin with
 // __redis_db__/, where databases 1 to 15 are stored. docs/redis.md lists the
 // commands and what differs from Redis.
 //
-// The package may import kv, guard and its own internal packages.
+// The package may import kv, cell, guard and its own internal packages.
 package redis
 
 import (
@@ -69,6 +69,8 @@ type server struct {
 	limits   limits
 	commands map[string]*command
 	cursors  cursors
+	sampler  sampler
+	scripts  *scriptCache
 	started  time.Time
 
 	inputCtx context.Context // Ends when the server stops reading from clients.
@@ -90,7 +92,7 @@ func serve(ctx context.Context, db *kv.DB, l net.Listener, o Options, lim limits
 	defer cancelCalls()
 	s := &server{
 		db: db, tls: o.TLS, log: cmp.Or(o.Logger, slog.New(slog.DiscardHandler)), limits: lim,
-		commands: newCommands(), cursors: cursors{limit: lim.cursorBytes}, started: time.Now(),
+		commands: newCommands(), cursors: cursors{limit: lim.cursorBytes}, scripts: newScriptCache(lim.scriptBytes), started: time.Now(),
 		inputCtx: inputCtx, dbCtx: dbCtx, sockets: map[int64]net.Conn{},
 	}
 

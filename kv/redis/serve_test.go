@@ -230,21 +230,6 @@ func TestAllThatWasReceivedIsAppliedAfterTheClientHasGone(t *testing.T) {
 	}
 }
 
-func TestPipelinedCommandsShareABatch(t *testing.T) {
-	t.Parallel()
-	c := conn{server: &server{commands: newCommands()}, window: firstReadWindow, access: kv.ReadWrite}
-	for _, line := range []string{"SET a 1", "GET a", "INCR b", "TTL b", "SET c 1 NX EX 9", "DEL d", "SETEX e 9 1", "STRLEN a"} {
-		var args [][]byte
-		for arg := range strings.FieldsSeq(line) {
-			args = append(args, []byte(arg))
-		}
-		c.dispatch(args) // With no DB, so none of them can have been sent alone.
-	}
-	if len(c.batch.ops) != 5 || len(c.batch.keys) != 2 {
-		t.Errorf("the batch has %d writes and reads %q", len(c.batch.ops), c.batch.keys)
-	}
-}
-
 func TestServeEndsWithItsContextOrItsDB(t *testing.T) {
 	t.Parallel()
 	p := alone(t)

@@ -18,7 +18,11 @@ type setArgs struct {
 // setCommand makes a command of the SET family.
 func setCommand(arity int, parse func(args [][]byte) (setArgs, error)) *command {
 	return &command{
-		arity: arity, keys: keySpec{step: 1}, flags: writes | blindWrite,
+		arity: arity, keys: keySpec{1, 1}, flags: writes,
+		blind: func(args [][]byte) bool {
+			s, _ := parse(args)
+			return !s.ifAbsent && !s.ifExists && !s.keepTTL && !s.get
+		},
 		apply: func(t *txn, args [][]byte) error {
 			s, err := parse(args)
 			if err == nil {

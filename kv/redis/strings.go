@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/pogokv/pogokv/kv"
+	"github.com/pogokv/pogokv/kv/redis/internal/number"
 	"github.com/pogokv/pogokv/kv/redis/internal/resp"
 )
 
@@ -72,6 +73,50 @@ func appendValue(t *txn, args [][]byte) error {
 	// because append does not change the bytes within old.
 	t.replace(args[1], append(old, args[2]...))
 	t.out.Int(int64(size))
+	return nil
+}
+
+func getRange(t *txn, args [][]byte) error {
+	first, firstOK := number.Int(args[2])
+	last, lastOK := number.Int(args[3])
+	if !firstOK || !lastOK {
+		return errNotInteger
+	}
+	value := t.get(args[1]).Value
+	size := int64(len(value))
+	fromStart := func(offset int64) int64 {
+		if offset < 0 {
+			return max(size+offset, 0)
+		}
+		return offset
+	}
+	if start, end := fromStart(first), min(fromStart(last), size-1); start > end || last < first && first < 0 {
+		t.out.Text("")
+	} else {
+		t.out.Bulk(value[start : end+1])
+	}
+	return nil
+}
+
+func setRange(t *txn, args [][]byte) error {
+	offset, ok := number.Int(args[2])
+	value, patch := t.get(args[1]).Value, args[3]
+	switch {
+	case !ok:
+		return errNotInteger
+	case offset < 0:
+		return replyError("ERR offset is out of range")
+	case len(patch) == 0:
+	case offset > int64(kv.MaxValueBytes-len(patch)):
+		return replyError("ERR string exceeds maximum allowed size (proto-max-bulk-len)")
+	default:
+		patched := make([]byte, max(len(value), int(offset)+len(patch)))
+		copy(patched, value)
+		copy(patched[offset:], patch)
+		value = patched
+		t.replace(args[1], value)
+	}
+	t.out.Int(int64(len(value)))
 	return nil
 }
 

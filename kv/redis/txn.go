@@ -2,66 +2,39 @@ package redis
 
 import (
 	"context"
-	"errors"
-	"maps"
 	"slices"
 	"time"
 
 	"github.com/pogokv/pogokv/kv"
+	"github.com/pogokv/pogokv/kv/internal/base/cell"
 	"github.com/pogokv/pogokv/kv/redis/internal/resp"
 )
-
-// A call is a command with its arguments.
-type call struct {
-	cmd  *command
-	args [][]byte
-}
-
-// errWatched ends a transaction because a watched key has changed.
-var errWatched = errors.New("a watched key has changed")
-
-// transact applies calls atomically, provided that the watched keys still have
-// their versions. If that succeeds, it calls writeHeader and writes the replies.
-// Local commands cannot be undone, so those among calls run only after the commit.
-func (c *conn) transact(calls []call, watched map[string]kv.Version, writeHeader func()) error {
-	t := txn{out: resp.Writer{RESP3: c.out.RESP3}, window: &c.window, limit: c.limits.replyBytes}
-	if err := c.commit(calls, func(tx *kv.Tx) error { return t.attempt(tx, calls, watched) }); err != nil {
-		return err
-	}
-	writeHeader()
-	from := 0
-	for i, call := range calls {
-		if call.cmd.local != nil {
-			c.runLocal(call.cmd, call.args)
-		}
-		c.out.Raw(t.out.Bytes()[from:t.ends[i]])
-		from = t.ends[i]
-		c.sendIfFull()
-	}
-	return nil
-}
-
-func (c *conn) commit(calls []call, attempt func(*kv.Tx) error) error {
-	if !slices.ContainsFunc(calls, func(call call) bool { return call.cmd.is(writes) }) {
-		return c.callDB(func(ctx context.Context) error { return c.db.View(ctx, attempt) })
-	}
-	c.budget.hasWrite = true // The writes may have been queued by an earlier pipeline.
-	return c.callDB(func(ctx context.Context) error { return c.db.Update(ctx, attempt) })
-}
 
 // A txn is what commands see of a transaction. It buffers their replies and
 // their changes, since a conflict discards the attempt and runs the commands again.
 type txn struct {
+	conn    *conn
+	watched map[string]kv.Version // The transaction runs only if these keys have these versions.
+	// After maxAttempts conflicts the transaction fails with errContended. Zero means never.
+	attempts, maxAttempts int
+
 	out  resp.Writer
 	ends []int // Where the reply of each call ends in out.
+	workspace
+}
 
+// A workspace is the part of a txn that each attempt starts afresh.
+type workspace struct {
+	ctx     context.Context
 	tx      *kv.Tx
+	call    *call // The one that is running.
 	entries map[string]entry
-	window  *readWindow
 	loaded  int   // Bytes read.
-	limit   int   // The most bytes that may be read, and the most that out may hold.
+	written int   // Bytes in the values of changed entries.
 	err     error // The first failure, after which keys read as absent.
 }
+
+func (c *conn) newTxn() *txn { return &txn{conn: c, out: resp.Writer{RESP3: c.out.RESP3}} }
 
 // An entry is a key as the commands so far have left it.
 type entry struct {
@@ -70,56 +43,24 @@ type entry struct {
 	changed bool
 }
 
-func (t *txn) attempt(tx *kv.Tx, calls []call, watched map[string]kv.Version) error {
-	t.out.Reset()
-	t.tx, t.entries, t.ends, t.loaded, t.err = tx, map[string]entry{}, t.ends[:0], 0, nil
-
-	wanted := make(map[string]bool, len(watched))
-	for key := range watched {
-		wanted[key] = true
-	}
-	for _, call := range calls {
-		if !call.cmd.is(blindWrite) {
-			for i := range call.cmd.keys.indexes(call.args) {
-				wanted[string(call.args[i])] = true
-			}
-		}
-	}
+// load reads those of keys that the attempt has not seen yet. It reorders keys.
+func (t *txn) load(keys []string) {
+	keys = slices.DeleteFunc(keys, func(key string) bool {
+		_, seen := t.entries[key]
+		return seen
+	})
 	// The DB queues conflicting transactions by the first key that they read.
 	// Sorting puts transactions over the same keys in the same queue.
-	if t.load(slices.Sorted(maps.Keys(wanted))); t.err != nil {
-		return t.err
-	}
-	for key, version := range watched {
-		if t.entries[key].Version != version {
-			return errWatched
-		}
-	}
-
-	for _, call := range calls {
-		if call.cmd.apply != nil {
-			if err := call.cmd.apply(t, call.args); err != nil {
-				writeError(&t.out, err)
-			}
-		}
-		if t.failed() {
-			return t.err
-		}
-		t.ends = append(t.ends, t.out.Len())
-	}
-	return t.store()
-}
-
-func (t *txn) load(keys []string) {
-	for len(keys) > 0 && !t.failed() {
-		n := min(len(keys), int(*t.window))
+	slices.Sort(keys)
+	for keys = slices.Compact(keys); len(keys) > 0 && !t.failed(); {
+		n := min(len(keys), int(t.conn.window))
 		var cells []kv.Cell
 		cells, t.err = t.tx.GetMany(keys[:n])
 		for i, c := range cells {
 			t.entries[keys[i]] = entry{Cell: c}
 			t.loaded += len(c.Value)
 		}
-		t.window.fit(cells)
+		t.conn.window.fit(cells)
 		keys = keys[n:]
 	}
 }
@@ -143,8 +84,12 @@ func (t *txn) store() error {
 
 // failed reports whether a read has failed or the attempt has passed its limit.
 func (t *txn) failed() bool {
-	if t.err == nil && max(t.loaded, t.out.Len()) > t.limit {
-		t.err = replyTooLarge(t.limit)
+	switch limit := t.conn.limits.replyBytes; {
+	case t.err != nil:
+	case max(t.loaded, t.out.Len()) > limit:
+		t.err = replyTooLarge(limit)
+	default:
+		t.err = cell.CheckTxn(len(t.entries), t.written)
 	}
 	return t.err != nil
 }
@@ -165,15 +110,36 @@ func (t *txn) put(key, value []byte, e expiry) {
 		t.delete(key)
 		return
 	}
-	t.entries[string(key)] = entry{Cell: kv.Cell{Value: value, Version: kv.Uncommitted, Expires: e.at}, ttl: e.ttl, changed: true}
+	t.set(key, entry{Cell: kv.Cell{Value: value, Version: kv.Uncommitted, Expires: e.at}, ttl: e.ttl})
 }
 
 // replace stores value, and keeps the key's expiry.
 func (t *txn) replace(key, value []byte) {
 	t.get(key)
 	e := t.entries[string(key)]
-	e.Value, e.Version, e.changed = value, kv.Uncommitted, true
-	t.entries[string(key)] = e
+	e.Value, e.Version = value, kv.Uncommitted
+	t.set(key, e)
 }
 
-func (t *txn) delete(key []byte) { t.entries[string(key)] = entry{changed: true} }
+// copy gives to the value and the expiry of from, which must exist.
+func (t *txn) copy(from, to []byte) {
+	e := t.entries[string(from)]
+	e.Value = slices.Clip(e.Value) // Or an APPEND to one key could overwrite an APPEND to the other.
+	t.set(to, e)
+}
+
+func (t *txn) move(from, to []byte) {
+	t.copy(from, to)
+	t.delete(from)
+}
+
+func (t *txn) delete(key []byte) { t.set(key, entry{}) }
+
+func (t *txn) set(key []byte, e entry) {
+	if old := t.entries[string(key)]; old.changed {
+		t.written -= len(old.Value)
+	}
+	t.written += len(e.Value)
+	e.changed = true
+	t.entries[string(key)] = e
+}

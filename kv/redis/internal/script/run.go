@@ -1,6 +1,7 @@
 package script
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math/rand/v2"
@@ -61,7 +62,8 @@ func (e *Engine) Run(ctx context.Context, q Request, out *resp.Writer) (err erro
 		case abort:
 			err = failure.err
 		default:
-			err = fmt.Errorf("the Lua interpreter failed: %v", failure)
+			// gopher-lua ends up here when a tail call overflows the stack.
+			err = cmp.Or(context.Cause(ctx), fmt.Errorf("the Lua interpreter failed, as it may on a stack overflow: %v", failure))
 		}
 	}()
 
