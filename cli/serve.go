@@ -201,6 +201,7 @@ func (c *call) runNode(ctx context.Context, db *kv.DB, config kv.Config, ends []
 	}
 	err := c.printReady(ctx, db, ends, config.Logger)
 	if err == nil {
+		notifySystemd(ctx, config.Logger)
 		select {
 		case <-ctx.Done():
 		case <-db.Done():
