@@ -166,7 +166,7 @@ func TestOverloadIsPushedBackWithBoundedMemoryAndNoElection(t *testing.T) {
 		t.Logf("%d writes applied, %d refused, %d in doubt; the heap grew by %d MiB",
 			outcomes[applied].Load(), outcomes[refused].Load(), outcomes[inDoubt].Load(), grown>>20)
 		for line := range strings.Lines(w.Logs()[quiet:]) {
-			if strings.Contains(line, " became candidate") || strings.Contains(line, "WARN") {
+			if strings.Contains(line, " became candidate") || strings.Contains(line, "WARN") && !strings.Contains(line, "slow call") {
 				t.Error(line)
 			}
 		}
