@@ -63,6 +63,7 @@ func serveCommand() command {
 			number("nests", "run `N` Raft groups", "16"),
 			duration("lease", "let a node answer reads unasked for `DURATION`", "1s"),
 			duration("replace-after", "rebuild a member's replicas once it is silent for `DURATION`", "30s"),
+			text("max-memory", "keep the node within `SIZE` of memory, such as 512MiB or 4GiB", "1GiB"),
 			number("max-cells", "hold at most `N` cells on demand", "250000"),
 			duration("half-life", "forget half of all demand each `DURATION`", "30m"),
 			text("placement", "copy and move cells by demand: `on|off`", "on"),
@@ -98,6 +99,9 @@ func (c *call) nodeConfig() (kv.Config, error) {
 	if config.DisablePlacement, err = c.placementOff(); err != nil {
 		return config, err
 	}
+	if config.MaxMemory, err = parseMemory(cmp.Or(f.String("max-memory"), "1GiB")); err != nil {
+		return config, err
+	}
 	if config.Logger, err = c.logger(); err != nil {
 		return config, err
 	}
@@ -128,6 +132,7 @@ func (c *call) serve() error {
 	if err != nil {
 		return err
 	}
+	limitRuntime(config.MaxMemory)
 	ends, err := c.frontEnds(config)
 	if err != nil {
 		return err

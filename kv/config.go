@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/pogokv/pogokv/kv/internal/base/budget"
 	"github.com/pogokv/pogokv/kv/internal/base/guard"
 	"github.com/pogokv/pogokv/kv/internal/base/hooks"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
@@ -56,6 +57,12 @@ type Config struct {
 	// ReplaceAfter is how long a member may be silent before its replicas are
 	// rebuilt on others; zero means 30 seconds.
 	ReplaceAfter time.Duration
+
+	// MaxMemory bounds the node's memory in bytes, whatever clients send. Zero means
+	// 1 GiB, and the least is 256 MiB. Buffers, caches and queues each get a share, and
+	// calls that find no room in time fail with [ErrUnavailable]. Go frees garbage late
+	// unless it knows a limit too, so set GOMEMLIMIT to this plus the program's own needs.
+	MaxMemory int64
 
 	// MaxCells bounds this node's slots: its demand copies, and the cells that
 	// it keeps away from their home. Zero means 250,000.
@@ -130,6 +137,7 @@ func (c Config) withDefaults() (Config, error) {
 	refuse(c.Lease != 0 && (c.Lease < minLease || c.Lease > maxLease), fmt.Sprintf("the lease is %v, and must be from %v to %v", c.Lease, minLease, maxLease))
 	refuse(c.SlowCall < 0, fmt.Sprintf("slow-call is negative (%v)", c.SlowCall))
 	refuse(c.ReplaceAfter < 0, fmt.Sprintf("replace-after is negative (%v)", c.ReplaceAfter))
+	refuse(c.MaxMemory != 0 && c.MaxMemory < int64(budget.Min), fmt.Sprintf("max-memory is %d bytes, and must be at least 256 MiB", c.MaxMemory))
 	refuse(c.MaxCells < 0, fmt.Sprintf("max-cells is negative (%d)", c.MaxCells))
 	refuse(c.HalfLife < 0, fmt.Sprintf("the half-life is negative (%v)", c.HalfLife))
 	return c, errors.Join(errs...)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"sync"
 
+	"github.com/pogokv/pogokv/kv/internal/base/budget"
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
 	"github.com/pogokv/pogokv/kv/internal/node"
 	"github.com/pogokv/pogokv/kv/internal/rpc/front"
@@ -22,7 +23,12 @@ type DB struct {
 	release func() error
 	once    sync.Once
 	closed  error
+
+	memoryPools
 }
+
+// memoryPools is where the Redis and HTTP ports find the memory that they share.
+type memoryPools = budget.Slot
 
 // Close hands over what the node keeps, and releases its port, directory and
 // goroutines. Calls in flight end with an error. It may be called again.

@@ -7,6 +7,7 @@ import (
 	"net"
 	"slices"
 
+	"github.com/pogokv/pogokv/kv/internal/base/budget"
 	"github.com/pogokv/pogokv/kv/internal/base/hooks"
 	"github.com/pogokv/pogokv/kv/internal/cluster"
 	"github.com/pogokv/pogokv/kv/internal/node"
@@ -14,9 +15,6 @@ import (
 	"github.com/pogokv/pogokv/placement"
 	"github.com/pogokv/pogokv/wire"
 )
-
-// maxCopyBytes bounds the keys and values of a node's demand copies.
-const maxCopyBytes = 256 << 20
 
 // Open starts a node, and returns when it can serve: it has caught up, and
 // another member may now be stopped. A member waits for its cluster until ctx
@@ -37,14 +35,15 @@ func Open(ctx context.Context, cfg Config) (*DB, error) {
 	if err != nil {
 		return nil, err
 	}
+	memory := budget.NewPools(budget.Limit(cfg.MaxMemory))
 	n, err := node.Start(ctx, node.Options{
 		Cluster: cluster.Options{
 			Dir: cfg.Dir, Visitor: cfg.Visitor, Name: cfg.Name, Zone: cfg.Zone,
 			Advertise: cfg.Advertise, Listener: listener, Join: cfg.Join, Expect: cfg.Expect,
 			Floor: cfg.Floor, Nests: cfg.Nests, Lease: cfg.Lease, ReplaceAfter: cfg.ReplaceAfter,
-			Identity: identity, DialContext: cfg.DialContext, Logger: cfg.Logger, Hooks: hooks.Of(&cfg),
+			Identity: identity, DialContext: cfg.DialContext, Logger: cfg.Logger, Hooks: hooks.Of(&cfg), Memory: memory,
 		},
-		Colony:       placement.Params{MaxCells: cfg.MaxCells, MaxCopyBytes: maxCopyBytes, HalfLife: cfg.HalfLife},
+		Colony:       placement.Params{MaxCells: cfg.MaxCells, MaxCopyBytes: memory.Limit.Copies(), HalfLife: cfg.HalfLife},
 		PlacementOff: cfg.DisablePlacement,
 		SlowCall:     cfg.SlowCall,
 		Operate:      new(operations).operate,
@@ -52,7 +51,7 @@ func Open(ctx context.Context, cfg Config) (*DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &DB{service: n, node: n, identity: identity, life: n.Life, release: n.Close}, nil
+	return &DB{memoryPools: budget.NewSlot(memory), service: n, node: n, identity: identity, life: n.Life, release: n.Close}, nil
 }
 
 // Dial returns a thin client: the node that it reaches does the work, and is the
@@ -77,7 +76,7 @@ func Dial(ctx context.Context, cfg DialConfig) (*DB, error) {
 		end(ErrClosed)
 		return nil, err
 	}
-	return &DB{service: client, life: life, release: func() error {
+	return &DB{memoryPools: budget.NewSlot(budget.NewPools(budget.Default)), service: client, life: life, release: func() error {
 		end(ErrClosed)
 		client.Close()
 		return nil

@@ -8,6 +8,9 @@ import (
 	"slices"
 )
 
+// bulkCall is the size past which a call goes into the bulk outbox.
+const bulkCall = 16 << 10
+
 // A pendingCall has either a callback or a channel with room for the result.
 type pendingCall struct {
 	done   func(reply []byte, err error)
@@ -28,7 +31,8 @@ func (c *Conn) finish(p pendingCall, reply []byte, err error) {
 }
 
 // Send queues a copy of a one-way message and never blocks. Send, Go, Call and
-// Reply are delivered in the order called. Every error matches ErrNotSent: the
+// Reply are delivered in the order called, except that a call of more than 16 KiB
+// may be passed by anything but another such call. Every error matches ErrNotSent: the
 // connection has ended, its queue is full or the body is too long.
 func (c *Conn) Send(kind Kind, body []byte) error {
 	_, err := c.enqueue(message{kind: kind, body: body}, nil)
@@ -118,9 +122,12 @@ func (c *Conn) Reply(id uint64, body []byte) {
 }
 
 // Congested reports whether so much is queued that senders should hold back.
-func (c *Conn) Congested() bool { return c.queued.Load() > int64(c.opts.limits.softQueue) }
+func (c *Conn) Congested() bool {
+	queued := c.queued.Load()
+	return queued > int64(c.opts.limits.softQueue) || queued > maxFrame && c.Crowded()
+}
 
-// enqueue puts m in the normal outbox. With a call, it gives m an id and returns it.
+// enqueue puts m in the normal or the bulk outbox. With a call, it gives m an id and returns it.
 func (c *Conn) enqueue(m message, call *pendingCall) (uint64, error) {
 	if len(m.body) > MaxMessage {
 		return 0, fmt.Errorf("%w: a message of %d bytes is past the limit of %d", ErrNotSent, len(m.body), MaxMessage)
@@ -134,8 +141,12 @@ func (c *Conn) enqueue(m message, call *pendingCall) (uint64, error) {
 		c.lastID++
 		m.id = c.lastID
 	}
+	box := &c.normal
+	if call != nil && len(m.body) > bulkCall {
+		box = &c.bulk
+	}
 	if m.maxSize() <= maxFrame {
-		c.queued.Add(int64(c.normal.add(m)))
+		c.queued.Add(int64(box.add(m)))
 	} else {
 		// Copying megabytes must not hold up other senders, urgent ones least.
 		c.mu.Unlock()
@@ -144,13 +155,14 @@ func (c *Conn) enqueue(m message, call *pendingCall) (uint64, error) {
 		if err := c.roomLocked(m, call != nil); err != nil {
 			return 0, err
 		}
-		c.normal.chunks = append(c.normal.chunks, long)
+		box.chunks = append(box.chunks, long)
 		c.queued.Add(int64(len(long)))
 	}
 	if call != nil {
 		c.pending[m.id] = *call
 	}
 	c.added++
+	c.accountQueueLocked(0)
 	c.wakeWriterLocked()
 	return m.id, nil
 }

@@ -36,11 +36,11 @@ type Conn struct {
 	writer  writer
 
 	wake          chan struct{} // Tells the writer of work, or of the end.
-	decongested   chan struct{} // Tells the reader that congestion is over.
+	decongested   chan struct{} // Tells the reader that congestion may be over.
 	streamPermits chan struct{} // Holds one element per stream that we opened.
 	waiters       sync.Pool     // Of chan result, for Call.
 
-	queued        atomic.Int64 // Bytes of the normal outbox not yet written.
+	queued        atomic.Int64 // Bytes of the normal and bulk outboxes not yet written.
 	unanswered    atomic.Int64 // The peer's calls that await our Reply.
 	writingSince  atomic.Int64 // The transport's age when the current write began, or 0.
 	drainingSince atomic.Int64 // The transport's age when drain was called, or 0.
@@ -49,6 +49,9 @@ type Conn struct {
 
 	mu           sync.Mutex
 	normal       outbox
+	bulk         outbox // Long calls, which other messages may pass.
+	sending      Account
+	charged      int // To sending.
 	urgent       outbox
 	urgentQueued int
 	added        int  // Messages queued since the writer last took any.
@@ -77,6 +80,7 @@ func newConn(h *handshake) *Conn {
 	c.ctx, c.cancel = context.WithCancelCause(context.Background())
 	// The peer frees a stream's permit a moment before we do, hence the slack.
 	c.transport = newTransport(c.ctx, h.rw, h.socket, 2*h.opts.limits.streams)
+	c.sending = c.newAccount()
 	c.waiters.New = func() any { return make(chan result, 1) }
 	c.writer = writer{c: c, threshold: compressionThreshold(c.remote)}
 	c.observeRTT(max(h.rtt, 1))
@@ -116,7 +120,8 @@ func (c *Conn) fail(cause error) {
 	defer c.mu.Unlock()
 	c.cancel(cause)
 	c.closed.Store(true)
-	c.normal, c.urgent = outbox{}, outbox{}
+	c.normal, c.bulk, c.urgent = outbox{}, outbox{}, outbox{}
+	c.accountQueueLocked(0)
 	signal(c.wake)
 }
 

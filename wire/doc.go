@@ -46,8 +46,10 @@
 //	message   | verb 1 | kind 1 | id uvarint | length uvarint | body |
 //	          +--------+--------+------------+----------------+------+
 //
-// The verb is 0 for a request, which is one-way if its id is 0, and 1 for a
-// reply. Urgent messages wait in an outbox of their own, whose batches go out ahead
+// The verb is 0 for a request, which is one-way if its id is 0, 1 for a reply, and 2 for
+// a long call that the listener had no memory for and dropped. Calls of more than 16 KiB
+// wait in a bulk outbox, which takes turns with the other messages frame by frame.
+// Urgent messages wait in an outbox of their own, whose batches go out ahead
 // of other batches and between pieces. Each end sends a keepalive twice a second; the
 // echoed clock gives the round-trip time without an answer of its own.
 //

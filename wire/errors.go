@@ -14,11 +14,15 @@ var (
 	// ErrNotSent means that the peer certainly did not get the message, so
 	// sending it again is safe. After any other error it may have.
 	ErrNotSent = errors.New("not sent")
+	// ErrNoRoom means that the peer had no memory for a long call, and dropped it unread.
+	// It matches ErrNotSent.
+	ErrNoRoom = fmt.Errorf("%w: the node has no memory for so long a call now", ErrNotSent)
 )
 
 var (
 	errClosed    = errors.New("connection closed")
 	errProtocol  = errors.New("protocol violation")
+	errEvicted   = errors.New("connection closed: the peer sends or reads too slowly, and others need the memory")
 	errQueueFull = fmt.Errorf("%w: too much is waiting for the peer", ErrNotSent)
 )
 

@@ -34,6 +34,7 @@ const (
 const (
 	verbRequest = iota
 	verbReply
+	verbNoRoom
 )
 
 type message struct {
@@ -54,7 +55,7 @@ func (m message) appendTo(b []byte) []byte {
 // cutMessage parses the first message of a batch. The body aliases b, with no
 // room to grow into its neighbour.
 func cutMessage(b []byte) (m message, rest []byte, err error) {
-	if len(b) < 2 || b[0] > verbReply {
+	if len(b) < 2 || b[0] > verbNoRoom {
 		return m, nil, violation("malformed message header")
 	}
 	m.verb, m.kind, b = b[0], Kind(b[1]), b[2:]
@@ -106,12 +107,15 @@ func parseKeepalive(b []byte) keepalive {
 
 // A decoder turns frames back into batches, keepalives and credits.
 type decoder struct {
-	r      io.Reader
-	took   func(bytes int) // Told the size of each frame.
-	header [frameHeaderSize]byte
-	block  []byte // Reused for compressed payloads.
-	long   []byte // What has arrived of a long message.
-	total  int    // Its full length; zero between long messages.
+	r        io.Reader
+	took     func(bytes int) // Told the size of each frame.
+	account  Account         // Admits each long message before it is read.
+	refuse   func(id uint64) // Told of each call that was not admitted.
+	header   [frameHeaderSize]byte
+	block    []byte // Reused for compressed payloads.
+	long     []byte // What has arrived of a long message.
+	total    int    // Its full length; zero between long messages.
+	unwanted int    // Bytes still to come of a long message that was not admitted.
 }
 
 // next returns a frameBatch, frameKeepalive or frameCredit, in memory that the caller
@@ -124,13 +128,20 @@ func (d *decoder) next() (typ byte, payload []byte, err error) {
 		switch {
 		case typ == frameBatch, typ == frameKeepalive && len(payload) == keepaliveSize, typ == frameCredit && len(payload) == creditSize:
 			return typ, payload, nil
+		case typ == framePiece && len(payload) > 0 && len(payload) <= d.unwanted:
+			if err := d.drop(payload); err != nil {
+				return 0, nil, err
+			}
 		case typ == frameBegin && len(payload) == 4 && d.total == 0:
 			total := binary.BigEndian.Uint32(payload)
 			if total == 0 || total > MaxMessage+maxMessageHeader {
 				return 0, nil, violation("message of %d bytes; the limit is %d", total, MaxMessage)
 			}
-			d.total = int(total)
-		case typ == framePiece && len(payload) > 0 && len(payload) <= d.total-len(d.long):
+			if d.total = int(total); !d.account.TryResize(d.total) {
+				d.unwanted = d.total
+			}
+			d.account.AwaitClient()
+		case typ == framePiece && d.unwanted == 0 && len(payload) > 0 && len(payload) <= d.total-len(d.long):
 			if whole := d.extend(payload); whole != nil {
 				return frameBatch, whole, nil
 			}
@@ -146,10 +157,29 @@ func (d *decoder) extend(piece []byte) (whole []byte) {
 	if need := len(d.long) + len(piece); need > cap(d.long) {
 		d.long = append(make([]byte, 0, min(8*need, d.total)), d.long...)
 	}
+	d.account.ClientMoved(len(piece))
 	if d.long = append(d.long, piece...); len(d.long) == d.total {
 		whole, d.long, d.total = d.long, nil, 0
+		d.account.Set(0) // The handler admits what it keeps.
 	}
+	d.account.AwaitClient()
 	return whole
+}
+
+// drop discards a piece of a message that was not admitted. Only a call can be refused,
+// since the sender of anything else would not learn of the loss.
+func (d *decoder) drop(piece []byte) error {
+	if d.unwanted == d.total {
+		id, n := binary.Uvarint(piece[min(2, len(piece)):])
+		if n <= 0 || id == 0 || piece[0] != verbRequest {
+			return violation("no memory for a message of %d bytes", d.total)
+		}
+		d.refuse(id)
+	}
+	if d.unwanted -= len(piece); d.unwanted == 0 {
+		d.total = 0
+	}
+	return nil
 }
 
 func (d *decoder) frame() (typ byte, payload []byte, err error) {

@@ -16,7 +16,7 @@ func FuzzFrames(f *testing.F) {
 	f.Add(appendFrame(nil, frameBegin, []byte{255, 255, 255, 255}, false))
 	f.Add(appendFrame(nil, frameBatch|frameCompressed, []byte{255, 255, 255, 255, 7}, false))
 	f.Fuzz(func(t *testing.T, input []byte) {
-		d := decoder{r: bytes.NewReader(input), took: func(int) {}}
+		d := decoder{r: bytes.NewReader(input), took: func(int) {}, account: unbounded{}}
 		for {
 			typ, payload, err := d.next()
 			if err != nil {

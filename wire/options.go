@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"net"
@@ -58,6 +59,13 @@ type Options struct {
 	DialContext func(ctx context.Context, network, addr string) (net.Conn, error)
 	// Logger hears of peers that are turned away or misbehave. Nil discards.
 	Logger *slog.Logger
+	// MaxQueue bounds the bytes of requests that wait to be sent over one connection.
+	// Replies may take twice as much. Zero means 64 MiB, and the least is MaxMessage and a third.
+	MaxQueue int
+	// NewAccount bounds the memory of all thin clients and visitors together. Each of their
+	// connections has one account for what it receives, and one for what it sends.
+	// evict closes the connection. Nil means no bound.
+	NewAccount func(evict func()) Account
 
 	limits *limits
 }
@@ -109,6 +117,8 @@ func (o Options) withDefaults() Options {
 	}
 	if o.limits == nil {
 		o.limits = defaultLimits()
+		o.limits.sendQueue = max(cmp.Or(o.MaxQueue, o.limits.sendQueue), MaxMessage+MaxMessage/3)
+		o.limits.hardQueue = 2 * o.limits.sendQueue
 	}
 	return o
 }

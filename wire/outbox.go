@@ -19,6 +19,12 @@ func (l *outbox) add(m message) int {
 	return len(l.chunks[last]) - before
 }
 
+// offers reports whether the oldest chunk can be sent now. A long message cannot begin
+// while another is under way.
+func (l *outbox) offers(longUnderWay bool) bool {
+	return len(l.chunks) > 0 && (!longUnderWay || len(l.chunks[0]) <= maxFrame)
+}
+
 // take removes the oldest chunk. It returns nil if there is none.
 func (l *outbox) take() []byte {
 	if len(l.chunks) == 0 {

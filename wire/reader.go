@@ -7,7 +7,8 @@ import (
 
 // readFrames delivers what the peer sends on the stream of calls, until it fails.
 func (c *Conn) readFrames() error {
-	d := decoder{r: c.transport, took: c.creditCounter()}
+	d := decoder{r: c.transport, took: c.creditCounter(), account: c.newAccount(), refuse: c.refuse}
+	defer d.account.Set(0)
 	sawMessages := false // Messages came since the last keepalive.
 	for {
 		typ, payload, err := d.next()
@@ -43,6 +44,12 @@ func (c *Conn) deliver(batch []byte) error {
 		if c.closed.Load() {
 			return errClosed
 		}
+		if m.verb == verbNoRoom {
+			if call, ok := c.claim(m.id); ok {
+				c.finish(call, nil, ErrNoRoom)
+			}
+			continue
+		}
 		if m.verb == verbReply {
 			// A call that is not pending was given up by its caller.
 			if call, ok := c.claim(m.id); ok {
@@ -59,6 +66,13 @@ func (c *Conn) deliver(batch []byte) error {
 		c.opts.Handler.Message(c, m.kind, m.id, m.body)
 	}
 	return nil
+}
+
+// refuse tells the peer that its call was dropped.
+func (c *Conn) refuse(id uint64) {
+	if _, err := c.enqueue(message{verb: verbNoRoom, id: id}, nil); err != nil {
+		_ = c.Close() // The caller must not wait for ever.
+	}
 }
 
 func (c *Conn) servesThin() bool { return !c.dialled && c.peer.Role.thin() }

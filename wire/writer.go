@@ -27,13 +27,16 @@ func compressionThreshold(remote net.Addr) time.Duration {
 
 // A writer moves the outboxes to the stream of calls. Each socket write has a
 // keepalive and a credit if they are due, a batch of urgent messages, and if the window
-// is open a batch or piece of the rest.
+// is open a batch or piece of the rest. The normal and the bulk outbox take turns at
+// that, so neither starves the other.
 type writer struct {
 	c               *Conn
 	threshold       time.Duration
 	next            payload
 	out             []byte
 	long            []byte        // What is left to send of a long message.
+	longIsBulk      bool          // That message is from the bulk outbox.
+	lastWasBulk     bool          // So was the last batch or piece.
 	lastBatchShared bool          // The last batch held more than one message.
 	sentMessages    bool          // Messages were sent since the last keepalive.
 	shutSince       time.Duration // The transport's age when the writer first found the window shut, or 0.
@@ -43,8 +46,9 @@ type writer struct {
 type payload struct {
 	keepalive      keepalive // Zero if none is due.
 	credit         int
-	open           bool // The window has room.
-	urgent, normal []byte
+	open           bool   // The window has room.
+	urgent, normal []byte // normal is from either outbox. If it is nil, a piece is due.
+	sent           int    // Bytes of the queue that were written.
 }
 
 func (c *Conn) wakeWriterLocked() {
@@ -64,13 +68,13 @@ func (c *Conn) writeFrames() {
 func (w *writer) write() (ok bool) {
 	c := w.c
 	sent := w.encode(&w.next)
+	w.next.sent = int(sent)
 	c.writingSince.Store(int64(cmp.Or(w.shutSince, c.transport.age())))
 	if !c.transport.writeCalls(w.out) {
 		return false
 	}
 	c.writingSince.Store(int64(w.shutSince)) // A window that stays shut is a stalled write.
-	soft := int64(c.opts.limits.softQueue)
-	if left := c.queued.Add(-sent); left <= soft && left+sent > soft {
+	if left := c.queued.Add(-sent); left+sent > int64(min(maxFrame, c.opts.limits.softQueue)) {
 		signal(c.decongested)
 	}
 	return true
@@ -80,6 +84,7 @@ func (w *writer) recycleLocked() {
 	c := w.c
 	c.urgent.recycle(w.next.urgent)
 	c.normal.recycle(w.next.normal)
+	c.accountQueueLocked(w.next.sent)
 	w.next = payload{}
 	c.window.unread += len(w.out)
 }
@@ -117,9 +122,8 @@ func (w *writer) takeLocked() {
 	} else if w.shutSince == 0 {
 		w.shutSince = c.transport.age()
 	}
-	if r.open && w.long == nil {
-		r.normal = c.normal.take()
-		w.lastBatchShared, c.added = c.added > 1, 0
+	if r.open {
+		r.normal = w.chooseLocked()
 	}
 	w.sentMessages = w.sentMessages || r.urgent != nil || r.normal != nil || w.long != nil
 	if c.keepaliveDue {
@@ -132,10 +136,30 @@ func (w *writer) takeLocked() {
 	}
 }
 
+// chooseLocked takes the next chunk of the outbox whose turn it is. It returns nil if
+// there is none, or if that outbox has a long message under way.
+func (w *writer) chooseLocked() []byte {
+	c, underWay := w.c, w.long != nil
+	normal := underWay && !w.longIsBulk || c.normal.offers(underWay)
+	bulk := underWay && w.longIsBulk || c.bulk.offers(underWay)
+	w.lastWasBulk = bulk && (!normal || !w.lastWasBulk)
+	if underWay && w.longIsBulk == w.lastWasBulk {
+		return nil
+	}
+	if !underWay {
+		w.longIsBulk = w.lastWasBulk
+	}
+	if w.lastWasBulk {
+		return c.bulk.take()
+	}
+	w.lastBatchShared, c.added = c.added > 1, 0
+	return c.normal.take()
+}
+
 func (w *writer) hasWorkLocked() bool {
 	c := w.c
 	return c.keepaliveDue || c.window.owed > 0 || len(c.urgent.chunks) > 0 ||
-		c.window.open() && (w.long != nil || len(c.normal.chunks) > 0)
+		c.window.open() && (w.long != nil || len(c.normal.chunks) > 0 || len(c.bulk.chunks) > 0)
 }
 
 // shouldCoalesceLocked reports whether the writer should yield its processor once
@@ -154,7 +178,7 @@ func (w *writer) shouldCoalesceLocked() bool {
 	return w.lastBatchShared || c.added > 1 || len(c.pending) > 1 || c.unanswered.Load() > 0
 }
 
-// encode fills w.out and returns how many bytes of the normal outbox it holds.
+// encode fills w.out and returns how many bytes of the queue it holds.
 func (w *writer) encode(r *payload) int64 {
 	compress := time.Duration(w.c.leastRTT.Load()) >= w.threshold
 	w.out = w.out[:0]

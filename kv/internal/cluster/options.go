@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/pogokv/pogokv/kv/internal/base/budget"
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
 	"github.com/pogokv/pogokv/kv/internal/base/hooks"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
@@ -57,6 +58,9 @@ type Options struct {
 	Lease        time.Duration
 	ReplaceAfter time.Duration
 
+	// Memory has the node's limit, and its pools. Nil means the default limit.
+	Memory *budget.Pools
+
 	Identity    *wire.Identity
 	DialContext func(ctx context.Context, network, addr string) (net.Conn, error)
 	Logger      *slog.Logger
@@ -77,6 +81,9 @@ type Options struct {
 func (o Options) withDefaults() Options {
 	if o.Logger == nil {
 		o.Logger = slog.New(slog.DiscardHandler)
+	}
+	if o.Memory == nil {
+		o.Memory = budget.NewPools(budget.Default)
 	}
 	if o.Hooks == nil {
 		o.Hooks = &hooks.Hooks{}
@@ -131,3 +138,6 @@ func (o Options) warnOfIgnored(s Settings, floor int) {
 		o.Logger.Warn("ignoring the floor option: use `kv floor` to change the floor of an existing cluster", "given", o.Floor, "actual", floor)
 	}
 }
+
+// Memory returns the node's limit and pools.
+func (c *Cluster) Memory() *budget.Pools { return c.opts.Memory }

@@ -73,7 +73,7 @@ func (c *Cluster) identify() (rec record, err error) {
 		c.self = identity{id: ident.NewVisitor(o.Hooks.Uint64), visitor: true}
 		return record{}, nil
 	}
-	if c.store, err = store.Open(store.Options{Dir: o.Dir, Logger: o.Logger, Hooks: o.Hooks, Fatal: c.life.fail}); err != nil {
+	if c.store, err = store.Open(store.Options{Dir: o.Dir, Logger: o.Logger, Hooks: o.Hooks, Memory: o.Memory.Limit, Fatal: c.life.fail}); err != nil {
 		return record{}, err
 	}
 	if rec, err = beginStart(c.store, o); err != nil {
@@ -94,6 +94,7 @@ func (c *Cluster) connect(rec record) (serve func()) {
 	c.gate = &gate{self: c.self, members: c.members}
 	c.gate.clusterID.Store(rec.Settings.Cluster)
 	base := wire.Options{Handler: d, Identity: o.Identity, DialContext: o.DialContext, Logger: o.Logger}
+	base = o.Memory.Bound(base)
 	options := c.gate.wireOptions(base, false)
 	c.prober = &prober{self: c.self, options: c.gate.wireOptions(base, true), list: joinList{o.Join, o.LookupHost}, members: c.members, life: c.life}
 	c.peers = &peerSet{
@@ -170,7 +171,7 @@ func (c *Cluster) openGroups(newMachine func(*replica.Group) replica.Machine) er
 	host, err := replica.Open(replica.Options{
 		Dir: c.opts.Dir, Self: c.self.id, Store: c.store, Transport: transport{c.peers},
 		NewMachine: withRegistry(newMachine, c.settings.Nests, c.members.adopt), NewCensus: newCensus,
-		Logger: c.opts.Logger, Hooks: c.opts.Hooks, Fatal: c.life.fail,
+		Logger: c.opts.Logger, Hooks: c.opts.Hooks, Memory: c.opts.Memory.Limit, Fatal: c.life.fail,
 		Changed: c.wakeGossip.wake,
 		Stale:   func(err error) { c.life.fail(fmt.Errorf("%s: %w (%w)", c.opts.Dir, ErrOldCopy, err)) },
 	})

@@ -36,9 +36,6 @@ import (
 	"github.com/pogokv/pogokv/wire"
 )
 
-// keptBytes bounds the cache of the cells that a node keeps.
-const keptBytes = 48 << 20
-
 // Options describe a node.
 type Options struct {
 	// Cluster has all but Attach and Serving. Its Hooks are not nil.
@@ -101,7 +98,7 @@ func (n *Node) attach(c *cluster.Cluster) (wire.Handler, func(*replica.Group) re
 	n.Clock = cmp.Or(n.Options.Cluster.Hooks.Clock, clock.New(0))
 	n.Ants = ants.New(n.Options.Colony, n.Options.PlacementOff)
 	n.Holder = holder.New(n.Clock, n.Ants)
-	n.Kept = hot.New(n.Clock, keptBytes)
+	n.Kept = hot.New(n.Clock, c.Memory().Limit.Kept())
 	n.Hints = route.NewHints(func() ident.HomeIndex { return c.Nests().Index })
 	n.Buffers = new(msg.Buffers)
 	n.Timings = route.NewTimings(cmp.Or(n.Options.SlowCall, time.Second))
@@ -208,11 +205,11 @@ func (n *Node) within(ctx context.Context) (context.Context, func()) {
 func (n *Node) ServeClients(ctx context.Context, l net.Listener) error {
 	ctx, cancel := n.within(ctx)
 	defer cancel()
-	return wire.Serve(ctx, l, wire.Options{
+	return wire.Serve(ctx, l, n.Cluster.Memory().Bound(wire.Options{
 		Hello: func() wire.Hello {
 			return wire.Hello{Role: wire.RoleMember, Cluster: n.Cluster.Settings().Cluster, Node: uint64(n.Cluster.Self())}
 		},
 		Handler: n.front,
 		Logger:  n.Options.Cluster.Logger,
-	}, func(*wire.Conn) {})
+	}), func(*wire.Conn) {})
 }

@@ -6,6 +6,7 @@ import (
 	"io"
 	"log/slog"
 
+	"github.com/pogokv/pogokv/kv/internal/base/budget"
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
 	"github.com/pogokv/pogokv/kv/internal/base/hooks"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
@@ -79,6 +80,7 @@ type Options struct {
 	NewMachine func(*Group) Machine
 	Logger     *slog.Logger
 	Hooks      *hooks.Hooks
+	Memory     budget.Limit
 	// NewCensus returns a check of all the rows of a nest's table, which must pass before
 	// the table is sent to another node. It may be nil, or return nil.
 	NewCensus func(ident.Nest) Census

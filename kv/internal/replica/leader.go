@@ -101,7 +101,7 @@ func (r *replica) propose() (finished bool) {
 	}
 	var entries []*pb.Entry
 	count, bytes := r.log.last()-r.apply.applied, r.log.bytes(r.apply.applied, r.log.last())
-	for count == 0 || count < maxFlightEntries && bytes < maxFlightBytes && r.driver.backlog < maxBacklog/2 {
+	for count == 0 || count < maxFlightEntries && bytes < maxFlightBytes && r.driver.backlog < r.driver.maxBacklog()/2 {
 		g.hasProposals.Store(false)
 		data := g.machine.Drain()
 		if len(data) == 0 {

@@ -10,15 +10,8 @@ import (
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
 )
 
-const (
-	// maxInboxBytes bounds the messages that wait for the driver. Raft resends what is dropped.
-	maxInboxBytes = 64 << 20
-	// maxUrgentBytes is room beyond that for bodies as small as heartbeats.
-	maxUrgentBytes = 4 << 20
-	// maxBacklog bounds the unapplied entries of all groups, beyond those of groups that
-	// could not move on without more.
-	maxBacklog = 64 << 20
-)
+// maxUrgentBytes is room beyond the inbox's bound for bodies as small as heartbeats.
+const maxUrgentBytes = 4 << 20
 
 var errStale = errors.New("this directory is an old copy; empty it and let the node join again")
 
@@ -38,7 +31,8 @@ func (h *Host) Receive(from ident.Node, body []byte) {
 	q, groups, onlyEntries := &h.queue, h.groups.Load(), true
 	var unclaimed []message // Heartbeats for replicas that are not here.
 	q.mu.Lock()
-	if q.messageBytes < maxInboxBytes || q.messageBytes+len(body) < maxInboxBytes+maxUrgentBytes {
+	// Raft resends what a full inbox drops.
+	if limit := h.o.Memory.Inbox(); q.messageBytes < limit || q.messageBytes+len(body) < limit+maxUrgentBytes {
 		q.messageBytes += len(body) + len(messages)*entryOverhead
 		for i := range messages {
 			m := &messages[i]
@@ -131,9 +125,13 @@ func (r *replica) receive(m *message) error {
 	return nil
 }
 
+// maxBacklog bounds the unapplied entries of all groups, beyond those of groups that
+// could not move on without more.
+func (d *driver) maxBacklog() int64 { return int64(d.host.o.Memory.Backlog()) }
+
 // congested reports whether the node has too many unapplied entries to take more. A group
 // that waits for neither its log nor its store always takes them, because it may need
 // them to commit those that it has.
 func (r *replica) congested() bool {
-	return r.driver.backlog > maxBacklog && (r.log.commit > r.apply.applied || !r.log.isSynced(r.log.lastBatch))
+	return r.driver.backlog > r.driver.maxBacklog() && (r.log.commit > r.apply.applied || !r.log.isSynced(r.log.lastBatch))
 }

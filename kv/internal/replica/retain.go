@@ -5,14 +5,9 @@ import (
 	"slices"
 )
 
-const (
-	// defaultRetainBytes bounds the entries that all groups keep only for slow
-	// followers. Past it, those followers get a snapshot.
-	defaultRetainBytes = 48 << 20
-	// pinnedFactor is how much more may be kept for followers that are catching up
-	// from a snapshot, which would otherwise be followed by another.
-	pinnedFactor = 4
-)
+// pinnedFactor is how much more may be kept for followers that are catching up
+// from a snapshot, which would otherwise be followed by another.
+const pinnedFactor = 3
 
 // retained describes the entries at the start of a tail that only followers need.
 type retained struct {
@@ -41,7 +36,7 @@ func (d *driver) trimTails() {
 		}
 	}
 	slices.SortFunc(all, func(a, b retained) int { return cmp.Compare(a.bytes, b.bytes) })
-	room := int64(cmp.Or(d.host.o.Hooks.RetainBytes, defaultRetainBytes))
+	room := int64(cmp.Or(d.host.o.Hooks.RetainBytes, d.host.o.Memory.Retained()))
 	pinnedRoom := pinnedFactor * room
 	for _, x := range all {
 		left := &room

@@ -28,11 +28,14 @@ var (
 	ErrOverflow        = errors.New("counter would overflow")
 )
 
+// ErrOverloaded marks an ErrUnavailable from a node that works, and has too much to do.
+var ErrOverloaded = errors.New("overloaded")
+
 // kinds gives each error its bit on the wire. Append only.
 var kinds = [...]error{
 	ErrNotFound, ErrConditionFailed, ErrConflict, ErrUnavailable, ErrUnknownOutcome,
 	ErrTooLarge, ErrNoSpace, ErrCorrupt, ErrDenied, ErrClosed, ErrInvalid, ErrInUse,
-	ErrNotInteger, ErrOverflow, context.DeadlineExceeded,
+	ErrNotInteger, ErrOverflow, context.DeadlineExceeded, ErrOverloaded,
 }
 
 // Unavailable says that a request was not applied, because of cause.
@@ -41,6 +44,11 @@ func Unavailable(cause error) error {
 		return cause
 	}
 	return fmt.Errorf("%w: %w", ErrUnavailable, cause)
+}
+
+// Overloaded says that a request was refused, and so not applied, for want of time or memory.
+func Overloaded(why string) error {
+	return fmt.Errorf("%w: %w: %s", ErrUnavailable, ErrOverloaded, why)
 }
 
 // Unknown says that a write may yet be applied. It never matches

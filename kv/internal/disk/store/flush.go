@@ -10,9 +10,6 @@ import (
 )
 
 const (
-	// defaultFlushBytes of buffered writes start a flush, and twice as many
-	// fill the buffer. Scattered writes and a full disk make it less.
-	defaultFlushBytes = 32 << 20
 	// flushDelay bounds how long a write stays only in the buffer and the log. The
 	// longer it is, the more writes of one key share a write to bbolt.
 	flushDelay = 5 * time.Second

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/pogokv/pogokv/kv/internal/base/budget"
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
 	"github.com/pogokv/pogokv/kv/internal/base/hooks"
 	"github.com/pogokv/pogokv/kv/internal/disk/vfs"
@@ -19,6 +20,7 @@ type Options struct {
 	Dir    string
 	Logger *slog.Logger
 	Hooks  *hooks.Hooks
+	Memory budget.Limit
 	// Fatal is called once if a commit fails, after which nothing more is
 	// written. It runs on the goroutine that was writing, so it must not call
 	// Close or Abort, nor wait for anything that does.

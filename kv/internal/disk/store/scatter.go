@@ -1,8 +1,8 @@
 package store
 
 const (
-	// minScatteredBytes is as far as scattered writes shrink the buffer.
-	minScatteredBytes = defaultFlushBytes / 8
+	// maxShrink is by what factor scattered writes shrink the buffer at most.
+	maxShrink = 8
 	// overheadCost pays for the pages that any commit changes, so that a trickle
 	// of writes is not taken for scattered ones.
 	overheadCost = 256 << 10
@@ -20,10 +20,10 @@ func (s *scatter) note(cost, pages int64) { s.cost, s.pages = s.cost/2+cost, s.p
 // so many tables changes about maxCommitWrites pages, if keys hash evenly to them.
 // A table cannot be split between commits, and when its turn comes it holds twice
 // the average of a buffer that may be twice this size.
-func (s *scatter) flushBytes(tables int) int64 {
+func (s *scatter) flushBytes(tables int, most int64) int64 {
 	if s.pages == 0 {
-		return defaultFlushBytes
+		return most
 	}
 	perTable := maxCommitWrites * (s.cost + overheadCost) / s.pages
-	return min(max(perTable*int64(tables)/4, minScatteredBytes), defaultFlushBytes)
+	return min(max(perTable*int64(tables)/4, most/maxShrink), most)
 }

@@ -7,6 +7,8 @@ import (
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
 )
 
+const defaultFlushBytes = 32 << 20
+
 func TestBufferShrinksOnlyWhileWritesHavePagesToThemselves(t *testing.T) {
 	t.Parallel()
 	const keys, size = 30_000, 256
@@ -28,7 +30,7 @@ func TestBufferShrinksOnlyWhileWritesHavePagesToThemselves(t *testing.T) {
 	if got := after(1, 1); got != defaultFlushBytes {
 		t.Errorf("after single writes a flush starts at %d bytes", got)
 	}
-	if got := after(1500, keys/1500); got <= minScatteredBytes || got > defaultFlushBytes*2/3 || s.spillAt.Load() != defaultFlushBytes {
+	if got := after(1500, keys/1500); got <= defaultFlushBytes/maxShrink || got > defaultFlushBytes*2/3 || s.spillAt.Load() != defaultFlushBytes {
 		t.Errorf("after scattered writes a flush starts at %d bytes, and a staging's at %d", got, s.spillAt.Load())
 	}
 	if got := after(1500, 1); got != defaultFlushBytes {

@@ -111,10 +111,12 @@ func (s *Store) measureDisk() {
 	s.diskFree.Store(diskFree)
 	s.reserve.Store(reserve)
 	s.room.Store(room)
+	// Half of the buffer starts a flush. Scattered writes and a full disk make it less.
+	half := s.opts.Memory.WriteBuffer() / 2
 	// Until the next flush measures again, the log grows as much as the buffer.
-	spillAt := min(int64(cmp.Or(s.opts.Hooks.FlushBytes, defaultFlushBytes)), max(min(room, logRoom)/8, minFlushBytes))
+	spillAt := min(int64(cmp.Or(s.opts.Hooks.FlushBytes, half)), max(min(room, logRoom)/8, minFlushBytes))
 	s.spillAt.Store(spillAt)
-	flushAt := min(spillAt, s.scatter.flushBytes(len(*s.tables.Load())))
+	flushAt := min(spillAt, s.scatter.flushBytes(len(*s.tables.Load()), int64(half)))
 	if s.flushAt.Swap(flushAt) != flushAt && s.buffered.Load() > 0 {
 		signal(s.wake) // Full may have changed either way; a flush tells the consumer.
 	}

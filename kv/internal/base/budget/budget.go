@@ -1,0 +1,107 @@
+// Package budget divides a node's memory among its parts, and admits work by its size.
+//
+// A [Limit] gives each big buffer its share. A [Pool] is a share that many callers take
+// from, and a [Hold] is what one client has of it.
+package budget
+
+import (
+	"cmp"
+
+	"github.com/pogokv/pogokv/wire"
+)
+
+// A Limit is how much memory a node may use, in bytes. Zero means Default.
+type Limit int64
+
+const (
+	// Default is the limit of a node that sets none.
+	Default Limit = 1 << 30
+	// Min leaves room for the copies that are made of the largest transaction.
+	Min Limit = 256 << 20
+
+	// Large is the size past which a call or a reply has to be admitted. Smaller ones
+	// are bounded by their number, and never wait for larger ones.
+	Large = 16 << 10
+)
+
+// Bytes returns the limit, with the default filled in.
+func (l Limit) Bytes() int64 { return int64(cmp.Or(l, Default)) }
+
+// share returns so many 64ths of the limit. The shares below leave room for the copies
+// that are made on the way, for connections, and for garbage.
+func (l Limit) share(n int64) int { return int(min(l.Bytes()/64*n, 1<<30)) }
+
+// WriteBuffer bounds the writes that wait for bbolt. A larger one would only lengthen
+// a flush and a restart.
+func (l Limit) WriteBuffer() int { return min(l.share(4), 256<<20) }
+
+// Retained bounds the entries that are kept only for slow followers.
+func (l Limit) Retained() int { return l.share(3) }
+
+// Backlog bounds the entries that are not applied yet.
+func (l Limit) Backlog() int { return l.share(4) }
+
+// Inbox bounds the Raft messages that wait for the driver.
+func (l Limit) Inbox() int { return l.share(2) }
+
+// Kept bounds the cache of the cells that the node keeps.
+func (l Limit) Kept() int { return l.share(3) }
+
+// Copies bounds the keys and values of demand copies.
+func (l Limit) Copies() int { return l.share(8) }
+
+// Sending bounds the large writes that a node or a thin client has on their way. The
+// others wait with their callers, where they need no copy and are not in doubt.
+func (l Limit) Sending() int { return l.share(1) }
+
+// Proposals bounds the large writes that the node's keepers have taken on.
+func (l Limit) Proposals() int { return l.share(3) }
+
+// Calls bounds the calls that the node works on for thin clients, and again the
+// transactions that it coordinates.
+func (l Limit) Calls() int { return l.share(2) }
+
+// PeerQueue bounds what waits to be sent over one connection.
+func (l Limit) PeerQueue() int { return l.share(4) }
+
+// ReadAhead bounds the commands that Redis clients have sent ahead of their turn.
+func (l Limit) ReadAhead() int { return l.share(4) }
+
+// Reply bounds one reply of the Redis port.
+func (l Limit) Reply() int { return l.share(4) }
+
+// Pools are the shares that a node's ports have in common.
+type Pools struct {
+	Limit Limit
+	// Requests has the Redis commands and the HTTP bodies that are being read or run.
+	Requests *Pool
+	// Replies has the values that were read for Redis and HTTP clients, until they are sent.
+	Replies *Pool
+	// Wire has the long calls that thin clients and visitors are sending, and the
+	// replies that they have yet to read.
+	Wire *Pool
+}
+
+// NewPools returns empty pools.
+func NewPools(l Limit) *Pools {
+	return &Pools{Limit: l, Requests: NewPool(l.share(4)), Replies: NewPool(l.share(2)), Wire: NewPool(l.share(4))}
+}
+
+// Bound returns o with the bounds on the memory of its connections set.
+func (p *Pools) Bound(o wire.Options) wire.Options {
+	o.MaxQueue = p.Limit.PeerQueue()
+	o.NewAccount = func(evict func()) wire.Account { return p.Wire.NewHold(evict) }
+	return o
+}
+
+// A Slot holds a DB's Pools. kv.DB embeds one under a private name, so that only our own
+// packages can reach it.
+type Slot struct{ pools *Pools }
+
+// NewSlot returns a slot that holds p.
+func NewSlot(p *Pools) Slot { return Slot{p} }
+
+func (s *Slot) slot() *Slot { return s }
+
+// Of returns the pools of a *kv.DB.
+func Of(db interface{ slot() *Slot }) *Pools { return db.slot().pools }
