@@ -63,7 +63,7 @@ func TestMessagesKeepTheirOrderAndTheirBytes(t *testing.T) {
 	size := func(i int) int { return i * i * 37 % 90_000 }
 	for i := range 200 {
 		body := noise(size(i))
-		if i%2 == 0 {
+		if i%2 == 0 || len(body) > bulkCall {
 			check(t, c.Send(kindNote, body))
 		} else {
 			check(t, c.Go(kindNote, body, func([]byte, error) {}))

@@ -92,7 +92,7 @@ func TestQueuedAndLoggedWritesMakeTheirKeysBusy(t *testing.T) {
 		release := m.stall()
 		defer release()
 		writer.write(put("logged", "new"))
-		m.until("the first write is in the log's hands", func(k *keeper) bool { return len(k.pipeline.queued) == 0 })
+		m.until("the first write is in the log's hands", func(k *keeper) bool { return k.pipeline.queued.len() == 0 })
 		last := writer.write(put("queued", "new"))
 		for key, copied := range map[string]bool{"logged": false, "queued": false, "quiet": true} {
 			if res := m.peer().regrant(key); string(res.Value) != "old" || (res.Grant != 0) != copied {

@@ -58,7 +58,7 @@ func newKeeper(n *Nest, term uint64) *keeper {
 		nest: n, env: env, state: n.state, id: id, term: term,
 		servesFrom: env.Clock.Mono() + lease.WaitOut(env.Lease),
 		rounds:     rounds{lease: &hot.Lease{Nest: id}, length: env.Lease, confirm: n.group.Confirm},
-		pipeline:   newPipeline(n.group.Wake),
+		pipeline:   newPipeline(n.group.Wake, &env.Large),
 		parked:     parked{},
 		txns:       newTxnTable(),
 		claims:     spanClaims{},
@@ -136,6 +136,10 @@ func (k *keeper) tick() {
 		k.rounds.tick(now)
 	}
 	k.parked.giveUp(now.Mono)
+	k.dropLate(now.Mono)
+	if len(k.pipeline.queued.large) > 0 {
+		k.pipeline.wake() // The nest whose turn it is may be stuck.
+	}
 	if k.serving() {
 		k.chaseOldTxns(now.Mono)
 		k.sweepOverdue()
@@ -202,6 +206,6 @@ func (k *keeper) turnCallersAway() {
 func (k *keeper) depose() {
 	k.phase = deposed
 	k.turnCallersAway()
-	k.pipeline.fail()
+	k.pipeline.fail(k.env.Clock.Mono())
 	k.env.Ants.LoseNest(k.id)
 }

@@ -35,6 +35,7 @@ type Env struct {
 	Hot *hot.Table
 	// Reads is the read pool, which fetches what is not in memory.
 	Reads *workers.Queue
+	Large LargeWrites
 
 	// BatchRows, unless it is zero, replaces state.BatchRows.
 	BatchRows int
@@ -146,7 +147,7 @@ func (n *Nest) Follow() {
 
 // Drain implements replica.Machine.
 func (n *Nest) Drain() (entry []byte) {
-	n.asLeader(func(k *keeper) { entry = k.pipeline.drain(k.now().Wall) })
+	n.asLeader(func(k *keeper) { entry = k.drain() })
 	return entry
 }
 

@@ -2,7 +2,10 @@ package nest
 
 import (
 	"slices"
+	"time"
 
+	"github.com/pogokv/pogokv/kv/internal/base/budget"
+	"github.com/pogokv/pogokv/kv/internal/base/clock"
 	"github.com/pogokv/pogokv/kv/internal/base/codec"
 	"github.com/pogokv/pogokv/kv/internal/nest/state"
 	"github.com/pogokv/pogokv/kv/internal/rpc/msg"
@@ -21,13 +24,16 @@ type proposal struct {
 	keys    []string // Those that it may change.
 	blocked int      // How many of those keys still have holders.
 	owner   proposer
+	// deadline is when its caller stops waiting, by the monotonic clock. Zero means never.
+	deadline time.Duration
+	arrival  uint64 // Orders the proposals that wait for the log.
 
 	room [1]string // For the usual single key.
 }
 
 // A proposer is told once how its proposal ended: with msg.Served and the command's outcome
-// if it was applied, msg.NotKeeper if it never reached the log, and msg.InDoubt if the
-// keeper's term ended while it was there.
+// if it was applied, msg.NotKeeper or msg.Late if it never reached the log, and msg.InDoubt
+// if the keeper's term ended while it was there.
 type proposer interface {
 	ended(out state.Outcome, end msg.Outcome)
 }
@@ -52,6 +58,8 @@ func newProposal(c *state.Command) *proposal {
 
 func (p *proposal) size() int { return len(p.data) + proposalOverhead }
 
+func (p *proposal) isLarge() bool { return p.size() > budget.Large }
+
 func (p *proposal) command() *state.Command {
 	c := new(state.Command)
 	c.Read(&codec.Reader{B: p.data})
@@ -61,27 +69,78 @@ func (p *proposal) command() *state.Command {
 // A pipeline carries a keeper's proposals into the log, in three stages:
 //
 //	blocked   until every holder of its keys has confirmed, or been waited out
-//	queued    until the log is ready for more, when all are packed into one entry
+//	queued    until the log is ready for more, when many are packed into one entry
 //	inFlight  until that entry is applied
 type pipeline struct {
 	wake func() // Tells Raft of each queued proposal.
+	node *LargeWrites
 
 	blocked  map[string][]*proposal // By each key that they wait for.
-	queued   []*proposal
-	inFlight [][]*proposal // By entry, oldest first.
+	queued   lanes
+	inFlight []flight // Oldest first.
 
 	pending int // Proposals at any stage.
-	bytes   int // Their sizes, with those of the commands that wait for a lock.
+	// Their sizes, with those of the commands that wait for a lock.
+	smallBytes, largeBytes int
+
+	lastWasSmall bool          // Of the entries drained.
+	latency      time.Duration // How long an entry has lately been in flight.
 }
 
-func newPipeline(wake func()) *pipeline {
-	return &pipeline{wake: wake, blocked: map[string][]*proposal{}}
+// A flight is an entry that has been proposed.
+type flight struct {
+	proposals  []*proposal
+	since      time.Duration
+	largeBytes int // Zero if it is from the small lane.
+}
+
+func newPipeline(wake func(), node *LargeWrites) *pipeline {
+	return &pipeline{wake: wake, node: node, blocked: map[string][]*proposal{}}
+}
+
+// count adds a command of size bytes to what the keeper has taken on, or with a negative
+// size takes one away.
+func (l *pipeline) count(size int) {
+	if max(size, -size) <= budget.Large {
+		l.smallBytes += size
+		return
+	}
+	l.largeBytes += size
+	l.node.pending.Add(int64(size))
+}
+
+// hasRoom reports whether the keeper may take on p.
+func (l *pipeline) hasRoom(p *proposal) bool {
+	if p.isLarge() {
+		return l.node.hasRoom(l.largeBytes)
+	}
+	return l.smallBytes <= maxSmallBytes
+}
+
+// flightTime is how long an entry that is proposed now will take. Without a backlog it
+// says zero, since the past may then be a stall that is over.
+func (l *pipeline) flightTime() time.Duration {
+	if len(l.inFlight) == 0 || l.smallBytes+l.largeBytes <= maxEntry {
+		return 0
+	}
+	return l.latency
+}
+
+// expectedWait is how long p would take if it were added now. The log gets through what
+// is in flight once in each flightTime.
+func (l *pipeline) expectedWait(p *proposal) time.Duration {
+	wait := l.flightTime()
+	if wait == 0 || !p.isLarge() {
+		return wait
+	}
+	flying := max(l.largeBytes-l.queued.largeBytes, narrowLog)
+	return wait + wait*time.Duration(l.queued.largeBytes)/time.Duration(flying)
 }
 
 // add takes on p. hasHolders is called once for each of its keys.
 func (l *pipeline) add(p *proposal, hasHolders func(key string) bool) {
 	l.pending++
-	l.bytes += p.size()
+	l.count(p.size())
 	for _, key := range p.keys {
 		if hasHolders(key) {
 			l.blocked[key] = append(l.blocked[key], p)
@@ -104,58 +163,95 @@ func (l *pipeline) release(key string) {
 }
 
 func (l *pipeline) enqueue(p *proposal) {
-	l.queued = append(l.queued, p)
+	l.queued.push(p)
 	l.wake()
 }
 
-// drain packs what is queued into one entry, behind the keeper's wall time.
-func (l *pipeline) drain(wall int64) []byte {
-	n, size := 0, 0
-	for n < len(l.queued) && (n == 0 || size+len(l.queued[n].data) <= maxEntry) {
-		size += len(l.queued[n].data)
-		n++
+// takeLate removes the queued proposals that would not be applied by their deadline.
+func (l *pipeline) takeLate(now time.Duration) []*proposal {
+	applied := now + l.flightTime()
+	late := l.queued.remove(func(p *proposal) bool { return p.deadline != 0 && p.deadline < applied })
+	l.forget(late)
+	if len(late) > 0 && len(l.queued.large) == 0 {
+		l.node.withdraw(l)
 	}
-	if n == 0 {
+	return late
+}
+
+// drain packs queued proposals into one entry, behind the keeper's wall time. Small ones go
+// first, but not twice in a row while an older large one may go.
+func (l *pipeline) drain(now clock.Instant) []byte {
+	f := flight{since: now.Mono}
+	switch largeIsDue := l.lastWasSmall || len(l.queued.small) == 0; {
+	case largeIsDue && l.queued.largeIsOldest() && l.node.mayLog(l, now.Mono):
+		f.proposals, l.lastWasSmall = l.queued.takeLarge(), false
+	case len(l.queued.small) > 0:
+		f.proposals, l.lastWasSmall = l.queued.takeSmall(), true
+	default:
 		return nil
 	}
+	size := 0
+	for _, p := range f.proposals {
+		size += len(p.data)
+	}
 	w := codec.Writer{B: make([]byte, 0, size+16)}
-	state.BeginEntry(&w, wall)
-	entry := slices.Clone(l.queued[:n])
-	for _, p := range entry {
+	state.BeginEntry(&w, now.Wall)
+	for _, p := range f.proposals {
 		w.B = append(w.B, p.data...)
 		p.data = w.B[len(w.B)-len(p.data):] // So that the command is in memory only once.
 	}
-	l.inFlight, l.queued = append(l.inFlight, entry), slices.Delete(l.queued, 0, n)
+	if !l.lastWasSmall {
+		f.largeBytes = size
+		l.node.logged(l, size, now.Mono)
+	} else if len(f.proposals[0].keys) > 0 {
+		l.node.smallAt.Store(int64(now.Mono))
+	}
+	l.inFlight = append(l.inFlight, f)
 	return w.B
 }
 
 // takeApplied removes the oldest entry in flight, and returns its proposals. The entries of
 // a keeper's own term are applied in the order in which they were drained.
-func (l *pipeline) takeApplied() []*proposal {
-	entry := l.inFlight[0]
+func (l *pipeline) takeApplied(now time.Duration) []*proposal {
+	f := l.inFlight[0]
 	l.inFlight = slices.Delete(l.inFlight, 0, 1)
-	l.pending -= len(entry)
-	for _, p := range entry {
-		l.bytes -= p.size()
+	l.forget(f.proposals)
+	if f.largeBytes > 0 {
+		l.node.add(-f.largeBytes, now)
 	}
-	return entry
+	// A shorter time is believed at once and a longer one slowly, so one stall refuses little.
+	took := now - f.since
+	l.latency = min(took, l.latency+(took-l.latency)/4)
+	return f.proposals
+}
+
+func (l *pipeline) forget(ended []*proposal) {
+	l.pending -= len(ended)
+	for _, p := range ended {
+		l.count(-p.size())
+	}
 }
 
 // fail ends every proposal, because the keeper's term is over.
-func (l *pipeline) fail() {
-	old := *l
-	*l = *newPipeline(l.wake)
-	for _, p := range slices.Concat(old.inFlight...) {
-		p.owner.ended(state.Outcome{}, msg.InDoubt)
+func (l *pipeline) fail(now time.Duration) {
+	inFlight, blocked, unsent := l.inFlight, l.blocked, slices.Concat(l.queued.small, l.queued.large)
+	l.node.withdraw(l)
+	l.node.pending.Add(-int64(l.largeBytes))
+	*l = *newPipeline(l.wake, l.node)
+	for _, f := range inFlight {
+		l.node.add(-f.largeBytes, now)
+		for _, p := range f.proposals {
+			p.owner.ended(state.Outcome{}, msg.InDoubt)
+		}
 	}
-	for _, blocked := range old.blocked {
-		for _, p := range blocked {
+	for _, waiting := range blocked {
+		for _, p := range waiting {
 			if p.blocked--; p.blocked == 0 {
-				old.queued = append(old.queued, p)
+				unsent = append(unsent, p)
 			}
 		}
 	}
-	for _, p := range old.queued {
+	for _, p := range unsent {
 		p.owner.ended(state.Outcome{}, msg.NotKeeper)
 	}
 }

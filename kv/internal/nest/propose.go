@@ -2,6 +2,7 @@ package nest
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
@@ -10,19 +11,26 @@ import (
 	"github.com/pogokv/pogokv/kv/internal/rpc/msg"
 )
 
-// maxPendingBytes bounds the writes that one keeper has taken on. Past it, writers are told
+// maxSmallBytes bounds the small writes that one keeper has taken on. Past it, writers are told
 // to come back.
-const maxPendingBytes = 4 << 20
+const maxSmallBytes = 4 << 20
 
-// maxQueued bounds the steps that maxPendingBytes lets pass, which are asked for again and
+// maxQueued bounds the steps that maxSmallBytes lets pass, which are asked for again and
 // again while a disk stalls. Writes alone never queue so many.
-const maxQueued = 2 * maxPendingBytes / proposalOverhead
+const maxQueued = 2 * maxSmallBytes / proposalOverhead
 
 // accept takes on p, which is the command of c, or says why not.
 func (k *keeper) accept(c call, p *proposal) {
-	if refusal := k.admit(&c.Command); refusal.Outcome != msg.Served {
+	if refusal := k.admit(&c.Command, p); refusal.Outcome != msg.Served {
 		c.reply(refusal)
 		return
+	}
+	if step := c.Command.Step; c.Timeout > 0 && (step == state.Write || step == state.Commit) {
+		if k.pipeline.expectedWait(p) > c.Timeout {
+			c.refuse(msg.Late)
+			return
+		}
+		p.deadline = k.env.Clock.Mono() + c.Timeout
 	}
 	yielded := c.Yielded
 	for _, n := range yielded {
@@ -44,22 +52,22 @@ func (k *keeper) accept(c call, p *proposal) {
 }
 
 // admit turns a command away before it costs anything, or returns the zero Reply.
-func (k *keeper) admit(c *state.Command) msg.Reply {
+func (k *keeper) admit(c *state.Command, p *proposal) msg.Reply {
 	switch c.Step {
 	case state.Resolve, state.Abort, state.Forget:
-		if len(k.pipeline.queued) >= maxQueued {
+		if k.pipeline.queued.len() >= maxQueued {
 			return msg.Reply{Outcome: msg.Busy}
 		}
 		return msg.Reply{} // These free what others wait for.
 	case state.Settle:
-		if len(k.pipeline.queued) >= maxQueued || k.writesPaused() {
+		if k.pipeline.queued.len() >= maxQueued || k.writesPaused() {
 			return msg.Reply{Outcome: msg.Busy}
 		}
 		return msg.Reply{}
 	case state.Share, state.Surrender:
 		return msg.Reply{Outcome: msg.Rejected, Err: fmt.Errorf("%w: only a keeper proposes that", fault.ErrInvalid)}
 	}
-	if k.pipeline.bytes > maxPendingBytes || k.writesPaused() || c.Step == state.Prepare && k.preparesPaused() {
+	if !k.pipeline.hasRoom(p) || k.writesPaused() || c.Step == state.Prepare && k.preparesPaused() {
 		return msg.Reply{Outcome: msg.Busy}
 	}
 	for i := range c.Ops {
@@ -92,24 +100,43 @@ func (k *keeper) admitGrowth() msg.Reply {
 func (k *keeper) propose(c *state.Command, ended proposerFunc) { k.submit(newProposal(c), ended) }
 
 // submit makes the keys of p busy, which invalidates their demand copies, and gives p to the
-// pipeline. The keys stay busy until p is applied, even if its caller gives up.
+// pipeline. The keys stay busy until p is applied or dropped, even if its caller gives up.
 func (k *keeper) submit(p *proposal, owner proposer) {
 	p.owner = owner
 	now := k.env.Clock.Mono()
 	k.pipeline.add(p, func(key string) bool { return !k.book.Begin(key, now) })
 }
 
+// drain returns the next entry for the log, or nil.
+func (k *keeper) drain() []byte {
+	now := k.now()
+	k.dropLate(now.Mono)
+	return k.pipeline.drain(now)
+}
+
+// dropLate refuses the queued proposals whose callers would not get their results in time.
+func (k *keeper) dropLate(now time.Duration) {
+	for _, p := range k.pipeline.takeLate(now) {
+		k.finish(p, state.Outcome{}, msg.Late)
+	}
+}
+
+// finish frees the keys of p, and tells its owner how it ended.
+func (k *keeper) finish(p *proposal, out state.Outcome, end msg.Outcome) {
+	// The refresh goes before the reply, so a writer's next read is local.
+	for _, key := range p.keys {
+		if k.book.End(key) {
+			k.refreshCopies(key)
+		}
+	}
+	p.owner.ended(out, end)
+}
+
 // finishEntry hands out the outcomes of the oldest entry in flight.
 func (k *keeper) finishEntry(outcomes []state.Outcome) {
-	entry := k.pipeline.takeApplied()
+	entry := k.pipeline.takeApplied(k.env.Clock.Mono())
 	for i, p := range entry {
-		// The refresh goes before the reply, so a writer's next read is local.
-		for _, key := range p.keys {
-			if k.book.End(key) {
-				k.refreshCopies(key)
-			}
-		}
-		p.owner.ended(outcomes[i], msg.Served)
+		k.finish(p, outcomes[i], msg.Served)
 	}
 	for _, p := range entry {
 		for _, key := range p.keys {
@@ -135,9 +162,9 @@ func (k *keeper) refreshCopies(key string) {
 // whenUnlocked calls resume with true when a command of size bytes that met the lock on key
 // may be proposed again, or with false if it must not be.
 func (k *keeper) whenUnlocked(key string, size int, resume func(woken bool)) {
-	k.pipeline.bytes += size
+	k.pipeline.count(size)
 	wake := func(woken bool) {
-		k.pipeline.bytes -= size
+		k.pipeline.count(-size)
 		resume(woken && k.phase == serving && !k.writesPaused())
 	}
 	if k.state.IsLocked(key) {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/pogokv/pogokv/kv/internal/balance/ants"
 	"github.com/pogokv/pogokv/kv/internal/balance/swarm"
+	"github.com/pogokv/pogokv/kv/internal/base/budget"
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
 	"github.com/pogokv/pogokv/kv/internal/base/clock"
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
@@ -98,20 +99,22 @@ func (n *Node) attach(c *cluster.Cluster) (wire.Handler, func(*replica.Group) re
 	n.Clock = cmp.Or(n.Options.Cluster.Hooks.Clock, clock.New(0))
 	n.Ants = ants.New(n.Options.Colony, n.Options.PlacementOff)
 	n.Holder = holder.New(n.Clock, n.Ants)
-	n.Kept = hot.New(n.Clock, c.Memory().Limit.Kept())
+	n.Kept = hot.New(n.Clock, int64(c.Memory().Limit.Kept()))
 	n.Hints = route.NewHints(func() ident.HomeIndex { return c.Nests().Index })
+	n.Sending = budget.NewPool(c.Memory().Limit.Sending())
 	n.Buffers = new(msg.Buffers)
 	n.Timings = route.NewTimings(cmp.Or(n.Options.SlowCall, time.Second))
 	n.Local = func(q *msg.Request, reply func(msg.Reply)) { n.serve(self{n}, q, reply) }
 	n.watches = watch.NewHub(n.Router, func(s msg.Signal) { n.signal(self{n}, s) })
 	n.coordinator = txn.New(n.Router, n.Nest, c.CrashPoint)
-	n.front = front.NewServer(n)
+	n.front = front.NewServer(n, c.Memory())
 	n.members.Store(new(map[ident.Node]nest.Member))
 
 	n.reads = nest.NewReadPool()
 	env := &nest.Env{
 		Self: c.Self(), Nests: settings.Nests, Lease: settings.Lease,
 		Clock: n.Clock, Ants: n.Ants, Hot: n.Kept, Reads: n.reads, BatchRows: n.Options.Cluster.Hooks.BatchRows,
+		Large:      nest.LargeWrites{Memory: c.Memory().Limit},
 		LowOnSpace: func() bool { return c.Store().LowOnSpace() },
 		Members:    func() int { return len(*n.members.Load()) },
 		Member:     func(id ident.Node) nest.Member { return (*n.members.Load())[id] },

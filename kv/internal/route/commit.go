@@ -128,7 +128,12 @@ func (r *Router) commit(ctx context.Context, call once.Call, ops []cell.Op) ([]c
 		}
 		try.Round++
 		q.Command.Try = try
-		a := &r.Exchange(ctx, []msg.Request{q}, true)[0]
+		var rd round
+		rd.add(q.Nest).Request = q
+		if err := rd.exchangeWrites(ctx, r, sizeOf(ops, indexes)); err != nil {
+			return nil, err
+		}
+		a := &rd.requests[0].answer
 		if a.Outcome == msg.InDoubt && !call.IsZero() {
 			if committed, err := r.settleCommit(ctx, q.Nest, try); err != nil {
 				return nil, err

@@ -39,15 +39,12 @@ var errOtherCluster = errors.New("this node keeps to the cluster that it first m
 // A retrier decides whether and when a call has another round.
 type retrier struct {
 	retry.Loop
-	router      *Router
-	resendBytes int // What busy keepers on other nodes refused in the last round.
+	router *Router
 }
 
 // next waits until the next round is due. If it returns false, Err says why.
 func (t *retrier) next(ctx context.Context) bool {
 	r := t.router
-	r.resends.wait(ctx, r.Life, t.resendBytes)
-	t.resendBytes = 0
 	return t.Next(ctx, r.Life, r.Cluster.Changed())
 }
 
@@ -58,11 +55,11 @@ func (t *retrier) unserved(q *msg.Request, a *Answer) error {
 	switch {
 	case a.Outcome == msg.Rejected:
 		return a.Err
+	case a.Outcome == msg.Late:
+		return fmt.Errorf("%w (%w)", fault.Overloaded(fmt.Sprintf("nest %d cannot finish the write in time", q.Nest)), context.DeadlineExceeded)
 	case a.Outcome == msg.NotKeeper && t.router.Cluster.Superseded():
 		t.BackOff(errOtherCluster)
 		return nil
-	case a.Outcome == msg.Busy && a.Conn != nil:
-		t.resendBytes += q.Command.Size()
 	}
 	t.BackOff(a.cause(q.Nest))
 	return nil

@@ -9,9 +9,11 @@ package route
 
 import (
 	"context"
+	"errors"
 	"sync"
 
 	"github.com/pogokv/pogokv/kv/internal/balance/ants"
+	"github.com/pogokv/pogokv/kv/internal/base/budget"
 	"github.com/pogokv/pogokv/kv/internal/base/clock"
 	"github.com/pogokv/pogokv/kv/internal/base/codec"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
@@ -19,7 +21,6 @@ import (
 	"github.com/pogokv/pogokv/kv/internal/cluster"
 	"github.com/pogokv/pogokv/kv/internal/lease/holder"
 	"github.com/pogokv/pogokv/kv/internal/lease/hot"
-	"github.com/pogokv/pogokv/kv/internal/nest/state"
 	"github.com/pogokv/pogokv/kv/internal/rpc/msg"
 	"github.com/pogokv/pogokv/wire"
 )
@@ -35,13 +36,14 @@ type Router struct {
 	Hints   *Hints
 	Buffers *msg.Buffers
 	Timings *Timings
+	// Sending has the large writes that are on their way to keepers.
+	Sending *budget.Pool
 	// Local serves a request for a nest that this node keeps.
 	Local func(q *msg.Request, reply func(msg.Reply))
 
 	Counters Counters
 
 	numbering once.Numbering
-	resends   throttle
 	// Finished calls are used again, so that a call of one key allocates little.
 	writes, lookups sync.Pool
 }
@@ -67,11 +69,6 @@ func (r *Router) Send(keeper ident.Node, q *msg.Request, done func(Answer)) {
 		done(Answer{Reply: msg.Reply{Outcome: msg.NotKeeper}})
 		return
 	}
-	if q.Verb == msg.Propose && q.Command.Step == state.Write && conn.Congested() && q.Command.Size() >= largeWrite {
-		// The write waits with its caller, where it needs no copy and is not in doubt.
-		done(Answer{Reply: msg.Reply{Outcome: msg.Busy}})
-		return
-	}
 	var asked clock.Instant
 	switch {
 	case q.Verb == msg.Read || q.Verb == msg.Renew:
@@ -93,9 +90,12 @@ func (r *Router) Send(keeper ident.Node, q *msg.Request, done func(Answer)) {
 				_ = conn.Close() // The reply may have held a grant, and grants must have no gap.
 			}
 		}
-		if err != nil {
+		switch {
+		case errors.Is(err, wire.ErrNoRoom):
+			a.Reply = msg.Reply{Outcome: msg.Busy}
+		case err != nil:
 			a.Reply = msg.Reply{Outcome: msg.InDoubt, Err: err}
-		} else if q.Verb == msg.Read || q.Verb == msg.Renew {
+		case q.Verb == msg.Read || q.Verb == msg.Renew:
 			r.Holder.Receive(msg.Remote{Conn: conn, Buffers: r.Buffers}, asked, q, &a.Reply)
 		}
 		done(a)

@@ -57,7 +57,7 @@ func (r *Router) WriteCall(ctx context.Context, call once.Call, ops []cell.Op) [
 
 // StartWrite implements front.Node. It is WriteCall for a caller that must not wait: the
 // goroutine that brings the first round's last answer calls notify.
-func (r *Router) StartWrite(call once.Call, ops []cell.Op, results []cell.Result, notify func(front.PendingWrite)) {
+func (r *Router) StartWrite(call once.Call, ops []cell.Op, results []cell.Result, timeout time.Duration, notify func(front.PendingWrite)) {
 	w := r.newWrite(call, ops, results)
 	if r.Life.Err() != nil {
 		notify(w)
@@ -65,6 +65,7 @@ func (r *Router) StartWrite(call once.Call, ops []cell.Op, results []cell.Result
 	}
 	w.notify, w.round.onAnswered = notify, w.onFirstRound
 	w.fill()
+	w.round.setTimeout(timeout)
 	w.round.send(r)
 }
 
@@ -125,7 +126,12 @@ func (w *write) InDoubt() bool { return len(w.inDoubt) > 0 }
 func (w *write) Finish(ctx context.Context) {
 	for !w.Done() && w.next(ctx) {
 		w.fill()
-		w.round.exchange(ctx, w.router, true)
+		if err := w.round.exchangeWrites(ctx, w.router, sizeOf(w.ops, w.pending)); err != nil {
+			w.round.reset()
+			w.fail(w.pending, err)
+			w.pending = w.pending[:0]
+			continue
+		}
 		w.collect()
 	}
 	r := w.router

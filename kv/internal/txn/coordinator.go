@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/pogokv/pogokv/kv/internal/base/budget"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
 	"github.com/pogokv/pogokv/kv/internal/base/workers"
 	"github.com/pogokv/pogokv/kv/internal/nest"
@@ -40,6 +41,7 @@ type Coordinator struct {
 	nest   func(ident.Nest) *nest.Nest
 	point  func(name string) bool
 	pool   *workers.Pool
+	memory *budget.Pool // Has the large transactions under way.
 
 	mu        sync.Mutex
 	resolving map[resolution]bool
@@ -48,7 +50,10 @@ type Coordinator struct {
 // New returns a coordinator. nests finds this node's replica of a nest, or nil.
 // point is a test hook: it is told the name of each step, and says whether to go on.
 func New(r *route.Router, nests func(ident.Nest) *nest.Nest, point func(name string) bool) *Coordinator {
-	return &Coordinator{router: r, nest: nests, point: point, pool: workers.New(maxTransactions), resolving: map[resolution]bool{}}
+	return &Coordinator{
+		router: r, nest: nests, point: point, pool: workers.New(maxTransactions), resolving: map[resolution]bool{},
+		memory: budget.NewPool(r.Cluster.Memory().Limit.Calls()),
+	}
 }
 
 // Busy reports whether any transaction is under way.
@@ -57,6 +62,24 @@ func (c *Coordinator) Busy() bool { return c.pool.Busy() > 0 }
 // Close waits for the transactions under way, which end with the router's life.
 func (c *Coordinator) Close() { c.pool.Close() }
 
+// transactIfRoom turns a large transaction away if too many are under way.
+func (c *Coordinator) transactIfRoom(q *msg.Request, reply func(msg.Reply)) {
+	bytes := 0
+	for _, part := range q.Parts {
+		for i := range part.Ops {
+			bytes += part.Ops[i].Size()
+		}
+	}
+	if bytes > budget.Large {
+		if !c.memory.TryTake(bytes) {
+			reply(msg.Reply{Outcome: msg.Busy})
+			return
+		}
+		defer c.memory.Give(bytes)
+	}
+	c.transact(q, reply)
+}
+
 // Serve answers a Transact or an Offer, on a worker.
 func (c *Coordinator) Serve(q *msg.Request, reply func(msg.Reply)) {
 	started := c.pool.Go(func() {
@@ -64,7 +87,7 @@ func (c *Coordinator) Serve(q *msg.Request, reply func(msg.Reply)) {
 			c.moveIn(q.Ant)
 			reply(msg.Reply{})
 		} else {
-			c.transact(q, reply)
+			c.transactIfRoom(q, reply)
 		}
 	})
 	if !started {

@@ -49,7 +49,7 @@ func (h *Hold) TryResize(bytes int) bool {
 	}
 	p := h.pool
 	p.mu.Lock()
-	room := !p.Full()
+	room := !p.Full() || p.overdrawn == h
 	if room {
 		p.addLocked(h, bytes-h.bytes)
 	}

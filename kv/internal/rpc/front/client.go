@@ -9,6 +9,7 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/pogokv/pogokv/kv/internal/base/budget"
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
 	"github.com/pogokv/pogokv/kv/internal/base/once"
@@ -26,13 +27,14 @@ type Client struct {
 	numbering once.Numbering
 	openings  atomic.Uint64 // About the highest that a node has reported.
 	buffers   msg.Buffers
+	sending   *budget.Pool // Has the large writes that are on their way.
 }
 
 // Dial connects to the first of addrs that answers. Calls end with life. Of
 // options it sets Hello and Handler itself. A direct client also connects to the
 // others, to call keepers directly.
 func Dial(ctx, life context.Context, addrs []string, direct bool, options wire.Options) (*Client, error) {
-	c := new(Client)
+	c := &Client{sending: budget.NewPool(budget.Default.Sending())}
 	options.Hello = func() wire.Hello { return wire.Hello{Role: wire.RoleWriter, Cluster: c.cluster} }
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
 	c.init(life, addrs, options)

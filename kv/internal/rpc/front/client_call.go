@@ -6,6 +6,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/pogokv/pogokv/kv/internal/base/budget"
 	"github.com/pogokv/pogokv/kv/internal/base/codec"
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
 	"github.com/pogokv/pogokv/kv/internal/base/retry"
@@ -13,7 +14,7 @@ import (
 )
 
 var (
-	errOverloaded = errors.New("the node has more calls than it can take")
+	errOverloaded = fault.Overloaded("the node has more calls than it can take")
 	errClosing    = errors.New("the node is closing")
 	errUnsettled  = errors.New("the node has had no answer from the keeper")
 )
@@ -36,6 +37,7 @@ func (c *Client) call(ctx context.Context, q *request) (p response, err error) {
 // until its result is final. A try that is not final must have changed nothing.
 func (c *Client) withFailover(ctx context.Context, try func(*sharedConn) (final bool, err error)) error {
 	var loop retry.Loop
+	start := time.Now()
 	for loop.Next(ctx, c.life, nil) {
 		conn, err := c.acquire(ctx)
 		final := isFinal(err)
@@ -47,15 +49,23 @@ func (c *Client) withFailover(ctx context.Context, try func(*sharedConn) (final 
 		if final {
 			return err
 		}
+		// A call that an overloaded node takes at the last moment would end in doubt.
+		if deadline, ok := ctx.Deadline(); ok && isOverload(err) && time.Until(deadline) < time.Since(start) {
+			return errOverloaded
+		}
 		loop.BackOff(err)
 	}
 	return loop.Err()
 }
 
+func isOverload(err error) bool {
+	return errors.Is(err, fault.ErrOverloaded) || errors.Is(err, wire.ErrNoRoom)
+}
+
 // leaveIfCutOff sends later calls to the next address after a node has said that the
 // cluster is unavailable, since perhaps only that node is cut off.
 func (c *Client) leaveIfCutOff(conn *sharedConn, err error) {
-	if errors.Is(err, fault.ErrUnavailable) && len(c.addrs) > 1 {
+	if errors.Is(err, fault.ErrUnavailable) && !isOverload(err) && len(c.addrs) > 1 {
 		conn.drain()
 	}
 }
@@ -63,6 +73,18 @@ func (c *Client) leaveIfCutOff(conn *sharedConn, err error) {
 // send has one node serve q, and reads the response into p. Unless the result is final, q
 // has certainly changed nothing. report is nil unless conn is a direct route.
 func (c *Client) send(ctx context.Context, conn *sharedConn, report *keeperReport, q *request, p *response) (final bool, err error) {
+	bytes := 0
+	for i := range q.ops {
+		bytes += q.ops[i].Size()
+	}
+	if bytes > budget.Large {
+		if err := c.sending.Take(ctx, c.life, bytes); err != nil {
+			return true, err
+		}
+		defer func() {
+			c.sending.GiveSent(bytes, isOverload(err) || len(p.results) > 0 && isOverload(p.results[0].Err))
+		}()
+	}
 	if q.changes() {
 		return c.sendChange(ctx, conn, report, q, p)
 	}

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/pogokv/pogokv/kv/internal/base/budget"
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
 	"github.com/pogokv/pogokv/kv/internal/base/once"
@@ -32,7 +33,7 @@ func (s scripted) Settle(context.Context, once.Call, int) ([]cell.Result, error)
 
 func (s scripted) Keeps() []bool { return []bool{s.keeps} }
 
-func (s scripted) StartWrite(_ once.Call, _ []cell.Op, results []cell.Result, notify func(PendingWrite)) {
+func (s scripted) StartWrite(_ once.Call, _ []cell.Op, results []cell.Result, _ time.Duration, notify func(PendingWrite)) {
 	s.asked()
 	results[0] = s.first
 	notify(scriptedWrite{&results[0], s.later})
@@ -91,7 +92,7 @@ func dialScripted(t *testing.T, keeper scripted, hangs bool) *Client {
 	}
 	var addrs []string
 	for _, node := range []scripted{main, keeper} {
-		addrs = append(addrs, listen(t, NewServer(node)))
+		addrs = append(addrs, listen(t, NewServer(node, budget.NewPools(0))))
 	}
 	c, err := Dial(t.Context(), t.Context(), addrs, true, wire.Options{})
 	if err != nil {
@@ -137,7 +138,7 @@ func TestWriteThatADirectRouteLeftInDoubtIsSettledAndNotSentAgain(t *testing.T) 
 
 // Otherwise the node would linger for a client that has no call under route.
 func TestPollThatComesAfterDrainIsSentAway(t *testing.T) {
-	s := NewServer(scripted{keeps: true})
+	s := NewServer(scripted{keeps: true}, budget.NewPools(0))
 	s.Drain()
 	var route directRoute
 	route.init(t.Context(), []string{listen(t, s)}, wire.Options{Hello: func() wire.Hello { return wire.Hello{Role: wire.RoleWriter} }})

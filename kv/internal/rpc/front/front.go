@@ -6,6 +6,7 @@ package front
 import (
 	"context"
 	"io"
+	"time"
 
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
 	"github.com/pogokv/pogokv/kv/internal/base/once"
@@ -42,8 +43,9 @@ type Node interface {
 	WriteCall(ctx context.Context, call once.Call, ops []cell.Op) []cell.Result
 	// StartWrite is WriteCall for a caller that must not wait. It sends each op to its
 	// keeper once, and calls notify when the answers have come. notify must not block.
-	// The write fills results, which has an element for each op.
-	StartWrite(call once.Call, ops []cell.Op, results []cell.Result, notify func(PendingWrite))
+	// The write fills results, which has an element for each op. A keeper drops it after
+	// timeout, unless that is zero.
+	StartWrite(call once.Call, ops []cell.Op, results []cell.Result, timeout time.Duration, notify func(PendingWrite))
 	// CommitCall is Commit for a call that a client has numbered.
 	CommitCall(ctx context.Context, call once.Call, ops []cell.Op) ([]cell.Result, error)
 	// Settle finds out what came of a call that any node may have had, and makes sure that
@@ -114,26 +116,4 @@ func Fit(n int, size func(i int) int) int {
 		}
 	}
 	return min(n, cell.MaxPage)
-}
-
-// ReadAll reads every key, in as many calls as that takes, and hands each cell to
-// fn in order.
-func ReadAll(ctx context.Context, s Service, keys []string, quorum bool, fn func(string, cell.Cell)) error {
-	for len(keys) > 0 {
-		if len(keys) == 1 && !quorum {
-			if c := s.Peek(keys[0]); c != nil {
-				fn(keys[0], *c)
-				return nil
-			}
-		}
-		cells, err := s.Read(ctx, keys[:Fit(len(keys), func(i int) int { return len(keys[i]) })], quorum)
-		if err != nil {
-			return err
-		}
-		for i, c := range cells {
-			fn(keys[i], c)
-		}
-		keys = keys[len(cells):]
-	}
-	return nil
 }

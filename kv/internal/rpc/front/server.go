@@ -5,6 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/pogokv/pogokv/kv/internal/base/budget"
 	"github.com/pogokv/pogokv/kv/internal/base/codec"
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
 	"github.com/pogokv/pogokv/kv/internal/base/workers"
@@ -12,17 +13,18 @@ import (
 	"github.com/pogokv/pogokv/wire"
 )
 
-// These bound the calls that have a worker. Past them, clients are told to try again.
 const (
-	maxCalls     = 8192
-	maxCallBytes = 64 << 20
-	// maxScans bounds the scans, each of which may bring back many MiB.
-	maxScans = 64
+	// maxCalls bounds the calls that have a worker, as Limit.Calls does their bytes. Past
+	// either, clients are told to try again.
+	maxCalls = 8192
+	// scanBytes is what a scan counts for, since it may bring back a large page.
+	scanBytes = 1 << 20
 )
 
 // A Server is the wire.Handler that serves thin clients from a Node.
 type Server struct {
 	node    Node
+	memory  *budget.Pools
 	workers *workers.Pool
 	buffers msg.Buffers
 	calls   sync.Pool    // Of *serverCall.
@@ -33,7 +35,9 @@ type Server struct {
 }
 
 // NewServer returns a server of s.
-func NewServer(s Node) *Server { return &Server{node: s, workers: workers.New(maxCalls)} }
+func NewServer(s Node, memory *budget.Pools) *Server {
+	return &Server{node: s, memory: memory, workers: workers.New(maxCalls)}
+}
 
 func rightsOf(c *wire.Conn) Rights {
 	switch {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/pogokv/pogokv/kv/internal/base/budget"
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
 	"github.com/pogokv/pogokv/kv/internal/base/codec"
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
@@ -23,7 +24,7 @@ type serverCall struct {
 	conn    *wire.Conn
 	id      uint64
 	direct  bool
-	bytes   int64 // What the call counts against maxCallBytes while it has a worker.
+	bytes   int64 // What the call counts for while it has a worker.
 	request request
 	arrived time.Time    // Set if the request has a timeout.
 	write   PendingWrite // Set if the connection's reader has started the write.
@@ -68,7 +69,7 @@ func (c *serverCall) start() {
 		q.timeout = min(cmp.Or(q.timeout, directReadTimeout), directReadTimeout)
 	}
 	if q.verb == verbScan {
-		c.bytes += maxCallBytes / maxScans
+		c.bytes += scanBytes
 	}
 	if q.timeout > 0 {
 		c.arrived = time.Now()
@@ -76,7 +77,7 @@ func (c *serverCall) start() {
 	if q.smallWrite() {
 		// Most such writes need one round, and so no worker. They need no timer either:
 		// one that fired could only say "outcome unknown", as the client's own does.
-		node.StartWrite(q.ticket.Call, q.ops, c.result[:], c.onFirstRound)
+		node.StartWrite(q.ticket.Call, q.ops, c.result[:], q.timeout, c.onFirstRound)
 	} else {
 		c.handToWorker()
 	}
@@ -112,7 +113,11 @@ func (c *serverCall) afterFirstRound(w PendingWrite) {
 
 func (c *serverCall) handToWorker() {
 	s := c.server
-	if s.bytes.Add(c.bytes) > maxCallBytes || !s.workers.Go(c.onWorker) {
+	limit := int64(s.memory.Limit.Calls())
+	if c.bytes <= budget.Large {
+		limit *= 2 // Large calls never keep small ones out.
+	}
+	if s.bytes.Add(c.bytes)-c.bytes >= limit || !s.workers.Go(c.onWorker) {
 		s.bytes.Add(-c.bytes)
 		c.giveBack()
 	}
@@ -136,6 +141,11 @@ func (c *serverCall) run() {
 		ctx, cancel = context.WithDeadline(ctx, c.arrived.Add(timeout))
 		defer cancel()
 	}
+	if c.request.verb == verbRead {
+		hold := c.server.memory.Replies.NewHold(nil) // It never waits for the client.
+		defer hold.Set(0)
+		ctx = budget.ChargeReads(ctx, hold)
+	}
 	p := c.serve(ctx)
 	if c.conn.Congested() && !c.request.changes() {
 		p = response{admission: overloaded} // Many large replies at once would close the connection.
@@ -153,7 +163,7 @@ func (c *serverCall) serve(ctx context.Context) (p response) {
 	case q.verb == verbWrite:
 		p.results = node.WriteCall(ctx, q.ticket.Call, q.ops)
 	case q.verb == verbRead:
-		p.cells, p.err = node.Read(ctx, q.keys, q.quorum)
+		p.cells, p.err = readCharged(ctx, node, q.keys, q.quorum)
 	case q.verb == verbCommit:
 		p.results, p.err = node.CommitCall(ctx, q.ticket.Call, q.ops)
 	case q.verb == verbSettle:
@@ -179,6 +189,10 @@ func (c *serverCall) reply(p *response) {
 	w := s.buffers.Get()
 	p.horizon, p.openings = s.node.Numbering().Horizon(), s.node.Openings()
 	p.write(w, c.request.verb)
+	if len(w.B) > budget.Large && !c.request.changes() && c.conn.Crowded() {
+		w.B = w.B[:0]
+		(&response{admission: overloaded}).write(w, c.request.verb)
+	}
 	c.conn.Reply(c.id, w.B)
 	s.buffers.Put(w)
 	*c = serverCall{server: s, onFirstRound: c.onFirstRound, onWorker: c.onWorker}

@@ -22,6 +22,7 @@ const (
 	Busy              // The keeper has no room for the request now.
 	Refused           // A prepare or commit did nothing; Results say why.
 	Rejected          // For the reason in Err, which another try will not change.
+	Late              // The keeper has too much to do to finish within the request's Timeout.
 	InDoubt           // It was proposed, and may yet be applied.
 )
 

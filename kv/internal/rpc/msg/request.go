@@ -1,6 +1,8 @@
 package msg
 
 import (
+	"time"
+
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
 	"github.com/pogokv/pogokv/kv/internal/base/codec"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
@@ -9,13 +11,16 @@ import (
 	"github.com/pogokv/pogokv/placement"
 )
 
+// MaxTimeout keeps a deadline from overflowing.
+const MaxTimeout = 365 * 24 * time.Hour
+
 // A Verb says what a Request asks of a nest's keeper.
 type Verb byte
 
 // The verbs, with the fields that each uses.
 const (
 	Read      Verb = iota + 1 // Wants, Purpose, Quorum, Budget.
-	Propose                   // Command, Member, Yielded.
+	Propose                   // Command, Member, Yielded, Timeout.
 	Transact                  // Parts, Command.Try, Member: coordinate these, as the anchor.
 	Scan                      // Query, Budget.
 	Renew                     // Extend the sender's lease.
@@ -79,6 +84,8 @@ type Request struct {
 	Writer, Member ident.Node
 	// Yielded names the copies that the writer has dropped.
 	Yielded []lease.Notice
+	// Timeout is how long a write is of use to its caller. Zero means without end.
+	Timeout time.Duration
 
 	Query cell.Query
 	Watch uint64
@@ -122,6 +129,7 @@ func (q *Request) Write(w *codec.Writer) {
 		}
 		w.Uint(uint64(q.Writer))
 		w.Uint(uint64(q.Member))
+		w.Uint(uint64(q.Timeout))
 		codec.WriteList(w, q.Yielded, (*lease.Notice).Write)
 	case Scan, Subscribe:
 		q.Query.Write(w)
@@ -156,6 +164,7 @@ func (q *Request) Read(r *codec.Reader) {
 			q.Command.Try.Read(r)
 		}
 		q.Writer, q.Member = ident.Node(r.Uint()), ident.Node(r.Uint())
+		q.Timeout = time.Duration(min(r.Uint(), uint64(MaxTimeout)))
 		q.Yielded = codec.ReadList(r, (*lease.Notice).Read)
 	case Scan, Subscribe:
 		q.Query.Read(r)
