@@ -43,7 +43,7 @@ func Open(ctx context.Context, cfg Config) (*DB, error) {
 			Floor: cfg.Floor, Nests: cfg.Nests, Lease: cfg.Lease, ReplaceAfter: cfg.ReplaceAfter,
 			Identity: identity, DialContext: cfg.DialContext, Logger: cfg.Logger, Hooks: hooks.Of(&cfg), Memory: memory,
 		},
-		Colony:       placement.Params{MaxCells: cfg.MaxCells, MaxCopyBytes: memory.Limit.Copies(), HalfLife: cfg.HalfLife},
+		Colony:       placement.Params{MaxCells: cfg.MaxCells, MaxCopyBytes: int64(memory.Limit.Copies()), HalfLife: cfg.HalfLife},
 		PlacementOff: cfg.DisablePlacement,
 		SlowCall:     cfg.SlowCall,
 		Operate:      new(operations).operate,
