@@ -10,7 +10,6 @@ import (
 type lanes struct {
 	small, large []*proposal
 	largeKeys    map[string]int // How many proposals in large have each key.
-	largeBytes   int
 	arrivals     uint64
 }
 
@@ -27,7 +26,7 @@ func (q *lanes) push(p *proposal) {
 	if q.largeKeys == nil {
 		q.largeKeys = map[string]int{}
 	}
-	q.large, q.largeBytes = append(q.large, p), q.largeBytes+p.size()
+	q.large = append(q.large, p)
 	for _, key := range p.keys {
 		q.largeKeys[key]++
 	}
@@ -69,7 +68,6 @@ func takeEntry(lane *[]*proposal, arrivedBefore uint64) []*proposal {
 }
 
 func (q *lanes) forgetLarge(p *proposal) {
-	q.largeBytes -= p.size()
 	for _, key := range p.keys {
 		if q.largeKeys[key]--; q.largeKeys[key] == 0 {
 			delete(q.largeKeys, key)

@@ -15,9 +15,12 @@ const (
 	// only narrowLog bytes of large writes in the log at a time.
 	narrowLog         = 1 << 20
 	smallWritesLinger = time.Second
+	// Nor can a write in the log be dropped when its caller gives up. So at other times the
+	// bound grows only while entries take less than targetFlight.
+	targetFlight = 250 * time.Millisecond
 	// stuckAfter is how long the nests whose turn it is may make no progress, before the
 	// others go on regardless.
-	stuckAfter = 500 * time.Millisecond
+	stuckAfter = time.Second
 )
 
 // LargeWrites shares the log and the memory for large writes among the keepers of a node.
@@ -30,8 +33,12 @@ type LargeWrites struct {
 
 	mu      sync.Mutex
 	inLog   int           // Bytes that are proposed and not yet applied.
+	extra   int           // How far inLog may exceed narrowLog when there are no small writes.
 	waiting []*pipeline   // For their turn, in order.
 	movedAt time.Duration // When inLog last changed.
+
+	latency    time.Duration // How long a long entry has lately been in flight.
+	measuredAt time.Duration
 }
 
 // hasRoom reports whether a keeper that has taken on own bytes may take on more. One nest
@@ -43,13 +50,46 @@ func (w *LargeWrites) hasRoom(own int) bool {
 
 // mayLog reports whether l may log a large entry now. If not, l is woken when that may change.
 func (w *LargeWrites) mayLog(l *pipeline, now time.Duration) bool {
-	room := now-time.Duration(w.smallAt.Load()) > smallWritesLinger
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if !slices.Contains(w.waiting, l) {
 		w.waiting = append(w.waiting, l)
 	}
-	return room || w.inLog < narrowLog && w.waiting[0] == l || now-w.movedAt > stuckAfter
+	return w.logHasRoom(now) && w.waiting[0] == l || now-w.movedAt > stuckAfter
+}
+
+// logHasRoom needs the lock.
+func (w *LargeWrites) logHasRoom(now time.Duration) bool {
+	if now-time.Duration(w.smallAt.Load()) < smallWritesLinger {
+		return w.inLog < narrowLog
+	}
+	return w.inLog < narrowLog+w.extra
+}
+
+// measure notes that an entry of so many bytes has been in flight for took.
+func (w *LargeWrites) measure(bytes int, took, now time.Duration) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.latency, w.measuredAt = (w.latency+took)/2, now
+	if took < targetFlight {
+		w.extra = min(w.extra+bytes/2, w.Memory.Sending())
+	} else {
+		w.extra /= 2
+	}
+}
+
+// forecast says how long an entry that is proposed now will be in flight, and how long the
+// large writes that are queued will take to get into the log. Both are zero if the log has
+// been idle, since what was measured may have been a stall that is over.
+func (w *LargeWrites) forecast(now time.Duration) (flight, queue time.Duration) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.inLog == 0 && now-w.measuredAt > targetFlight {
+		return 0, 0
+	}
+	// The log gets through what is in flight once in each latency.
+	flights := float64(max(int(w.pending.Load())-w.inLog, 0)) / float64(max(w.inLog, narrowLog))
+	return w.latency, time.Duration(flights * float64(w.latency))
 }
 
 // logged ends the turn of l, in which it has logged so many bytes.
@@ -70,7 +110,7 @@ func (w *LargeWrites) add(bytes int, now time.Duration) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.inLog, w.movedAt = w.inLog+bytes, now
-	if len(w.waiting) > 0 && w.inLog < narrowLog {
+	if len(w.waiting) > 0 && w.logHasRoom(now) {
 		w.waiting[0].wake()
 	}
 }

@@ -69,7 +69,7 @@ func TestWriteThatCannotFinishInTimeIsRefusedAtOnce(t *testing.T) {
 		m := newCluster(t, 1, longLease)
 		large, release := backUp(m, 4)
 		defer release()
-		m.is(func(k *keeper) bool { k.pipeline.latency = time.Second; return true })
+		m.env.Large.measure(maxEntry, 2*time.Second, m.env.Clock.Mono())
 		p, start := m.peer(), time.Now()
 		p.writeWithin(2*time.Second, put("late", largeValue)).want(msg.Late)
 		if waited := time.Since(start); waited > 0 {

@@ -83,15 +83,15 @@ type pipeline struct {
 	// Their sizes, with those of the commands that wait for a lock.
 	smallBytes, largeBytes int
 
-	lastWasSmall bool          // Of the entries drained.
-	latency      time.Duration // How long an entry has lately been in flight.
+	lastWasSmall bool // Of the entries drained.
 }
 
 // A flight is an entry that has been proposed.
 type flight struct {
-	proposals  []*proposal
-	since      time.Duration
-	largeBytes int // Zero if it is from the small lane.
+	proposals []*proposal
+	since     time.Duration
+	bytes     int
+	large     bool // It is from the large lane.
 }
 
 func newPipeline(wake func(), node *LargeWrites) *pipeline {
@@ -117,24 +117,21 @@ func (l *pipeline) hasRoom(p *proposal) bool {
 	return l.smallBytes <= maxSmallBytes
 }
 
-// flightTime is how long an entry that is proposed now will take. Without a backlog it
-// says zero, since the past may then be a stall that is over.
-func (l *pipeline) flightTime() time.Duration {
-	if len(l.inFlight) == 0 || l.smallBytes+l.largeBytes <= maxEntry {
-		return 0
+// forecast is [LargeWrites.forecast], or zero if there is no backlog to speak of.
+func (l *pipeline) forecast(now time.Duration) (flight, queue time.Duration) {
+	if int64(l.smallBytes)+l.node.pending.Load() <= maxEntry {
+		return 0, 0
 	}
-	return l.latency
+	return l.node.forecast(now)
 }
 
-// expectedWait is how long p would take if it were added now. The log gets through what
-// is in flight once in each flightTime.
-func (l *pipeline) expectedWait(p *proposal) time.Duration {
-	wait := l.flightTime()
-	if wait == 0 || !p.isLarge() {
-		return wait
+// expectedWait is how long p would take if it were added now.
+func (l *pipeline) expectedWait(p *proposal, now time.Duration) time.Duration {
+	flight, queue := l.forecast(now)
+	if p.isLarge() {
+		return queue + flight
 	}
-	flying := max(l.largeBytes-l.queued.largeBytes, narrowLog)
-	return wait + wait*time.Duration(l.queued.largeBytes)/time.Duration(flying)
+	return flight
 }
 
 // add takes on p. hasHolders is called once for each of its keys.
@@ -169,7 +166,8 @@ func (l *pipeline) enqueue(p *proposal) {
 
 // takeLate removes the queued proposals that would not be applied by their deadline.
 func (l *pipeline) takeLate(now time.Duration) []*proposal {
-	applied := now + l.flightTime()
+	flight, _ := l.forecast(now)
+	applied := now + 2*flight // Better refused than in doubt.
 	late := l.queued.remove(func(p *proposal) bool { return p.deadline != 0 && p.deadline < applied })
 	l.forget(late)
 	if len(late) > 0 && len(l.queued.large) == 0 {
@@ -190,19 +188,17 @@ func (l *pipeline) drain(now clock.Instant) []byte {
 	default:
 		return nil
 	}
-	size := 0
 	for _, p := range f.proposals {
-		size += len(p.data)
+		f.bytes += len(p.data)
 	}
-	w := codec.Writer{B: make([]byte, 0, size+16)}
+	w := codec.Writer{B: make([]byte, 0, f.bytes+16)}
 	state.BeginEntry(&w, now.Wall)
 	for _, p := range f.proposals {
 		w.B = append(w.B, p.data...)
 		p.data = w.B[len(w.B)-len(p.data):] // So that the command is in memory only once.
 	}
-	if !l.lastWasSmall {
-		f.largeBytes = size
-		l.node.logged(l, size, now.Mono)
+	if f.large = !l.lastWasSmall; f.large {
+		l.node.logged(l, f.bytes, now.Mono)
 	} else if len(f.proposals[0].keys) > 0 {
 		l.node.smallAt.Store(int64(now.Mono))
 	}
@@ -216,12 +212,12 @@ func (l *pipeline) takeApplied(now time.Duration) []*proposal {
 	f := l.inFlight[0]
 	l.inFlight = slices.Delete(l.inFlight, 0, 1)
 	l.forget(f.proposals)
-	if f.largeBytes > 0 {
-		l.node.add(-f.largeBytes, now)
+	if f.large || f.bytes > budget.Large {
+		l.node.measure(f.bytes, now-f.since, now)
 	}
-	// A shorter time is believed at once and a longer one slowly, so one stall refuses little.
-	took := now - f.since
-	l.latency = min(took, l.latency+(took-l.latency)/4)
+	if f.large {
+		l.node.add(-f.bytes, now)
+	}
 	return f.proposals
 }
 
@@ -239,7 +235,9 @@ func (l *pipeline) fail(now time.Duration) {
 	l.node.pending.Add(-int64(l.largeBytes))
 	*l = *newPipeline(l.wake, l.node)
 	for _, f := range inFlight {
-		l.node.add(-f.largeBytes, now)
+		if f.large {
+			l.node.add(-f.bytes, now)
+		}
 		for _, p := range f.proposals {
 			p.owner.ended(state.Outcome{}, msg.InDoubt)
 		}

@@ -26,11 +26,12 @@ func (k *keeper) accept(c call, p *proposal) {
 		return
 	}
 	if step := c.Command.Step; c.Timeout > 0 && (step == state.Write || step == state.Commit) {
-		if k.pipeline.expectedWait(p) > c.Timeout {
+		now := k.env.Clock.Mono()
+		if k.pipeline.expectedWait(p, now) > c.Timeout {
 			c.refuse(msg.Late)
 			return
 		}
-		p.deadline = k.env.Clock.Mono() + c.Timeout
+		p.deadline = now + c.Timeout
 	}
 	yielded := c.Yielded
 	for _, n := range yielded {

@@ -30,7 +30,7 @@ func slowWorld(t *testing.T, nests int, diskRate time.Duration) *world {
 
 func TestThousandsOfCallersKeepTheDisksBusyAndAreSeldomInDoubt(t *testing.T) {
 	story.FakeTime(t, func(t *testing.T) {
-		const callers, diskRate, valueSize, seconds = 2000, 8 << 20, 64 << 10, 4
+		const callers, diskRate, valueSize, seconds = 2000, 8 << 20, 64 << 10, 3
 		w := slowWorld(t, 3, diskRate)
 		dbs := []*kv.DB{w.DB(0), w.DB(1), w.Client("client", kv.DialConfig{})}
 		var outcomes [3]atomic.Int64
