@@ -18,9 +18,10 @@ var (
 	// ErrUnavailable means that the call was not applied and never will be, so
 	// it is safe to try again.
 	ErrUnavailable = fault.ErrUnavailable
-	// ErrUnknownOutcome means that a write was sent and no answer came. It may
-	// yet be applied, so repeat it only if applying it twice is harmless. A
-	// [DB.Batch] that only partly got through gives it too.
+	// ErrUnknownOutcome means that a write was on its way when its context ended
+	// or the DB closed. It may yet be applied, so repeat it only if applying it
+	// twice is harmless. A failover does not cause it, if the call has a few
+	// seconds to wait. A [DB.Batch] that only partly got through gives it too.
 	ErrUnknownOutcome = fault.ErrUnknownOutcome
 	// ErrTooLarge means that a key, a value or a transaction is past its limit.
 	ErrTooLarge = fault.ErrTooLarge

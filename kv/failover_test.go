@@ -149,6 +149,16 @@ func TestFrozenMemberCostsItsCallersUnderTwoAndAHalfSeconds(t *testing.T) {
 	})
 }
 
+func TestNewClientLeavesAFrozenAddressInTime(t *testing.T) {
+	story.Run(t, story.Options{Nodes: 3}, func(c *story.Cluster) {
+		defer c.Network.Impair(memnet.Across(c.Name(0)), memnet.Condition{Cut: true})()
+		start := time.Now()
+		if c.Put(c.Client("new", kv.DialConfig{}), "k", "v"); time.Since(start) > 2500*time.Millisecond {
+			c.T.Errorf("dialling and writing took %v", time.Since(start))
+		}
+	})
+}
+
 func TestClientThatWasForgottenOrHasASlowClockStillWrites(t *testing.T) {
 	slow := func(i int, h *kvtest.Hooks) {
 		if i < 0 {

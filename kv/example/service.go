@@ -53,7 +53,7 @@ func (s *service) handle(fn func(http.ResponseWriter, *http.Request) error) http
 			http.Error(w, "there is no such link", http.StatusNotFound)
 		case errors.Is(err, errTaken):
 			http.Error(w, err.Error(), http.StatusConflict)
-		case errors.Is(err, kv.ErrUnknownOutcome):
+		case errors.Is(err, kv.ErrUnknownOutcome): // The deadline passed with the write on its way.
 			http.Error(w, "it may or may not have been done; look before you try again", http.StatusGatewayTimeout)
 		default:
 			s.log.Warn("request failed", "err", err)

@@ -55,7 +55,8 @@ func (p *page) size() int { return len(p.notes) + pageOverhead }
 // A caller is what a nest remembers of one client. Most clients acknowledge their calls
 // soon, and have only the open page: one row, which the write buffer overwrites in place.
 type caller struct {
-	client uint64
+	client  uint64
+	openKey string // The key of the open page.
 	// lowest is the first call that may still be applied or settled. Those before it
 	// are acknowledged or forgotten.
 	lowest uint64
@@ -64,6 +65,10 @@ type caller struct {
 	fences map[uint64]uint64 // The fence notes: the last refused round of each call.
 
 	changed bool // By the entry being applied.
+}
+
+func newCaller(client, lowest uint64) *caller {
+	return &caller{client: client, openKey: pageKey(client, 0), lowest: lowest}
 }
 
 func (c *caller) isFenced(t once.Try) bool {

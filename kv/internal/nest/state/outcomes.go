@@ -35,9 +35,9 @@ type outcomes struct {
 	// horizon is above every call of every client that has been forgotten.
 	horizon uint64
 
-	changed []*caller // By the entry being applied.
-	note    note      // The one being written,
-	body    codec.Writer
+	changed []*caller    // By the entry being applied.
+	note    note         // The one being written.
+	body    codec.Writer // Memory for its body.
 }
 
 func loadOutcomes(table *store.Table) (*outcomes, error) {
@@ -51,7 +51,7 @@ func loadOutcomes(table *store.Table) (*outcomes, error) {
 		case len(pageKey(0, 0)):
 			client, index := binary.BigEndian.Uint64([]byte(key)), binary.BigEndian.Uint64([]byte(key[8:]))
 			if o.callers[client] == nil {
-				o.callers[client] = &caller{client: client}
+				o.callers[client] = newCaller(client, 0)
 			}
 			o.bytes += o.callers[client].loadPage(index, r).size()
 		default:
@@ -71,7 +71,7 @@ func (o *outcomes) caller(call once.Call) *caller {
 	case c == nil && call.Number < o.horizon, c != nil && call.Number < c.lowest:
 		return nil
 	case c == nil:
-		c = &caller{client: call.Client, lowest: o.horizon}
+		c = newCaller(call.Client, o.horizon)
 		o.callers[call.Client] = c
 	case !c.changed:
 		o.bytes -= c.open.size()
@@ -151,7 +151,7 @@ func (o *outcomes) saveCaller(c *caller) {
 		c.open = page{tick: o.tick}
 	}
 	o.bytes += c.open.size()
-	o.table.Set(Outcomes, pageKey(c.client, 0), c.encodePage(&c.open))
+	o.table.Set(Outcomes, c.openKey, c.encodePage(&c.open))
 }
 
 func (o *outcomes) dropOldestPage(c *caller) {
@@ -178,7 +178,7 @@ func (o *outcomes) forgetPages(age uint64) {
 			o.dropOldestPage(c)
 		}
 		if len(c.full) < had {
-			o.table.Set(Outcomes, pageKey(c.client, 0), c.encodePage(&c.open))
+			o.table.Set(Outcomes, c.openKey, c.encodePage(&c.open))
 		}
 	}
 }
@@ -194,7 +194,7 @@ func (o *outcomes) forgetCallers(age uint64) {
 		}
 		o.horizon = max(o.horizon, c.lowest, c.open.highest+1)
 		o.bytes -= c.open.size()
-		o.table.Delete(Outcomes, pageKey(c.client, 0))
+		o.table.Delete(Outcomes, c.openKey)
 		delete(o.callers, c.client)
 	}
 }

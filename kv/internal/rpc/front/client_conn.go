@@ -12,8 +12,13 @@ import (
 	"github.com/pogokv/pogokv/wire"
 )
 
-// dialTimeout is how long one address may take before the next is tried.
-const dialTimeout = 3 * time.Second
+const (
+	// dialTimeout is how long one address may take before the next is tried.
+	dialTimeout = 3 * time.Second
+	// firstDialTimeout is that for the first of several, so that a frozen node is left as
+	// soon as a connection to it would end.
+	firstDialTimeout = 2 * time.Second
+)
 
 // A connector keeps a thin client connected to one of its addresses.
 type connector struct {
@@ -88,10 +93,13 @@ func (cn *connector) acquire(ctx context.Context) (*sharedConn, error) {
 	}
 	var errs []error
 	foreign := 0
-	for range cn.addrs {
-		addr := cn.addrs[cn.next]
+	for i := range cn.addrs {
+		addr, timeout := cn.addrs[cn.next], dialTimeout
+		if i == 0 && len(cn.addrs) > 1 {
+			timeout = firstDialTimeout
+		}
 		cn.next = (cn.next + 1) % len(cn.addrs)
-		conn, err := cn.dial(ctx, addr)
+		conn, err := cn.dial(ctx, addr, timeout)
 		if err == nil {
 			return conn, nil
 		}
@@ -118,8 +126,8 @@ func isFinal(err error) bool {
 	return errors.Is(err, fault.ErrDenied) || errors.Is(err, errOtherCluster)
 }
 
-func (cn *connector) dial(ctx context.Context, addr string) (*sharedConn, error) {
-	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+func (cn *connector) dial(ctx context.Context, addr string, timeout time.Duration) (*sharedConn, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	raw, err := wire.Dial(ctx, addr, cn.options)
 	if err != nil {
