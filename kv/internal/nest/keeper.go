@@ -94,6 +94,7 @@ func (k *keeper) applied(effects *state.Effects, proposed bool) {
 			k.servesFrom = 0
 		}
 		k.rounds.start(k.now())
+		k.noteInheritedTxns()
 		k.serving()
 	}
 	// The cache is read without the lock, and changes a key at a time. Keys that must change

@@ -197,3 +197,15 @@ func (k *keeper) chaseOldTxns(now time.Duration) {
 		}
 	}
 }
+
+// noteInheritedTxns has the locks and commit records that a new keeper finds grow old while
+// it waits to serve.
+func (k *keeper) noteInheritedTxns() {
+	now := k.env.Clock.Mono()
+	for txn := range k.state.Prepared() {
+		k.txns.seen[txn] = now
+	}
+	for txn := range k.state.Committed() {
+		k.txns.seen[txn] = now
+	}
+}

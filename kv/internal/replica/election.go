@@ -82,7 +82,7 @@ func (r *replica) electionTimeout() int {
 func (r *replica) maybeCampaign() {
 	// Raft would wait up to twice as long, at random, so that followers do not campaign
 	// together. Their ranks see to that.
-	if r.role == raft.StateFollower && r.leader != 0 && r.ticks-r.leaderHeard > r.electionTimeout() {
+	if r.role == raft.StateFollower && r.leader != 0 && r.ticks-r.leaderHeard >= r.electionTimeout() {
 		r.loseLeader()
 	}
 	if r.role == raft.StateFollower && r.config.soleVoter(r.id) && r.removal == nil {
