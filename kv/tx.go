@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
+	"github.com/pogokv/pogokv/kv/internal/base/cell/absence"
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
 	"github.com/pogokv/pogokv/kv/internal/rpc/front"
 )
@@ -157,6 +158,9 @@ func (tx *Tx) noteRead(key string, c cell.Cell) {
 	k := tx.keys[key]
 	k.read, k.seen = true, c
 	tx.reads++
+	if c.Version == 0 && absence.Required(tx.ctx).Broken(key, c.Deleted) {
+		_ = tx.fail(absence.ErrBroken) // load returns it.
+	}
 }
 
 // Get returns the cell at key, or [ErrNotFound].
@@ -229,6 +233,7 @@ func (tx *Tx) write(w Op) error {
 // ops returns the ops that commit the transaction. Each read becomes a condition on the
 // key's version. writes reports whether any op changes a key.
 func (tx *Tx) ops(withWrites bool) (ops []cell.Op, writes bool) {
+	marks := absence.Required(tx.ctx)
 	for _, key := range tx.order {
 		k := tx.keys[key]
 		op := cell.Op{Action: cell.Check, Key: key}
@@ -237,6 +242,9 @@ func (tx *Tx) ops(withWrites bool) (ops []cell.Op, writes bool) {
 		}
 		if k.read {
 			op.If, op.Version = cell.IfVersion, k.seen.Version
+			if mark, ok := marks[key]; ok && op.Version == 0 {
+				op.If, op.Version = cell.IfStillAbsent, mark
+			}
 		}
 		if k.read || op.Action != cell.Check {
 			ops = append(ops, op)

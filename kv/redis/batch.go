@@ -3,9 +3,11 @@ package redis
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 
 	"github.com/pogokv/pogokv/kv"
+	"github.com/pogokv/pogokv/kv/internal/base/cell/absence"
 	"github.com/pogokv/pogokv/kv/redis/internal/resp"
 )
 
@@ -123,9 +125,8 @@ func (c *conn) writeOneKey(ops []kv.Op, replies []func(*resp.Writer, kv.Result))
 }
 
 // readUnchanged answers calls that each read one key, from this node's copies where it
-// has them, which a transaction cannot do. It reads the keys twice. Versions only grow,
-// so if no version has changed, all were current between the two rounds. That does not
-// follow for an absent key, which may have come and gone.
+// has them, which a transaction cannot do. It reads the keys twice. If none has changed,
+// all that it read was true between the two rounds.
 func (c *conn) readUnchanged(calls []call) (done bool, err error) {
 	var keys []string
 	places := make([]int, len(calls))
@@ -137,16 +138,14 @@ func (c *conn) readUnchanged(calls []call) (done bool, err error) {
 			places[i], keys = len(keys), append(keys, string(call.args[1]))
 		}
 	}
-	cells, err := c.getMany(keys)
+	marks, later := absence.Marks{}, absence.Marks{}
+	cells, err := c.getMany(keys, marks)
 	if err != nil {
 		return false, err
 	}
 	if len(keys) > 1 {
-		if slices.ContainsFunc(cells, func(c kv.Cell) bool { return c.Version == 0 }) {
-			return false, nil
-		}
-		again, err := c.getMany(keys)
-		if err != nil || !slices.EqualFunc(cells, again, func(a, b kv.Cell) bool { return a.Version == b.Version }) {
+		again, err := c.getMany(keys, later)
+		if err != nil || !maps.Equal(marks, later) || !slices.EqualFunc(cells, again, func(a, b kv.Cell) bool { return a.Version == b.Version }) {
 			return false, err
 		}
 	}
@@ -157,9 +156,10 @@ func (c *conn) readUnchanged(calls []call) (done bool, err error) {
 	return true, nil
 }
 
-func (c *conn) getMany(keys []string) (cells []kv.Cell, err error) {
+// getMany also notes the absent keys in marks.
+func (c *conn) getMany(keys []string, marks absence.Marks) (cells []kv.Cell, err error) {
 	err = c.callDB(func(ctx context.Context) error {
-		cells, err = c.db.GetMany(ctx, keys)
+		cells, err = c.db.GetMany(absence.Record(ctx, marks), keys)
 		return err
 	})
 	c.window.fit(cells)

@@ -43,9 +43,9 @@ type generator struct {
 
 func (g *generator) pick(choices ...string) string { return choices[g.IntN(len(choices))] }
 
-func (g *generator) key() string {
-	return g.pick("a", "b", "ab", "c/d", "n", "m", "k*", "\x00\r\n\xff")
-}
+var generatedKeys = []string{"a", "b", "ab", "c/d", "n", "m", "k*", "\x00\r\n\xff"}
+
+func (g *generator) key() string { return g.pick(generatedKeys...) }
 
 func (g *generator) value() string {
 	return g.pick("", "text", "0", "1", "7", "-3", "42", "007", "+1", " 1", "-0", "1.5", "0.1", "-2.25e2", "inf", "\r\n\x00\xfe",
@@ -165,13 +165,14 @@ func (g *generator) episode() [][]string {
 		}
 		return [][]string{{"KEYS", pattern}, {"SCAN", "0", "MATCH", pattern, "COUNT", "1000"}}
 	case 1:
-		return [][]string{strings.Fields(g.pick("EXEC", "DISCARD", "FLUSHDB", "FLUSHALL", "DBSIZE", "RESET now", "FLUSHDB now", "SCAN x", "SCAN 0 COUNT 0", "SCAN 0 MATCH",
+		return [][]string{strings.Fields(g.pick("EXEC", "DISCARD", "FLUSHDB", "FLUSHALL", "RESET now", "FLUSHDB now", "SCAN x", "SCAN 0 COUNT 0", "SCAN 0 MATCH",
 			"SCAN 0 COUNT 99 TYPE string", "SCAN 0 COUNT 99 TYPE list", "HELLO 4", "HELLO x", "AUTH a", "AUTH default a", "AUTH a b"))}
+	case 5:
+		return [][]string{append([]string{"EXISTS"}, generatedKeys...), {"DBSIZE"}} // Redis counts an expired key until it is looked up.
 	case 2, 3, 4:
 		var all [][]string
 		if key := g.key(); g.IntN(2) == 0 {
-			// It exists, because one that is made and deleted again escapes our WATCH.
-			all = append(all, []string{"SET", key, g.value()}, []string{"WATCH", key}, g.command(), g.command())
+			all = append(all, []string{"WATCH", key}, g.command(), g.command())
 		}
 		all = append(all, []string{"MULTI"})
 		for range g.IntN(7) {

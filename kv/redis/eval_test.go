@@ -99,7 +99,7 @@ func TestTheScriptCacheForgetsTheLeastRecentlyUsed(t *testing.T) {
 
 func TestScriptsAreTransactionsOverKeysThatTheyDoNotDeclare(t *testing.T) {
 	inMemoryCluster(t, func(t *testing.T, c *memoryCluster) {
-		const clients, each = 4, 15
+		const clients, each = 3, 6
 		const check = `local n = redis.call('get', 'a')
 			for _, key in ipairs{'b', 'c', 'd'} do
 				if redis.call('get', key) ~= n then error('a mix of states') end

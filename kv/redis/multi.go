@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/pogokv/pogokv/kv"
+	"github.com/pogokv/pogokv/kv/internal/base/cell/absence"
 )
 
 // argOverhead is about what a queued argument takes besides its bytes.
@@ -60,10 +61,10 @@ func (c *conn) exec([][]byte) error {
 	err := errWatched
 	if !w.failed {
 		t := c.newTxn()
-		t.watched = w.versions
+		t.watched = w
 		err = c.transact(t, q.calls, func() { c.out.Array(len(q.calls)) })
 	}
-	if errors.Is(err, errWatched) {
+	if errors.Is(err, errWatched) || errors.Is(err, absence.ErrBroken) {
 		c.out.NullArray()
 		return nil
 	}
@@ -84,6 +85,7 @@ func (c *conn) discard(args [][]byte) error {
 // A watchList has the version of each stored key when it was first watched.
 type watchList struct {
 	versions map[string]kv.Version
+	absent   absence.Marks // Of the keys whose version is zero.
 	// failed says that a WATCH failed. The client may have sent EXEC already,
 	// which must not run unguarded.
 	failed bool
@@ -102,7 +104,7 @@ func (c *conn) watch(args [][]byte) error {
 
 func (c *conn) recordVersions(rest [][]byte) error {
 	if c.watched.versions == nil {
-		c.watched.versions = map[string]kv.Version{}
+		c.watched.versions, c.watched.absent = map[string]kv.Version{}, absence.Marks{}
 	}
 	versions := c.watched.versions
 	for len(rest) > 0 {
@@ -112,7 +114,7 @@ func (c *conn) recordVersions(rest [][]byte) error {
 				keys = append(keys, string(rest[0]))
 			}
 		}
-		cells, err := c.getMany(keys)
+		cells, err := c.getMany(keys, c.watched.absent)
 		if err != nil {
 			return err
 		}

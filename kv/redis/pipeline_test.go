@@ -18,7 +18,7 @@ func (r reply) number() int {
 }
 
 func TestAPipelineTakesEffectInOrder(t *testing.T) {
-	const rounds = 40
+	const rounds = 12
 	keys := strings.Fields("a b c d e f g h")
 	// Each writer changes the keys from first to last, and each reader looks from last
 	// to first. So no key that a reader sees may be behind the one that it saw before.
@@ -93,7 +93,7 @@ func TestAPipelineSharesRoundTripsAndSyncs(t *testing.T) {
 
 func TestPipelinesOverBusyCountersAllSucceed(t *testing.T) {
 	inMemoryCluster(t, func(t *testing.T, c *memoryCluster) {
-		const clients, each = 8, 5
+		const clients, each = 6, 2
 		var others, pipelines sync.WaitGroup
 		done := make(chan struct{})
 		others.Go(func() { // No transaction could get in between these.

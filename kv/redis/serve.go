@@ -13,7 +13,7 @@
 // __redis_db__/, where databases 1 to 15 are stored. docs/redis.md lists the
 // commands and what differs from Redis.
 //
-// The package may import kv, cell, guard and its own internal packages.
+// The package may import kv, absence, cell, guard and its own internal packages.
 package redis
 
 import (

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/pogokv/pogokv/kv"
+	"github.com/pogokv/pogokv/kv/internal/base/cell/absence"
 )
 
 // A call is a command with its arguments.
@@ -60,7 +61,7 @@ func (c *conn) transact(t *txn, calls []call, writeHeader func()) error {
 		c.budget.hasWrite = true // The writes may have been queued by an earlier pipeline.
 	}
 	err := c.callDB(func(ctx context.Context) error {
-		return run(ctx, func(tx *kv.Tx) error { return t.attempt(ctx, tx, calls) })
+		return run(absence.Require(ctx, t.watched.absent), func(tx *kv.Tx) error { return t.attempt(ctx, tx, calls) })
 	})
 	if err != nil {
 		return err
@@ -89,7 +90,7 @@ func (t *txn) attempt(ctx context.Context, tx *kv.Tx, calls []call) error {
 	t.workspace = workspace{ctx: ctx, tx: tx, entries: make(map[string]entry, len(calls))}
 
 	var wanted []string
-	for key := range t.watched {
+	for key := range t.watched.versions {
 		wanted = append(wanted, key)
 	}
 	for i := range calls {
@@ -100,7 +101,7 @@ func (t *txn) attempt(ctx context.Context, tx *kv.Tx, calls []call) error {
 	if t.load(wanted); t.err != nil {
 		return t.err
 	}
-	for key, version := range t.watched {
+	for key, version := range t.watched.versions {
 		if t.entries[key].Version != version {
 			return errWatched
 		}

@@ -14,7 +14,7 @@ import (
 // their changes, since a conflict discards the attempt and runs the commands again.
 type txn struct {
 	conn    *conn
-	watched map[string]kv.Version // The transaction runs only if these keys have these versions.
+	watched watchList // The transaction runs only if these keys have not changed.
 	// After maxAttempts conflicts the transaction fails with errContended. Zero means never.
 	attempts, maxAttempts int
 

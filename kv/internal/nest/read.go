@@ -165,7 +165,7 @@ func (k *keeper) answerWants(c call, records []state.Record) {
 		}
 		switch {
 		case rec.Kind != state.Live:
-			res.Status = cell.Absent
+			res.Status, res.Cell = cell.Absent, k.state.Absent(want.Key, rec)
 			continue
 		case rec.Overdue(now.Wall):
 			k.expire(want.Key, rec.Expires)

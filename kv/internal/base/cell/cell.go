@@ -22,6 +22,9 @@ type Cell struct {
 	Value   []byte
 	Version uint64 // Zero: the key is absent.
 	Expires int64  // Nanoseconds since 1970, or zero for never.
+	// Deleted is set only by a read of an absent key. It is at least the version at which the
+	// key was last deleted, and below any that the key will get. See package absence.
+	Deleted uint64
 }
 
 // Overdue reports whether the cell's deadline has passed at the wall time now.

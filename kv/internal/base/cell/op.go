@@ -45,6 +45,8 @@ const (
 	IfExists
 	IfHome // For a part of a move: the nest is the key's home.
 	IfAway // For a part of a move: it is not.
+	// IfStillAbsent is for a transaction: the key is absent, and its Deleted is at most the Op's Version.
+	IfStillAbsent
 )
 
 // An Op is one operation on one key.
@@ -129,7 +131,7 @@ func (o *Op) Read(r *codec.Reader) {
 		o.From = ident.Nest(r.Uint())
 		o.To = ident.Nest(r.Uint())
 	}
-	if o.Action < Put || o.Action > TakeTrail || o.If > IfAway || o.Key == "" {
+	if o.Action < Put || o.Action > TakeTrail || o.If > IfStillAbsent || o.Key == "" {
 		r.Fail()
 	}
 }

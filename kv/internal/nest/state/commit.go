@@ -29,8 +29,8 @@ func (s *State) checkAll(c *Command) (Outcome, []Record, error) {
 			if rec.Kind != Live {
 				res.Status = cell.Absent
 			}
-			if op.Action == cell.Fetch {
-				res.Cell = rec.Visible() // Only a move needs a tombstone's version.
+			if op.Action == cell.Fetch && rec.Kind != Live {
+				res.Cell = s.Absent(op.Key, rec) // Only a move needs a tombstone's version.
 			}
 			if handed > 0 && handed+len(rec.Value) > handBack {
 				res = cell.Result{Status: cell.Withheld}
@@ -73,6 +73,8 @@ func (s *State) checkPart(c *Command, op *cell.Op, rec Record) cell.Result {
 		switch {
 		case op.Action == cell.Leave:
 			holds = rec.Kind != Nothing
+		case op.If == cell.IfStillAbsent:
+			holds = rec.Kind != Live && s.Absent(op.Key, rec).Deleted <= op.Version
 		case op.Action == cell.Fetch || op.If != cell.Always:
 			// An overdue cell is neither present nor yet absent. The rerun's
 			// read will expire it.
@@ -128,11 +130,12 @@ func (s *State) commit(c *Command) (Outcome, error) {
 	s.noteOpenings(c.Openings)
 	if c.Batch != nil {
 		s.meta.Counter = max(s.meta.Counter, c.Batch.Counter)
+		s.noteDeletion(allBuckets, c.Batch.Counter)
 		s.advance(c.Batch.Handover, c.Spans[0].Keys.End)
 	}
 	before := len(s.effects.Changes)
 	for i := range c.Ops {
-		s.perform(&c.Ops[i], records[i])
+		s.performPart(&c.Ops[i], records[i])
 	}
 	if changes := s.effects.Changes[before:]; len(changes) > 1 {
 		for i := range changes {
@@ -161,7 +164,7 @@ func (s *State) resolve(a TxnID, committed bool) error {
 			if err != nil {
 				return err
 			}
-			s.perform(op, rec)
+			s.performPart(op, rec)
 		}
 		delete(s.locks, op.Key)
 		s.effects.Unlocked = append(s.effects.Unlocked, op.Key)

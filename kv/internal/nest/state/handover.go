@@ -114,7 +114,7 @@ func (s *State) performBatchOp(op *cell.Op, rec Record) {
 	default: // The trail leads here, so the guest is now at home.
 		s.table.Delete(Guests, op.Key)
 		if rec.Kind == Tombstone {
-			s.replace(op.Key, rec, Record{})
+			s.replace(op.Key, rec, s.tombstone(op.Key, rec.Version))
 		}
 	}
 	s.effects.Changes = s.effects.Changes[:before] // Users see no change.

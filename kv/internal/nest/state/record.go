@@ -18,6 +18,8 @@ const (
 	Homes store.Space = 'H'
 	// Records maps a key to its Record.
 	Records store.Space = 'c'
+	// Deletions maps a bucket of keys, in 2 big-endian bytes, to the version of its last delete.
+	Deletions store.Space = 'd'
 	// Deadlines has an empty value at 8 big-endian bytes of expiry and a key.
 	Deadlines store.Space = 'e'
 	// Guests has an empty value at each key that lives here, away from home.

@@ -26,7 +26,8 @@ type State struct {
 	spanLocks map[TxnID]spanLock // Their transactions are in prepared too.
 	commits   map[TxnID][]ident.Nest
 	outcomes  *outcomes
-	soonest   int64 // No cell here expires before this.
+	deletions map[uint16]uint64 // The rows of Deletions.
+	soonest   int64             // No cell here expires before this.
 
 	now     int64 // The keeper's wall time, from the entry being applied.
 	effects Effects
@@ -52,7 +53,7 @@ func Load(table *store.Table, founded int) (*State, error) {
 	if s.outcomes, err = loadOutcomes(table); err != nil {
 		return nil, err
 	}
-	err = errors.Join(s.loadHome(founded), s.loadTxns(Locks, "locks", func(a TxnID, r *codec.Reader) {
+	err = errors.Join(s.loadHome(founded), s.loadDeletions(), s.loadTxns(Locks, "locks", func(a TxnID, r *codec.Reader) {
 		s.lock(a, codec.ReadList(r, (*cell.Op).Read))
 	}), s.loadTxns(SpanLocks, "span locks", func(a TxnID, r *codec.Reader) {
 		var l spanLock

@@ -110,10 +110,11 @@ func (s *State) remove(key string, old Record) Record {
 	return rec
 }
 
-// tombstone returns what stands for a deleted cell. At home the counter remembers its
-// version. Elsewhere a tombstone must, until it has been carried home.
+// tombstone returns what stands for a deleted cell. At home the counter and the key's bucket
+// remember its version. Elsewhere a tombstone must, until it has been carried home.
 func (s *State) tombstone(key string, version uint64) Record {
 	if s.IsHome(key) {
+		s.noteDeletion(bucketOf(key), version)
 		return Record{}
 	}
 	return Record{Kind: Tombstone, Cell: cell.Cell{Version: version}}

@@ -208,6 +208,7 @@ func (p *response) write(w *codec.Writer, v verb) {
 			w.Bytes(c.Value)
 			w.Uint(c.Version)
 			w.Int(c.Expires)
+			w.Uint(c.Deleted)
 		}
 	case verbScan:
 		p.page.Write(w)
@@ -231,7 +232,7 @@ func (p *response) read(r *codec.Reader, q *request) {
 		}
 		p.cells = make([]cell.Cell, n)
 		for i := range p.cells {
-			p.cells[i] = cell.Cell{Value: r.Bytes(), Version: r.Uint(), Expires: r.Int()}
+			p.cells[i] = cell.Cell{Value: r.Bytes(), Version: r.Uint(), Expires: r.Int(), Deleted: r.Uint()}
 		}
 	case verbScan:
 		p.page.Read(r)

@@ -5,6 +5,7 @@ import (
 
 	"github.com/pogokv/pogokv/kv/internal/base/budget"
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
+	"github.com/pogokv/pogokv/kv/internal/base/cell/absence"
 )
 
 // ReadAll reads every key, in as many calls as that takes, and hands each cell to
@@ -22,6 +23,9 @@ func ReadAll(ctx context.Context, s Service, keys []string, quorum bool, fn func
 			return err
 		}
 		for i, c := range cells {
+			if c.Version == 0 {
+				absence.Note(ctx, keys[i], c.Deleted)
+			}
 			fn(keys[i], c)
 		}
 		keys = keys[len(cells):]
