@@ -3,6 +3,7 @@ package redis
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/pogokv/pogokv/kv/redis/internal/number"
 	"github.com/pogokv/pogokv/kv/redis/internal/resp"
@@ -69,7 +70,13 @@ type scriptClient struct {
 	readOnly bool
 }
 
-func (s scriptClient) call(args [][]byte) ([]byte, error) {
+func (s scriptClient) call(args [][]byte) (reply []byte, waited time.Duration, err error) {
+	before := s.txn.waited
+	reply, err = s.run(args)
+	return reply, s.txn.waited - before, err
+}
+
+func (s scriptClient) run(args [][]byte) ([]byte, error) {
 	t := s.txn
 	t.out.Reset()
 	switch cmd, err := s.prepare(args); {

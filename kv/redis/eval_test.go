@@ -127,6 +127,19 @@ func TestScriptsAreTransactionsOverKeysThatTheyDoNotDeclare(t *testing.T) {
 	})
 }
 
+func TestWaitingForAKeyIsNotAScriptsTime(t *testing.T) {
+	inMemoryCluster(t, func(t *testing.T, c *memoryCluster) {
+		w := c.wire()
+		w.script("MSET a 1 b 1 c 1 d 1 => +OK")
+		c.stall(3 * time.Second)
+		began := time.Now()
+		w.script(`EVAL_RO "for i = 1, 20 do redis.call('get', i) end return 1" 0 => :1`)
+		if took := time.Since(began); took <= defaultLimits().scriptTime {
+			t.Errorf("the script waited for only %v", took)
+		}
+	})
+}
+
 func TestRandomKeyReachesEveryPartOfALargeDatabase(t *testing.T) {
 	t.Parallel()
 	w := alone(t).dial(t)

@@ -29,9 +29,10 @@ type workspace struct {
 	tx      *kv.Tx
 	call    *call // The one that is running.
 	entries map[string]entry
-	loaded  int   // Bytes read.
-	written int   // Bytes in the values of changed entries.
-	err     error // The first failure, after which keys read as absent.
+	waited  time.Duration // For reads.
+	loaded  int           // Bytes read.
+	written int           // Bytes in the values of changed entries.
+	err     error         // The first failure, after which keys read as absent.
 }
 
 func (c *conn) newTxn() *txn { return &txn{conn: c, out: resp.Writer{RESP3: c.out.RESP3}} }
@@ -55,7 +56,9 @@ func (t *txn) load(keys []string) {
 	for keys = slices.Compact(keys); len(keys) > 0 && !t.failed(); {
 		n := min(len(keys), int(t.conn.window))
 		var cells []kv.Cell
+		began := time.Now()
 		cells, t.err = t.tx.GetMany(keys[:n])
+		t.waited += time.Since(began)
 		for i, c := range cells {
 			t.entries[keys[i]] = entry{Cell: c}
 			t.loaded += len(c.Value)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"strconv"
 	"strings"
+	"time"
 
 	lua "github.com/yuin/gopher-lua"
 )
@@ -87,10 +88,17 @@ func (r *run) send(l *lua.LState) (reply []byte) {
 		r.charge(len(text) + itemBytes)
 		args[i] = []byte(text)
 	}
-	reply, err := r.Call(args)
+	r.timer.Stop()
+	reply, waited, err := r.Call(args)
 	if err != nil {
 		panic(abort{err})
 	}
+	r.deadline = r.deadline.Add(waited)
+	left := time.Until(r.deadline)
+	if left <= 0 {
+		panic(abort{ErrTime})
+	}
+	r.timer.Reset(left)
 	return reply
 }
 

@@ -23,8 +23,9 @@ const (
 type Request struct {
 	Script     *Script
 	Keys, Args [][]byte
-	// Call runs a command for redis.call, and returns its reply in RESP2. An error ends the run.
-	Call func(args [][]byte) (reply []byte, err error)
+	// Call runs a command for redis.call, and returns its reply in RESP2, and how long it
+	// waited for data. That wait is not the script's time. An error ends the run.
+	Call func(args [][]byte) (reply []byte, waited time.Duration, err error)
 	// TimeLeft is how long the script may take. Run subtracts what it took.
 	TimeLeft *time.Duration
 }
@@ -33,8 +34,10 @@ type Request struct {
 type run struct {
 	meter
 	Request
-	globals *lua.LTable
-	shared  *lua.Global // What the threads of a run have in common.
+	globals  *lua.LTable
+	shared   *lua.Global // What the threads of a run have in common.
+	deadline time.Time
+	timer    *time.Timer // Ends the meter's context at deadline.
 
 	depth, deepest int  // Of protected calls.
 	resp3          bool // The script has called redis.setresp(3).
@@ -50,12 +53,13 @@ func (e *Engine) Run(ctx context.Context, q Request, out *resp.Writer) (err erro
 		return err
 	}
 	defer e.runs.release()
-	began := time.Now()
-	ctx, cancel := context.WithTimeoutCause(ctx, *q.TimeLeft, ErrTime)
-	defer cancel()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
 	r := &run{Request: q, meter: meter{ctx: ctx, largeRuns: e.largeRuns, tables: map[*lua.LTable]tableSize{}}}
+	r.deadline, r.timer = time.Now().Add(*q.TimeLeft), time.AfterFunc(*q.TimeLeft, func() { cancel(ErrTime) })
 	defer func() {
-		*q.TimeLeft -= time.Since(began)
+		r.timer.Stop()
+		*q.TimeLeft = time.Until(r.deadline)
 		r.release()
 		switch failure := recover().(type) {
 		case nil:
@@ -67,6 +71,9 @@ func (e *Engine) Run(ctx context.Context, q Request, out *resp.Writer) (err erro
 		}
 	}()
 
+	if *q.TimeLeft <= 0 {
+		return ErrTime
+	}
 	l := r.newThread()
 	r.openLibraries(l)
 	l.Push(l.NewFunctionFromProto(q.Script.proto))

@@ -18,10 +18,10 @@ func runScript(t testing.TB, source string, limit time.Duration, args ...[]byte)
 		return "", err
 	}
 	var out resp.Writer
-	echo := func(args [][]byte) ([]byte, error) {
+	echo := func(args [][]byte) ([]byte, time.Duration, error) {
 		var w resp.Writer
 		w.Bulk(args[0])
-		return w.Bytes(), nil
+		return w.Bytes(), 0, nil
 	}
 	err = e.Run(t.Context(), Request{Script: s, Args: args, Call: echo, TimeLeft: &limit}, &out)
 	if len(e.runs)+len(e.largeRuns) > 0 {
@@ -33,6 +33,7 @@ func runScript(t testing.TB, source string, limit time.Duration, args ...[]byte)
 func TestNoScriptOutlastsItsTime(t *testing.T) {
 	for _, source := range []string{
 		"while true do end",
+		"while true do redis.call('x') end",
 		"local function f() return f() end f()",
 		"while true do pcall(function() while true do end end) end",
 		"return xpcall(function() while true do end end, function() return 'caught' end)",
