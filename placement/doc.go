@@ -1,7 +1,7 @@
 // Package placement makes every decision about where PogoKV keeps its cells.
 //
 // It follows the Pogo-ant algorithm of Abdul-Wahid, Andonie, Lemley, Schwing
-// and Widger, and keeps their words. It has four parts:
+// and Widger, and keeps their words. It has five parts:
 //
 //   - A [Colony] is one node's side. It has an access counter for each cell that
 //     the node uses, joins the cells that it holds into ants, feeds the ants, and
@@ -13,6 +13,8 @@
 //     whole nests should go to it.
 //   - [PlanFloor] keeps every nest at the replication floor, and spreads replicas
 //     and keepers over members and zones.
+//   - [PlanNests] and [NextHandover] make a nest for each member, and even out
+//     the hashes for which the nests are home.
 //
 // The package is pure: it does no I/O, reads no clock, starts no goroutine and
 // imports only the standard library. Equal calls give equal answers. The answers

@@ -61,6 +61,9 @@ func (p *planner) record(n Nest, s Step) {
 
 // resume continues the step for which a nest has a learner.
 func (p *planner) resume(n Nest) Step {
+	if len(n.Learners) == 0 {
+		return Step{}
+	}
 	learners := slices.DeleteFunc(p.candidates(n), func(t Node) bool { return !slices.Contains(n.Learners, t) })
 	if len(learners) == 0 {
 		return Step{}
@@ -124,7 +127,15 @@ func (p *planner) spread(n Nest) Step {
 	}
 	var best Step
 	var bestZones, bestGap int
+	var most int
+	var zonesUsed []string
+	for _, v := range n.Voters {
+		most, zonesUsed = max(most, p.replicas[v]), append(zonesUsed, p.members[v].Zone)
+	}
 	for _, add := range p.candidates(n) {
+		if most-p.replicas[add] < 2 && slices.Contains(zonesUsed, p.members[add].Zone) {
+			continue // It gains nothing, whichever voter it replaces.
+		}
 		remove := p.surplus(n, add)
 		staying := without(n.Voters, remove)
 		zones := min(p.inZone(staying, remove), 1) - min(p.inZone(staying, add), 1)

@@ -44,17 +44,18 @@ func newBootstrap(members []registry.Member, floor, nests int, lease time.Durati
 	if err != nil {
 		return nil, err
 	}
+	homes, nests := placement.Founding(roster.Floor, len(members), nests)
 	b := &bootstrap{
-		Settings: Settings{Cluster: newClusterID(), Nests: cmp.Or(nests, DefaultNests), Lease: cmp.Or(lease, DefaultLease)},
+		Settings: Settings{Cluster: newClusterID(), Nests: homes, Lease: cmp.Or(lease, DefaultLease)},
 		Roster:   roster,
 		Founded:  time.Now().UTC(),
 	}
-	roster.Nests = registry.FoundingNests(b.Settings.Nests)
+	roster.Nests = registry.FoundingNests(homes, nests)
 	var places []placement.Member
 	for _, m := range members {
 		places = append(places, placement.Member{Node: placement.Node(m.ID), Zone: m.Zone, Up: true})
 	}
-	for _, voters := range placement.Layout(b.Roster.Floor, b.Settings.Nests, places) {
+	for _, voters := range placement.Layout(b.Roster.Floor, nests, places) {
 		nodes := make([]ident.Node, len(voters))
 		for i, v := range voters {
 			nodes[i] = ident.Node(v)
@@ -67,7 +68,7 @@ func newBootstrap(members []registry.Member, floor, nests int, lease time.Durati
 // install makes self's replicas, from the tables that stage returns. The directory
 // counts as empty until a record with the cluster's id follows.
 func (b *bootstrap) install(s *store.Store, self ident.Node, stage func(ident.Nest) (*store.Staging, error)) error {
-	if b.Roster == nil || len(b.Voters) == 0 || len(b.Voters) != b.Settings.Nests {
+	if b.Roster == nil || len(b.Voters) == 0 || len(b.Voters) != len(b.Roster.Nests.List) {
 		return fmt.Errorf("%w: the founder sent a malformed layout", fault.ErrInvalid)
 	}
 	if err := dropTables(s); err != nil {

@@ -14,6 +14,7 @@
 //	gossiper    spreads the roster, the starts and the group table
 //	registrar   changes the roster, through the registry's keeper
 //	cleaner     drops removed replicas, and retires drained members
+//	grower      makes nests, and asks for handovers of homes
 //	observer    combines the parts into a View
 //	dispatcher  passes each message to its part
 //

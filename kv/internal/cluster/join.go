@@ -165,7 +165,7 @@ func (j *joiner) found(founders []registry.Member) error {
 func (j *joiner) install(b *bootstrap) error {
 	err := b.install(j.store, j.self.id, func(n ident.Nest) (*store.Staging, error) {
 		table, err := j.store.Stage(n)
-		if err == nil && j.opts.StageNest != nil {
+		if err == nil {
 			err = j.opts.StageNest(table, b.Founded)
 		}
 		return table, err

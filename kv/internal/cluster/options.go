@@ -23,7 +23,6 @@ import (
 // What a zero in Options stands for.
 const (
 	DefaultFloor        = 3
-	DefaultNests        = 16
 	DefaultLease        = time.Second
 	DefaultReplaceAfter = 30 * time.Second
 )
@@ -31,7 +30,7 @@ const (
 // Settings are fixed when the cluster is made.
 type Settings struct {
 	Cluster uint64
-	Nests   int // Those with which the cluster was founded. Cluster.Nests has the present ones.
+	Nests   int // The homes with which the cluster was founded. Cluster.Nests has the present nests.
 	Lease   time.Duration
 }
 
@@ -70,7 +69,7 @@ type Options struct {
 	// group starts. The handler gets the kinds from FirstUserKind up, and the
 	// end of every connection. The function makes the machine of each nest.
 	Attach func(*Cluster) (wire.Handler, func(*replica.Group) replica.Machine)
-	// StageNest fills the table of each nest that this node has at the founding.
+	// StageNest fills the table of each nest that this node founds.
 	// Nil leaves them empty.
 	StageNest func(table *store.Staging, founded time.Time) error
 	// Serving reports whether the machine of a
@@ -93,6 +92,9 @@ func (o Options) withDefaults() Options {
 	}
 	if o.LookupHost == nil {
 		o.LookupHost = defaultLookup(o)
+	}
+	if o.StageNest == nil {
+		o.StageNest = func(*store.Staging, time.Time) error { return nil }
 	}
 	o.ReplaceAfter = cmp.Or(o.ReplaceAfter, DefaultReplaceAfter)
 	o.Join = slices.Compact(slices.Sorted(slices.Values(o.Join)))
@@ -129,7 +131,7 @@ func checkShape(floor, nests int, lease time.Duration) error {
 // warnOfIgnored logs the founding options that the cluster contradicts.
 func (o Options) warnOfIgnored(s Settings, floor int) {
 	if o.Nests != 0 && o.Nests != s.Nests {
-		o.Logger.Warn("ignoring the nests option: the number was fixed when the cluster was made", "given", o.Nests, "actual", s.Nests)
+		o.Logger.Warn("ignoring the nests option: it counts only when a cluster is made", "given", o.Nests, "founded", s.Nests)
 	}
 	if o.Lease != 0 && o.Lease != s.Lease {
 		o.Logger.Warn("ignoring the lease option: its length was fixed when the cluster was made", "given", o.Lease, "actual", s.Lease)

@@ -164,6 +164,8 @@ func (c *Cluster) startLoops() {
 	tasks.Go(c.members.saveLoop)
 	tasks.Go(c.registrar.updateOwnEntry)
 	tasks.Go(func() { cleaner.run(ctx, c.changes) })
+	grower := &grower{observer: c.observer, opts: c.opts, host: c.Host(), propose: c.registrar.propose, life: c.life}
+	tasks.Go(func() { grower.run(ctx, c.changes) })
 	tasks.Go(func() { c.enforcer.Run(ctx) })
 }
 

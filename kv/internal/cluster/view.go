@@ -110,8 +110,10 @@ func (o *observer) allLed() bool {
 }
 
 // floorView is the picture that the floor enforcer plans with.
-func (o *observer) floorView() floor.View {
-	roster, peers := o.members.roster(), o.peers.snapshot()
+func (o *observer) floorView() floor.View { return o.floorViewOf(o.members.roster()) }
+
+func (o *observer) floorViewOf(roster *registry.Roster) floor.View {
+	peers := o.peers.snapshot()
 	v := floor.View{Floor: roster.Floor, Members: map[ident.Node]floor.Member{}}
 	for _, m := range roster.Members {
 		member := floor.Member{Zone: m.Zone, Leaving: m.Leaving}
@@ -128,7 +130,7 @@ func (o *observer) floorView() floor.View {
 		}
 		v.Members[m.ID] = member
 	}
-	for _, r := range o.groups.snapshot() {
+	for _, r := range o.groups.reportsOf(roster, registry.Open, registry.Making) {
 		v.Nests = append(v.Nests, floor.Nest{Nest: r.Nest, Keeper: r.keeper(), Config: r.Config})
 		for _, id := range replicasOf(r.Config) {
 			if _, known := v.Members[id.Node()]; !known {

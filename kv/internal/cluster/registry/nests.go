@@ -40,9 +40,10 @@ type Nests struct {
 	LastHandover uint64           `json:",omitempty"` // The number of the latest that was asked for.
 }
 
-// FoundingNests returns the nests of a cluster that is founded with that many.
-func FoundingNests(founded int) Nests {
-	return Nests{List: slices.Repeat([]Nest{{State: Open}}, founded), Homes: ident.FoundingHomes(founded)}
+// FoundingNests returns the nests of a cluster that is founded with that many, of which the
+// first few are homes.
+func FoundingNests(homes, nests int) Nests {
+	return Nests{List: slices.Repeat([]Nest{{State: Open}}, nests), Homes: ident.FoundingHomes(homes)}
 }
 
 // WithFounded returns r with its nests filled in, if the first release stored it and so listed none.
@@ -51,7 +52,7 @@ func (r *Roster) WithFounded(founded int) *Roster {
 		return r
 	}
 	filled := *r
-	filled.Nests = FoundingNests(founded)
+	filled.Nests = FoundingNests(founded, founded)
 	return &filled
 }
 
