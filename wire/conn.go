@@ -46,22 +46,24 @@ type Conn struct {
 	drainingSince atomic.Int64 // The transport's age when drain was called, or 0.
 	rtt           atomic.Int64
 	leastRTT      atomic.Int64
+	mayRest       atomic.Bool
 
-	mu           sync.Mutex
-	normal       outbox
-	bulk         outbox // Long calls, which other messages may pass.
-	sending      Account
-	charged      int // To sending.
-	urgent       outbox
-	urgentQueued int
-	added        int  // Messages queued since the writer last took any.
-	writerIdle   bool // The writer waits on wake.
-	window       window
-	keepaliveDue bool
-	peerClock    time.Duration // The clock in the peer's last keepalive.
-	peerClockAt  time.Duration // The transport's age when that keepalive came.
-	lastID       uint64
-	pending      map[uint64]pendingCall
+	mu                   sync.Mutex
+	normal               outbox
+	bulk                 outbox // Long calls, which other messages may pass.
+	sending              Account
+	charged              int // To sending.
+	urgent               outbox
+	urgentQueued         int
+	added                int  // Messages queued since the writer last took any.
+	writerIdle           bool // The writer waits on wake.
+	window               window
+	keepaliveDue         bool
+	resting, peerResting bool          // What each end's latest keepalive says; see pacer.
+	peerClock            time.Duration // The clock in the peer's last keepalive.
+	peerClockAt          time.Duration // The transport's age when that keepalive came.
+	lastID               uint64
+	pending              map[uint64]pendingCall
 }
 
 func newConn(h *handshake) *Conn {

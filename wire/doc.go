@@ -9,9 +9,11 @@
 // Numbers are big-endian and widths are in bytes. Each end starts with a
 // preamble, which shares a write with what follows it:
 //
-//	+------------+-----------+-----------+
-//	| "PogoKV" 6 | version 2 | secured 1 |
-//	+------------+-----------+-----------+
+//	+------------+------------------+-----------+------------------+
+//	| "PogoKV" 6 | newest version 2 | secured 1 | oldest version 2 |
+//	+------------+------------------+-----------+------------------+
+//
+// The preamble of version 1 ends before the oldest version.
 //
 // The dialler then sends a hello. The listener answers with a hello or a
 // refusal, and the dialler ends with a consent or a refusal. Dial returns after
@@ -39,7 +41,7 @@
 //	1 batch      whole messages, back to back
 //	2 begin      length 4 of one message too long for a batch
 //	3 piece      the next bytes of that message
-//	4 keepalive  sender's clock 8 | last clock heard 8 | nanoseconds since then 8
+//	4 keepalive  sender's clock 8 | last clock heard 8 | nanoseconds since then 8 | resting 1
 //	5 credit     bytes 4 of frames that have been read since the last credit
 //
 //	          +--------+--------+------------+----------------+------+
@@ -51,7 +53,8 @@
 // wait in a bulk outbox, which takes turns with the other messages frame by frame.
 // Urgent messages wait in an outbox of their own, whose batches go out ahead
 // of other batches and between pieces. Each end sends a keepalive twice a second; the
-// echoed clock gives the round-trip time without an answer of its own.
+// echoed clock gives the round-trip time without an answer of its own. Among more than
+// nine members, two that both rest, having sent nothing for 2 s, send one every 5 s.
 //
 // Between nodes, batches and pieces that are not urgent wait while 1 MiB of frames
 // lacks credit. With a thin client there are no credits, and only TCP holds back.

@@ -27,7 +27,7 @@ const (
 	minCompressed = 1 << 10
 
 	maxMessageHeader = 2 + 2*binary.MaxVarintLen64
-	keepaliveSize    = 24
+	keepaliveSize    = 25
 	creditSize       = 4
 )
 
@@ -87,13 +87,17 @@ func appendFrame(b []byte, typ byte, payload []byte, compress bool) []byte {
 
 // A keepalive is a sign of life that also measures the round trip.
 type keepalive struct {
-	clock time.Duration // The sender's, now.
-	echo  time.Duration // The clock in the last keepalive it heard; zero if none.
-	held  time.Duration // How long ago it heard that.
+	clock   time.Duration // The sender's, now.
+	echo    time.Duration // The clock in the last keepalive it heard; zero if none.
+	held    time.Duration // How long ago it heard that.
+	resting bool          // The sender needs few keepalives in return.
 }
 
 func (t keepalive) appendTo(b []byte) []byte {
 	var payload [keepaliveSize]byte
+	if t.resting {
+		payload[keepaliveSize-1] = 1
+	}
 	for i, d := range [...]time.Duration{t.clock, t.echo, t.held} {
 		binary.BigEndian.PutUint64(payload[8*i:], uint64(d))
 	}
@@ -102,7 +106,7 @@ func (t keepalive) appendTo(b []byte) []byte {
 
 func parseKeepalive(b []byte) keepalive {
 	field := func(i int) time.Duration { return time.Duration(binary.BigEndian.Uint64(b[8*i:])) }
-	return keepalive{field(0), field(1), field(2)}
+	return keepalive{field(0), field(1), field(2), b[keepaliveSize-1] != 0}
 }
 
 // A decoder turns frames back into batches, keepalives and credits.

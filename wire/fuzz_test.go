@@ -11,7 +11,7 @@ import (
 func FuzzFrames(f *testing.F) {
 	batch := message{verbRequest, 7, 300, bytes.Repeat([]byte("ant"), 500)}.appendTo(nil)
 	f.Add(appendFrame(nil, frameBatch, batch, false))
-	f.Add(appendFrame(keepalive{1, 2, 3}.appendTo(nil), frameBatch, batch, true))
+	f.Add(appendFrame(keepalive{1, 2, 3, true}.appendTo(nil), frameBatch, batch, true))
 	f.Add(appendFrame(appendFrame(nil, frameBegin, []byte{0, 0, 0, 4}, false), framePiece, []byte{1, 0, 1, 0}, false))
 	f.Add(appendFrame(nil, frameBegin, []byte{255, 255, 255, 255}, false))
 	f.Add(appendFrame(nil, frameBatch|frameCompressed, []byte{255, 255, 255, 255, 7}, false))
@@ -48,7 +48,7 @@ func FuzzHandshake(f *testing.F) {
 	f.Add(append(appendPreamble(nil, false), recordRefusal, 0, 3, 1, 'n', 'o'))
 	f.Fuzz(func(t *testing.T, input []byte) {
 		r := iotest.OneByteReader(bytes.NewReader(input))
-		if readPreamble(r, false) != nil {
+		if _, err := readPreamble(r, false); err != nil {
 			return
 		}
 		if h, err := readHello(r); err == nil {

@@ -134,6 +134,9 @@ func (h *handshake) authenticate() (Role, error) {
 }
 
 func (h *handshake) admitPeer() error {
+	if err := checkSpeaks(h.socket.versions, h.opts.Version()); err != nil {
+		return err
+	}
 	if ours, theirs := h.self.Cluster, h.peer.Cluster; ours != 0 && theirs != 0 && ours != theirs {
 		if h.dialled {
 			ours, theirs = theirs, ours

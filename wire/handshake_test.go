@@ -67,12 +67,13 @@ func TestAdmitsRefusalReachesThePeer(t *testing.T) {
 func TestListenerNamesWhatIsWrongAndCarriesOn(t *testing.T) {
 	good := string(appendPreamble(nil, false))
 	for input, cause := range map[string]string{
-		"GET / HTTP/1.1\r\n\r\n":      "does not speak the PogoKV protocol",
-		"x":                           "does not speak the PogoKV protocol",
-		string(noise(10_000)):         "does not speak the PogoKV protocol",
-		magic + "\x00\x09\x00":        "protocol version 9",
-		good + "\x01\xff\xff":         "handshake record",
-		good + "\x01\x00\x02\x00\x00": "malformed hello",
+		"GET / HTTP/1.1\r\n\r\n":       "does not speak the PogoKV protocol",
+		"x":                            "does not speak the PogoKV protocol",
+		string(noise(10_000)):          "does not speak the PogoKV protocol",
+		magic + "\x00\x09\x00\x00\x08": "protocol versions 8 to 9 and this end version 2",
+		magic + "\x00\x01\x00":         "protocol version 1 and this end version 2",
+		good + "\x01\xff\xff":          "handshake record",
+		good + "\x01\x00\x02\x00\x00":  "malformed hello",
 	} {
 		s := listen(t, Options{})
 		raw := s.rawDial(t)
@@ -86,8 +87,26 @@ func TestListenerNamesWhatIsWrongAndCarriesOn(t *testing.T) {
 	}
 }
 
+func TestAPeerIsAcceptedIfItsRangeHasTheClustersVersion(t *testing.T) {
+	for cluster, accepted := range map[Version]bool{2: true, 5: true, 6: false} {
+		s := listen(t, Options{Version: func() Version { return cluster }})
+		raw := s.rawDial(t)
+		must(io.WriteString(raw, magic+"\x00\x05\x00\x00\x02")) // Versions 2 to 5.
+		if err := writeHello(raw, Hello{}); err != nil {
+			t.Fatal(err)
+		}
+		must(readPreamble(raw, false))
+		if _, err := readHello(raw); !accepted {
+			wantRefusal(t, err, CodeVersion, "version 6, and a release that speaks versions 2 to 5")
+		} else if err != nil {
+			t.Errorf("a cluster of version %d: %v", cluster, err)
+		}
+		raw.Close()
+	}
+}
+
 func TestDiallerNamesWhatIsWrong(t *testing.T) {
-	_, err := Dial(t.Context(), answering(t, magic+"\x00\x09\x00"), Options{})
+	_, err := Dial(t.Context(), answering(t, magic+"\x00\x09\x00\x00\x09"), Options{})
 	wantRefusal(t, err, CodeVersion, "protocol version 9")
 	for _, o := range []Options{{}, {Identity: must(NodeIdentity(NewSecret()))}} {
 		_, err = Dial(t.Context(), answering(t, "-ERR\r\n"), o)

@@ -56,6 +56,7 @@ func (c *Conn) watch() {
 		limits.silence *= 2 // No call waits for such a peer, and its program may pause.
 	}
 	dog := watchdog{limits: &limits, due: c.transport.age() + period}
+	pacer := pacer{limits: &limits}
 	timer := time.NewTimer(period)
 	defer timer.Stop()
 	for {
@@ -65,7 +66,8 @@ func (c *Conn) watch() {
 		case <-timer.C:
 		}
 		now := c.transport.age()
-		sleep, err := dog.check(now, c.transport.lastHeard(), time.Duration(c.writingSince.Load()))
+		c.pace(&pacer, now)
+		sleep, err := dog.check(now, pacer.silentSince(c.transport.lastHeard()), time.Duration(c.writingSince.Load()))
 		if err != nil {
 			c.fail(fmt.Errorf("connection to %s lost: %w", c.remote, err))
 			return
@@ -74,10 +76,6 @@ func (c *Conn) watch() {
 			c.Close()
 			return
 		}
-		c.mu.Lock()
-		c.keepaliveDue = true
-		c.wakeWriterLocked()
-		c.mu.Unlock()
 		timer.Reset(sleep)
 	}
 }
@@ -103,7 +101,7 @@ func (c *Conn) receiveKeepalive(b keepalive) {
 		c.keepaliveDue = true
 		c.wakeWriterLocked()
 	}
-	c.peerClock, c.peerClockAt = b.clock, now
+	c.peerClock, c.peerClockAt, c.peerResting = b.clock, now, b.resting
 }
 
 // observeRTT believes a lower sample at once and a higher one slowly, because

@@ -139,7 +139,7 @@ func (m *Mesh) install(c *Conn) bool {
 	}
 	next := maps.Clone(*m.current.Load())
 	next[c.peer.Node] = c
-	m.current.Store(&next)
+	m.publishLocked(next)
 	if !c.dialled {
 		signal(m.wanted[c.peer.Node].up)
 	}
@@ -157,7 +157,7 @@ func (m *Mesh) forgetWhenClosed(c *Conn) {
 	if current := *m.current.Load(); current[c.peer.Node] == c {
 		next := maps.Clone(current)
 		delete(next, c.peer.Node)
-		m.current.Store(&next)
+		m.publishLocked(next)
 	}
 }
 

@@ -48,6 +48,9 @@ type Handler interface {
 type Options struct {
 	// Hello introduces this end. Nil sends the zero Hello.
 	Hello func() Hello
+	// Version returns the version that this end's cluster speaks, which a peer must speak too.
+	// If it is nil or returns zero, any version in common will do.
+	Version func() Version
 	// Admit decides whether an authenticated peer may connect. Its error reaches that peer as a
 	// *Refusal, with the code of the *Refusal it wraps, if any. Nil admits all.
 	Admit func(Hello) error
@@ -102,6 +105,9 @@ func defaultLimits() *limits {
 func (o Options) withDefaults() Options {
 	if o.Hello == nil {
 		o.Hello = func() Hello { return Hello{} }
+	}
+	if o.Version == nil {
+		o.Version = func() Version { return 0 }
 	}
 	if o.Admit == nil {
 		o.Admit = func(Hello) error { return nil }

@@ -11,9 +11,10 @@ import (
 )
 
 const (
-	magic           = "PogoKV"
-	protocolVersion = 1
-	preambleSize    = len(magic) + 3
+	magic = "PogoKV"
+	// preambleHead is the part of the preamble that every version has.
+	preambleHead = len(magic) + 3
+	preambleSize = preambleHead + 2
 
 	// handshakeBudget is how many bytes a peer may send before it is admitted.
 	handshakeBudget = 64 << 10
@@ -24,39 +25,46 @@ const (
 var errForeign = errors.New("the peer does not speak the PogoKV protocol: check the address and port")
 
 func appendPreamble(b []byte, secured bool) []byte {
-	b = binary.BigEndian.AppendUint16(append(b, magic...), protocolVersion)
+	b = binary.BigEndian.AppendUint16(append(b, magic...), uint16(NewestVersion))
+	var mode byte
 	if secured {
-		return append(b, 1)
+		mode = 1
 	}
-	return append(b, 0)
+	return binary.BigEndian.AppendUint16(append(b, mode), uint16(OldestVersion))
 }
 
-// readPreamble checks the peer's preamble against ours. It fails at the first
-// wrong byte of the magic, without waiting for the rest.
-func readPreamble(r io.Reader, secured bool) error {
+// readPreamble checks the peer's preamble against ours, and returns the versions that the
+// peer speaks. It fails at the first wrong byte of the magic, without waiting for the rest.
+func readPreamble(r io.Reader, secured bool) (peer versionRange, err error) {
 	var b [preambleSize]byte
-	for have := 0; have < len(b); {
-		n, err := io.ReadAtLeast(r, b[have:], 1)
+	for have := 0; have < preambleHead; {
+		n, err := io.ReadAtLeast(r, b[have:preambleHead], 1)
 		if err != nil {
-			return err
+			return peer, err
 		}
 		have += n
 		if m := min(have, len(magic)); string(b[:m]) != magic[:m] {
-			return errForeign
+			return peer, errForeign
 		}
 	}
-	version, mode := binary.BigEndian.Uint16(b[len(magic):]), b[preambleSize-1]
-	switch {
-	case version != protocolVersion:
-		return refusef(CodeVersion, "the peer speaks protocol version %d and this end version %d: run releases that match", version, protocolVersion)
-	case mode > 1:
-		return errForeign
-	case mode == 1 && !secured:
-		return denied("the peer uses a secret and this end has no secret or token")
-	case mode == 0 && secured:
-		return denied("this end uses a secret or token and the peer has none")
+	newest, mode := Version(binary.BigEndian.Uint16(b[len(magic):])), b[preambleHead-1]
+	if peer = (versionRange{newest, newest}); newest >= OldestVersion {
+		if _, err := io.ReadFull(r, b[preambleHead:]); err != nil {
+			return peer, err
+		}
+		peer.oldest = Version(binary.BigEndian.Uint16(b[preambleHead:]))
 	}
-	return nil
+	switch err := checkOverlap(peer); {
+	case err != nil:
+		return peer, err
+	case mode > 1:
+		return peer, errForeign
+	case mode == 1 && !secured:
+		return peer, denied("the peer uses a secret and this end has no secret or token")
+	case mode == 0 && secured:
+		return peer, denied("this end uses a secret or token and the peer has none")
+	}
+	return peer, nil
 }
 
 // A socket is a connection that sends our preamble with its first write, checks
@@ -64,9 +72,10 @@ func readPreamble(r io.Reader, secured bool) error {
 type socket struct {
 	net.Conn
 	secured  bool
-	unsent   []byte // Our preamble, until it is written.
-	checked  bool   // The peer's preamble was good.
-	admitted bool   // The budget no longer applies.
+	unsent   []byte       // Our preamble, until it is written.
+	checked  bool         // The peer's preamble was good.
+	versions versionRange // The peer's, once checked.
+	admitted bool         // The budget no longer applies.
 	budget   int
 }
 
@@ -78,8 +87,8 @@ func (s *socket) checkPreamble() error {
 	if s.checked {
 		return nil
 	}
-	err := readPreamble(s.Conn, s.secured)
-	s.checked = err == nil
+	versions, err := readPreamble(s.Conn, s.secured)
+	s.versions, s.checked = versions, err == nil
 	return err
 }
 

@@ -128,7 +128,7 @@ func (w *writer) takeLocked() {
 	w.sentMessages = w.sentMessages || r.urgent != nil || r.normal != nil || w.long != nil
 	if c.keepaliveDue {
 		now := c.transport.age()
-		r.keepalive = keepalive{clock: now, echo: c.peerClock, held: now - c.peerClockAt}
+		r.keepalive = keepalive{clock: now, echo: c.peerClock, held: now - c.peerClockAt, resting: c.resting}
 		if !w.sentMessages {
 			w.out, c.urgent.spare, c.normal.spare = nil, nil, nil
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/pogokv/pogokv/kv/internal/disk/store"
 	"github.com/pogokv/pogokv/kv/internal/replica"
 	"github.com/pogokv/pogokv/placement"
+	"github.com/pogokv/pogokv/wire"
 )
 
 // A bootstrap is a cluster's first state. Each member that it names installs its
@@ -26,7 +27,7 @@ type bootstrap struct {
 func newClusterID() uint64 { return max(ident.Random(), 1) }
 
 func firstRoster(members []registry.Member, floor int) (r *registry.Roster, err error) {
-	r = &registry.Roster{Floor: cmp.Or(floor, DefaultFloor)}
+	r = &registry.Roster{Protocol: wire.NewestVersion, Floor: cmp.Or(floor, DefaultFloor)}
 	for _, m := range members {
 		if i := slices.IndexFunc(r.Members, func(other registry.Member) bool { return other.Addr == m.Addr }); i >= 0 {
 			return nil, fmt.Errorf("%w: %s and %s both advertise %s; each node needs an address of its own", fault.ErrInvalid, r.Members[i].Name, m.Name, m.Addr)

@@ -64,6 +64,12 @@ func (g *gate) wireOptions(o wire.Options, probe bool) wire.Options {
 	o.Hello = func() wire.Hello {
 		return wire.Hello{Role: role, Cluster: g.clusterID.Load(), Node: uint64(g.self.id), Extra: extra}
 	}
+	o.Version = func() wire.Version {
+		if g.clusterID.Load() == 0 {
+			return 0
+		}
+		return g.members.roster().Speaks()
+	}
 	o.Admit = g.admit
 	if probe {
 		o.Admit = func(wire.Hello) error { return nil } // The prober judges who answered.

@@ -10,6 +10,7 @@ import (
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
 	"github.com/pogokv/pogokv/kv/internal/cluster/registry"
 	"github.com/pogokv/pogokv/kv/internal/disk/store"
+	"github.com/pogokv/pogokv/wire"
 )
 
 var (
@@ -70,6 +71,8 @@ func (r *record) usable(dir string) error {
 		return fmt.Errorf("%s: %w", dir, ErrOldCopy)
 	case !r.empty() && r.Roster.IsRetired(r.ID):
 		return fmt.Errorf("%s: %w", dir, ErrRemoved)
+	case !r.empty() && wire.CheckVersion(r.Roster.Speaks()) != nil:
+		return fmt.Errorf("%w: %s: %w", fault.ErrInvalid, dir, wire.CheckVersion(r.Roster.Speaks()))
 	}
 	return nil
 }

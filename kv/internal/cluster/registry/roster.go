@@ -3,6 +3,7 @@
 package registry
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
+	"github.com/pogokv/pogokv/wire"
 )
 
 const (
@@ -56,11 +58,19 @@ func CheckFloor(n int) error {
 // rosters of one cluster, the one with the greater Version is the later.
 type Roster struct {
 	Version uint64
-	Floor   int
-	Members []Member     // In the order in which they joined. Names are unique.
-	Retired []ident.Node `json:",omitempty"` // Former members, which may never return.
-	Nests   Nests        `json:",omitzero"`
+	// Protocol is the version that the cluster speaks. Use Speaks to read it.
+	Protocol wire.Version `json:",omitempty"`
+	Floor    int
+	Members  []Member     // In the order in which they joined. Names are unique.
+	Retired  []ident.Node `json:",omitempty"` // Former members, which may never return.
+	Nests    Nests        `json:",omitzero"`
 }
+
+// upgradedProtocol is what a cluster of the first release speaks once it is upgraded.
+const upgradedProtocol = 2
+
+// Speaks returns the version of the protocol that the cluster speaks.
+func (r *Roster) Speaks() wire.Version { return cmp.Or(r.Protocol, upgradedProtocol) }
 
 // Member finds a member by its id.
 func (r *Roster) Member(id ident.Node) (Member, bool) {
