@@ -34,9 +34,9 @@ func (m Member) mayKeep() bool { return m.willing() && !m.Starved }
 type Nest struct {
 	ID               int
 	Keeper           Node // Zero if unknown.
-	Lender           Node // The keeper before, if the present one got the nest as the patron.
 	Voters, Learners []Node
 	Registry         bool // Repaired like any nest, but not counted when spreading.
+	Empty            bool // It is home to no key, and holds only cells that have moved there.
 }
 
 // A Step is the next change to one nest. The zero Step changes nothing.
@@ -44,7 +44,7 @@ type Nest struct {
 // Add with Remove replaces a voter; Add alone grows the nest; Remove alone
 // shrinks one that is above the floor. When Remove is the keeper, HandTo names
 // its successor, which is Add if there is no other voter. HandTo alone spreads
-// keepers, gathers them at the patron, or flees a full disk or a starved member. A learner other than
+// keepers, takes a home to the patron, or flees a full disk or a starved member. A learner other than
 // Add is not wanted.
 type Step struct{ Add, Remove, HandTo Node }
 

@@ -72,9 +72,6 @@ func (w *world) advance(n *Nest, s Step) {
 		n.Learners = nil
 		return
 	case s.HandTo != 0 && s.HandTo != s.Add:
-		if n.Lender = 0; w.member(s.HandTo).Patron {
-			n.Lender = n.Keeper
-		}
 		n.Keeper = s.HandTo
 	case s.Add != 0 && !slices.Contains(n.Learners, s.Add):
 		n.Learners = []Node{s.Add}

@@ -40,7 +40,6 @@ func (p *planner) planKeepers() {
 	if patron := p.patron(); patron != 0 {
 		p.gather(patron, idle, keeps)
 	}
-	p.giveBack(idle, keeps)
 	for p.evenOut(idle, keeps, len(p.nests)) {
 	}
 }
@@ -54,9 +53,17 @@ func (p *planner) patron() Node {
 	return patrons[0]
 }
 
-// gather hands the patron the idle nests in which it votes, and takes its own out of
-// idle. Every other member still gets one nest, since cells can move only to a keeper.
+// gather hands the patron the idle homes in which it votes, and takes its own nests out of
+// idle. Every other member still gets one nest, since cells can move only to a keeper. So
+// the patron takes a member's only nest just in exchange for an empty one.
 func (p *planner) gather(patron Node, idle map[Node][]Nest, keeps map[Node]int) {
+	// The two halves of an exchange are separate steps. Whichever is done first, evening out
+	// must do the other: the patron gives empty nests first, and the others give homes.
+	for keeper, nests := range idle {
+		slices.SortStableFunc(nests, func(a, b Nest) int {
+			return first(a.Empty == (keeper == patron)) - first(b.Empty == (keeper == patron))
+		})
+	}
 	// A spare nest goes to a member without any first. It may be on its way there from
 	// the patron, and would otherwise bounce until that member is ready.
 	own := idle[patron]
@@ -65,8 +72,16 @@ func (p *planner) gather(patron Node, idle map[Node][]Nest, keeps map[Node]int) 
 	}
 	for _, giver := range p.targets {
 		for _, n := range idle[giver] {
-			if _, planned := p.steps[n.ID]; !planned && keeps[giver] > 1 && slices.Contains(n.Voters, patron) {
+			if !p.isUnplanned(n) || n.Empty || !slices.Contains(n.Voters, patron) {
+				continue
+			}
+			exchange := slices.IndexFunc(own, func(o Nest) bool { return o.Empty && p.isUnplanned(o) && slices.Contains(o.Voters, giver) })
+			switch {
+			case keeps[giver] > 1:
 				p.handOver(n, patron, keeps)
+			case exchange >= 0 && p.members[giver].mayKeep():
+				p.handOver(n, patron, keeps)
+				p.handOver(own[exchange], giver, keeps)
 			}
 		}
 	}
@@ -76,6 +91,11 @@ func (p *planner) gather(patron Node, idle map[Node][]Nest, keeps map[Node]int) 
 	delete(idle, patron)
 }
 
+func (p *planner) isUnplanned(n Nest) bool {
+	_, planned := p.steps[n.ID]
+	return !planned
+}
+
 func (p *planner) handOver(n Nest, to Node, keeps map[Node]int) {
 	step := p.steps[n.ID]
 	step.HandTo = to
@@ -83,19 +103,6 @@ func (p *planner) handOver(n Nest, to Node, keeps map[Node]int) {
 	if !n.Registry {
 		keeps[n.Keeper]--
 		keeps[to]++
-	}
-}
-
-// giveBack returns nests to their lenders, as far as that evens out the
-// keepers. The cells that such a member had drawn are still in those nests.
-func (p *planner) giveBack(idle map[Node][]Nest, keeps map[Node]int) {
-	for _, giver := range p.targets {
-		for _, n := range idle[giver] {
-			_, planned := p.steps[n.ID]
-			if !planned && slices.Contains(n.Voters, n.Lender) && p.members[n.Lender].mayKeep() && keeps[giver]-keeps[n.Lender] >= 2 {
-				p.handOver(n, n.Lender, keeps)
-			}
-		}
 	}
 }
 
@@ -131,7 +138,7 @@ func (p *planner) reach(giver Node, idle map[Node][]Nest) (reached []Node, via m
 	reached, via = []Node{giver}, map[Node]Nest{giver: {}}
 	for i := 0; i < len(reached); i++ {
 		for _, n := range idle[reached[i]] {
-			if _, planned := p.steps[n.ID]; planned {
+			if !p.isUnplanned(n) {
 				continue
 			}
 			for _, v := range slices.Sorted(slices.Values(n.Voters)) {

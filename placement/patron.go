@@ -30,7 +30,8 @@ type Traffic struct {
 }
 
 // A Patronage decides whether its member is the cluster's patron: the one that has
-// nearly all the writers, and so should keep every nest that it can. Handing a nest
+// nearly all the writers, and so should keep every home that it can. Keys are hashed, so
+// it has nearly all the writers of each. Handing a nest
 // over brings all its cells at once, even those yet to be written, where a move brings
 // a few. The zero value is ready.
 type Patronage struct {

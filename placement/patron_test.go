@@ -106,26 +106,19 @@ func TestAPatronGetsEveryNestThatOthersCanSpare(t *testing.T) {
 	}
 }
 
-func TestNestsGoBackToTheKeepersThatAPatronTookThemFrom(t *testing.T) {
-	for seed := range uint64(20) {
+func TestThePatronGetsTheOnlyHomeInExchangeForItsEmptyNest(t *testing.T) {
+	for seed := range uint64(30) {
 		w := world{t: t, rnd: rand.New(rand.NewPCG(seed, 3)), floor: 3, members: upMembers(3, 1)}
-		w.nests = founded(3, 16, w.members)
-		before, patron := slices.Clone(w.nests), &w.members[seed%3]
-		patron.Patron = true
-		w.settle()
-		if _, keeps := w.counts(); keeps[patron.Node] != 14 {
-			t.Fatalf("seed %d: the keepers are %v", seed, keeps)
-		}
-		patron.Patron = false
-		w.settle()
-		for i, n := range w.nests {
-			// Any one of the three may end up with the sixteenth.
-			if n.Keeper != before[i].Keeper && n.Keeper != patron.Node {
-				t.Errorf("seed %d: nest %d went from %d to %d", seed, i, before[i].Keeper, n.Keeper)
+		w.nests = founded(3, 3, w.members)
+		w.nests[1].Empty, w.nests[2].Empty = true, true
+		for range 3 {
+			patron := &w.members[w.rnd.IntN(3)]
+			for _, patron.Patron = range []bool{true, false} {
+				w.settle()
+				if _, keeps := w.counts(); w.nests[0].Keeper != patron.Node || gap(keeps) > 0 {
+					t.Fatalf("seed %d: the patron is %d, and the nests are %+v", seed, patron.Node, w.nests)
+				}
 			}
-		}
-		if _, keeps := w.counts(); gap(keeps) > 1 {
-			t.Errorf("seed %d: the keepers are %v", seed, keeps)
 		}
 	}
 }

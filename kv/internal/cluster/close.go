@@ -51,7 +51,7 @@ func (c *Cluster) leave() {
 		return
 	}
 	// After this one the peers know the new keepers, and send no more work here.
-	c.gossiper.send(false)
+	c.gossiper.send()
 	c.peers.announceShutdown(life)
 	// After this one they have had the last replies.
 	sleep(life, drainPause, nil)

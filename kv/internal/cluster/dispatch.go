@@ -22,6 +22,7 @@ const (
 	kindCommand                       // A registry.Command, answered by the roster.
 	kindReaches                       // A member's id, answered by whether there is a connection to it.
 	kindShutdown                      // The sender is closing; answered once no nest is being handed to it.
+	kindDigest                        // A digest, from a member or a visitor to a member.
 
 	// FirstUserKind is the least kind that goes to the attached handler.
 	FirstUserKind wire.Kind = 32
@@ -57,6 +58,8 @@ func (d dispatcher) Message(conn *wire.Conn, kind wire.Kind, id uint64, body []b
 		d.Host().Receive(from, body)
 	case kind == kindGossip && member:
 		d.gossiper.receive(conn, body)
+	case kind == kindDigest && open && h.Cluster != 0 && !isThin(h) && !d.self.visitor:
+		d.gossiper.receiveDigest(conn, body)
 	case id == 0 || len(body) > maxRequestBytes || isThin(h):
 		_ = conn.Close()
 	case kind == kindProbe:
@@ -128,7 +131,7 @@ func (d dispatcher) dialFailed(node uint64, err error) {
 func (d dispatcher) probeReply(asker ident.Node) probeReply {
 	open := d.gate.open.Load()
 	rec := d.members.record()
-	incarnations, _ := d.members.incarnations()
+	incarnations := d.members.incarnations()
 	if !open {
 		return probeReply{Member: d.members.ownEntry(), Pledge: rec.Pledge, Incarnations: incarnations}
 	}

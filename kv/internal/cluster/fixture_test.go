@@ -425,7 +425,7 @@ func heldBy(nodes []*node, nest NestView, words []string) bool {
 			continue
 		}
 		holders++
-		if nest.Nest != ident.Registry && slices.ContainsFunc(words, func(word string) bool { return !n.has(nest.Nest, word) }) {
+		if nest.Nest < testNests && slices.ContainsFunc(words, func(word string) bool { return !n.has(nest.Nest, word) }) {
 			return false
 		}
 	}

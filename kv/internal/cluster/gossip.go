@@ -14,11 +14,16 @@ import (
 	"github.com/pogokv/pogokv/wire"
 )
 
-// Connections are ordered and lossless, so gossip need not repeat itself. A new
-// connection gets all that this node knows; after that a keeper sends each change
-// of its groups to everyone, once. For the sake of nodes that cannot reach the
-// keeper, each member also passes all its reports to one peer every relayEvery.
-const relayEvery = time.Second
+// Connections are ordered and lossless, so gossip need not repeat itself. A keeper sends each
+// change of its groups to everyone, once, and the registry's keeper each roster. For the sake of
+// nodes that cannot reach a keeper, each node also sends a digest to one member every
+// compareEvery. A new connection is greeted with all that this node knows.
+const (
+	compareEvery = time.Second
+	// maxGreetings bounds the full greetings to members in each compareEvery. When a large cluster
+	// starts, each member would otherwise get the same from all the others.
+	maxGreetings = 4
+)
 
 // A gossipState is what a member says of itself.
 type gossipState struct {
@@ -50,7 +55,7 @@ type gossipMessage struct {
 }
 
 // A gossiper exchanges the roster, the incarnations and the group reports with
-// the peers. A visitor's only listens.
+// the peers. A visitor's only listens and asks.
 type gossiper struct {
 	self    ident.Node
 	members *membership
@@ -58,23 +63,25 @@ type gossiper struct {
 	groups  *groupTable
 	changes *broadcast
 	wakeup  wakeup
+	random  *rand.Rand
 
 	// For a member.
 	host       *replica.Host
 	load       *load
 	lowOnSpace func() bool
-	random     *rand.Rand
 
 	mu        sync.Mutex // Held while sending, so that messages keep their order.
+	greetings int        // In this compareEvery.
 	sent      map[ident.Node]sentState
 	published map[ident.Nest]groupReport // What the peers were last told of the groups kept here.
 }
 
 // A sentState is what one peer has been told.
 type sentState struct {
-	conn                *wire.Conn // The peer has had every message on this connection.
-	state               gossipState
-	incarnationsVersion int
+	conn   *wire.Conn // The peer has had every message on this connection.
+	state  gossipState
+	digest *digest // The last one that was answered.
+	roster uint64  // The version of the last one that was sent.
 }
 
 // receive takes in a member's message, on the connection's reader. The sender's
@@ -88,8 +95,10 @@ func (g *gossiper) receive(conn *wire.Conn, body []byte) {
 	g.members.adopt(m.Roster)
 	g.members.learn(m.Incarnations)
 	for _, r := range g.groups.merge(m.Reports) {
-		if r.Keeper == g.self {
-			g.wakeup.wake() // The report may be from before a restart, and need correcting.
+		// A report of this node may be from before a restart, and need correcting. A new keeper
+		// of the registry needs this node's state.
+		if r.Keeper == g.self || r.Nest == ident.Registry {
+			g.wakeup.wake()
 		}
 	}
 	if g.peers.noteState(conn, m.State) {
@@ -98,63 +107,95 @@ func (g *gossiper) receive(conn *wire.Conn, body []byte) {
 }
 
 func (g *gossiper) run(ctx context.Context) {
-	ticker := time.NewTicker(relayEvery)
+	ticker := time.NewTicker(compareEvery)
 	defer ticker.Stop()
-	for relay := false; ctx.Err() == nil; {
-		g.send(relay)
+	for ctx.Err() == nil {
+		if !g.self.IsVisitor() {
+			g.send()
+		}
 		select {
 		case <-ctx.Done():
 		case <-g.wakeup:
-			relay = false
 		case <-ticker.C:
-			relay = true
+			g.tick()
 		}
 	}
 }
 
-// send tells each peer what it has not been told. With relay, one peer also gets
-// every report.
-func (g *gossiper) send(relay bool) {
+func (g *gossiper) tick() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.greetings = 0
+	peers, roster := g.peersUp(), g.members.roster()
+	for id, p := range peers {
+		if roster.IsRetired(id) && g.sent[id].roster == roster.Version {
+			_ = p.conn.Close() // The peer has been told that it was removed, and has not hung up.
+		}
+	}
+	g.compareLocked(peers)
+}
+
+func (g *gossiper) peersUp() map[ident.Node]peer {
+	peers := g.peers.snapshot()
+	maps.DeleteFunc(peers, func(_ ident.Node, p peer) bool { return !p.up() })
+	return peers
+}
+
+// send tells each peer what it has not been told, and answers the digests.
+func (g *gossiper) send() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	roster := g.members.roster()
 	g.groups.mergeLocal(g.self, g.host)
-	reports := g.groups.snapshot()
-	fresh := g.unpublished(reports)
-	incarnations, version := g.members.incarnations()
+	reports, incarnations := g.groups.snapshot(), g.members.incarnations()
+	fresh, registryKeeper := g.unpublished(reports), g.groups.keeper(ident.Registry)
 	state := gossipState{Roster: roster.Version, LowOnSpace: g.lowOnSpace(), NoReplicas: len(g.host.Groups()) == 0}
 	state.CallRate, state.Patron = g.load.get()
 	state.Lag, state.Starved = g.load.getLag()
+	own := sync.OnceValue(func() digest { return digestOf(roster.Version, incarnations, reports) })
 
-	peers := g.peers.snapshot()
-	maps.DeleteFunc(peers, func(_ ident.Node, p peer) bool { return !p.up() })
+	peers := g.peersUp()
 	maps.DeleteFunc(g.sent, func(id ident.Node, s sentState) bool { return s.conn != peers[id].conn })
-	var relayTo ident.Node
-	if relay && len(peers) > 0 {
-		relayTo = slices.Sorted(maps.Keys(peers))[g.random.IntN(len(peers))]
-	}
 	for id, p := range peers {
-		sent, upToDate := g.sent[id]
+		sent, greeted := g.sent[id]
 		m := gossipMessage{State: state, Reports: fresh}
-		if !upToDate || id == relayTo {
-			m.Reports = reports
+		needsRoster := (registryKeeper == g.self || roster.IsRetired(id)) && sent.roster < roster.Version
+		switch {
+		case !greeted && (id.IsVisitor() || g.takeGreeting()):
+			m.Reports, m.Incarnations, needsRoster = reports, incarnations, true
+		case !greeted:
+			m.Reports = slices.DeleteFunc(slices.Clone(reports), func(r groupReport) bool { return r.Keeper != g.self })
+		case p.digest != nil && p.digest != sent.digest:
+			if p.digest.Reports != own().Reports {
+				m.Reports = reports
+			}
+			if p.digest.Incarnations != own().Incarnations {
+				m.Incarnations = incarnations
+			}
+			needsRoster = needsRoster || p.digest.Roster < roster.Version
+			sent.digest = p.digest
 		}
-		if !upToDate || sent.incarnationsVersion != version {
-			m.Incarnations = incarnations
+		if needsRoster {
+			m.Roster, sent.roster = roster, roster.Version
 		}
-		if !upToDate || max(sent.state.Roster, p.state.Roster) < roster.Version {
-			m.Roster = roster
+		told := sent.state
+		if id != registryKeeper {
+			told.Roster = state.Roster // No other peer needs it.
 		}
-		if sent.state != state || m.Reports != nil || m.Incarnations != nil {
-			g.sent[id] = sentState{p.conn, state, version}
+		if !greeted || told != state || m.Reports != nil || m.Incarnations != nil || m.Roster != nil {
 			if p.conn.Send(kindGossip, encode(m)) != nil {
 				delete(g.sent, id)
+				continue
 			}
+			sent.conn, sent.state = p.conn, state
 		}
-		if relay && roster.IsRetired(id) {
-			_ = p.conn.Close() // The peer has been told that it was removed, and has not hung up.
-		}
+		g.sent[id] = sent
 	}
+}
+
+func (g *gossiper) takeGreeting() bool {
+	g.greetings++
+	return g.greetings <= maxGreetings
 }
 
 // unpublished returns the reports of the groups kept here that have changed since

@@ -56,7 +56,7 @@ func (c *Cluster) PublishLoad(callRate uint32, patron bool) {
 	rateChanged, patronChanged := c.load.set(callRate, patron)
 	switch {
 	case patronChanged && patron:
-		c.opts.Logger.Info("nearly all writes come through this member, so it takes over the nests that it can")
+		c.opts.Logger.Info("nearly all writes come through this member, so it takes over the homes that it can")
 		c.spreadChange()
 	case patronChanged:
 		c.opts.Logger.Info("other members have users too, so the nests are shared out again")

@@ -30,8 +30,6 @@ type membership struct {
 	mu      sync.Mutex
 	rec     record
 	unsaved bool
-	// incarnationsVersion counts the changes to rec.Incarnations.
-	incarnationsVersion int
 }
 
 func newMembership(self identity, o Options, s *store.Store, rec record, life *lifetime, changed func()) *membership {
@@ -137,7 +135,6 @@ func (m *membership) remember(id ident.Node, k incarnation) {
 			m.rec.Incarnations = map[ident.Node]incarnation{}
 		}
 		m.rec.Incarnations[id], m.unsaved = k, true
-		m.incarnationsVersion++
 	}
 	m.mu.Unlock()
 	if newer {
@@ -146,17 +143,16 @@ func (m *membership) remember(id ident.Node, k incarnation) {
 	}
 }
 
-// incarnations returns the latest known start of each member, this one included,
-// and a version that changes when they do.
-func (m *membership) incarnations() (all map[ident.Node]incarnation, version int) {
+// incarnations returns the latest known start of each member, this one included.
+func (m *membership) incarnations() map[ident.Node]incarnation {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	all = map[ident.Node]incarnation{}
+	all := map[ident.Node]incarnation{}
 	maps.Copy(all, m.rec.Incarnations)
 	if self := m.self; len(self.nonces) > 0 {
 		all[self.id] = incarnation{Boot: self.boot, Nonce: self.nonces[0], Addr: self.addr}
 	}
-	return all, m.incarnationsVersion
+	return all
 }
 
 // addrOf returns where member is now. One that has moved says so in its

@@ -28,6 +28,7 @@ type peer struct {
 
 	state     gossipState // What the peer last said of itself,
 	stateConn *wire.Conn  // and the connection on which it said so.
+	digest    *digest     // The latest that the peer has sent.
 	// closingConn is the connection on which the peer announced its shutdown.
 	closingConn *wire.Conn
 }
@@ -155,6 +156,14 @@ func (ps *peerSet) noteState(conn *wire.Conn, state gossipState) (changed bool) 
 		p.state, p.stateConn = state, conn
 	}
 	return changed
+}
+
+func (ps *peerSet) noteDigest(conn *wire.Conn, d *digest) {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	if p := ps.byID[ident.Node(conn.Peer().Node)]; p != nil {
+		p.digest = d
+	}
 }
 
 func (ps *peerSet) noteClosing(conn *wire.Conn) {

@@ -155,11 +155,11 @@ func (c *Cluster) startLoops() {
 	if len(c.opts.Join) > 0 {
 		tasks.Go(func() { c.prober.searchLoop(c.peers.reaches) })
 	}
+	tasks.Go(func() { c.gossiper.run(ctx) })
 	if c.self.visitor {
 		return
 	}
 	cleaner := &cleaner{self: c.self.id, roster: c.members.roster, peers: c.peers, groups: c.groups, host: c.Host(), propose: c.registrar.propose, log: c.opts.Logger}
-	tasks.Go(func() { c.gossiper.run(ctx) })
 	tasks.Go(func() { c.watchLag(ctx) })
 	tasks.Go(c.members.saveLoop)
 	tasks.Go(c.registrar.updateOwnEntry)

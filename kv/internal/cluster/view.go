@@ -131,7 +131,7 @@ func (o *observer) floorViewOf(roster *registry.Roster) floor.View {
 		v.Members[m.ID] = member
 	}
 	for _, r := range o.groups.reportsOf(roster, registry.Open, registry.Making) {
-		v.Nests = append(v.Nests, floor.Nest{Nest: r.Nest, Keeper: r.keeper(), Config: r.Config})
+		v.Nests = append(v.Nests, floor.Nest{Nest: r.Nest, Keeper: r.keeper(), Config: r.Config, Empty: len(roster.Nests.Homes.Share(r.Nest)) == 0})
 		for _, id := range replicasOf(r.Config) {
 			if _, known := v.Members[id.Node()]; !known {
 				// The node is retired, or has joined in a roster that this one has yet to see.

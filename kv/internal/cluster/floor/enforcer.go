@@ -54,12 +54,11 @@ type Enforcer struct {
 	wake    chan struct{}
 
 	// mu is held from taking a view until the actions based on it are in jobs.
-	mu            sync.Mutex
-	stopped       bool
-	jobs          map[ident.Nest]*job
-	progress      map[ident.Nest]*progress
-	keeperHistory keeperHistory
-	rnd           *rand.Rand
+	mu       sync.Mutex
+	stopped  bool
+	jobs     map[ident.Nest]*job
+	progress map[ident.Nest]*progress
+	rnd      *rand.Rand
 }
 
 // A job is an action under way. A nest has at most one.
@@ -79,7 +78,7 @@ type progress struct {
 func New(o Options) *Enforcer {
 	return &Enforcer{
 		o: o, wake: make(chan struct{}, 1),
-		jobs: map[ident.Nest]*job{}, progress: map[ident.Nest]*progress{}, keeperHistory: keeperHistory{},
+		jobs: map[ident.Nest]*job{}, progress: map[ident.Nest]*progress{},
 		rnd: rand.New(o.Random),
 	}
 }
@@ -149,13 +148,11 @@ func (e *Enforcer) round(ctx context.Context) (pending bool) {
 		return false
 	}
 	v, own := e.view()
-	nests := v.nests()
-	e.keeperHistory.note(nests, v.Members)
 	if len(own) == 0 {
 		return false
 	}
 	members := v.members(e.o.ReplaceAfter)
-	plan := placement.PlanFloor(v.Floor, members, nests)
+	plan := placement.PlanFloor(v.Floor, members, v.nests())
 	for _, k := range own {
 		nest, step := k.status.Nest, plan[int(k.status.Nest)]
 		if step == (placement.Step{}) && len(k.status.Config.Learners) == 0 {
@@ -210,7 +207,7 @@ func (e *Enforcer) replaceStuckLearner(t *progress, s replica.GroupStatus, v Vie
 		members = slices.DeleteFunc(slices.Clone(members), func(m placement.Member) bool { return ident.Node(m.Node) == learner.Node() })
 		competing = 1
 	}
-	nest := Nest{s.Nest, s.Leader, s.Config}.planned()
+	nest := Nest{Nest: s.Nest, Keeper: s.Leader, Config: s.Config}.planned()
 	nest.Learners = nil
 	target, ok := placement.Retarget(v.Floor, members, nest, competing, e.rnd)
 	if ok && ident.Node(target) != learner.Node() {

@@ -36,6 +36,7 @@ type Nest struct {
 	Nest   ident.Nest
 	Keeper ident.Node
 	Config replica.Config
+	Empty  bool // It is home to no key.
 }
 
 func (v View) members(replaceAfter time.Duration) []placement.Member {
@@ -66,28 +67,8 @@ func (n Nest) planned() placement.Nest {
 		return nodes
 	}
 	return placement.Nest{
-		ID: int(n.Nest), Keeper: placement.Node(n.Keeper), Registry: n.Nest == ident.Registry,
+		ID: int(n.Nest), Keeper: placement.Node(n.Keeper), Registry: n.Nest == ident.Registry, Empty: n.Empty,
 		Voters: nodes(n.Config.Voters), Learners: nodes(n.Config.Learners),
-	}
-}
-
-// A keeperHistory has the last keeper that this node has seen of each nest. If that
-// keeper took over as the patron, lender is the keeper before it, to which the nest returns.
-type keeperHistory map[int]struct{ keeper, lender placement.Node }
-
-// note records the keepers of nests, and fills in their lenders.
-func (h keeperHistory) note(nests []placement.Nest, members map[ident.Node]Member) {
-	for i, n := range nests {
-		seen := h[n.ID]
-		if n.Keeper != 0 && n.Keeper != seen.keeper {
-			seen.lender = 0
-			if members[ident.Node(n.Keeper)].Patron {
-				seen.lender = seen.keeper
-			}
-			seen.keeper = n.Keeper
-			h[n.ID] = seen
-		}
-		nests[i].Lender = seen.lender
 	}
 }
 
