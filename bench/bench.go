@@ -47,8 +47,8 @@ func (c Cluster) String() string {
 	return s
 }
 
-// Start founds the cluster. Its settings are the defaults, unless it is too large
-// or too slow for them, or adjust changes them. adjust may be nil.
+// Start founds the cluster. Its settings are the defaults, unless it is too slow
+// for them, or adjust changes them. adjust may be nil.
 func (c Cluster) Start(ctx context.Context, adjust func(*kv.Config)) (*kvtest.Cluster, error) {
 	if err := c.Check(); err != nil {
 		return nil, err
@@ -57,9 +57,6 @@ func (c Cluster) Start(ctx context.Context, adjust func(*kv.Config)) (*kvtest.Cl
 	defer cancel()
 	return kvtest.Start(ctx, kvtest.Options{Nodes: c.Nodes, RTT: c.RTT, Config: func(_ int, config *kv.Config) {
 		config.DisablePlacement = c.PlacementOff
-		if c.Nodes > 16 {
-			config.Nests = c.Nodes
-		}
 		if c.RTT > 200*time.Millisecond {
 			config.Lease = 5 * c.RTT
 		}

@@ -60,7 +60,7 @@ func serveCommand() command {
 			number("expect", "found a cluster only once `N` empty nodes are up; needed if one name in --join stands for them all", ""),
 			text("zone", "spread replicas away from nodes of the same `ZONE`", ""),
 			number("floor", "keep each cell on at least `N` members", "3"),
-			number("nests", "run `N` Raft groups", "16"),
+			number("nests", "begin with the keys split over `N` Raft groups; more are made as members join", ""),
 			duration("lease", "let a node answer reads unasked for `DURATION`", "1s"),
 			duration("replace-after", "rebuild a member's replicas once it is silent for `DURATION`", "30s"),
 			text("max-memory", "keep the node within `SIZE` of memory, such as 512MiB or 4GiB", "1GiB"),

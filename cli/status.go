@@ -65,8 +65,25 @@ func (c *call) printStatus(s kv.Status) error {
 	} else {
 		c.printf("%s\n", screen.Clean(s.Survives))
 	}
+	c.printGrowth(s.Growth)
 	c.printProblems(s.Problems)
 	return nil
+}
+
+func (c *call) printGrowth(g kv.Growth) {
+	if g.NewNests > 0 {
+		c.printf("Making %s.\n", screen.Count(g.NewNests, "nest"))
+	}
+	if g.ToHandOver > 0 {
+		c.printf("Evening out the nests: %.1f%% of the keys have yet to change their home.\n", 100*g.ToHandOver)
+	}
+	for _, h := range g.Handovers {
+		c.printf("  - %.1f%% from nest %d to nest %d", 100*h.Share, h.From, h.To)
+		if h.Reached != "" {
+			c.printf(", done up to the key %s", screen.Quote(h.Reached))
+		}
+		c.printf("\n")
+	}
 }
 
 func (c *call) printProblems(problems []string) {

@@ -47,8 +47,9 @@ type Config struct {
 	// Floor is the least number of members that hold each cell; zero means 3.
 	// It counts only when a cluster is founded; see [DB.SetFloor].
 	Floor int
-	// Nests is the number of Raft groups; zero means 16. It is fixed when the
-	// cluster is founded, and should be at least the number of members to come.
+	// Nests is the number of Raft groups over which a new cluster splits its keys.
+	// Zero, which suits nearly everyone, leaves that to the cluster. Either way it
+	// makes more as members join, so that each member leads one.
 	Nests int
 	// Lease is how long a node may answer reads unasked; zero means one second.
 	// It is fixed when the cluster is founded, and should be well above the
@@ -170,7 +171,7 @@ type DialConfig struct {
 	// Direct connects to all of Addrs, and sends a get or a small write of one key
 	// straight to the member that keeps the key's home. That saves a hop, but draws
 	// no cell or copy towards the client, so list only members that are equally near.
-	// A cluster's only busy client does better without it: the nests come to its node.
+	// A cluster's only busy client does better without it: the keys come to its node.
 	Direct bool
 	// Token, from [NewToken], lets the client into a secured cluster.
 	Token string

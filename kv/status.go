@@ -27,6 +27,7 @@ type Status struct {
 	Nests       int          `json:"nests"`
 	Self        string       `json:"self"`  // The node that answered.
 	Nodes       []NodeStatus `json:"nodes"` // The members, by name. Visitors are not listed.
+	Growth      Growth       `json:"growth"`
 	// Survives says in a sentence which failures of members and zones would leave
 	// every key available, counting from the present state.
 	Survives string `json:"survives"`
@@ -90,6 +91,7 @@ func (db *DB) Status(ctx context.Context) (Status, error) {
 type selfReport struct {
 	NodeStatus
 	health.Report
+	Cursors handoverCursors
 }
 
 func status(ctx context.Context, n *node.Node) Status {
@@ -114,6 +116,7 @@ func status(ctx context.Context, n *node.Node) Status {
 	slices.SortFunc(s.Nodes, func(a, b NodeStatus) int { return cmp.Compare(a.Name, b.Name) })
 	s.BelowFloor, s.Problems = len(health.Below(view, view.Floor)), health.Problems(view, answers)
 	s.Unavailable, s.Survives = health.Unavailable(view), health.Survives(view)
+	s.Growth = growthOf(n, view, reports)
 	return s
 }
 
@@ -166,7 +169,7 @@ func ownStatus(n *node.Node) selfReport {
 		Ants: len(census.Ants), Food: census.Food, Colony: []Ant{},
 		FileBytes: n.Cluster.Store().Usage().FileBytes + host.LogBytes(),
 		Stats:     statsOf(n), Recent: recent(n),
-	}}
+	}, Cursors: ownCursors(n)}
 	for _, m := range n.Cluster.View().Members {
 		if m.Up {
 			r.Reaches = append(r.Reaches, m.ID)

@@ -61,12 +61,14 @@ func startCluster(ctx context.Context, o Options, dir string, j *workload.Journa
 	c := &cluster{journal: j, network: proxy.New(o.RTT / 2), placementOff: o.PlacementOff, counts: map[*os.Process]kv.Stats{}}
 	// With the longest, an election can be over before the old keeper's lease is.
 	c.lease = []time.Duration{time.Second, 500 * time.Millisecond, 1500 * time.Millisecond}[o.Seed%3]
+	// From one home or two, a cluster makes nests and hands homes over as it grows past the floor.
+	homes := []int{1, o.Nodes + 3, 2, 1}[o.Seed%4]
 	placement := "on"
 	if o.PlacementOff {
 		placement = "off"
 	}
 	c.fleet, err = fleet.New(fleet.Options{Binary: o.Binary, Dir: dir, Fronted: true, Exited: c.exited, Flags: []string{
-		"--nests", fmt.Sprint(o.Nodes + 3), "--lease", c.lease.String(), "--replace-after", replaceAfter.String(),
+		"--nests", fmt.Sprint(homes), "--lease", c.lease.String(), "--replace-after", replaceAfter.String(),
 		"--max-cells", fmt.Sprint(maxCells), "--half-life", halfLife.String(), "--placement", placement,
 	}})
 	if err != nil {

@@ -9,8 +9,8 @@ import (
 	"github.com/pogokv/pogokv/kv/kvtest/workload"
 )
 
-// surge writes so much through one member that the nests are handed to it, and back
-// when the surge is over. It deletes absent keys, which leaves nothing behind.
+// surge writes so much through one member that the homes are handed to it.
+// It deletes absent keys, which leaves nothing behind.
 func (n *nemesis) surge(ctx context.Context) error {
 	const batch, pause = 1000, 10 * time.Millisecond
 	lasts := n.Between(2500*time.Millisecond, 4*time.Second).Round(time.Millisecond)

@@ -21,7 +21,7 @@ var scenarios = []scenario{
 	{"uniform", "demand with nothing to learn, with placement on and off", planUniform},
 	{"hot-get", "an embedded get of a hot key, against bbolt", planHotGet},
 	{"durable-put", "embedded puts on one node, against bbolt's Batch", planDurablePut},
-	{"nests", "throughput and durable-put with fewer nests than the default", planNests},
+	{"nests", "throughput and durable-put with more homes than the default", planNests},
 	{"scale", "heap, restart and the slowest read, with many keys and a tenth as many", planScale},
 	{"idle", "an idle member's memory and CPU, against etcd (Linux only)", planIdle},
 	{"redis", "redis-benchmark on the Redis port, against Valkey or Redis", planRedis},
@@ -98,14 +98,14 @@ func planDurablePut(l *lab) (plan, error) {
 
 func planNests(l *lab) (plan, error) {
 	three, lone := []store{pogokv("PogoKV")}, []store{embedded("PogoKV", 0)}
-	for _, nests := range []int{3, 1} {
+	for _, nests := range []int{3, 16} {
 		name := fmt.Sprint("PogoKV, --nests ", nests)
 		three, lone = append(three, pogokv(name, "--nests", fmt.Sprint(nests))), append(lone, embedded(name, nests))
 	}
 	puts := l.raceWorkloads([]string{"W"}, load.Zipfian, append(lone, bolt())...)
 	puts[0].name = "embedded puts"
 	return plan{
-		title:    fmt.Sprintf("Fewer nests, %d clients, zipfian, %s", l.load.Clients, describe(l.load)),
+		title:    fmt.Sprintf("More homes, %d clients, zipfian, %s", l.load.Clients, describe(l.load)),
 		notes:    []string{dialled, "The embedded puts go to one node, and all else to three."},
 		contests: append(l.raceWorkloads(l.workloadsOr("A", "B", "W"), load.Zipfian, append(three, etcd())...), puts...),
 	}, nil

@@ -145,6 +145,8 @@ func (s *samples) addStatus(status kv.Status) {
 	s.gauge("nests", "Nests in the cluster.", float64(status.Nests))
 	s.gauge("nests_below_floor", "Nests with fewer live replicas than the floor.", float64(status.BelowFloor))
 	s.gauge("nests_unavailable", "Nests with no quorum or no keeper.", float64(status.Unavailable))
+	s.gauge("handovers", "Handovers of homes that are under way.", float64(len(status.Growth.Handovers)))
+	s.gauge("keys_to_hand_over_ratio", "The share of all keys that is yet to change its home.", status.Growth.ToHandOver)
 	s.gauge("problems", "Problems that the status lists.", float64(len(status.Problems)))
 	states := map[kv.NodeState]float64{kv.NodeUp: 0, kv.NodeDown: 0, kv.NodeLeaving: 0}
 	for _, n := range status.Nodes {

@@ -169,12 +169,13 @@ func (n *Node) Nest(id ident.Nest) *nest.Nest {
 }
 
 // Keeps implements front.Node.
-func (n *Node) Keeps() []bool {
-	keeps := make([]bool, n.Cluster.Settings().Nests)
-	for id := range keeps {
-		keeps[id] = n.Cluster.Keeper(ident.Nest(id)) == n.Cluster.Self()
+func (n *Node) Keeps() (kept ident.Share) {
+	for _, home := range n.Cluster.Nests().Index {
+		if n.Cluster.Keeper(home.Nest) == n.Cluster.Self() {
+			kept = kept.With(home.Interval)
+		}
 	}
-	return keeps
+	return kept
 }
 
 // Watch implements front.Service.

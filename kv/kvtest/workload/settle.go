@@ -20,6 +20,9 @@ func (l *Load) Settle(ctx context.Context) error {
 			return err
 		}
 	}
+	if err := AwaitGrown(ctx, l.options.Endpoints()[0].DB); err != nil {
+		return err
+	}
 	l.journal.Tell("checking the replicas")
 	return AwaitCleanCheck(ctx, l.options.Endpoints()[0].DB)
 }

@@ -18,7 +18,7 @@ let silence = 0; // The timer that warns when the next status is overdue.
 const tile = (name, value, note, tone = "") =>
   html("div", { class: "card" }, html("dt", {}, name), html("dd", { class: `value ${tone}` }, value), html("dd", { class: "note" }, note));
 
-function drawTiles({ nodes, floor, below_floor: below }, { total }) {
+function drawTiles({ nodes, floor, below_floor: below, growth }, { total }) {
   const down = nodes.filter((node) => node.state === "down").length;
   const copies = nodes.reduce((sum, node) => sum + node.copies, 0);
   const idle = total.reads === null;
@@ -33,7 +33,7 @@ function drawTiles({ nodes, floor, below_floor: below }, { total }) {
     tile("Local reads", percent(total.local), `${plural(copies, "copy")} in memory`),
     tile("Read latency", duration(total.readMs), idle ? "measuring" : `${count(total.reads)} reads a second`),
     tile("Write latency", duration(total.writeMs), idle ? "measuring" : `${count(total.writes)} writes a second`),
-    tile("Moves", count(total.moves), "cells a second"),
+    tile("Moves", count(total.moves), growth.to_hand_over ? `cells a second; ${percent(growth.to_hand_over)} of keys are yet to be evened out` : "cells a second"),
   );
 }
 

@@ -11,7 +11,7 @@ import (
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
 )
 
-// pollInterval is how often a member is asked which nests it keeps, and how long it has
+// pollInterval is how often a member is asked which homes it keeps, and how long it has
 // to answer.
 const pollInterval = 500 * time.Millisecond
 
@@ -30,7 +30,7 @@ type directRoute struct {
 
 // A keeperReport is a member's answer to a poll.
 type keeperReport struct {
-	keeps nestSet
+	keeps keptShare
 	// silent is closed when the member misses a poll, and ends the calls that wait for it.
 	silent chan struct{}
 }
@@ -64,17 +64,9 @@ func (d *directRoutes) find(q *request) (*sharedConn, *keeperReport) {
 	default:
 		return nil, nil
 	}
-	var home ident.Nest
-	nests := 0
+	hash := ident.Hash(key)
 	for _, route := range d.routes {
-		report := route.report.Load()
-		if report == nil {
-			continue
-		}
-		if len(report.keeps) != nests {
-			home, nests = ident.Home(key, len(report.keeps)), len(report.keeps)
-		}
-		if report.keeps[home] {
+		if report := route.report.Load(); report != nil && ident.Share(report.keeps).Contains(hash) {
 			if conn := route.usable(); conn != nil {
 				return conn, report
 			}
@@ -105,8 +97,8 @@ func (route *directRoute) keepPolling() {
 	}
 }
 
-// poll asks the member which nests it keeps.
-func (route *directRoute) poll() (nestSet, error) {
+// poll asks the member which homes it keeps.
+func (route *directRoute) poll() (keptShare, error) {
 	conn, err := route.acquire(route.life)
 	if err != nil {
 		return nil, err
@@ -118,22 +110,22 @@ func (route *directRoute) poll() (nestSet, error) {
 	if err != nil {
 		return nil, err
 	}
-	var keeps nestSet
+	var keeps keptShare
 	r := codec.Reader{B: body}
 	keeps.read(&r)
 	return keeps, r.Done()
 }
 
-// A nestSet says of each of a cluster's nests whether it is in the set.
-type nestSet []bool
+// A keptShare is the hashes whose homes one member keeps.
+type keptShare ident.Share
 
-func (s *nestSet) write(w *codec.Writer) {
-	codec.WriteList(w, *s, func(in *bool, w *codec.Writer) { w.Bool(*in) })
+func (s *keptShare) write(w *codec.Writer) {
+	codec.WriteList(w, *s, func(i *ident.Interval, w *codec.Writer) {
+		w.Uint(i.Start)
+		w.Uint(i.End)
+	})
 }
 
-func (s *nestSet) read(r *codec.Reader) {
-	*s = codec.ReadList(r, func(in *bool, r *codec.Reader) { *in = r.Bool() })
-	if len(*s) == 0 || len(*s) > ident.MaxNests {
-		r.Fail()
-	}
+func (s *keptShare) read(r *codec.Reader) {
+	*s = codec.ReadList(r, func(i *ident.Interval, r *codec.Reader) { *i = ident.Interval{Start: r.Uint(), End: r.Uint()} })
 }

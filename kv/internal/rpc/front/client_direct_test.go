@@ -11,6 +11,7 @@ import (
 	"github.com/pogokv/pogokv/kv/internal/base/budget"
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
+	"github.com/pogokv/pogokv/kv/internal/base/ident"
 	"github.com/pogokv/pogokv/kv/internal/base/once"
 	"github.com/pogokv/pogokv/wire"
 )
@@ -31,7 +32,12 @@ func (s scripted) Settle(context.Context, once.Call, int) ([]cell.Result, error)
 	return []cell.Result{version(3)}, nil
 }
 
-func (s scripted) Keeps() []bool { return []bool{s.keeps} }
+func (s scripted) Keeps() ident.Share {
+	if !s.keeps {
+		return nil
+	}
+	return ident.Share{ident.AllHashes()}
+}
 
 func (s scripted) StartWrite(_ once.Call, _ []cell.Op, results []cell.Result, _ time.Duration, notify func(PendingWrite)) {
 	s.asked()

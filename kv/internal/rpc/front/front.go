@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
+	"github.com/pogokv/pogokv/kv/internal/base/ident"
 	"github.com/pogokv/pogokv/kv/internal/base/once"
 	"github.com/pogokv/pogokv/wire"
 )
@@ -56,8 +57,8 @@ type Node interface {
 	Openings() uint64
 	// Numbering numbers the node's own calls.
 	Numbering() *once.Numbering
-	// Keeps says of each nest whether this node believes that it keeps it.
-	Keeps() []bool
+	// Keeps returns the hashes whose homes this node believes that it keeps.
+	Keeps() ident.Share
 }
 
 // A PendingWrite is a write whose first round is over.
@@ -99,7 +100,7 @@ const (
 	kindDraining           // From the node: it is closing, so make new calls elsewhere.
 	kindWatch
 	kindOperate
-	kindKeeps      // Which nests does the node keep?
+	kindKeeps      // Which homes does the node keep?
 	kindDirectCall // A KindCall that the client takes to its main node, unless it succeeds soon.
 	kindReadOnly   // Calls Service.CountReadOnly, and has no reply.
 )

@@ -48,7 +48,7 @@ func FuzzResponse(f *testing.F) {
 }
 
 func FuzzNestSet(f *testing.F) {
-	codectest.Fuzz(f, (*nestSet).write, (*nestSet).read, nestSet{false, true}, nestSet{true})
+	codectest.Fuzz(f, (*keptShare).write, (*keptShare).read, keptShare{{Start: 1, End: 2}, {Start: 5, End: 1 << 32}})
 }
 
 func FuzzFrame(f *testing.F) {

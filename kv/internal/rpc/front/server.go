@@ -90,9 +90,9 @@ func (s *Server) accept(call *serverCall) {
 func (s *Server) Direct() uint64 { return s.direct.Load() }
 
 func (s *Server) replyKeeps(c *wire.Conn, id uint64) {
-	keeps := nestSet(s.node.Keeps())
+	keeps := keptShare(s.node.Keeps())
 	if s.closing.Load() {
-		clear(keeps)
+		keeps = nil
 		_ = c.Send(kindDraining, nil) // The client may have connected after Drain.
 	}
 	var w codec.Writer
