@@ -49,7 +49,7 @@ func drawShape(seed uint64) shape {
 	return shape{
 		Seed:  seed,
 		Nodes: workload.Pick(d, []int{1, 3, 3, 3, 3, 3, 4, 4, 4, 5}),
-		Nests: workload.Pick(d, []int{1, 2, 3, 4, 5}),
+		Nests: workload.Pick(d, []int{1, 1, 2, 3, 5}),
 		// The longest lease outlasts an election, so the next keeper must wait it out.
 		Lease:        workload.Pick(d, []time.Duration{400 * ms, 1000 * ms, 2500 * ms}),
 		MaxDelay:     workload.Pick(d, []time.Duration{ms / 2, 3 * ms, 10 * ms}),
