@@ -19,7 +19,8 @@ import (
 	"github.com/pogokv/pogokv/kv/kvtest"
 )
 
-const defaultNestCount = 16
+// tamperedNests is the number of homes in the clusters whose tables a test changes.
+const tamperedNests = 4
 
 func TestABusyHealthyClusterChecksClean(t *testing.T) {
 	t.Parallel()
@@ -31,7 +32,7 @@ func TestABusyHealthyClusterChecksClean(t *testing.T) {
 	stop := shuffleLedger(t, c)
 	eventually(t, func() error { return unless(wantClean(t, visitor).Trails > 0, "no trail") })
 	for _, db := range slices.Repeat([]*kv.DB{c.DB(0), visitor, dialAddrs(t, c.Addr(2))}, 3) {
-		if r := wantClean(t, db); r.Cells != ledgerAccounts+1 || r.Replicas < 3*defaultNestCount {
+		if r := wantClean(t, db); r.Cells != ledgerAccounts+1 || r.Replicas < 3*c.Len() {
 			t.Fatalf("%+v", r)
 		}
 	}
@@ -93,7 +94,7 @@ func tamper(t *testing.T, dir string, change func(tables []*store.Table)) {
 
 func setRecord(t *testing.T, table *store.Table, key string, rec state.Record) {
 	t.Helper()
-	s, err := state.Load(table, defaultNestCount)
+	s, err := state.Load(table, tamperedNests)
 	must(t, err)
 	must(t, s.Mend(key, rec))
 }
@@ -104,12 +105,12 @@ func liveRecord(value string, version uint64) state.Record {
 
 func TestCheckFindsReplicasThatDiffer(t *testing.T) {
 	t.Parallel()
-	c := kvtest.New(t, kvtest.Options{Nodes: 3})
+	c := kvtest.New(t, kvtest.Options{Nodes: 3, Config: func(_ int, c *kv.Config) { c.Nests = tamperedNests }})
 	version := put(t, c.DB(0), "k", "right")
 	wantClean(t, c.DB(0))
 	must(t, c.Stop(1))
 	tamper(t, c.Dir(1), func(tables []*store.Table) {
-		setRecord(t, tables[kvtest.Home("k", defaultNestCount)], "k", liveRecord("wrong", uint64(version)))
+		setRecord(t, tables[kvtest.Home("k", tamperedNests)], "k", liveRecord("wrong", uint64(version)))
 	})
 	must(t, c.Restart(t.Context(), 1))
 	report, err := c.DB(0).Check(t.Context())
@@ -119,8 +120,8 @@ func TestCheckFindsReplicasThatDiffer(t *testing.T) {
 
 func TestCheckFindsWhatDoesNotAddUp(t *testing.T) {
 	t.Parallel()
-	home := ident.Home("k", defaultNestCount)
-	away := (home + 1) % defaultNestCount
+	home := ident.Home("k", tamperedNests)
+	away := (home + 1) % tamperedNests
 	for want, change := range map[string]func(*testing.T, []*store.Table){
 		`cells there, at key "k"`: func(t *testing.T, tables []*store.Table) {
 			setRecord(t, tables[home], "k", state.Record{Kind: state.Trail, Nest: away})
@@ -140,7 +141,8 @@ func TestCheckFindsWhatDoesNotAddUp(t *testing.T) {
 	} {
 		t.Run(want, func(t *testing.T) {
 			dir := t.TempDir()
-			db := openDir(t, dir)
+			db, err := kv.Open(t.Context(), kv.Config{Dir: dir, Nests: tamperedNests})
+			must(t, err)
 			put(t, db, "k", "v")
 			must(t, db.Close())
 			tamper(t, dir, func(tables []*store.Table) { change(t, tables) })

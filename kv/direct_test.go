@@ -15,7 +15,7 @@ import (
 
 // newDirect returns a cluster whose cells stay at home, and a direct client of it.
 func newDirect(t *testing.T) (*kvtest.Cluster, *kv.DB) {
-	c := eagerMemoryCluster(t, 3, func(c *kv.Config) { c.DisablePlacement = true })
+	c := eagerMemoryCluster(t, 3, func(c *kv.Config) { c.Nests, c.DisablePlacement = 3, true })
 	return c, dialCluster(t, c, kv.DialConfig{Addrs: c.Addrs(), Direct: true})
 }
 

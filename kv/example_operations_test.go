@@ -57,7 +57,7 @@ func ExampleDB_Status() {
 	for _, node := range status.Nodes {
 		fmt.Printf("%s is %s, and keeps %d of %d nests\n", node.Name, node.State, node.Keeps, status.Nests)
 	}
-	// Output: solo is up, and keeps 16 of 16 nests
+	// Output: solo is up, and keeps 1 of 1 nests
 }
 
 func ExampleDB_Where() {
@@ -200,6 +200,6 @@ func ExampleRecover() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	fmt.Println(len(recovery.Intact), "nests intact,", len(recovery.MayHaveLost), "in doubt,", len(recovery.Lost), "lost")
-	// Output: 16 nests intact, 0 in doubt, 0 lost
+	fmt.Println("intact:", recovery.Intact, "in doubt:", recovery.MayHaveLost, "lost:", recovery.Lost)
+	// Output: intact: [0] in doubt: [] lost: []
 }

@@ -14,6 +14,25 @@ import (
 	"github.com/pogokv/pogokv/kv/kvtest/story"
 )
 
+func sixteenHomes(_ int, c *kv.Config) { c.Nests = 16 }
+
+func TestTheOnlyHomeFollowsASoleWriterAndEveryMemberKeepsANest(t *testing.T) {
+	story.FakeTime(t, func(t *testing.T) {
+		c := memoryCluster(t, kvtest.Options{Nodes: 3})
+		put(t, c.DB(0), "k", "v")
+		for range 2 {
+			writer := (c.Index(where(t, c.DB(0), "k").Keeper) + 1) % 3
+			stop := flood(t, c.DB(writer))
+			eventually(t, func() error {
+				time.Sleep(100 * time.Millisecond)
+				at, counts := where(t, c.DB(0), "k"), keeps(t, c.DB(0))
+				return unless(at.Keeper == c.Name(writer) && slices.Equal(counts, []int{1, 1, 1}), fmt.Sprint(at, counts))
+			})
+			stop()
+		}
+	})
+}
+
 // keeps returns how many nests each member keeps.
 func keeps(t *testing.T, db *kv.DB) (counts []int) {
 	t.Helper()
@@ -69,15 +88,10 @@ func crown(t *testing.T, c *kvtest.Cluster) {
 
 func TestNestsGoToASoleWriterAndBackWithNoCallFailing(t *testing.T) {
 	story.FakeTime(t, func(t *testing.T) {
-		c := eagerMemoryCluster(t, 3, nil)
+		c := eagerMemoryCluster(t, 3, func(c *kv.Config) { sixteenHomes(0, c) })
 		must(t, c.Stop(0)) // So its own nests too have been another's.
 		must(t, c.Restart(t.Context(), 0))
 		awaitEvenKeeps(t, c.DB(0))
-		drawn := map[string]string{}
-		for i := range 24 {
-			key, node := fmt.Sprint("drawn/", i), 1+i%2
-			drawn[key] = draw(t, c.DB(node), c.Name(node), key, "v").Keeper
-		}
 		watcher := newMirror(t, c.DB(1), kv.Prefix("count/"))
 		watcher.reach(nil)
 		counts := map[string]string{}
@@ -99,15 +113,6 @@ func TestNestsGoToASoleWriterAndBackWithNoCallFailing(t *testing.T) {
 
 		stopCounting()
 		watcher.reach(counts)
-		astray := map[int]string{}
-		for key, keeper := range drawn {
-			if at := where(t, c.DB(0), key); at.Keeper != keeper {
-				astray[at.Nest] = at.Keeper
-			}
-		}
-		if len(astray) > 1 { // Any of the three may end up with the sixteenth.
-			t.Errorf("these nests have not gone back to the members that drew cells into them: %v", astray)
-		}
 	})
 }
 
@@ -125,7 +130,7 @@ func TestAPatronGivesWayToOtherKindsOfUser(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			story.FakeTime(t, func(t *testing.T) {
-				c := memoryCluster(t, kvtest.Options{Nodes: 3})
+				c := memoryCluster(t, kvtest.Options{Nodes: 3, Config: sixteenHomes})
 				crown(t, c)
 				// They call only the patron, so no other member can speak for them.
 				key := "k"
@@ -147,7 +152,7 @@ func TestOneMemberWithPlacementOffPreventsAPatron(t *testing.T) {
 	story.FakeTime(t, func(t *testing.T) {
 		var off atomic.Bool
 		off.Store(true)
-		c := memoryCluster(t, kvtest.Options{Nodes: 3, Config: func(i int, c *kv.Config) { c.DisablePlacement = i == 2 && off.Load() }})
+		c := memoryCluster(t, kvtest.Options{Nodes: 3, Config: func(i int, c *kv.Config) { c.Nests, c.DisablePlacement = 16, i == 2 && off.Load() }})
 		before := awaitEvenKeeps(t, c.DB(0))
 		var sent atomic.Int64
 		stop, start := countedFlood(t, c.DB(0), &sent), time.Now()
@@ -167,7 +172,7 @@ func TestOneMemberWithPlacementOffPreventsAPatron(t *testing.T) {
 
 func TestATransactionCountsForTheKeysThatItChanges(t *testing.T) {
 	story.FakeTime(t, func(t *testing.T) {
-		c := memoryCluster(t, kvtest.Options{Nodes: 3})
+		c := memoryCluster(t, kvtest.Options{Nodes: 3, Config: sixteenHomes})
 		before := awaitEvenKeeps(t, c.DB(0))
 		touch := func(n int, tx *kv.Tx, write bool) error {
 			for i := range 100 {

@@ -92,7 +92,7 @@ func TestRecoverySettlesWhatACrashInterrupted(t *testing.T) {
 				}
 			}
 			r, err := kv.Recover(ctx, dirs)
-			if err != nil || len(r.Intact)+len(r.MayHaveLost)+len(r.Lost) != defaultNestCount {
+			if err != nil || len(r.Intact)+len(r.MayHaveLost)+len(r.Lost) != c.Len() {
 				t.Fatalf("%+v, %v", r, err)
 			}
 			must(t, c.Restart(ctx, nodes...))
@@ -101,7 +101,7 @@ func TestRecoverySettlesWhatACrashInterrupted(t *testing.T) {
 			awaitHealthy(t, c.DB(0), survivors, floor)
 			wantClean(t, c.DB(0))
 			if survivors == 4 {
-				if len(r.Intact) != defaultNestCount {
+				if len(r.Intact) != c.Len() {
 					t.Fatalf("a majority of every nest survived, yet: %+v", r)
 				}
 				wantLedgerWhole(t, c.DB(0))

@@ -176,7 +176,7 @@ func TestALoneNodeGrowsEvenlyWithNoCallFailing(t *testing.T) {
 }
 
 func TestANestIsMadeThroughACrashAtEachStep(t *testing.T) {
-	for _, step := range []string{"grow/make-nest", "grow/begun", "floor/enlisted", "floor/swapped", "grow/open-nest", "grow/begin-handover"} {
+	for _, step := range slices.Concat(growthPoints, []string{"floor/enlisted", "floor/swapped"}) {
 		t.Run(step, func(t *testing.T) {
 			var once sync.Once
 			o, crashed := growing(3), atomic.Int32{}

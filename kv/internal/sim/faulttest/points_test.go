@@ -32,10 +32,11 @@ var (
 		"drop/before-record", "drop/after-record", "drop/before-commit", "drop/after-commit",
 	}
 	dismissPoints  = []string{"floor/dismissed"}
+	growthPoints   = []string{"grow/make-nest", "grow/begun", "grow/open-nest", "grow/begin-handover"}
 	foundingPoints = []string{"cluster/pledged", "cluster/installed"}
 
 	allPoints = slices.Concat(writePoints, transactionPoints, movePoints, compactPoints,
-		snapshotPoints, changePoints, joinAndDropPoints, dismissPoints, foundingPoints)
+		snapshotPoints, changePoints, joinAndDropPoints, dismissPoints, growthPoints, foundingPoints)
 )
 
 // points sees the nodes of a world pass their crash points, and can stop them there.
