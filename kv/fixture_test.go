@@ -53,6 +53,7 @@ func eagerOptions(nodes int, configure func(*kv.Config), electionTicks int) kvte
 	return kvtest.Options{
 		Nodes: nodes,
 		Config: func(_ int, c *kv.Config) {
+			c.Nests = max(nodes, 3) // So that calls span nests, as they do in a large cluster.
 			if configure != nil {
 				configure(c)
 			}

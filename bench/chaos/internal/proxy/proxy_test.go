@@ -66,7 +66,7 @@ func TestACutHoldsOneDirectionUntilItHeals(t *testing.T) {
 	n, port, addr := newNetwork(t)
 	client := must(n.Dialer("client")(t.Context(), "tcp", addr))
 	defer client.Close()
-	const emptyHello = "PogoKV\x00\x01\x00\x01\x00\x00"
+	const emptyHello = "PogoKV\x00\x02\x00\x00\x02\x01\x00\x00"
 	must(client.Write([]byte(emptyHello)))
 	server := must(port.Accept())
 	defer server.Close()
@@ -113,8 +113,8 @@ func TestACutHoldsOneDirectionUntilItHeals(t *testing.T) {
 }
 
 func FuzzPeekHelloConsumesNothing(f *testing.F) {
-	f.Add([]byte("PogoKV\x00\x01\x00\x01\x00\x02hi"))
-	f.Add([]byte("PogoKV\x00\x01\x00\x01\xff\xff"))
+	f.Add([]byte("PogoKV\x00\x02\x00\x00\x02\x01\x00\x02hi"))
+	f.Add([]byte("PogoKV\x00\x02\x00\x00\x02\x01\xff\xff"))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		in := bufio.NewReader(bytes.NewReader(data))
 		hello, _ := peekHello(in)

@@ -70,7 +70,7 @@ const helloTime = 5 * time.Second
 // peekHello returns the first record of a connection without TLS, and leaves it
 // unread. Package wire has the format: a preamble, a type, and a length.
 func peekHello(in *bufio.Reader) ([]byte, error) {
-	const headSize = 9 + 1 + 2
+	const headSize = 11 + 1 + 2
 	head, err := in.Peek(headSize)
 	if err != nil {
 		return nil, err
