@@ -31,7 +31,7 @@ func newTrio(b *testing.B) *trio {
 	if out, err := exec.Command("go", "build", "-buildvcs=false", "-o", binary, "../../cli/kv").CombinedOutput(); err != nil {
 		b.Fatalf("building kv: %v\n%s", err, out)
 	}
-	f, err := fleet.New(fleet.Options{Binary: binary, Dir: dir})
+	f, err := fleet.New(fleet.Options{Binary: binary, Dir: dir, Flags: []string{"--nests", "3"}}) // So each node keeps keys.
 	t.must(err)
 	b.Cleanup(f.Close)
 	for range 3 {
