@@ -1,12 +1,14 @@
 package node
 
 import (
+	"net"
 	"testing"
 	"time"
 
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
 	"github.com/pogokv/pogokv/kv/internal/base/once"
+	"github.com/pogokv/pogokv/kv/internal/cluster"
 	"github.com/pogokv/pogokv/kv/internal/nest/state"
 	"github.com/pogokv/pogokv/kv/internal/rpc/msg"
 )
@@ -82,4 +84,34 @@ func TestWriteThatWaitsForALockWhenItIsSettledIsAppliedOnce(t *testing.T) {
 	}
 	r.wantValue(free, "1")
 	r.wantValue(first, "2")
+}
+
+// The client has had its call fenced in the one nest that it knew.
+func TestNodeThatThawsSendsASettledCallToNoNestThatOpenedSince(t *testing.T) {
+	t.Parallel()
+	listen := func() net.Listener {
+		l, err := net.Listen("tcp", "127.0.0.1:0")
+		must(t, err)
+		return l
+	}
+	r, call := start(t, cluster.Options{Dir: t.TempDir(), Nests: 1, Lease: 400 * time.Millisecond, Listener: listen()}), clientCall()
+	r.write(put("k", "0"))
+	client := r.dial()
+	_, err := r.Settle(r.ctx, call, 1)
+	must(t, err)
+
+	start(t, cluster.Options{Dir: t.TempDir(), Listener: listen(), Join: r.addrs()})
+	_, err = r.Cluster.AwaitOpenings(r.ctx, 1)
+	must(t, err)
+	// Only nest 1 could get past the fence, so it is enough that nothing is sent there.
+	r.Hints.Learn("k", 1)
+	if res := r.WriteCall(r.ctx, call, []cell.Op{addOne("k")})[0]; res.Status != cell.Stale || r.Hints.Nest("k") != 1 {
+		t.Errorf("the write gave %+v, and the hint is nest %d", res, r.Hints.Nest("k"))
+	}
+	if _, err := r.CommitCall(r.ctx, call, []cell.Op{put("k", "9")}); err == nil || r.Hints.Nest("k") != 1 {
+		t.Errorf("the commit gave %v, and the hint is nest %d", err, r.Hints.Nest("k"))
+	}
+	if res := writeOne(r.ctx, client, addOne("k")); res.Err != nil || res.Number != 1 {
+		t.Errorf("a client that has yet to hear of the nest got %+v", res)
+	}
 }
