@@ -29,6 +29,7 @@ func TestABatchRecallsCopiesAndGrantsNoneMeanwhile(t *testing.T) {
 		given := anchor.askForBatch()
 		synctest.Wait()
 		given.wantEmpty("before the holder had confirmed")
+		anchor.wantValue("k", "old") // The span is locked only after the recall.
 		if res := holder.regrant("barrier"); res.Grant != 0 {
 			t.Error("a copy was granted in a span that is about to be locked")
 		}

@@ -57,9 +57,10 @@ func (s *schedule) inflict(ctx context.Context) error {
 		l.Shuffle(len(names), func(a, b int) { names[a], names[b] = names[b], names[a] })
 		names = names[:(len(names)+1)/2]
 		longestGap := workload.Pick(l.Dice, []time.Duration{time.Second, 3 * time.Second, 2 * faultTime})
-		if f == memberFaults {
+		switch f {
+		case memberFaults:
 			longestGap *= 3
-		} else if f == homeFaults {
+		case homeFaults:
 			longestGap /= 3
 		}
 		lanes.Go(func() {

@@ -22,6 +22,8 @@ type trap struct {
 	mu     sync.Mutex
 	dice   workload.Dice
 	passes map[string]int
+	// only, if set, is the one step that springs the trap, at its next pass.
+	only string
 	// spring, if set, reports whether it has cut the power of the node.
 	spring func(node int, step string) bool
 }
@@ -34,8 +36,11 @@ func (t *trap) pass(node int, step string) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.passes[step]++
-	if t.spring != nil && t.dice.IntN(2*t.passes[step]) == 0 && t.spring(node, step) {
-		t.spring = nil
+	if t.spring == nil {
+		return nil
+	}
+	if (step == t.only || t.only == "" && t.dice.IntN(2*t.passes[step]) == 0) && t.spring(node, step) {
+		t.spring, t.only = nil, ""
 		return story.ErrPowerCut
 	}
 	return nil

@@ -46,14 +46,17 @@ type schedule struct {
 
 // Run runs the schedule of a seed. It writes the nodes' logs and the story of the
 // faults to dir as it goes, and after a violation the history too.
-func Run(t *testing.T, seed uint64, dir string) {
+func Run(t *testing.T, seed uint64, dir string) { run(t, drawShape(seed), dir, (*schedule).inflict) }
+
+// run is Run for a given shape, and faults of the caller's choice.
+func run(t *testing.T, shape shape, dir string, inflict func(*schedule, context.Context) error) {
 	logs, err := os.Create(filepath.Join(dir, "nodes.log"))
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer logs.Close()
 
-	s := &schedule{shape: drawShape(seed)}
+	s := &schedule{shape: shape}
 	story.FakeTime(t, func(t *testing.T) {
 		s.journal = workload.NewJournal(func(line string) {
 			fmt.Fprintf(logs, "time=%s ===== %s\n", time.Now().Format("2006-01-02T15:04:05.000Z07:00"), line)
@@ -64,7 +67,7 @@ func Run(t *testing.T, seed uint64, dir string) {
 			options.Dir = filepath.Join(dir, "data")
 		}
 		s.Cluster = story.New(t, options)
-		if broken, ok := errors.AsType[*workload.BrokenPromise](s.play(t.Context())); ok {
+		if broken, ok := errors.AsType[*workload.BrokenPromise](s.play(t.Context(), inflict)); ok {
 			s.journal.Violate(history.Violation{Check: broken.Check, Detail: broken.Error()})
 		}
 	})
@@ -83,7 +86,7 @@ func Run(t *testing.T, seed uint64, dir string) {
 
 // play loads the cluster, breaks it, heals it and examines it. It returns nil or
 // a *workload.BrokenPromise.
-func (s *schedule) play(ctx context.Context) error {
+func (s *schedule) play(ctx context.Context, inflict func(*schedule, context.Context) error) error {
 	s.members = watchMembers(s.Cluster, s.journal)
 	defer s.members.close()
 	if err := s.members.awaitWhole(ctx); err != nil {
@@ -100,7 +103,7 @@ func (s *schedule) play(ctx context.Context) error {
 	defer func() { s.journal.AllowSkew(s.clocks.skew()) }()
 
 	time.Sleep(warmUp)
-	if err := s.inflict(ctx); err != nil {
+	if err := inflict(s, ctx); err != nil {
 		return err
 	}
 	s.journal.Tell("healing")
