@@ -36,7 +36,7 @@ func (c *conn) addToBatch(cmd *command, args [][]byte) {
 	if !cmd.is(writes) {
 		b.reads++
 	}
-	if len(b.calls) >= maxBatch || b.reads >= int(c.window) {
+	if len(b.calls) >= maxBatch || b.reads >= int(c.window) || !c.batchMayGrow(len(b.calls)) {
 		c.runBatch()
 	}
 }

@@ -1,12 +1,14 @@
 package redis
 
 import (
+	"context"
 	"errors"
 	"net"
 	"runtime/debug"
 	"time"
 
 	"github.com/pogokv/pogokv/kv"
+	memory "github.com/pogokv/pogokv/kv/internal/base/budget"
 	"github.com/pogokv/pogokv/kv/redis/internal/resp"
 )
 
@@ -29,6 +31,12 @@ type conn struct {
 	multi   *queue // Nil outside MULTI.
 	watched watchList
 
+	holds *holds
+	// dbCtx is the server's, but charges large reads to holds.replies.
+	dbCtx           context.Context
+	batchRoom       int           // Commands of a batch that holds.requests covers.
+	waitedForMemory time.Duration // By the input that has yet to be run.
+
 	quitting bool
 	// sendErr says why replies can no longer be sent. The writes that the client
 	// has sent are still applied, as in Redis.
@@ -36,14 +44,16 @@ type conn struct {
 }
 
 func newConn(s *server, id int64, socket net.Conn) *conn {
+	holds := s.newHolds(func() { _ = socket.Close() })
 	return &conn{
-		server: s, id: id, transport: newTransport(s, socket),
+		server: s, id: id, transport: newTransport(s, socket, holds), holds: holds, dbCtx: memory.ChargeReads(s.dbCtx, holds.replies),
 		budget: budget{limit: s.limits.pipelineBudget}, window: firstReadWindow,
 	}
 }
 
 func (c *conn) serve() {
 	client := c.transport.socket.RemoteAddr()
+	defer c.holds.release()
 	defer c.transport.close()
 	defer func() {
 		if bug := recover(); bug != nil {
@@ -55,7 +65,7 @@ func (c *conn) serve() {
 		return
 	}
 	c.grant(c.accessWithoutToken())
-	c.in.OnSkip = c.noteFailure
+	c.in.OnSkip, c.in.Reserve = c.noteFailure, c.reserveBuffer
 
 	for !c.quitting {
 		args, err := c.in.Next()
@@ -63,6 +73,7 @@ func (c *conn) serve() {
 		case args != nil:
 			c.dispatch(args)
 			c.sendIfFull()
+			c.releaseValues()
 		case errors.Is(err, resp.ErrHTTP):
 			c.log.Warn("closed a connection that spoke HTTP to the Redis port; a web page may be trying to reach it", "client", client)
 			return
@@ -71,10 +82,10 @@ func (c *conn) serve() {
 		default:
 			c.runBatch()
 			c.send()
-			if c.in.Fill(c.transport) != nil {
+			c.releaseValues()
+			if c.fill() != nil {
 				return
 			}
-			c.budget.received(c.transport.arrival)
 		}
 	}
 	if c.send(); c.sendErr == nil {
@@ -115,18 +126,21 @@ func (c *conn) rejectInput(err error) {
 // sendIfFull sends the replies so far if they are too long to keep until the end
 // of the pipeline.
 func (c *conn) sendIfFull() {
-	if c.out.Len() >= sendAtBytes {
+	if n := c.out.Len(); n >= sendAtBytes || n > freeBytes && c.holds.replies.Crowded() {
 		c.send()
 	}
 }
 
 func (c *conn) send() {
 	if c.sendErr == nil && c.out.Len() > 0 {
+		c.holds.replies.Set(max(c.holds.replies.Size(), chargeFor(c.out.Len())))
 		began := time.Now()
 		if c.sendErr = c.transport.send(c.out.Bytes()); c.sendErr != nil {
 			c.log.Debug("cannot send to a Redis client", "client", c.transport.socket.RemoteAddr(), "error", c.sendErr)
 		}
 		c.budget.exclude(time.Since(began))
 	}
-	c.out.Reset()
+	if c.out.Reset(); cap(c.out.Bytes()) > 2*freeBytes {
+		c.out = resp.Writer{RESP3: c.out.RESP3}
+	}
 }

@@ -79,7 +79,7 @@ func listen(t testing.TB) net.Listener {
 // start serves db. Writes get longer than usual, for a machine that is busy.
 func start(t testing.TB, db *kv.DB, o Options, changes ...func(*limits)) port {
 	t.Helper()
-	lim := defaultLimits()
+	lim := defaultLimits(0)
 	lim.pipelineBudget, lim.scriptTime = patience, patience
 	for _, change := range changes {
 		change(&lim)

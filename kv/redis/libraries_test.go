@@ -68,7 +68,7 @@ func (l *sharedListener) Accept() (net.Conn, error) {
 
 func (l *sharedListener) serve(t *testing.T, db *kv.DB) (stop func()) {
 	must(t, l.SetDeadline(time.Time{}))
-	lim := defaultLimits()
+	lim := defaultLimits(0)
 	lim.pipelineBudget, lim.scriptTime = patience, patience
 	ctx, cancel := context.WithCancel(t.Context())
 	var served sync.WaitGroup

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/pogokv/pogokv/kv"
+	memory "github.com/pogokv/pogokv/kv/internal/base/budget"
 )
 
 const (
@@ -41,9 +42,10 @@ type limits struct {
 	pipelineBudget time.Duration
 }
 
-func defaultLimits() limits {
+func defaultLimits(node memory.Limit) limits {
 	return limits{
-		clients: 10_000, readAheadBytes: 64 << 20, queueBytes: 32 << 20, replyBytes: 256 << 20, cursorBytes: 16 << 20,
+		clients: int(min(10_000, node.Bytes()/bytesPerClient)), readAheadBytes: node.ReadAhead(), replyBytes: node.Reply(),
+		queueBytes: 32 << 20, cursorBytes: 16 << 20,
 		scriptBytes: 32 << 20, scriptTime: 2 * time.Second,
 		handshakeTimeout: 30 * time.Second, sendTimeout: 30 * time.Second, pipelineBudget: 4500 * time.Millisecond,
 	}

@@ -44,6 +44,10 @@ func (c *conn) enqueue(cmd *command, args [][]byte) {
 			c.reject(fmt.Errorf("%w: the limit of the commands after MULTI is %d bytes", kv.ErrTooLarge, c.limits.queueBytes))
 			return
 		}
+		if err := c.reserveRequests(c.in.Size()); err != nil {
+			c.reject(err)
+			return
+		}
 		q.calls = append(q.calls, c.newCall(cmd, kept))
 	}
 	c.out.Status("QUEUED")
@@ -89,6 +93,7 @@ type watchList struct {
 	// failed says that a WATCH failed. The client may have sent EXEC already,
 	// which must not run unguarded.
 	failed bool
+	bytes  int // About what the keys take.
 }
 
 func (c *conn) watch(args [][]byte) error {
@@ -120,6 +125,10 @@ func (c *conn) recordVersions(rest [][]byte) error {
 		}
 		for i, key := range keys {
 			versions[key] = cells[i].Version
+			c.watched.bytes += len(key) + argOverhead
+		}
+		if err := c.reserveRequests(c.in.Size()); err != nil {
+			return err
 		}
 		if len(versions) > kv.MaxTxKeys {
 			return fmt.Errorf("%w: the limit of a transaction is %d keys", kv.ErrTooLarge, kv.MaxTxKeys)

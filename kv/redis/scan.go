@@ -120,6 +120,9 @@ func (c *conn) search(s search, found *keyList) (next string, err error) {
 		if found.encoded.Len() > c.limits.replyBytes {
 			return "", replyTooLarge(c.limits.replyBytes)
 		}
+		if err := c.reserveReplies(c.dbCtx, found.encoded.Len()); err != nil {
+			return "", err
+		}
 	}
 	return "", nil
 }

@@ -13,7 +13,7 @@
 // __redis_db__/, where databases 1 to 15 are stored. docs/redis.md lists the
 // commands and what differs from Redis.
 //
-// The package may import kv, absence, cell, guard and its own internal packages.
+// The package may import kv, absence, budget, cell, guard and its own internal packages.
 package redis
 
 import (
@@ -28,6 +28,7 @@ import (
 	"time"
 
 	"github.com/pogokv/pogokv/kv"
+	memory "github.com/pogokv/pogokv/kv/internal/base/budget"
 	"github.com/pogokv/pogokv/kv/internal/base/guard"
 	"github.com/pogokv/pogokv/wire/fdlimit"
 )
@@ -59,7 +60,7 @@ func (o Options) Check(db *kv.DB, addr net.Addr) error {
 // way it has closed l, given commands in flight a second to finish, and ended
 // every connection.
 func Serve(ctx context.Context, db *kv.DB, l net.Listener, o Options) error {
-	return serve(ctx, db, l, o, defaultLimits())
+	return serve(ctx, db, l, o, defaultLimits(memory.Of(db).Limit))
 }
 
 type server struct {
@@ -72,6 +73,8 @@ type server struct {
 	sampler  sampler
 	scripts  *scriptCache
 	started  time.Time
+
+	readAhead *memory.Pool // Of all clients.
 
 	inputCtx context.Context // Ends when the server stops reading from clients.
 	dbCtx    context.Context // For calls to db. Ends stopGrace after inputCtx.
@@ -93,7 +96,7 @@ func serve(ctx context.Context, db *kv.DB, l net.Listener, o Options, lim limits
 	s := &server{
 		db: db, tls: o.TLS, log: cmp.Or(o.Logger, slog.New(slog.DiscardHandler)), limits: lim,
 		commands: newCommands(), cursors: cursors{limit: lim.cursorBytes}, scripts: newScriptCache(lim.scriptBytes), started: time.Now(),
-		inputCtx: inputCtx, dbCtx: dbCtx, sockets: map[int64]net.Conn{},
+		inputCtx: inputCtx, dbCtx: dbCtx, sockets: map[int64]net.Conn{}, readAhead: memory.NewPool(memory.Of(db).Limit.ReadAhead()),
 	}
 
 	accepted, finished := make(chan error, 1), make(chan struct{})

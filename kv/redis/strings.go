@@ -109,7 +109,7 @@ func setRange(t *txn, args [][]byte) error {
 	case len(patch) == 0:
 	case offset > int64(kv.MaxValueBytes-len(patch)):
 		return replyError("ERR string exceeds maximum allowed size (proto-max-bulk-len)")
-	default:
+	case t.mayMake(max(len(value), int(offset)+len(patch))):
 		patched := make([]byte, max(len(value), int(offset)+len(patch)))
 		copy(patched, value)
 		copy(patched[offset:], patch)

@@ -86,6 +86,7 @@ func (t *txn) attempt(ctx context.Context, tx *kv.Tx, calls []call) error {
 		return errContended
 	}
 	t.out.Reset()
+	t.conn.releaseValues()
 	t.ends = t.ends[:0]
 	t.workspace = workspace{ctx: ctx, tx: tx, entries: make(map[string]entry, len(calls))}
 

@@ -13,15 +13,21 @@ import (
 )
 
 const (
-	sendChunk      = 256 << 10              // Each chunk of a long reply has its own deadline.
+	sendChunk      = 128 << 10              // Each chunk of a long reply has its own deadline.
 	readAheadAfter = 10 * time.Millisecond  // How long a conn is busy before reading ahead starts.
 	lingerFor      = 500 * time.Millisecond // For a client to read the last reply and hang up.
+
+	idleAfter     = 250 * time.Millisecond // When a conn that waits for input lets go of its buffers.
+	readAheadStep = 4 << 10
 
 	// The network may split a client's write, but not into pieces shorter than
 	// minSegment. The next piece is expected within segmentGap.
 	minSegment = 512
 	segmentGap = 100 * time.Millisecond
 )
+
+// errIdle interrupts a long Read of a conn that holds memory. The conn may read again.
+var errIdle = errors.New("the client is idle")
 
 // A transport is a client's socket. Only the goroutine of its conn calls its
 // methods.
@@ -38,6 +44,7 @@ type transport struct {
 	socket   net.Conn
 	inputCtx context.Context
 	limits   *limits
+	holds    *holds
 
 	authenticated bool
 	readDeadline  time.Time // The time by which to authenticate; zero once that is done.
@@ -65,18 +72,11 @@ type readAheadBuffer struct {
 	since time.Time // When data last stopped being empty.
 }
 
-func (b *readAheadBuffer) Write(p []byte) (int, error) {
-	if b.data.Len() == 0 {
-		b.since = time.Now()
-	}
-	return b.data.Write(p)
-}
-
-func newTransport(s *server, socket net.Conn) *transport {
+func newTransport(s *server, socket net.Conn, holds *holds) *transport {
 	if s.tls != nil {
 		socket = tls.Server(socket, s.tls)
 	}
-	t := &transport{socket: socket, inputCtx: s.inputCtx, limits: &s.limits, aheadStopped: make(chan struct{}, 1)}
+	t := &transport{socket: socket, inputCtx: s.inputCtx, limits: &s.limits, holds: holds, aheadStopped: make(chan struct{}, 1)}
 	t.aheadTimer = time.AfterFunc(time.Hour, t.readAhead)
 	t.aheadTimer.Stop()
 	return t
@@ -121,13 +121,36 @@ func (t *transport) Read(p []byte) (n int, err error) {
 		at = t.ahead.since
 		if t.ahead.data.Len() == 0 {
 			t.ahead = readAheadBuffer{} // Frees its memory.
+			t.holds.ahead.Set(0)
 		}
 	} else {
-		n, err = t.socket.Read(p)
+		n, err = t.readSocket(p)
 		at = time.Now()
+	}
+	if errors.Is(err, errIdle) {
+		t.cutShort = false
+		return 0, err
 	}
 	t.arrival = arrival{at: at, pipelined: at.Before(t.lastSend) || t.cutShort && at.Sub(began) < segmentGap}
 	t.cutShort = n >= minSegment || n == len(p)
+	return n, err
+}
+
+func (t *transport) readSocket(p []byte) (n int, err error) {
+	if t.holds.requests.Size() == 0 {
+		return t.socket.Read(p)
+	}
+	t.holds.awaitClient()
+	defer func() { t.holds.clientMoved(n) }()
+	if !t.authenticated {
+		return t.socket.Read(p)
+	}
+	_ = t.socket.SetReadDeadline(time.Now().Add(idleAfter))
+	n, err = t.socket.Read(p)
+	_ = t.socket.SetReadDeadline(t.readDeadline)
+	if n == 0 && errors.Is(err, os.ErrDeadlineExceeded) {
+		err = errIdle
+	}
 	return n, err
 }
 
@@ -137,7 +160,9 @@ func (t *transport) send(replies []byte) error {
 	for chunk := range slices.Chunk(replies, sendChunk) {
 		t.lastSend = time.Now()
 		_ = t.socket.SetWriteDeadline(t.lastSend.Add(t.limits.sendTimeout))
-		if _, err := t.socket.Write(chunk); err != nil {
+		t.holds.awaitClient()
+		n, err := t.socket.Write(chunk)
+		if t.holds.clientMoved(n); err != nil {
 			if errors.Is(err, os.ErrDeadlineExceeded) {
 				t.close()
 			}
@@ -154,9 +179,22 @@ func (t *transport) armReadAhead() {
 	}
 }
 
-// readAhead drops the socket's error, since the next Read of the socket fails too.
+// readAhead stops when there is no more memory for it. It drops the socket's error, since
+// the next Read of the socket fails too.
 func (t *transport) readAhead() {
-	_, _ = io.CopyN(&t.ahead, t.socket, int64(t.limits.readAheadBytes-t.ahead.data.Len()))
+	data := &t.ahead.data
+	for err := error(nil); err == nil && data.Len() < t.limits.readAheadBytes; {
+		if size := data.Len() + readAheadStep; size > readAheadStep && !t.holds.ahead.TryResize(size) {
+			break
+		}
+		data.Grow(readAheadStep)
+		room := data.AvailableBuffer()[:readAheadStep]
+		var n int
+		if n, err = t.socket.Read(room); n > 0 && data.Len() == 0 {
+			t.ahead.since = time.Now()
+		}
+		data.Write(room[:n])
+	}
 	t.aheadStopped <- struct{}{}
 }
 

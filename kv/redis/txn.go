@@ -31,6 +31,7 @@ type workspace struct {
 	entries map[string]entry
 	waited  time.Duration // For reads.
 	loaded  int           // Bytes read.
+	made    int           // Bytes of the values that commands have made.
 	written int           // Bytes in the values of changed entries.
 	err     error         // The first failure, after which keys read as absent.
 }
@@ -92,9 +93,17 @@ func (t *txn) failed() bool {
 	case max(t.loaded, t.out.Len()) > limit:
 		t.err = replyTooLarge(limit)
 	default:
-		t.err = cell.CheckTxn(len(t.entries), t.written)
+		if t.err = cell.CheckTxn(len(t.entries), t.written); t.err == nil {
+			t.err = t.conn.reserveReplies(t.ctx, t.loaded+t.made+t.out.Len())
+		}
 	}
 	return t.err != nil
+}
+
+// mayMake reports whether there is memory for a value that is far larger than its command.
+func (t *txn) mayMake(bytes int) bool {
+	t.made = max(t.made, t.written+bytes)
+	return !t.failed()
 }
 
 // get returns a cell whose Version is zero if the key is absent.

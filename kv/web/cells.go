@@ -3,19 +3,12 @@ package web
 import (
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"strings"
 	"time"
 
 	"github.com/pogokv/pogokv/kv"
-)
-
-const (
-	// At most maxUploads values longer than smallValue are in memory at a time.
-	// Otherwise every connection could make the node hold 8 MiB.
-	smallValue = 64 << 10
-	maxUploads = 32
+	"github.com/pogokv/pogokv/kv/internal/base/budget"
 )
 
 func (h *handler) get(w http.ResponseWriter, r *request) error {
@@ -33,9 +26,15 @@ func (h *handler) get(w http.ResponseWriter, r *request) error {
 	}
 	ctx, cancel := r.call()
 	defer cancel()
-	cell, err := h.db.Get(ctx, r.key, opts...)
+	reply := beginTransfer(budget.Of(h.db).Replies, w, r)
+	defer reply.end()
+	cells, err := h.db.GetMany(budget.ChargeReads(ctx, reply.hold), []string{r.key}, opts...)
 	if err != nil {
 		return err
+	}
+	cell := cells[0]
+	if cell.Version == 0 {
+		return kv.ErrNotFound
 	}
 	if !cond.matches(cell.Version) {
 		return kv.ErrConditionFailed
@@ -50,7 +49,7 @@ func (h *handler) get(w http.ResponseWriter, r *request) error {
 	}
 	// A value that holds HTML must not become a page of this origin.
 	w.Header().Set("Content-Disposition", "attachment")
-	writeBody(w, http.StatusOK, "application/octet-stream", cell.Value)
+	writeBody(reply, http.StatusOK, "application/octet-stream", cell.Value)
 	return nil
 }
 
@@ -66,24 +65,17 @@ func (h *handler) put(w http.ResponseWriter, r *request) error {
 	if err := r.checkBody(); err != nil {
 		return err
 	}
-	body := http.MaxBytesReader(w, r.Body, kv.MaxValueBytes)
-	value, err := io.ReadAll(io.LimitReader(body, smallValue+1))
-	if err == nil && len(value) > smallValue {
-		select {
-		case h.uploads <- struct{}{}:
-			defer func() { <-h.uploads }()
-		case <-time.After(r.timeout):
-			return unavailable("this node is busy with %d other large values; try again", maxUploads)
-		case <-r.Context().Done():
-			return r.Context().Err()
-		}
-		var rest []byte
-		rest, err = io.ReadAll(body)
-		value = append(value, rest...)
-	}
-	if _, over := errors.AsType[*http.MaxBytesError](err); over {
+	upload := beginTransfer(budget.Of(h.db).Requests, w, r)
+	defer upload.end()
+	waiting, stopWaiting := r.call()
+	defer stopWaiting()
+	value, err := upload.readValue(waiting, r.ContentLength)
+	switch _, over := errors.AsType[*http.MaxBytesError](err); {
+	case over:
 		return valueTooLarge()
-	} else if err != nil {
+	case errors.Is(err, kv.ErrUnavailable):
+		return err
+	case err != nil:
 		return invalid("the value did not arrive whole (%v), and nothing was written", err)
 	}
 

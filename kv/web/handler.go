@@ -37,7 +37,6 @@ type handler struct {
 	hosts   hostRule
 	routes  map[string]route
 	metrics *metrics
-	uploads chan struct{} // A semaphore: it holds one entry for each large value being written.
 
 	ready, strictReady probeCache
 }
@@ -77,7 +76,6 @@ func newHandler(node backend, o Options) *handler {
 		log:      cmp.Or(o.Logger, slog.New(slog.DiscardHandler)),
 		hosts:    newHostRule(node.advertised, o.Insecure),
 		metrics:  newMetrics(),
-		uploads:  make(chan struct{}, maxUploads),
 	}
 	if h.db != nil {
 		close(h.attached)

@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/pogokv/pogokv/kv"
+	"github.com/pogokv/pogokv/kv/internal/base/budget"
 )
 
 const (
@@ -56,6 +57,11 @@ func (h *handler) list(w http.ResponseWriter, r *request) error {
 	}
 	ctx, cancel := r.call()
 	defer cancel()
+	reply := beginTransfer(budget.Of(h.db).Replies, w, r)
+	defer reply.end()
+	if err := reply.hold.Resize(ctx, 2*maxPageBytes); err != nil { // The cells, and their JSON.
+		return err
+	}
 	page, size := listing{Cells: []listedCell{}}, 0
 	for cell, err := range h.db.Scan(ctx, keys, opts...) {
 		if err != nil {
@@ -73,7 +79,7 @@ func (h *handler) list(w http.ResponseWriter, r *request) error {
 		}
 		page.Cells = append(page.Cells, out)
 	}
-	return writeJSON(w, http.StatusOK, page)
+	return writeJSON(reply, http.StatusOK, page)
 }
 
 // page returns the range that a listing has yet to cover, and how many cells to list at most.

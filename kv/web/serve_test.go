@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/pogokv/pogokv/kv"
+	"github.com/pogokv/pogokv/kv/internal/base/budget"
 )
 
 // posing is a listener on loopback that claims to be on every interface.
@@ -124,19 +125,18 @@ func TestAClientThatNeverFinishesItsHeaderIsDropped(t *testing.T) {
 	}
 }
 
-func TestLargeUploadsWaitTheirTurnAndSmallOnesDoNot(t *testing.T) {
+func TestLargeUploadsWaitTheirTurnAndStalledOnesLoseIt(t *testing.T) {
 	p := newPort(t)
-	large := strings.Repeat("v", smallValue+1)
+	large := strings.Repeat("v", budget.Large+1)
 	var stalled []net.Conn
-	for range maxUploads {
-		stalled = append(stalled, p.dial(fmt.Sprintf("PUT /v1/kv/k HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n%s", 2*smallValue, large)))
+	for range 8 {
+		stalled = append(stalled, p.dial(fmt.Sprintf("PUT /v1/kv/k HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n%s", kv.MaxValueBytes, large)))
 	}
 	eventually(t, "a refusal", func() bool {
-		return strings.Contains(p.do("PUT /v1/kv/k?timeout=50ms", large).text, "other large values")
+		return strings.Contains(p.do("PUT /v1/kv/k?timeout=50ms", large).text, "than it has memory for")
 	})
 	p.want(204, "PUT /v1/kv/k", "small")
-	stalled[0].Close()
-	p.want(204, "PUT /v1/kv/k", large)
+	p.want(204, "PUT /v1/kv/k?timeout=30s", large)
 	for _, conn := range stalled {
 		conn.Close()
 	}

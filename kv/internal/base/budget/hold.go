@@ -13,15 +13,15 @@ const (
 	slack   = 2 * time.Second
 )
 
-// A Hold is the part of a pool that one client has. Its methods must not be called by
-// two goroutines at once.
+// A Hold is the part of a pool that one client has. One goroutine may change its size
+// while another waits for the client.
 type Hold struct {
 	pool  *Pool
 	evict func()
-	bytes int // Changed under the pool's lock.
+	bytes atomic.Int64 // Changed under the pool's lock.
 
-	behind time.Duration // How far the client is behind minRate.
-	due    atomic.Pointer[time.Time]
+	behind atomic.Int64              // How long the client is behind minRate.
+	due    atomic.Pointer[time.Time] // Nil unless the owner waits for the client.
 }
 
 // NewHold returns an empty hold. evict is called, on any goroutine and perhaps more than
@@ -30,20 +30,20 @@ type Hold struct {
 func (p *Pool) NewHold(evict func()) *Hold { return &Hold{pool: p, evict: evict} }
 
 // Size returns how many bytes are held.
-func (h *Hold) Size() int { return h.bytes }
+func (h *Hold) Size() int { return int(h.bytes.Load()) }
 
 // Resize changes the size of the hold. To grow, it waits like [Pool.Take].
 func (h *Hold) Resize(ctx context.Context, bytes int) error {
-	if bytes <= h.bytes {
+	if bytes <= h.Size() {
 		h.Set(bytes)
 		return nil
 	}
-	return h.pool.take(ctx, context.Background(), h, bytes-h.bytes)
+	return h.pool.take(ctx, context.Background(), h, bytes-h.Size())
 }
 
 // TryResize is Resize for a caller that must not wait.
 func (h *Hold) TryResize(bytes int) bool {
-	if bytes <= h.bytes {
+	if bytes <= h.Size() {
 		h.Set(bytes)
 		return true
 	}
@@ -51,7 +51,7 @@ func (h *Hold) TryResize(bytes int) bool {
 	p.mu.Lock()
 	room := !p.Full() || p.overdrawn == h
 	if room {
-		p.addLocked(h, bytes-h.bytes)
+		p.addLocked(h, bytes-h.Size())
 	}
 	p.mu.Unlock()
 	if !room {
@@ -63,24 +63,24 @@ func (h *Hold) TryResize(bytes int) bool {
 // Set changes the size of the hold whether or not the pool is full. It is for giving
 // back, and for memory that is in use already.
 func (h *Hold) Set(bytes int) {
-	if bytes == h.bytes {
+	if bytes == h.Size() {
 		return
 	}
 	if bytes == 0 {
-		h.behind = 0
+		h.behind.Store(0)
 		h.due.Store(nil)
 	}
 	p := h.pool
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.addLocked(h, bytes-h.bytes)
+	p.addLocked(h, bytes-h.Size())
 	p.serveLocked()
 }
 
 // AwaitClient says that the owner waits for its client to send or read, until ClientMoved.
 func (h *Hold) AwaitClient() {
-	if h.bytes > 0 && h.due.Load() == nil {
-		h.due.Store(new(time.Now().Add(slack - h.behind)))
+	if h.Size() > 0 && h.due.Load() == nil {
+		h.due.Store(new(time.Now().Add(slack - time.Duration(h.behind.Load()))))
 	}
 }
 
@@ -88,7 +88,8 @@ func (h *Hold) AwaitClient() {
 func (h *Hold) ClientMoved(bytes int) {
 	if due := h.due.Load(); due != nil {
 		h.due.Store(nil)
-		h.behind = max(min(slack-time.Until(*due), 2*slack)-time.Duration(bytes)*time.Second/minRate, 0)
+		behind := min(slack-time.Until(*due), 2*slack) - time.Duration(bytes)*time.Second/minRate
+		h.behind.Store(int64(max(behind, 0)))
 	}
 }
 

@@ -98,7 +98,7 @@ func (p *Pool) take(ctx, life context.Context, h *Hold, bytes int) error {
 	}
 	w := &waiter{bytes, h, make(chan struct{})}
 	var place *list.Element
-	if h != nil && h.bytes > 0 {
+	if h != nil && h.Size() > 0 {
 		place = p.waiting.PushFront(w) // Work that has begun is finished first.
 	} else {
 		place = p.waiting.PushBack(w)
@@ -143,7 +143,7 @@ func (p *Pool) await(ctx, life context.Context, w *waiter) error {
 
 // admitsLocked reports whether h, which may be nil, may have more now.
 func (p *Pool) admitsLocked(h *Hold) bool {
-	if p.Full() && h != nil && h.bytes > 0 && p.overdrawn == nil {
+	if p.Full() && h != nil && h.Size() > 0 && p.overdrawn == nil {
 		p.overdrawn = h
 	}
 	return !p.Full() || h != nil && h == p.overdrawn
@@ -155,7 +155,7 @@ func (p *Pool) addLocked(h *Hold, bytes int) {
 	if h == nil {
 		return
 	}
-	if h.bytes += bytes; h.bytes > 0 {
+	if h.bytes.Add(int64(bytes)) > 0 {
 		p.holds[h] = struct{}{}
 		return
 	}

@@ -29,6 +29,10 @@ const (
 // shows that. The reader skips the rest of it and goes on.
 var ErrTooLarge = errors.New("command too large")
 
+// ErrNoRoom reports a command for which Reserve gave no memory. The reader skips the rest
+// of it and goes on.
+var ErrNoRoom = errors.New("no memory for the command")
+
 // A ProtocolError says why the stream makes no sense. Nothing can follow it.
 type ProtocolError string
 
@@ -41,7 +45,7 @@ type Limits struct {
 }
 
 // A Reader splits a stream into commands. It parses each byte once, and takes
-// memory only for bytes that have arrived, whatever length a header claims.
+// memory for a long argument only once its first bytes have filled the buffer.
 //
 // Next never blocks, so the caller knows when it has seen all of a pipeline
 // that has arrived, and can answer before it calls Fill.
@@ -50,6 +54,9 @@ type Reader struct {
 	// OnSkip, if set, is given the name of a command that is past the limits. The
 	// name may arrive only after Next has returned ErrTooLarge.
 	OnSkip func(name []byte)
+	// Reserve, if set, is asked before the buffer grows to size. Unless the growth is
+	// needed, it would only make reading faster.
+	Reserve func(size int, needed bool) bool
 
 	buf    []byte
 	start  int  // Where the command being parsed begins.
@@ -72,8 +79,12 @@ func (r *Reader) Fill(src io.Reader) error {
 	kept := r.buf[r.start:]
 	size := max(cap(r.buf), firstBuffer)
 	switch {
-	case len(kept) == size, r.filled && size < busyBuffer:
-		size *= 2
+	case len(kept) == size:
+		if size = max(2*size, r.pos-r.start+r.bulk+maxHeader); !r.reserve(size, true) {
+			return r.refuse()
+		}
+	case r.filled && size < busyBuffer && r.reserve(min(2*size, busyBuffer), false):
+		size = min(2*size, busyBuffer)
 	case size > busyBuffer && len(kept) < busyBuffer/2:
 		size = busyBuffer
 	}
@@ -92,6 +103,46 @@ func (r *Reader) Fill(src io.Reader) error {
 		return nil
 	}
 	return err
+}
+
+func (r *Reader) reserve(size int, needed bool) bool {
+	return r.Reserve == nil || r.Reserve(size, needed)
+}
+
+// refuse skips the command that has filled the buffer.
+func (r *Reader) refuse() error {
+	if r.left == 0 {
+		return ProtocolError("no memory for so long an inline request")
+	}
+	r.skip()
+	r.start = r.pos
+	return ErrNoRoom
+}
+
+// skip drops the rest of a command that has begun.
+func (r *Reader) skip() {
+	r.skipping = true
+	if len(r.spans) > 0 {
+		r.reportSkipped(r.buf[r.start+r.spans[0].from : r.start+r.spans[0].to])
+	}
+}
+
+// Size returns the size of the buffer.
+func (r *Reader) Size() int { return cap(r.buf) }
+
+// Partial reports whether part of a command has arrived, once Next has returned nil.
+func (r *Reader) Partial() bool { return r.left > 0 || r.start < len(r.buf) }
+
+// Shrink goes back to the smallest buffer, if that holds what has arrived. Like Fill, it
+// makes all arguments invalid.
+func (r *Reader) Shrink() {
+	if kept := r.buf[r.start:]; len(kept) < firstBuffer && cap(r.buf) > firstBuffer {
+		r.buf, r.args = append(make([]byte, 0, firstBuffer), kept...), nil
+		if r.left == 0 {
+			r.spans = nil
+		}
+		r.start, r.pos, r.filled = 0, r.pos-r.start, false
+	}
 }
 
 // Next returns the next command, which is never empty, or nil if it takes a
@@ -179,10 +230,7 @@ func (r *Reader) argument() (bool, error) {
 		r.bulk = int(n) + 2
 		r.needName = r.needName && n <= maxName
 		if !r.skipping && r.pos-r.start+r.bulk > r.Limits.Bytes {
-			r.skipping = true
-			if len(r.spans) > 0 {
-				r.reportSkipped(r.buf[r.start+r.spans[0].from : r.start+r.spans[0].to])
-			}
+			r.skip()
 			return false, ErrTooLarge
 		}
 	}
