@@ -134,7 +134,7 @@ func TestWaitingForAKeyIsNotAScriptsTime(t *testing.T) {
 		c.stall(3 * time.Second)
 		began := time.Now()
 		w.script(`EVAL_RO "for i = 1, 20 do redis.call('get', i) end return 1" 0 => :1`)
-		if took := time.Since(began); took <= defaultLimits().scriptTime {
+		if took := time.Since(began); took <= defaultLimits(0).scriptTime {
 			t.Errorf("the script waited for only %v", took)
 		}
 	})
