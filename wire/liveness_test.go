@@ -26,7 +26,7 @@ func verdictAt(heard time.Duration, late func(now time.Duration) time.Duration) 
 
 func TestWatchdogBlamesThePeerOnlyForItsOwnSilence(t *testing.T) {
 	const heard = 2300 * time.Millisecond
-	if at := verdictAt(heard, func(time.Duration) time.Duration { return 0 }); at != heard+4*time.Second {
+	if at := verdictAt(heard, func(time.Duration) time.Duration { return 0 }); at != heard+2*time.Second {
 		t.Errorf("a silent peer was given up at %v", at)
 	}
 	frozen := func(now time.Duration) time.Duration {
@@ -35,8 +35,8 @@ func TestWatchdogBlamesThePeerOnlyForItsOwnSilence(t *testing.T) {
 		}
 		return 0
 	}
-	if at := verdictAt(heard, frozen); at != 66*time.Second {
-		t.Errorf("after waking at 64s, the peer was given up at %v", at)
+	if at := verdictAt(heard, frozen); at != 64500*time.Millisecond {
+		t.Errorf("after waking at 63.5s, the peer was given up at %v", at)
 	}
 	if at := verdictAt(heard, func(time.Duration) time.Duration { return time.Second }); at > 20*time.Second {
 		t.Errorf("a starved process kept a dead peer until %v", at)
