@@ -7,10 +7,10 @@ import (
 )
 
 // A Version numbers the states of one key. It only grows: through moves,
-// restarts, deletion and re-creation, restores and recoveries. A new cluster's
-// versions begin at the time in microseconds, so those of a cluster that it
-// replaces do not recur either. Versions of different keys say nothing
-// about each other, and zero means absent.
+// restarts, deletion and re-creation, restores and recoveries. It is never below
+// the time in microseconds, so those of a cluster that was replaced do not recur
+// either. All writes of a transaction share one, which is above every version
+// that its [DB] had read or written before. Zero means absent.
 type Version uint64
 
 // A Cell is a key with what it holds. The caller owns Value.

@@ -82,3 +82,12 @@ func TestNoVersionRepeatsInAClusterThatIsFoundedAnew(t *testing.T) {
 	}
 	wantClean(t, c.DB(0))
 }
+
+func TestNoVersionRepeatsInADirectoryThatWasCopiedBack(t *testing.T) {
+	t.Parallel()
+	w, dir, spare := &versionWitness{t: t}, t.TempDir(), filepath.Join(t.TempDir(), "spare")
+	w.writeIn(dir)
+	must(t, os.CopyFS(spare, os.DirFS(dir)))
+	w.writeIn(dir)
+	w.writeIn(spare)
+}

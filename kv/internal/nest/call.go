@@ -10,17 +10,25 @@ import (
 // under the nest's lock.
 type call struct {
 	*msg.Request
-	from    msg.Peer
-	send    func(msg.Reply)
-	replies *replyQueue
+	from msg.Peer
+	send func(msg.Reply)
+	nest *Nest
 }
 
 // reply answers the call once the nest's lock is released.
-func (c call) reply(r msg.Reply) { c.replies.add(c.send, r) }
+func (c call) reply(r msg.Reply) { c.nest.replies.add(c.send, c.stamp(r)) }
 
 // replyInOrder answers the call at once, so that the reply keeps its place among the
 // keeper's notices and signals to the same node. Leases and subscriptions need that.
-func (c call) replyInOrder(r msg.Reply) { c.send(r) }
+func (c call) replyInOrder(r msg.Reply) { c.send(c.stamp(r)) }
+
+// stamp adds what every reply says of the nest.
+func (c call) stamp(r msg.Reply) msg.Reply {
+	if s := c.nest.state; s != nil {
+		r.Counter, r.Openings = s.Meta().Counter, s.Openings()
+	}
+	return r
+}
 
 func (c call) refuse(why msg.Outcome) { c.reply(msg.Reply{Outcome: why}) }
 

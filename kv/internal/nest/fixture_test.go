@@ -87,7 +87,7 @@ func newCluster(t *testing.T, n int, lease time.Duration) *member {
 			LowOnSpace: func() bool { return false },
 			Member:     func(ident.Node) Member { return Member{} },
 			Inquire:    func(_ ident.Nest, a state.TxnID) { m.chased.Store(a, true) },
-			Finish:     func(a state.TxnID, _ []ident.Nest) { m.chased.Store(a, true) },
+			Finish:     func(a state.TxnID, _ uint64, _ []ident.Nest) { m.chased.Store(a, true) },
 		}
 		t.Cleanup(m.env.Reads.Close)
 		c.members, voters = append(c.members, m), append(voters, m.env.Self)

@@ -174,7 +174,7 @@ func TestReadWithoutALeaseWaitsForARoundThatStartsAfterIt(t *testing.T) {
 			k.rounds.start(k.now())
 			earlier := k.rounds.latest
 			k.env.Clock.StepWall(2 * longLease)
-			k.serveRead(call{&q, m.peer(), func(reply msg.Reply) { replies.ch <- reply }, &k.nest.replies})
+			k.serveRead(call{&q, m.peer(), func(reply msg.Reply) { replies.ch <- reply }, k.nest})
 			k.confirmed(earlier)
 			replies.wantEmpty("on a round that began before the read")
 			return true

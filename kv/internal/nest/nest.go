@@ -53,7 +53,7 @@ type Env struct {
 	Inquire func(in ident.Nest, txn state.TxnID)
 	// Finish resolves a committed transaction in the other nests, and then has it
 	// forgotten. It may fail, and is then called again.
-	Finish func(txn state.TxnID, others []ident.Nest)
+	Finish func(txn state.TxnID, version uint64, others []ident.Nest)
 }
 
 // maxWaitingReads bounds the jobs that wait for the read pool. More are turned away.
@@ -192,7 +192,7 @@ func (n *Nest) Serving() bool { return n.whileServing(func(*keeper) {}) }
 
 // Serve answers a request, now or later, by one call of reply, which must not block.
 func (n *Nest) Serve(from msg.Peer, q *msg.Request, reply func(msg.Reply)) {
-	c := call{Request: q, from: from, send: reply, replies: &n.replies}
+	c := call{Request: q, from: from, send: reply, nest: n}
 	var p *proposal
 	if q.Verb == msg.Propose {
 		p = newProposal(&q.Command) // Copying the values is most of the work, and needs no lock.
@@ -202,7 +202,7 @@ func (n *Nest) Serve(from msg.Peer, q *msg.Request, reply func(msg.Reply)) {
 		case msg.Propose:
 			k.accept(c, p)
 		case msg.Inquire:
-			c.reply(msg.Reply{TxnStatus: k.txnStatus(q.Command.Txn)})
+			c.reply(msg.Reply{TxnStatus: k.txnStatus(q.Command.Txn), Version: k.state.CommitVersion(q.Command.Txn)})
 		default:
 			k.serveRead(c)
 		}

@@ -47,6 +47,8 @@ func (k *keeper) answer(c call) {
 		c.replyInOrder(msg.Reply{Terms: k.book.Extend(c.from, now.Mono, k.rounds.lease.Left(now))})
 	case c.Verb == msg.Subscribe:
 		k.watchers.subscribe(c, k.state.Openings())
+	case c.Verb == msg.Probe:
+		c.reply(msg.Reply{})
 	case c.from.Congested():
 		c.refuse(msg.Busy)
 	case c.Verb == msg.Scan:
@@ -81,7 +83,7 @@ func (k *keeper) scan(c call) {
 		default:
 			home := k.state.Home()
 			home.Given = nil
-			c.reply(msg.Reply{Page: &page, Home: &home, Openings: k.state.Openings()})
+			c.reply(msg.Reply{Page: &page, Home: &home})
 		}
 	})
 }

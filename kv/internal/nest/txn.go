@@ -125,7 +125,7 @@ func (k *keeper) proposePart(c call, p *proposal, waitsForLocks bool, reply func
 		}
 		if !out.Refused {
 			k.demand.countWrites(c.Request, out.Results)
-			reply(msg.Reply{Results: out.Results, Redundancy: k.redundancy()})
+			reply(msg.Reply{Results: out.Results, Version: out.Version, Redundancy: k.redundancy()})
 			return
 		}
 		refusal := msg.Reply{Outcome: msg.Refused, Results: out.Results}
@@ -193,7 +193,7 @@ func (k *keeper) chaseOldTxns(now time.Duration) {
 	}
 	for txn, others := range committed {
 		if k.txns.isDue(txn, now) {
-			k.env.Finish(txn, others)
+			k.env.Finish(txn, k.state.CommitVersion(txn), others)
 		}
 	}
 }

@@ -61,7 +61,10 @@ type Answer struct {
 // that reader, whether or not anyone still waits.
 func (r *Router) Send(keeper ident.Node, q *msg.Request, done func(Answer)) {
 	if keeper == r.Cluster.Self() {
-		r.Local(q, func(reply msg.Reply) { done(Answer{Reply: reply}) })
+		r.Local(q, func(reply msg.Reply) {
+			r.numbering.Saw(reply.Counter)
+			done(Answer{Reply: reply})
+		})
 		return
 	}
 	conn := r.Cluster.Conn(keeper)
@@ -98,6 +101,7 @@ func (r *Router) Send(keeper ident.Node, q *msg.Request, done func(Answer)) {
 		case q.Verb == msg.Read || q.Verb == msg.Renew:
 			r.Holder.Receive(msg.Remote{Conn: conn, Buffers: r.Buffers}, asked, q, &a.Reply)
 		}
+		r.numbering.Saw(a.Counter)
 		done(a)
 	})
 	r.Buffers.Put(w)

@@ -29,7 +29,7 @@ func (r *Router) Openings() uint64 { return r.Cluster.Nests().Openings }
 // begin numbers a call of this node's own, at the wall time now.
 func (r *Router) begin(ticket *once.Ticket, now int64) {
 	r.numbering.Begin(ticket, now)
-	ticket.Openings = once.EveryNest
+	ticket.Openings, ticket.Seen = once.EveryNest, r.Seen()
 }
 
 // mayTry reports whether a call may be sent to a nest. This node may have been frozen while

@@ -51,6 +51,12 @@ func proposal(nest ident.Nest, step state.Step, id state.TxnID) msg.Request {
 	return msg.Request{Verb: msg.Propose, Nest: nest, Command: state.Command{Step: step, Txn: id}}
 }
 
+func resolveAt(version uint64, nest ident.Nest, id state.TxnID) msg.Request {
+	q := proposal(nest, state.Resolve, id)
+	q.Command.Version = version
+	return q
+}
+
 // ask has requests served that are harmless to repeat, and reports whether all were.
 func (c *Coordinator) ask(requests ...msg.Request) ([]route.Answer, bool) {
 	ctx, cancel := context.WithTimeout(context.Background(), stepTimeout)
@@ -61,10 +67,10 @@ func (c *Coordinator) ask(requests ...msg.Request) ([]route.Answer, bool) {
 
 // resolve has a transaction applied in some nests and released in others. The anchor
 // forgets its commit only when all have applied it.
-func (c *Coordinator) resolve(id state.TxnID, apply, release []ident.Nest) {
+func (c *Coordinator) resolve(id state.TxnID, version uint64, apply, release []ident.Nest) {
 	var requests []msg.Request
 	for _, nest := range apply {
-		requests = append(requests, proposal(nest, state.Resolve, id))
+		requests = append(requests, resolveAt(version, nest, id))
 	}
 	for _, nest := range release {
 		requests = append(requests, proposal(nest, state.Abort, id))
@@ -75,8 +81,8 @@ func (c *Coordinator) resolve(id state.TxnID, apply, release []ident.Nest) {
 }
 
 // Finish resolves a committed transaction whose record has stood for a while.
-func (c *Coordinator) Finish(id state.TxnID, others []ident.Nest) {
-	c.start(resolution{id, id.Anchor}, func() { c.resolve(id, others, nil) })
+func (c *Coordinator) Finish(id state.TxnID, version uint64, others []ident.Nest) {
+	c.start(resolution{id, id.Anchor}, func() { c.resolve(id, version, others, nil) })
 }
 
 // Inquire asks the anchor about a transaction that has held locks in a nest for a
@@ -87,7 +93,7 @@ func (c *Coordinator) Inquire(in ident.Nest, id state.TxnID) {
 		switch {
 		case !ok:
 		case answers[0].TxnStatus == msg.Committed:
-			c.ask(proposal(in, state.Resolve, id))
+			c.ask(resolveAt(answers[0].Version, in, id))
 		case answers[0].TxnStatus == msg.Aborted:
 			c.ask(proposal(in, state.Abort, id))
 		}

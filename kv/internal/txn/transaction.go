@@ -25,11 +25,13 @@ type transaction struct {
 
 	writer, member ident.Node
 	try            once.Try // The anchor stores the outcome under it.
-	// Nests that may hold its locks: those with changes to apply, and those that
-	// only have to release them.
+	// Nests that may hold its locks: those that must resolve it, and those that only have
+	// to release them.
 	writers, readers []ident.Nest
 	locked           []ident.Nest // Those of them that are known to hold locks.
 	status           msg.TxnStatus
+	counter          uint64 // The highest among the nests that have prepared.
+	version          uint64 // Set by its commit.
 }
 
 // begin starts a transaction, or returns nil if this node does not serve the anchor.
@@ -69,7 +71,7 @@ func (t *transaction) send(requests ...msg.Request) (answers []route.Answer, ok 
 		q := &requests[i]
 		outcome := answers[i].Outcome
 		if outcome == msg.Served {
-			t.locked = append(t.locked, q.Nest)
+			t.locked, t.counter = append(t.locked, q.Nest), max(t.counter, answers[i].Counter)
 		} else {
 			ok = false
 		}
@@ -95,7 +97,12 @@ func (t *transaction) decide(q msg.Request) msg.Reply {
 	if deadline, _ := t.ctx.Deadline(); !time.Now().Before(deadline) {
 		return msg.Reply{Outcome: msg.Busy}
 	}
-	q.Command.Others, q.Command.Try = t.writers, t.try
+	if len(t.writers) > 0 || q.Command.Changes() {
+		// Nests that only checked must lift their counters too. Otherwise a later change of
+		// a key that the transaction has read could get a lower version.
+		t.writers, t.readers = append(t.writers, t.readers...), nil
+	}
+	q.Command.Others, q.Command.Try, q.Command.Version = t.writers, t.try, t.counter
 	answered := make(chan msg.Reply, 1)
 	t.router.Local(&q, func(reply msg.Reply) { answered <- reply })
 	reply := msg.Reply{Outcome: msg.InDoubt}
@@ -105,7 +112,7 @@ func (t *transaction) decide(q msg.Request) msg.Reply {
 	}
 	switch reply.Outcome {
 	case msg.Served:
-		t.status = msg.Committed
+		t.status, t.version = msg.Committed, reply.Version
 	case msg.InDoubt:
 		t.status = msg.Undecided // The next keeper will know, and the others will ask it.
 	}
@@ -117,7 +124,7 @@ func (t *transaction) decide(q msg.Request) msg.Reply {
 // locks for the next retry in turn. A nest that did not answer may have no keeper for a
 // while, so its locks are freed later, in end.
 func (t *transaction) unlock() {
-	t.resolve(t.id, nil, t.locked)
+	t.resolve(t.id, 0, nil, t.locked)
 	freed := func(n ident.Nest) bool { return slices.Contains(t.locked, n) }
 	t.writers, t.readers = slices.DeleteFunc(t.writers, freed), slices.DeleteFunc(t.readers, freed)
 }
@@ -128,12 +135,12 @@ func (t *transaction) end() {
 	t.anchor.End(t.id)
 	switch t.status {
 	case msg.Aborted:
-		t.resolve(t.id, nil, slices.Concat(t.writers, t.readers))
+		t.resolve(t.id, 0, nil, slices.Concat(t.writers, t.readers))
 	case msg.Committed:
 		if own := (resolution{t.id, t.id.Anchor}); t.startResolving(own) {
 			defer t.stopResolving(own)
 		}
-		t.resolve(t.id, t.writers, t.readers)
+		t.resolve(t.id, t.version, t.writers, t.readers)
 	}
 }
 
@@ -185,6 +192,7 @@ func mergeReplies(parts []msg.Part, answers []msg.Reply) (reply msg.Reply) {
 		results := make([]cell.Result, len(part.Ops))
 		if i < len(answers) {
 			copy(results, answers[i].Results)
+			reply.Counter = max(reply.Counter, answers[i].Counter)
 			if answers[i].Outcome > reply.Outcome {
 				reply.Outcome, reply.Err = answers[i].Outcome, answers[i].Err
 			}

@@ -96,7 +96,7 @@ func (s *surveyor) take(space store.Space, key string, value []byte) (err error)
 		return err
 	}
 	switch space {
-	case state.Metas, state.Commits:
+	case state.Metas, state.Commits, state.Format1Commits:
 		return nil // These may change while the nest is frozen.
 	case state.Homes:
 		err = s.homes.Add(key, value)
@@ -109,7 +109,7 @@ func (s *surveyor) take(space store.Space, key string, value []byte) (err error)
 	case state.Guests:
 		s.guests.add(key, -1)
 	case state.Outcomes, state.Deletions: // Replicas must agree on these too.
-	case state.Locks:
+	case state.Locks, state.Format1Locks:
 		s.Locks += len(codec.ReadList(&codec.Reader{B: value}, (*cell.Op).Read))
 	default:
 		s.fault("it has a record of the unknown kind %q", byte(space))

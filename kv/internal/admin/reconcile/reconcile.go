@@ -70,10 +70,10 @@ func (m *mender) commit() {
 	}
 }
 
-func (m *mender) apply(nest ident.Nest, step state.Step, a state.TxnID) error {
+func (m *mender) apply(nest ident.Nest, c state.Command) error {
 	var w codec.Writer
 	state.BeginEntry(&w, 0) // These steps do not look at the time.
-	(&state.Command{Step: step, Txn: a}).Write(&w)
+	c.Write(&w)
 	entry, err := m.states[nest].Prefetch(w.B, true)
 	if err == nil {
 		_, err = m.states[nest].Apply(entry, m.tables[nest].Mark(), 1)
@@ -84,11 +84,11 @@ func (m *mender) apply(nest ident.Nest, step state.Step, a state.TxnID) error {
 // settle ends each attempt as its anchor would answer now.
 func (m *mender) settle(_ context.Context, nest ident.Nest) error {
 	for a, ops := range maps.Clone(m.states[nest].Prepared()) {
-		step := state.Abort
+		c := state.Command{Step: state.Abort, Txn: a}
 		if anchor := m.states[a.Anchor]; anchor != nil && anchor.Committed()[a] != nil {
-			step = state.Resolve
+			c.Step, c.Version = state.Resolve, anchor.CommitVersion(a)
 		}
-		if err := m.apply(nest, step, a); err != nil {
+		if err := m.apply(nest, c); err != nil {
 			return err
 		}
 		m.mended += len(ops)
@@ -99,7 +99,7 @@ func (m *mender) settle(_ context.Context, nest ident.Nest) error {
 // forget drops the commit records, whose terms the new cluster will use again.
 func (m *mender) forget(_ context.Context, nest ident.Nest) error {
 	for _, a := range slices.Collect(maps.Keys(m.states[nest].Committed())) {
-		if err := m.apply(nest, state.Forget, a); err != nil {
+		if err := m.apply(nest, state.Command{Step: state.Forget, Txn: a}); err != nil {
 			return err
 		}
 	}

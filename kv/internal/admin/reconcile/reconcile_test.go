@@ -118,12 +118,12 @@ func TestEachKeyIsLeftInOneNestAtItsHighestVersion(t *testing.T) {
 
 func TestALockIsSettledAsItsAnchorDecided(t *testing.T) {
 	attempt := state.TxnID{Anchor: nestAt(1), Term: 7, Number: 1}
-	for committed, want := range map[bool]state.Record{false: live(3), true: live(4)} {
+	for committed, want := range map[bool]state.Record{false: live(3), true: live(9)} {
 		r := newRemains(t)
 		r.must(r.state(0).Mend(key, live(3)))
 		r.apply(0, state.Command{Step: state.Prepare, Txn: attempt, Ops: []cell.Op{{Action: cell.Put, Key: key}}})
 		if committed {
-			r.apply(1, state.Command{Step: state.Commit, Txn: attempt, Others: []ident.Nest{nestAt(0)}})
+			r.apply(1, state.Command{Step: state.Commit, Txn: attempt, Others: []ident.Nest{nestAt(0)}, Version: 8})
 		}
 		r.mendTo([nests]state.Record{want})
 	}

@@ -21,7 +21,7 @@ const (
 // Clocks need not agree. A nest refuses a number below its horizon and names the
 // horizon, and the numbers then continue from there.
 type Numbering struct {
-	horizon atomic.Uint64
+	horizon, seen atomic.Uint64
 
 	mu             sync.Mutex
 	client, latest uint64
@@ -47,7 +47,7 @@ func (n *Numbering) Begin(t *Ticket, now int64) {
 		n.ahead = horizon + lead - micros(now)
 	}
 	n.latest = max(n.latest+1, micros(now)+n.ahead)
-	*t = Ticket{Call: Call{Client: n.client, Number: n.latest}, older: n.newest}
+	*t = Ticket{Call: Call{Client: n.client, Number: n.latest, Seen: n.Seen()}, older: n.newest}
 	if n.newest == nil {
 		n.oldest = t
 	} else {
@@ -77,9 +77,17 @@ func (n *Numbering) End(t *Ticket) {
 func (n *Numbering) Horizon() uint64 { return n.horizon.Load() }
 
 // Lift keeps later numbers above the horizon of a nest.
-func (n *Numbering) Lift(horizon uint64) {
-	for known := n.Horizon(); known < horizon && !n.horizon.CompareAndSwap(known, horizon); {
-		known = n.Horizon()
+func (n *Numbering) Lift(horizon uint64) { raise(&n.horizon, horizon) }
+
+// Seen returns the highest version that Saw has been given.
+func (n *Numbering) Seen() uint64 { return n.seen.Load() }
+
+// Saw has the changes of later calls get versions above this one.
+func (n *Numbering) Saw(version uint64) { raise(&n.seen, version) }
+
+func raise(n *atomic.Uint64, to uint64) {
+	for old := n.Load(); old < to && !n.CompareAndSwap(old, to); {
+		old = n.Load()
 	}
 }
 

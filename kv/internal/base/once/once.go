@@ -22,6 +22,9 @@ type Call struct {
 	Number uint64
 	// Acked says that the client's calls with lower numbers have all returned.
 	Acked uint64
+	// Seen is at least every version that the client had read or written when the call began.
+	// The call's changes get higher ones.
+	Seen uint64
 	// Openings limits the call to the nests that had opened by this count, since those are
 	// all that a thin client will have fenced. No nest needs it, so Write leaves it out.
 	Openings uint64
@@ -38,6 +41,7 @@ func (c *Call) Write(w *codec.Writer) {
 	if w.Uint(c.Number); !c.IsZero() {
 		w.Uint(c.Client)
 		w.Uint(c.Number - c.Acked)
+		w.Int(int64(c.Number - c.Seen)) // Both are near the time, so this is short.
 	}
 }
 
@@ -48,7 +52,8 @@ func (c *Call) Read(r *codec.Reader) {
 	}
 	c.Client = r.Uint()
 	c.Acked = c.Number - r.Uint()
-	if c.Acked > c.Number || c.Number > math.MaxInt64 {
+	c.Seen = c.Number - uint64(r.Int())
+	if c.Acked > c.Number || c.Seen > math.MaxInt64 || c.Number > math.MaxInt64 {
 		r.Fail()
 	}
 }

@@ -91,6 +91,7 @@ type Table struct {
 	bytes  atomic.Int64
 	served stripedCounter
 	shards [shardCount]shard
+	newest atomic.Uint64
 }
 
 // New returns a table that drops entries at random to stay near limit bytes.
@@ -169,8 +170,14 @@ func (s *shard) touch(e *Entry) {
 	}
 }
 
+// Newest returns the highest version that the table has ever had.
+func (t *Table) Newest() uint64 { return t.newest.Load() }
+
 // Put adds e, in place of any entry at its key.
 func (t *Table) Put(e *Entry) {
+	for old := t.Newest(); old < e.Cell.Version && !t.newest.CompareAndSwap(old, e.Cell.Version); {
+		old = t.Newest()
+	}
 	s, hash := t.shard(e.Key)
 	s.mu.Lock()
 	defer s.mu.Unlock()

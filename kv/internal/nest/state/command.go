@@ -55,6 +55,8 @@ const (
 	Surrender
 	// Settle tells what came of a call's tries here, and has those up to Try refused.
 	Settle
+	// Lift raises the counter to Version, so that no later change gets that version or a lower one.
+	Lift
 )
 
 // A Command is one change to a nest. A log entry holds as many commands
@@ -68,6 +70,10 @@ type Command struct {
 	Try once.Try
 	// Places is the number of results that a Settle gives.
 	Places int
+
+	// Version is, in a Commit, the highest counter of the nests that have prepared. In a
+	// Resolve it is the commit's version, and in a Lift the least counter.
+	Version uint64
 
 	// For a Prepare or a Commit.
 	Spans Spans
@@ -83,6 +89,7 @@ func (c *Command) Write(w *codec.Writer) {
 	if c.Step != Write {
 		c.Txn.Write(w)
 		writeNests(w, c.Others)
+		w.Uint(c.Version)
 	}
 	if c.Step == Prepare || c.Step == Commit {
 		(&spanLock{c.Spans, c.Batch}).write(w)
@@ -102,7 +109,9 @@ func (c *Command) read(r *codec.Reader, format Format, room []cell.Op) {
 	} else {
 		c.Ops = codec.ReadList(r, (*cell.Op).Read)
 		c.Txn.Read(r)
-		c.Others = readNests(r)
+		if c.Others = readNests(r); format > Format1 {
+			c.Version = r.Uint()
+		}
 	}
 	if (c.Step == Prepare || c.Step == Commit) && format >= Format2 {
 		var l spanLock
@@ -112,7 +121,7 @@ func (c *Command) read(r *codec.Reader, format Format, room []cell.Op) {
 	if format > Format1 {
 		c.readTry(r)
 	}
-	if c.Step < Write || c.Step > Settle || c.Step == Settle && c.Try.IsZero() {
+	if c.Step < Write || c.Step > Lift || c.Step == Settle && c.Try.IsZero() {
 		r.Fail()
 	}
 }
@@ -138,7 +147,8 @@ func readNests(r *codec.Reader) []ident.Nest {
 type Outcome struct {
 	// Results has one for each op. Those of a Write last only as long as the Effects.
 	Results []cell.Result
-	Refused bool // A Prepare or a Commit did nothing; Results say why.
+	Refused bool   // A Prepare or a Commit did nothing; Results say why.
+	Version uint64 // Of a Commit that has changed something, here or in other nests.
 }
 
 // A Change is a record that an entry replaced.

@@ -4,7 +4,6 @@ import (
 	"bytes"
 
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
-	"github.com/pogokv/pogokv/kv/internal/base/codec"
 )
 
 // handBack bounds the values that one command hands back. It is part of what an
@@ -109,9 +108,7 @@ func (s *State) prepare(c *Command) (Outcome, error) {
 		s.lockSpans(c.Txn, spanLock{c.Spans, c.Batch})
 	}
 	s.lock(c.Txn, ops)
-	var w codec.Writer
-	codec.WriteList(&w, ops, (*cell.Op).Write)
-	s.table.Set(Locks, c.Txn.key(), w.B)
+	s.storeLocks(c.Txn, ops)
 	return out, nil
 }
 
@@ -133,6 +130,8 @@ func (s *State) commit(c *Command) (Outcome, error) {
 		s.noteDeletion(allBuckets, c.Batch.Counter)
 		s.advance(c.Batch.Handover, c.Spans[0].Keys.End)
 	}
+	s.chooseCommitVersion(c)
+	out.Version = s.commitVersion
 	before := len(s.effects.Changes)
 	for i := range c.Ops {
 		s.performPart(&c.Ops[i], records[i])
@@ -143,10 +142,7 @@ func (s *State) commit(c *Command) (Outcome, error) {
 		}
 	}
 	if len(c.Others) > 0 {
-		s.commits[c.Txn] = c.Others
-		var w codec.Writer
-		writeNests(&w, c.Others)
-		s.table.Set(Commits, c.Txn.key(), w.B)
+		s.storeCommit(c)
 	}
 	return out, nil
 }
@@ -157,6 +153,7 @@ func (s *State) resolve(a TxnID, committed bool) error {
 	if !ok {
 		return nil
 	}
+	s.lift(s.commitVersion)
 	for i := range ops {
 		op := &ops[i]
 		if committed && op.Action.Changes() {
@@ -170,7 +167,6 @@ func (s *State) resolve(a TxnID, committed bool) error {
 		s.effects.Unlocked = append(s.effects.Unlocked, op.Key)
 	}
 	s.resolveSpans(a, committed)
-	delete(s.prepared, a)
-	s.table.Delete(Locks, a.key())
+	s.deleteLocks(a)
 	return nil
 }

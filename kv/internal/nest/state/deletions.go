@@ -64,8 +64,7 @@ func (s *State) performPart(op *cell.Op, rec Record) {
 	if s.perform(op, rec).Status != cell.Absent || s.entry.format == Format1 {
 		return
 	}
-	s.meta.Counter++
-	if fresh := s.tombstone(op.Key, s.meta.Counter); fresh.Kind == Tombstone {
+	if fresh := s.tombstone(op.Key, s.takeVersion()); fresh.Kind == Tombstone {
 		before := len(s.effects.Changes)
 		s.replace(op.Key, rec, fresh)
 		s.effects.Changes = s.effects.Changes[:before] // Users see no change.

@@ -16,6 +16,10 @@ const (
 	// Homes has the nest's Home and its count of openings; see HomeRows. It sorts before Records,
 	// so whoever reads a whole table knows in time which keys are at home.
 	Homes store.Space = 'H'
+	// Locks maps a TxnID to the ops that it has prepared, and the nest's counter at that time.
+	Locks store.Space = 'L'
+	// Commits maps a TxnID that is anchored here to the other nests in it, and its version.
+	Commits store.Space = 'R'
 	// Records maps a key to its Record.
 	Records store.Space = 'c'
 	// Deletions maps a bucket of keys, in 2 big-endian bytes, to the version of its last delete.
@@ -24,15 +28,15 @@ const (
 	Deadlines store.Space = 'e'
 	// Guests has an empty value at each key that lives here, away from home.
 	Guests store.Space = 'g'
-	// Locks maps a TxnID to the ops that it has prepared.
-	Locks store.Space = 'l'
+	// Format1Locks is Locks for entries of Format1, and has no counters.
+	Format1Locks store.Space = 'l'
 	// Metas has the Meta, at the empty key.
 	Metas store.Space = 'm'
 	// Outcomes maps a client and an index to a page of what its calls came to. The empty
 	// key has the nest's time and horizon.
 	Outcomes store.Space = 'o'
-	// Commits maps a TxnID that is anchored here to the other nests in it.
-	Commits store.Space = 'r'
+	// Format1Commits is Commits for entries of Format1, and has no versions.
+	Format1Commits store.Space = 'r'
 	// SpanLocks maps a TxnID to the spans that it has prepared, and its batch if it is one.
 	SpanLocks store.Space = 's'
 )

@@ -29,6 +29,13 @@ type State struct {
 	deletions map[uint16]uint64 // The rows of Deletions.
 	soonest   int64             // No cell here expires before this.
 
+	// These leave out the locks and commit records of Format1.
+	lockBounds     map[TxnID]uint64 // The transaction's version will be above this.
+	commitVersions map[TxnID]uint64
+
+	// For the command being applied; see takeVersion.
+	leastVersion, commitVersion uint64
+
 	now     int64 // The keeper's wall time, from the entry being applied.
 	effects Effects
 	entry   Entry // The one that Prefetch returns.
@@ -53,9 +60,7 @@ func Load(table *store.Table, founded int) (*State, error) {
 	if s.outcomes, err = loadOutcomes(table); err != nil {
 		return nil, err
 	}
-	err = errors.Join(s.loadHome(founded), s.loadDeletions(), s.loadTxns(Locks, "locks", func(a TxnID, r *codec.Reader) {
-		s.lock(a, codec.ReadList(r, (*cell.Op).Read))
-	}), s.loadTxns(SpanLocks, "span locks", func(a TxnID, r *codec.Reader) {
+	err = errors.Join(s.loadHome(founded), s.loadDeletions(), s.loadLocksAndCommits(), s.loadTxns(SpanLocks, "span locks", func(a TxnID, r *codec.Reader) {
 		var l spanLock
 		l.read(r)
 		s.spanLocks[a] = l
@@ -63,9 +68,7 @@ func Load(table *store.Table, founded int) (*State, error) {
 	if err != nil {
 		return nil, err
 	}
-	return s, s.loadTxns(Commits, "commit records", func(a TxnID, r *codec.Reader) {
-		s.commits[a] = readNests(r)
-	})
+	return s, nil
 }
 
 func (s *State) loadTxns(space store.Space, what string, read func(TxnID, *codec.Reader)) error {
@@ -171,6 +174,7 @@ func (s *State) Apply(e *Entry, mark store.Mark, replicas int) (*Effects, error)
 }
 
 func (s *State) run(c *Command) (Outcome, error) {
+	s.beginCommand(c)
 	switch c.Step {
 	case Write:
 		return s.write(c.Ops)
@@ -179,10 +183,12 @@ func (s *State) run(c *Command) (Outcome, error) {
 	case Commit:
 		return s.commit(c)
 	case Resolve, Abort:
+		s.commitVersion = c.Version
 		return Outcome{}, s.resolve(c.Txn, c.Step == Resolve)
 	case Forget:
-		delete(s.commits, c.Txn)
-		s.table.Delete(Commits, c.Txn.key())
+		s.deleteCommit(c.Txn)
+	case Lift:
+		s.lift(c.Version)
 	case Share:
 		s.meta.Shared = true
 	case Surrender:

@@ -96,16 +96,14 @@ func (s *State) deadline(op *cell.Op) int64 {
 }
 
 func (s *State) put(key string, old Record, value []byte, expires int64) cell.Result {
-	s.meta.Counter++
-	c := cell.Cell{Value: value, Version: s.meta.Counter, Expires: expires}
+	c := cell.Cell{Value: value, Version: s.takeVersion(), Expires: expires}
 	s.replace(key, old, Record{Kind: Live, Cell: c})
 	return cell.Result{Cell: cell.Cell{Version: c.Version}}
 }
 
 // remove deletes a cell and returns what is left in its place.
 func (s *State) remove(key string, old Record) Record {
-	s.meta.Counter++
-	rec := s.tombstone(key, s.meta.Counter)
+	rec := s.tombstone(key, s.takeVersion())
 	s.replace(key, old, rec)
 	return rec
 }

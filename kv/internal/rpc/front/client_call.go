@@ -101,6 +101,7 @@ func (c *Client) sendOnce(ctx context.Context, conn *sharedConn, report *keeperR
 	}
 	if err == nil {
 		c.numbering.Lift(p.horizon)
+		c.numbering.Saw(p.seen)
 		if p.openings > c.openings.Load() {
 			c.openings.Store(p.openings)
 		}

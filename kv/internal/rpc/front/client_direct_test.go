@@ -28,6 +28,12 @@ func (s scripted) Numbering() *once.Numbering { return new(once.Numbering) }
 
 func (s scripted) Openings() uint64 { return 0 }
 
+func (s scripted) Seen() uint64 { return 0 }
+
+func (s scripted) Credible(uint64) bool { return true }
+
+func (s scripted) CheckSeen(context.Context, uint64) error { return nil }
+
 func (s scripted) Settle(context.Context, once.Call, int) ([]cell.Result, error) {
 	return []cell.Result{version(3)}, nil
 }

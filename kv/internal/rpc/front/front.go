@@ -55,6 +55,12 @@ type Node interface {
 	Settle(ctx context.Context, call once.Call, places int) ([]cell.Result, error)
 	// Openings counts the nests that the node knows to have opened since the founding.
 	Openings() uint64
+	// Seen is at least every version that the node has read or written.
+	Seen() uint64
+	// Credible reports, without waiting, that a client may well have seen this version.
+	Credible(seen uint64) bool
+	// CheckSeen refuses a client's claim to have seen a version far above every nest's counter.
+	CheckSeen(ctx context.Context, seen uint64) error
 	// Numbering numbers the node's own calls.
 	Numbering() *once.Numbering
 	// Keeps returns the hashes whose homes this node believes that it keeps.

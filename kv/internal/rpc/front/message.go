@@ -187,6 +187,7 @@ type response struct {
 	admission admission
 	horizon   uint64 // The client's next calls must be numbered from here.
 	openings  uint64 // See Node.Openings.
+	seen      uint64 // See Node.Seen.
 	err       error
 	cells     []cell.Cell
 	results   []cell.Result
@@ -197,6 +198,7 @@ func (p *response) write(w *codec.Writer, v verb) {
 	w.Byte(byte(p.admission))
 	w.Uint(p.horizon)
 	w.Uint(p.openings)
+	w.Uint(p.seen)
 	fault.Write(w, p.err)
 	if p.admission != admitted || p.err != nil {
 		return
@@ -219,7 +221,7 @@ func (p *response) write(w *codec.Writer, v verb) {
 
 // read reads the response to q.
 func (p *response) read(r *codec.Reader, q *request) {
-	*p = response{admission: admission(r.Byte()), horizon: r.Uint(), openings: r.Uint(), err: fault.Read(r)}
+	*p = response{admission: admission(r.Byte()), horizon: r.Uint(), openings: r.Uint(), seen: r.Uint(), err: fault.Read(r)}
 	if p.admission != admitted || p.err != nil {
 		return
 	}

@@ -74,7 +74,7 @@ func (c *serverCall) start() {
 	if q.timeout > 0 {
 		c.arrived = time.Now()
 	}
-	if q.smallWrite() {
+	if q.smallWrite() && node.Credible(q.ticket.Seen) {
 		// Most such writes need one round, and so no worker. They need no timer either:
 		// one that fired could only say "outcome unknown", as the client's own does.
 		node.StartWrite(q.ticket.Call, q.ops, c.result[:], q.timeout, c.onFirstRound)
@@ -156,7 +156,11 @@ func (c *serverCall) run() {
 // serve has the node do what is left of the call.
 func (c *serverCall) serve(ctx context.Context) (p response) {
 	q, node := &c.request, c.server.node
+	if c.write == nil && q.changes() {
+		p.err = node.CheckSeen(ctx, q.ticket.Seen)
+	}
 	switch {
+	case p.err != nil:
 	case c.write != nil:
 		c.write.Finish(ctx)
 		p.results = c.result[:]
@@ -187,7 +191,7 @@ func (c *serverCall) serve(ctx context.Context) (p response) {
 func (c *serverCall) reply(p *response) {
 	s := c.server
 	w := s.buffers.Get()
-	p.horizon, p.openings = s.node.Numbering().Horizon(), s.node.Openings()
+	p.horizon, p.openings, p.seen = s.node.Numbering().Horizon(), s.node.Openings(), s.node.Seen()
 	p.write(w, c.request.verb)
 	if len(w.B) > budget.Large && !c.request.changes() && c.conn.Crowded() {
 		w.B = w.B[:0]

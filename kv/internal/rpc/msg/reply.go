@@ -67,14 +67,15 @@ type Reply struct {
 	Terms   lease.Terms   // If a copy is granted or a lease renewed.
 
 	TxnStatus   TxnStatus
+	Version     uint64     // Of a transaction that has committed.
 	Redundancy  Redundancy // Set by a nest that has prepared a move.
 	Page        *cell.Page
 	Description *Description
 	// Home says, with a Page, of which keys the nest was home.
 	Home *state.Home
-	// Openings is the count that the nest has logged, for a Scan or a Subscribe. If the
-	// caller's is lower, its list of nests is stale.
-	Openings uint64
+	// Counter and Openings are the nest's, as it answers. If the caller's count of openings
+	// is lower, its list of nests is stale.
+	Counter, Openings uint64
 	// Take is the new home's part in the batch of a handover that the old home has prepared.
 	Take *state.Command
 }
@@ -87,6 +88,8 @@ func (p *Reply) Write(w *codec.Writer) {
 	p.Terms.Epoch.Write(w)
 	w.Int(int64(p.Terms.For))
 	w.Byte(byte(p.TxnStatus))
+	w.Uint(p.Version)
+	w.Uint(p.Counter)
 	w.Byte(byte(p.Redundancy.Voters))
 	w.Byte(byte(p.Redundancy.Zones))
 	if w.Bool(p.Page != nil); p.Page != nil {
@@ -112,7 +115,7 @@ func (p *Reply) Read(r *codec.Reader) {
 	*p = Reply{Outcome: Outcome(r.Byte()), Err: fault.Read(r), Results: codec.ReadList(r, (*cell.Result).Read)}
 	p.Terms.Epoch.Read(r)
 	p.Terms.For = time.Duration(r.Int())
-	p.TxnStatus = TxnStatus(r.Byte())
+	p.TxnStatus, p.Version, p.Counter = TxnStatus(r.Byte()), r.Uint(), r.Uint()
 	p.Redundancy = Redundancy{Voters: int(r.Byte()), Zones: int(r.Byte())}
 	if r.Bool() {
 		p.Page = new(cell.Page)

@@ -28,6 +28,7 @@ const (
 	Subscribe                 // Watch, Query.Range, Openings.
 	Offer                     // Ant: move these cells to your node, if placement agrees.
 	Describe                  // Wants[0].Key: who holds it, and why is it here?
+	Probe                     // Only report the nest's counter.
 )
 
 // A Purpose says why keys are read, and so how the read counts for placement.
@@ -174,7 +175,7 @@ func (q *Request) Read(r *codec.Reader) {
 	case Offer:
 		q.Ant = &Ant{From: ident.Nest(r.Uint()), Homeward: r.Bool()}
 		q.Ant.Cells = codec.ReadList(r, (*MovingCell).read)
-	case Renew:
+	case Renew, Probe:
 	default:
 		r.Fail()
 	}
