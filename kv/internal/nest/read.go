@@ -82,7 +82,7 @@ func (k *keeper) scan(c call) {
 			k.refuseUnreadable(c, err)
 		default:
 			home := k.state.Home()
-			home.Given = nil
+			home.Given, home.Taken = nil, nil
 			c.reply(msg.Reply{Page: &page, Home: &home})
 		}
 	})

@@ -79,7 +79,7 @@ func (c *Coordinator) advance(ctx context.Context, h ident.Handover) bool {
 		return false
 	}
 	committed := c.handOverBatch(h)
-	if n.Home().Home.Share.Covers(h.Hashes) && c.point("handover/ended") {
+	if home := n.Home().Home; home.HasTaken(h) && c.point("handover/ended") {
 		ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 		defer cancel()
 		_ = c.router.Cluster.EndHandover(ctx, h) // Until that succeeds, the handover stays listed.

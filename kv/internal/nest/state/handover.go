@@ -73,6 +73,10 @@ func (h *Home) Cursor(of ident.Handover) (key string, ok bool) {
 	return "", h.Nest == of.To && !h.Share.Overlaps(of.Hashes) && !outdated
 }
 
+// HasTaken reports whether the nest has applied the last batch of a handover to it. Its share
+// would not show that: the hashes may still be there from before it last gave them away.
+func (h *Home) HasTaken(of ident.Handover) bool { return slices.Contains(h.Taken, of) }
+
 // admitsSpans reports whether c may have its spans: nobody else has a lock in them, and if c
 // is a batch, it is this nest's part in the next one.
 func (s *State) admitsSpans(c *Command) bool {
@@ -129,7 +133,7 @@ func (s *State) advance(of ident.Handover, key string) {
 	case key != "":
 		h.Cursors = append(h.Cursors, Cursor{of, key})
 	case h.Nest == of.To:
-		h.Share = h.Share.With(of.Hashes)
+		h.Share, h.Taken = h.Share.With(of.Hashes), withLatest(h.Taken, of)
 	default:
 		h.Share, h.Given = h.Share.Without(of.Hashes), withLatest(h.Given, of)
 	}

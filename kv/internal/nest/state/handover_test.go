@@ -237,3 +237,18 @@ func TestABatchIsBoundedInBytes(t *testing.T) {
 		}
 	}
 }
+
+func TestAHandoverBackIsNotTakenForEndedWhileTheLastOneIsUnresolved(t *testing.T) {
+	nests := newNests(t)
+	there := handOverAll(1, nests[0], nests[1])
+	nests[1].run(there.give(10))
+	back := handover{ident.Handover{Number: 2, Hashes: there.Hashes, From: there.To, To: there.From}, nests[1], nests[0]}
+	if home := nests[0].Home(); !home.Share.Covers(back.Hashes) || home.HasTaken(back.Handover) {
+		t.Fatalf("before it has resolved the first handover, the old home has %+v", home)
+	}
+	nests[0].do(Resolve, there.txn())
+	back.batch(10)
+	if home := nests[0].Home(); !home.HasTaken(back.Handover) {
+		t.Errorf("after the handover back it has %+v", home)
+	}
+}

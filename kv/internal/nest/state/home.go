@@ -23,6 +23,8 @@ type Home struct {
 	Cursors []Cursor
 	// Given has, for each hash that the nest has handed over, the latest such handover.
 	Given []ident.Handover
+	// Taken has the same for the hashes that were handed to the nest.
+	Taken []ident.Handover
 }
 
 // A Cursor is how far a handover has come: the keys below Key are at home in the new nest.
@@ -91,6 +93,7 @@ func (h *Home) Write(w *codec.Writer) {
 		w.Text(c.Key)
 	})
 	codec.WriteList(w, h.Given, writeHandover)
+	codec.WriteList(w, h.Taken, writeHandover)
 }
 
 // Read reads a Home.
@@ -101,6 +104,7 @@ func (h *Home) Read(r *codec.Reader) {
 		c.Key = r.Text()
 	})
 	h.Given = codec.ReadList(r, readHandover)
+	h.Taken = codec.ReadList(r, readHandover)
 }
 
 func writeInterval(i *ident.Interval, w *codec.Writer) {
