@@ -22,8 +22,8 @@ type scriptCache struct {
 	bytes int
 }
 
-func newScriptCache(limit int) *scriptCache {
-	return &scriptCache{engine: script.NewEngine(), limit: limit, bySHA: map[string]*list.Element{}}
+func newScriptCache(limit, runBytes int) *scriptCache {
+	return &scriptCache{engine: script.NewEngine(runBytes), limit: limit, bySHA: map[string]*list.Element{}}
 }
 
 func (s *scriptCache) find(sha string) *script.Script {

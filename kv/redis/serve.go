@@ -95,7 +95,7 @@ func serve(ctx context.Context, db *kv.DB, l net.Listener, o Options, lim limits
 	defer cancelCalls()
 	s := &server{
 		db: db, tls: o.TLS, log: cmp.Or(o.Logger, slog.New(slog.DiscardHandler)), limits: lim,
-		commands: newCommands(), cursors: cursors{limit: lim.cursorBytes}, scripts: newScriptCache(lim.scriptBytes), started: time.Now(),
+		commands: newCommands(), cursors: cursors{limit: lim.cursorBytes}, scripts: newScriptCache(lim.scriptBytes, memory.Of(db).Limit.Scripts()), started: time.Now(),
 		inputCtx: inputCtx, dbCtx: dbCtx, sockets: map[int64]net.Conn{}, readAhead: memory.NewPool(memory.Of(db).Limit.ReadAhead()),
 	}
 

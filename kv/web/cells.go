@@ -3,6 +3,7 @@ package web
 import (
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"strings"
 	"time"
@@ -74,6 +75,9 @@ func (h *handler) put(w http.ResponseWriter, r *request) error {
 	case over:
 		return valueTooLarge()
 	case errors.Is(err, kv.ErrUnavailable):
+		if r.Header.Get("Expect") == "" {
+			_, _ = io.Copy(io.Discard, upload) // Or the client would see a broken connection in place of the refusal.
+		}
 		return err
 	case err != nil:
 		return invalid("the value did not arrive whole (%v), and nothing was written", err)

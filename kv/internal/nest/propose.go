@@ -25,7 +25,7 @@ func (k *keeper) accept(c call, p *proposal) {
 		c.reply(refusal)
 		return
 	}
-	if step := c.Command.Step; c.Timeout > 0 && (step == state.Write || step == state.Commit) {
+	if c.Timeout > 0 {
 		now := k.env.Clock.Mono()
 		if k.pipeline.expectedWait(p, now) > c.Timeout {
 			c.refuse(msg.Late)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/pogokv/pogokv/kv/internal/base/budget"
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
+	"github.com/pogokv/pogokv/kv/internal/nest/state"
 	"github.com/pogokv/pogokv/kv/internal/rpc/msg"
 )
 
@@ -15,9 +16,12 @@ import (
 func (rd *round) exchangeWrites(ctx context.Context, r *Router, bytes int) error {
 	if bytes > budget.Large {
 		if err := r.Sending.Take(ctx, r.Life, bytes); err != nil {
+			r.Counters.RefusedBusy.Add(1)
 			return err
 		}
-		defer func() { r.Sending.GiveSent(bytes, slices.ContainsFunc(rd.requests, wasTurnedAway)) }()
+		defer func() {
+			r.Sending.GiveSent(bytes, slices.ContainsFunc(rd.requests, func(q *request) bool { return wasTurnedAway(&q.answer) }))
+		}()
 	}
 	if deadline, ok := ctx.Deadline(); ok {
 		rd.setTimeout(max(time.Until(deadline), 1))
@@ -26,15 +30,15 @@ func (rd *round) exchangeWrites(ctx context.Context, r *Router, bytes int) error
 	return nil
 }
 
-func wasTurnedAway(q *request) bool {
-	return q.answer.Outcome == msg.Busy || q.answer.Outcome == msg.Late
-}
+func wasTurnedAway(a *Answer) bool { return a.Outcome == msg.Busy || a.Outcome == msg.Late }
 
 // setTimeout tells the keepers how long the caller waits, less some time for a refusal to
 // reach the caller. Zero means without end.
 func (rd *round) setTimeout(left time.Duration) {
 	for _, q := range rd.requests {
-		q.Timeout = min(left-min(left/10, 500*time.Millisecond), msg.MaxTimeout)
+		if q.Command.Step != state.Settle { // Nothing is gained by dropping that.
+			q.Timeout = min(left-min(left/10, 500*time.Millisecond), msg.MaxTimeout)
+		}
 	}
 }
 

@@ -31,7 +31,7 @@ type Counters struct {
 // countRefusal counts an answer that left its request undone, if it is a refusal.
 func (c *Counters) countRefusal(a *Answer) {
 	switch {
-	case a.Outcome == msg.Busy:
+	case wasTurnedAway(a):
 		c.RefusedBusy.Add(1)
 	case a.Outcome == msg.NotKeeper:
 		c.RefusedNoKeeper.Add(1)

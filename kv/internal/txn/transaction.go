@@ -24,7 +24,8 @@ type transaction struct {
 	cancel func()
 
 	writer, member ident.Node
-	try            once.Try // The anchor stores the outcome under it.
+	try            once.Try  // The anchor stores the outcome under it.
+	due            time.Time // When its caller stops waiting, or zero.
 	// Nests that may hold its locks: those that must resolve it, and those that only have
 	// to release them.
 	writers, readers []ident.Nest
@@ -49,8 +50,12 @@ func (c *Coordinator) begin(anchor ident.Nest) *transaction {
 }
 
 func (t *transaction) request(step state.Step, part msg.Part) msg.Request {
+	var timeout time.Duration
+	if !t.due.IsZero() {
+		timeout = max(time.Until(t.due), 1)
+	}
 	return msg.Request{
-		Verb: msg.Propose, Nest: part.Nest, Writer: t.writer, Member: t.member,
+		Verb: msg.Propose, Nest: part.Nest, Timeout: timeout, Writer: t.writer, Member: t.member,
 		Command: state.Command{Step: step, Ops: part.Ops, Txn: t.id, Openings: t.router.Cluster.Nests().Openings},
 	}
 }
@@ -152,6 +157,9 @@ func (c *Coordinator) transact(q *msg.Request, reply func(msg.Reply)) {
 		return
 	}
 	t.writer, t.member, t.try = q.Writer, q.Member, q.Command.Try
+	if q.Timeout > 0 {
+		t.due = time.Now().Add(q.Timeout)
+	}
 	stride := max(last, 1) // How many parts are prepared at once.
 	if q.Parts[last].Ops[0].Action == cell.Fetch {
 		stride = 1

@@ -67,6 +67,9 @@ func (l Limit) PeerQueue() int { return l.share(4) }
 // ReadAhead bounds the commands that Redis clients have sent ahead of their turn.
 func (l Limit) ReadAhead() int { return l.share(4) }
 
+// Scripts bounds what the running scripts of the Redis port allocate.
+func (l Limit) Scripts() int { return l.share(8) }
+
 // Reply bounds one reply of the Redis port.
 func (l Limit) Reply() int { return l.share(4) }
 

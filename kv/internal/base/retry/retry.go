@@ -88,6 +88,12 @@ func (l *Loop) wait(ctx, life context.Context, wake <-chan struct{}) error {
 // BackOff records why a try failed, and makes the next try wait.
 func (l *Loop) BackOff(cause error) { l.cause, l.mustWait = cause, true }
 
+// BackOffFor is BackOff for a try that was costly: the next waits about span, or longer.
+func (l *Loop) BackOffFor(cause error, span time.Duration) {
+	l.BackOff(cause)
+	l.span, l.MaxSpan = max(l.span, span/2), max(l.MaxSpan, span)
+}
+
 // Note records why a try failed, and lets the next try follow at once.
 func (l *Loop) Note(cause error) { l.cause = cause }
 

@@ -14,10 +14,14 @@ import (
 )
 
 var (
-	errOverloaded = fault.Overloaded("the node has more calls than it can take")
-	errClosing    = errors.New("the node is closing")
-	errUnsettled  = errors.New("the node has had no answer from the keeper")
+	errOverloaded      = fault.Overloaded("the node has more calls than it can take")
+	errLargeTurnedAway = fault.Overloaded("the node has more large writes than it can take")
+	errClosing         = errors.New("the node is closing")
+	errUnsettled       = errors.New("the node has had no answer from the keeper")
 )
+
+// largeBackOff is about how long a large write that was turned away waits to be sent again.
+const largeBackOff = 400 * time.Millisecond
 
 // call has a node serve q: the keeper of its key if the client has a direct route
 // there, and otherwise or after that the client's main node.
@@ -53,7 +57,11 @@ func (c *Client) withFailover(ctx context.Context, try func(*sharedConn) (final 
 		if deadline, ok := ctx.Deadline(); ok && isOverload(err) && time.Until(deadline) < time.Since(start) {
 			return errOverloaded
 		}
-		loop.BackOff(err)
+		if errors.Is(err, errLargeTurnedAway) {
+			loop.BackOffFor(err, largeBackOff)
+		} else {
+			loop.BackOff(err)
+		}
 	}
 	return loop.Err()
 }
@@ -83,6 +91,9 @@ func (c *Client) send(ctx context.Context, conn *sharedConn, report *keeperRepor
 		}
 		defer func() {
 			c.sending.GiveSent(bytes, isOverload(err) || len(p.results) > 0 && isOverload(p.results[0].Err))
+			if !final && isOverload(err) {
+				err = errLargeTurnedAway
+			}
 		}()
 	}
 	if q.changes() {

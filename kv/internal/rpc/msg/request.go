@@ -21,7 +21,7 @@ type Verb byte
 const (
 	Read      Verb = iota + 1 // Wants, Purpose, Quorum, Budget.
 	Propose                   // Command, Member, Yielded, Timeout.
-	Transact                  // Parts, Command.Try, Member: coordinate these, as the anchor.
+	Transact                  // Parts, Command.Try, Member, Timeout: coordinate these, as the anchor.
 	Scan                      // Query, Budget.
 	Renew                     // Extend the sender's lease.
 	Inquire                   // Command.Txn: what became of it?

@@ -30,8 +30,6 @@ const (
 	MaxMemoryBytes = 128 << 20
 
 	smallMemoryBytes = 2 << 20 // A run that allocates more is a large one.
-	maxRuns          = 256     // At once, in one Engine.
-	maxLargeRuns     = 4
 
 	chunkName = "user_script"
 )
@@ -56,9 +54,10 @@ type Script struct {
 // An Engine bounds how many scripts are compiled and run at once, and with that their memory.
 type Engine struct{ runs, largeRuns semaphore }
 
-// NewEngine returns an engine with nothing running.
-func NewEngine() *Engine {
-	return &Engine{runs: make(semaphore, maxRuns), largeRuns: make(semaphore, maxLargeRuns)}
+// NewEngine returns an engine whose small runs together take at most so many bytes. So do
+// its large runs, though one is always allowed.
+func NewEngine(bytes int) *Engine {
+	return &Engine{runs: make(semaphore, bytes/smallMemoryBytes), largeRuns: make(semaphore, max(bytes/MaxMemoryBytes, 1))}
 }
 
 type semaphore chan struct{}

@@ -12,7 +12,7 @@ import (
 
 func runScript(t testing.TB, source string, limit time.Duration, args ...[]byte) (reply string, err error) {
 	t.Helper()
-	e := NewEngine()
+	e := NewEngine(MaxMemoryBytes)
 	s, err := e.Compile(t.Context(), []byte(source))
 	if err != nil {
 		return "", err
