@@ -112,7 +112,9 @@ func TestNestsGoToASoleWriterAndBackWithNoCallFailing(t *testing.T) {
 		awaitEvenKeeps(t, c.DB(0))
 
 		stopCounting()
-		watcher.reach(counts)
+		if watcher.reach(counts); watcher.resets > 0 {
+			t.Errorf("planned handovers reset a watch %d times", watcher.resets)
+		}
 	})
 }
 

@@ -39,11 +39,12 @@ type Event struct {
 // the last thing that it yields.
 //
 // A watch may skip a value that was soon replaced, but it never goes back and
-// never misses a key's latest state. There is no order between keys. It follows
-// its keys through moves and failovers, and a slow consumer holds up no writer:
-// where it cannot be sure to have seen everything, it reports [EventReset]. A
-// watch that is cut off from the cluster ends with [ErrUnavailable] within 20
-// seconds. In a range of more than about 200,000 keys, an event may be repeated.
+// never misses a key's latest state. There is no order between keys, and no event
+// is repeated. It follows its keys through moves and failovers, and a slow consumer
+// holds up no writer. It reports [EventReset] only if changes may have been missed:
+// when the consumer or its node has fallen far behind, or a thin client has lost its
+// node. A watch that is cut off from the cluster ends with [ErrUnavailable] within 20
+// seconds. Watches are cheap: a node serves up to 250,000, for itself and its clients.
 func (db *DB) Watch(ctx context.Context, r Range) iter.Seq2[Event, error] {
 	return func(yield func(Event, error) bool) {
 		err := db.service.Watch(ctx, r.bounded(), func(e cell.Event) bool {

@@ -130,9 +130,10 @@ func TestWatchOutlivesAKeeperAndItsOwnNode(t *testing.T) {
 		wantValue(t, c.DB(other), "k", "1")
 		put(t, c.DB(other), "k", "2")
 		for _, m := range mirrors {
-			if m.reach(map[string]string{"k": "2"}); m.resets == 0 {
-				t.Error("no reset was reported")
-			}
+			m.reach(map[string]string{"k": "2"})
+		}
+		if mirrors[0].resets != 0 || mirrors[1].resets != 1 {
+			t.Errorf("%d resets on a node that stayed up, and %d on a client of the one that died", mirrors[0].resets, mirrors[1].resets)
 		}
 	})
 }

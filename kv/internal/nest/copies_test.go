@@ -195,15 +195,19 @@ func TestCacheNeverShowsHalfATransaction(t *testing.T) {
 		p.write(put("a", "old"), put("b", "old")).result()
 		p.wantValue("a", "old")
 		p.wantValue("b", "old")
+		p.subscribe(msg.Present)
+		looked := false
 		p.onSignal = func() {
-			a := m.env.Hot.Read("a")
-			if b := m.env.Hot.Read("b"); a != nil && b != nil && string(a.Value) == "new" && string(b.Value) == "old" {
-				t.Error("a reader sees one write of a transaction, and then misses the other")
+			if !looked && (m.env.Hot.Read("a") != nil || m.env.Hot.Read("b") != nil) {
+				t.Error("the keys are still cached when they are about to change one at a time")
 			}
+			looked = true
 		}
-		p.ask(msg.Request{Verb: msg.Subscribe, Watch: 1}).want(msg.Served)
 		p.propose(state.Commit, state.TxnID{}, put("a", "new"), put("b", "new")).want(msg.Served)
 		p.wantValue("a", "new")
 		p.wantValue("b", "new")
+		if !looked {
+			t.Error("no signal came")
+		}
 	})
 }

@@ -69,22 +69,15 @@ func TestABatchWaitsForOldLocksAndLetsNoNewOnesIn(t *testing.T) {
 func TestANestTellsOfOpeningsThatItsCallersHaveMissed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		m := newCluster(t, 1, longLease)
-		stale, current := m.peer(), m.peer()
-		stale.ask(msg.Request{Verb: msg.Subscribe, Watch: 1}).want(msg.Served)
-		current.ask(msg.Request{Verb: msg.Subscribe, Watch: 1, Openings: 3}).want(msg.Served)
+		p := m.peer()
 		c := state.Command{Step: state.Prepare, Txn: foreign(1), Ops: []cell.Op{put("k", "v")}, Openings: 3}
-		stale.ask(msg.Request{Verb: msg.Propose, Command: c}).want(msg.Served)
-		if s := stale.signals.next(); s.Key != "" {
-			t.Errorf("got %+v, want the end of the subscription", s)
-		}
-		current.signals.wantEmpty("to a watcher that knows all nests")
+		p.ask(msg.Request{Verb: msg.Propose, Command: c}).want(msg.Served)
 
 		m.restart()
 		m.keeper()
-		for _, verb := range []msg.Verb{msg.Subscribe, msg.Scan} {
-			if got := stale.ask(msg.Request{Verb: verb, Watch: 2, Query: cell.Query{Limit: 1}}).want(msg.Served).Openings; got != 3 {
-				t.Errorf("verb %d is told of %d openings", verb, got)
-			}
+		scanned := p.ask(msg.Request{Verb: msg.Scan, Query: cell.Query{Limit: 1}}).want(msg.Served)
+		if subscribed := p.subscribe(msg.Present); scanned.Openings != 3 || subscribed.Openings != 3 {
+			t.Errorf("a scan is told of %d openings, and a subscriber of %d", scanned.Openings, subscribed.Openings)
 		}
 	})
 }

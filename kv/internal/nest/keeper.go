@@ -62,7 +62,7 @@ func newKeeper(n *Nest, term uint64) *keeper {
 		parked:     parked{},
 		txns:       newTxnTable(),
 		claims:     spanClaims{},
-		watchers:   watchers{nest: id},
+		watchers:   watchers{nest: id, recent: &n.recent, byPeer: map[msg.Peer]*subscriber{}},
 	}
 	k.cache = cache{env.Hot, k.rounds.lease}
 	k.book = lease.NewGrants(id, term, env.Lease, k.pipeline.release)
@@ -102,18 +102,12 @@ func (k *keeper) applied(effects *state.Effects, proposed bool) {
 	for _, key := range effects.Together {
 		k.cache.remove(key)
 	}
+	k.watchers.signal(effects.Edits)
 	for _, change := range effects.Changes {
 		k.cache.update(change, k.phase == serving)
-		if rec := change.Record; rec.IsHere() || rec.Kind == state.Nothing && k.state.IsHome(change.Key) {
-			k.watchers.signal(change.Key)
-		}
 		k.demand.track(change)
 	}
 	k.demand.rehomed(effects.Rehomed)
-	if effects.Opened {
-		// A cell may now go to a nest in which these watchers have not subscribed.
-		k.watchers.drop(func(w watcher) bool { return w.openings < k.state.Openings() })
-	}
 	for _, key := range effects.Locked {
 		k.cache.remove(key)
 	}
@@ -145,6 +139,7 @@ func (k *keeper) tick() {
 		k.chaseOldTxns(now.Mono)
 		k.sweepOverdue()
 		k.inheritGuests()
+		k.watchers.reportProgress()
 	}
 	k.maybeSurrender()
 }
@@ -201,7 +196,7 @@ func (k *keeper) maybeSurrender() {
 func (k *keeper) turnCallersAway() {
 	k.rounds.end()
 	k.parked.giveUp(never)
-	k.watchers.drop(func(watcher) bool { return true })
+	k.watchers.endAll()
 }
 
 func (k *keeper) depose() {

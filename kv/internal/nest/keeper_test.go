@@ -188,7 +188,8 @@ func TestLostTermSaysWhichWritesWereNeverProposed(t *testing.T) {
 		m := newCluster(t, 3, longLease)
 		writer, _ := holding(m)
 		writer.propose(state.Prepare, foreign(1), put("locked", "v")).want(msg.Served)
-		writer.ask(msg.Request{Verb: msg.Subscribe, Watch: 1}).want(msg.Served)
+		writer.subscribe(msg.Present)
+		writer.signals.next()
 		gated, parked := writer.write(put("k", "1"), put("k", "2")), writer.read("locked")
 		m.isolated.Store(true)
 		writer.write(put("free", "v")).want(msg.InDoubt)
@@ -196,7 +197,7 @@ func TestLostTermSaysWhichWritesWereNeverProposed(t *testing.T) {
 		if res := parked.result(); res.Version != 0 {
 			t.Errorf("a locked key was read as %+v", res)
 		}
-		if s := writer.signals.next(); s.Key != "" {
+		if s := writer.signals.next(); s.Kind != msg.Ended {
 			t.Errorf("the watcher heard %+v, not that its subscription has ended", s)
 		}
 	})

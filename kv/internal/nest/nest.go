@@ -36,6 +36,8 @@ type Env struct {
 	// Reads is the read pool, which fetches what is not in memory.
 	Reads *workers.Queue
 	Large LargeWrites
+	// RecentEdits is how many bytes of its latest edits a replica keeps for watches.
+	RecentEdits int
 
 	// BatchRows, unless it is zero, replaces state.BatchRows.
 	BatchRows int
@@ -78,6 +80,7 @@ type Nest struct {
 	config  replica.Config // As of the last applied entry.
 	keeper  *keeper        // Nil unless the replica leads.
 	traps   []*Trap
+	recent  recentEdits
 	replies replyQueue
 }
 
@@ -103,6 +106,8 @@ func (n *Nest) Load(table *store.Table, config replica.Config) error {
 	n.mu.Lock()
 	defer n.unlock()
 	n.state, n.config = s, config
+	// A nest that opens after the founding logs the count of openings with its first cell.
+	n.recent = recentEdits{maxBytes: n.env.RecentEdits, sinceOpening: err == nil && s.Openings() == 0}
 	return err
 }
 
@@ -118,10 +123,14 @@ func (n *Nest) Apply(e replica.Entry) error {
 	n.springTraps()
 	n.config = e.Replicas
 	effects, err := n.state.Apply(entry, e.Mark, n.config.Size())
-	if k := n.keeper; err == nil && k != nil && e.Term == k.term {
+	if err != nil {
+		return err
+	}
+	n.recent.add(msg.Position(e.Index), effects.Edits)
+	if k := n.keeper; k != nil && e.Term == k.term {
 		k.applied(effects, len(e.Data) > 0)
 	}
-	return err
+	return nil
 }
 
 func (n *Nest) isOnlyVoter() bool { return n.isOnlyVoterOf(n.config) }

@@ -83,6 +83,13 @@ func (p *peer) ask(q msg.Request) answer {
 	return a
 }
 
+// subscribe asks for the edits of all keys after a position.
+func (p *peer) subscribe(from msg.Position) msg.Reply {
+	p.to.t.Helper()
+	u := &msg.SubscriptionUpdate{ID: 1, New: true, Add: []cell.Range{{}}, Start: true, From: from}
+	return p.ask(msg.Request{Verb: msg.Subscribe, Subscription: u}).want(msg.Served)
+}
+
 func (p *peer) propose(step state.Step, a state.TxnID, ops ...cell.Op) answer {
 	return p.ask(msg.Request{Verb: msg.Propose, Command: state.Command{Step: step, Txn: a, Ops: ops}})
 }

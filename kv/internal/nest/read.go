@@ -46,7 +46,7 @@ func (k *keeper) answer(c call) {
 		now := k.now()
 		c.replyInOrder(msg.Reply{Terms: k.book.Extend(c.from, now.Mono, k.rounds.lease.Left(now))})
 	case c.Verb == msg.Subscribe:
-		k.watchers.subscribe(c, k.state.Openings())
+		k.watchers.update(c, k.state.Openings())
 	case c.Verb == msg.Probe:
 		c.reply(msg.Reply{})
 	case c.from.Congested():

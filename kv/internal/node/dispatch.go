@@ -68,7 +68,7 @@ func (h handler) Closed(c *wire.Conn) {
 		return
 	}
 	for _, id := range h.Cluster.Nests().Open {
-		h.signal(msg.Remote{Conn: c, Buffers: h.Buffers}, msg.Signal{ToKeeper: true, Nest: id})
+		h.signal(msg.Remote{Conn: c, Buffers: h.Buffers}, msg.Signal{Kind: msg.Unsubscribe, Nest: id})
 	}
 }
 
@@ -94,12 +94,12 @@ func (n *Node) notify(from msg.Peer, notice lease.Notice) {
 }
 
 func (n *Node) signal(from msg.Peer, s msg.Signal) {
-	if s.ToKeeper {
+	if s.Kind == msg.Unsubscribe {
 		if nest := n.Nest(s.Nest); nest != nil {
-			nest.Unsubscribe(from, s.Watch)
+			nest.Unsubscribe(from, s.ID)
 		}
-	} else if !n.watches.Deliver(s) && s.Key != "" {
-		from.Signal(msg.Signal{ToKeeper: true, Nest: s.Nest, Watch: s.Watch})
+	} else if !n.watches.Deliver(s) && s.Kind != msg.Ended {
+		from.Signal(msg.Signal{Kind: msg.Unsubscribe, Nest: s.Nest, ID: s.ID})
 	}
 }
 

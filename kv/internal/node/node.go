@@ -82,6 +82,7 @@ func Start(ctx context.Context, o Options) (*Node, error) {
 	n.loops.Go(func() { s.Renew(n.Life) })
 	n.loops.Go(func() { n.coordinator.RunHandovers(n.Life) })
 	n.loops.Go(n.followCluster)
+	n.loops.Go(n.watches.Run)
 	n.loops.Go(func() { n.Timings.LogSlow(n.Life, cmp.Or(o.Cluster.Logger, slog.New(slog.DiscardHandler))) })
 	if err := c.WaitReady(ctx); err != nil {
 		return nil, errors.Join(err, n.Close())
@@ -114,13 +115,14 @@ func (n *Node) attach(c *cluster.Cluster) (wire.Handler, func(*replica.Group) re
 	env := &nest.Env{
 		Self: c.Self(), Nests: settings.Nests, Lease: settings.Lease,
 		Clock: n.Clock, Ants: n.Ants, Hot: n.Kept, Reads: n.reads, BatchRows: n.Options.Cluster.Hooks.BatchRows,
-		Large:      nest.LargeWrites{Memory: c.Memory().Limit},
-		LowOnSpace: func() bool { return c.Store().LowOnSpace() },
-		Members:    func() int { return len(*n.members.Load()) },
-		Member:     func(id ident.Node) nest.Member { return (*n.members.Load())[id] },
-		Arrived:    func(key string, in ident.Nest) { n.Hints.Learn(key, in) },
-		Inquire:    n.coordinator.Inquire,
-		Finish:     n.coordinator.Finish,
+		Large:       nest.LargeWrites{Memory: c.Memory().Limit},
+		RecentEdits: c.Memory().Limit.RecentEdits() / max(settings.Nests, 4),
+		LowOnSpace:  func() bool { return c.Store().LowOnSpace() },
+		Members:     func() int { return len(*n.members.Load()) },
+		Member:      func(id ident.Node) nest.Member { return (*n.members.Load())[id] },
+		Arrived:     func(key string, in ident.Nest) { n.Hints.Learn(key, in) },
+		Inquire:     n.coordinator.Inquire,
+		Finish:      n.coordinator.Finish,
 	}
 	return handler{n}, func(g *replica.Group) replica.Machine { return nest.New(env, g) }
 }

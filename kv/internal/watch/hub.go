@@ -1,101 +1,124 @@
-// Package watch follows a range of keys. Keepers say only that a key has
-// changed; the watcher reads it, and delivers it if it differs. One goroutine
-// does all the reads of a watch, so it never reports an older state after a newer one.
+// Package watch follows ranges of keys. A node has one subscription in each nest for all its
+// watches. Keepers say only that a key has changed; each watch reads it, and delivers it if it
+// differs. One goroutine does all the reads of a watch, so it never reports an older state after a newer one.
 package watch
 
 import (
+	"context"
+	"fmt"
 	"sync"
 
+	"github.com/pogokv/pogokv/kv/internal/base/cell"
+	"github.com/pogokv/pogokv/kv/internal/base/cell/rangeindex"
+	"github.com/pogokv/pogokv/kv/internal/base/fault"
+	"github.com/pogokv/pogokv/kv/internal/base/ident"
 	"github.com/pogokv/pogokv/kv/internal/route"
 	"github.com/pogokv/pogokv/kv/internal/rpc/msg"
 )
 
-// A Hub hands keepers' signals to the watches of one node.
+const (
+	// maxWatches bounds the watches of one node, those of its thin clients included.
+	maxWatches = 250_000
+	// maxReads bounds the reads that they have under way, so that a crowd of watches leaves the keepers time for others.
+	maxReads = 128
+	// maxArrived and maxInbox bound, in bytes, the changes that wait for the hub and for one slow consumer.
+	maxArrived = 16 << 20
+	maxInbox   = 4 << 20
+)
+
+// A Hub hands the changes that keepers report to the watches of one node.
 type Hub struct {
-	router *route.Router
-	// unsubscribe ends a subscription in a nest that this node keeps.
-	unsubscribe func(msg.Signal)
+	router       *route.Router
+	subscription *subscription
+	reads        chan struct{} // Has a token for each read under way.
 
-	mu      sync.RWMutex
-	latest  uint64
-	inboxes map[uint64]*inbox
+	mu      sync.Mutex
+	lastID  uint64
+	watches map[uint64]*watch
+	index   rangeindex.Index[*inbox]
 }
 
-// NewHub returns a hub with no watches.
+// NewHub returns a hub with no watches. unsubscribe takes a signal to a nest that this node keeps.
 func NewHub(r *route.Router, unsubscribe func(msg.Signal)) *Hub {
-	return &Hub{router: r, unsubscribe: unsubscribe, inboxes: map[uint64]*inbox{}}
-}
-
-// Deliver takes a signal from a keeper, and reports whether anyone wanted it. It
-// never blocks.
-func (h *Hub) Deliver(s msg.Signal) bool {
-	h.mu.RLock()
-	in := h.inboxes[s.Watch]
-	h.mu.RUnlock()
-	if in != nil {
-		in.add(s.Key)
+	return &Hub{
+		router: r, reads: make(chan struct{}, maxReads), watches: map[uint64]*watch{},
+		subscription: &subscription{
+			router: r, unsubscribe: unsubscribe, arrived: newInbox(maxArrived), wake: make(chan struct{}, 1),
+			ranges: map[cell.Range]int{}, links: map[ident.Nest]*link{},
+		},
 	}
-	return in != nil
 }
 
-func (h *Hub) open() (uint64, *inbox) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.latest++
-	in := &inbox{wake: make(chan struct{}, 1)}
-	h.inboxes[h.latest] = in
-	return h.latest, in
-}
-
-func (h *Hub) close(id uint64) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	delete(h.inboxes, id)
-}
-
-// maxInbox bounds, in bytes, the changed keys that wait for a slow consumer.
-// Past it they are forgotten, and the watch starts over.
-const maxInbox = 4 << 20
-
-// An inbox collects the keys that one subscription has yet to read.
-type inbox struct {
-	wake chan struct{}
-
-	mu     sync.Mutex
-	keys   []string // In the order of their first change.
-	listed map[string]bool
-	bytes  int
-	broken bool // Changes may have been missed.
-}
-
-// add records that key has changed. An empty key breaks the subscription.
-func (in *inbox) add(key string) {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	switch {
-	case in.broken || in.listed[key]:
-		return
-	case key == "" || in.bytes > maxInbox:
-		in.keys, in.listed, in.broken = nil, nil, true
-	default:
-		if in.listed == nil {
-			in.listed = map[string]bool{}
+// Run serves the watches until the node's life ends, and then ends them.
+func (h *Hub) Run() {
+	var subscribing sync.WaitGroup
+	defer subscribing.Wait()
+	subscribing.Go(func() { h.subscription.run(h.roundEnded) })
+	for {
+		select {
+		case <-h.subscription.arrived.wake:
+			h.distribute()
+		case <-h.router.Life.Done():
+			h.endAll(context.Cause(h.router.Life))
+			return
 		}
-		in.listed[key] = true
-		in.keys = append(in.keys, key)
-		in.bytes += len(key) + 64
-	}
-	select {
-	case in.wake <- struct{}{}:
-	default:
 	}
 }
 
-// take empties the inbox. A key that changes from now on is listed again.
-func (in *inbox) take() (keys []string, broken bool) {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	keys = in.keys
-	in.keys, in.listed, in.bytes = nil, nil, 0
-	return keys, in.broken
+// Deliver takes a signal from a keeper, and reports whether the node still has that subscription. It never blocks.
+func (h *Hub) Deliver(s msg.Signal) bool { return h.subscription.receive(s) }
+
+func (h *Hub) roundEnded(err error) {
+	if err != nil {
+		h.endAll(err)
+	} else {
+		h.distribute()
+	}
+}
+
+// distribute moves the changes that have arrived to the inboxes of their watches.
+func (h *Hub) distribute() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	changes, missed := h.subscription.arrived.take()
+	for _, c := range changes {
+		h.index.Containing(c.Key, func(in *inbox) { in.add(c) })
+	}
+	if missed {
+		for _, w := range h.watches {
+			w.inbox.miss()
+		}
+	}
+}
+
+func (h *Hub) endAll(cause error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, w := range h.watches {
+		w.end(cause)
+	}
+}
+
+// add registers a watch, and returns the function that removes it.
+func (h *Hub) add(w *watch) (remove func(), err error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.router.Life.Err() != nil {
+		return nil, context.Cause(h.router.Life)
+	}
+	if len(h.watches) >= maxWatches {
+		return nil, fault.Overloaded(fmt.Sprintf("the node has its limit of %d watches", maxWatches))
+	}
+	h.lastID++
+	id := h.lastID
+	h.watches[id] = w
+	h.index.Add(w.keys, id, w.inbox)
+	h.subscription.count(w.keys, +1)
+	return func() {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		delete(h.watches, id)
+		h.index.Remove(w.keys, id)
+		h.subscription.count(w.keys, -1)
+	}, nil
 }

@@ -47,6 +47,9 @@ func (l Limit) Inbox() int { return l.share(2) }
 // Kept bounds the cache of the cells that the node keeps.
 func (l Limit) Kept() int { return l.share(3) }
 
+// RecentEdits bounds what the node's replicas remember of changed keys, for watches that change keepers.
+func (l Limit) RecentEdits() int { return l.share(1) }
+
 // Copies bounds the keys and values of demand copies.
 func (l Limit) Copies() int { return l.share(8) }
 

@@ -6,6 +6,7 @@ package cell
 import (
 	"fmt"
 
+	"github.com/pogokv/pogokv/kv/internal/base/codec"
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
 )
 
@@ -36,6 +37,15 @@ type Range struct{ Start, End string }
 
 // Contains reports whether key lies in r.
 func (r Range) Contains(key string) bool { return key >= r.Start && (r.End == "" || key < r.End) }
+
+// Write appends the range.
+func (r *Range) Write(w *codec.Writer) {
+	w.Text(r.Start)
+	w.Text(r.End)
+}
+
+// Read reads a range.
+func (r *Range) Read(from *codec.Reader) { r.Start, r.End = from.Text(), from.Text() }
 
 // After returns the least key that is greater than key.
 func After(key string) string { return key + "\x00" }

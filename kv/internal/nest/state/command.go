@@ -168,8 +168,8 @@ type Effects struct {
 	UnlockedSpans Spans
 	// Rehomed has the keys whose records a handover has brought or taken. They are not Changes.
 	Rehomed []string
-	// Opened says that the count of openings has risen.
-	Opened bool
+	// Edits has those of the Changes that are not moves.
+	Edits []cell.Edit
 	// Together has the keys that a Commit changed along with others. Nobody may
 	// see some of those changes without the rest.
 	Together []string
@@ -185,7 +185,8 @@ const maxScratch = 256
 func (e *Effects) reset() {
 	clear(e.Outcomes)
 	clear(e.Changes)
-	*e = Effects{Outcomes: e.Outcomes[:0], Changes: e.Changes[:0], results: e.results[:0]}
+	clear(e.Edits)
+	*e = Effects{Outcomes: e.Outcomes[:0], Changes: e.Changes[:0], Edits: e.Edits[:0], results: e.results[:0]}
 	if cap(e.results) > maxScratch {
 		*e = Effects{}
 	}

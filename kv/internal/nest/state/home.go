@@ -181,7 +181,7 @@ func (s *State) setHome(h Home) {
 
 func (s *State) noteOpenings(count uint64) {
 	if count > s.homes.Openings {
-		s.homes.Openings, s.effects.Opened = count, true
+		s.homes.Openings = count
 		var w codec.Writer
 		w.Uint(count)
 		s.table.Set(Homes, openingsKey, w.B)

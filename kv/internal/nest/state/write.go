@@ -98,6 +98,7 @@ func (s *State) deadline(op *cell.Op) int64 {
 func (s *State) put(key string, old Record, value []byte, expires int64) cell.Result {
 	c := cell.Cell{Value: value, Version: s.takeVersion(), Expires: expires}
 	s.replace(key, old, Record{Kind: Live, Cell: c})
+	s.effects.Edits = append(s.effects.Edits, cell.Edit{Key: key, Before: old.Visible().Version, After: c.Version})
 	return cell.Result{Cell: cell.Cell{Version: c.Version}}
 }
 
@@ -105,6 +106,7 @@ func (s *State) put(key string, old Record, value []byte, expires int64) cell.Re
 func (s *State) remove(key string, old Record) Record {
 	rec := s.tombstone(key, s.takeVersion())
 	s.replace(key, old, rec)
+	s.effects.Edits = append(s.effects.Edits, cell.Edit{Key: key, Before: old.Visible().Version})
 	return rec
 }
 

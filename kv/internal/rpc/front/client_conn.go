@@ -45,6 +45,9 @@ type sharedConn struct {
 	*wire.Conn
 	calls    atomic.Int64
 	draining atomic.Bool
+
+	watchesMu sync.Mutex
+	watches   *watchStream // Nil until the first watch.
 }
 
 func (conn *sharedConn) release() {
@@ -138,9 +141,9 @@ func (cn *connector) dial(ctx context.Context, addr string, timeout time.Duratio
 	cn.mu.Lock()
 	open := cn.all != nil
 	if open {
-		for old := range cn.all {
+		for _, old := range cn.all {
 			if old.Context().Err() != nil {
-				delete(cn.all, old)
+				delete(cn.all, old.Conn)
 				defer old.Wait()
 			}
 		}
@@ -161,7 +164,7 @@ func (cn *connector) close() {
 	all := cn.all
 	cn.all = nil
 	cn.mu.Unlock()
-	for conn := range all {
+	for _, conn := range all {
 		_ = conn.Close()
 		conn.Wait()
 	}

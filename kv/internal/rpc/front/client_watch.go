@@ -7,10 +7,8 @@ import (
 	"time"
 
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
-	"github.com/pogokv/pogokv/kv/internal/base/codec"
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
 	"github.com/pogokv/pogokv/kv/internal/base/retry"
-	"github.com/pogokv/pogokv/wire"
 )
 
 var errStopped = errors.New("the consumer has stopped")
@@ -54,24 +52,8 @@ func (c *Client) watchOneNode(ctx context.Context, keys cell.Range, yield func(c
 		return !isFinal(err), err
 	}
 	defer conn.release()
-	err = streamEvents(ctx, conn.Conn, keys, yield)
+	err = conn.watchStream().watch(ctx, keys, yield)
 	c.leaveIfCutOff(conn, err)
 	_, lost := errors.AsType[lostError](err)
 	return lost || errors.Is(err, fault.ErrUnavailable) && len(c.addrs) > 1, err
-}
-
-func streamEvents(ctx context.Context, conn *wire.Conn, keys cell.Range, yield func(cell.Event) bool) error {
-	return callStream(ctx, conn, kindWatch, func(w *codec.Writer) {
-		w.Text(keys.Start)
-		w.Text(keys.End)
-	}, func(frame *codec.Reader) error {
-		e := cell.Event{Kind: cell.EventKind(frame.Byte())}
-		if e.Read(frame); frame.Done() != nil || e.Kind < cell.EventPut || e.Kind > cell.EventReset {
-			return codec.ErrMalformed
-		}
-		if !yield(e) {
-			return errStopped
-		}
-		return nil
-	})
 }

@@ -13,26 +13,31 @@ import (
 	"github.com/pogokv/pogokv/wire"
 )
 
-// A watch or an admin request has a stream of its own, made of frames: a length of four
+// An admin request has a stream of its own, made of frames: a length of four
 // bytes, and that many more. The client sends one, with its request. Each of the
 // node's starts with a byte that says whether it is the last, which holds the
 // error, so that a lost connection is never taken for the end.
 const (
 	maxStreamRequest = 64 << 10
 	maxFrame         = cell.MaxValue + maxStreamRequest
+	frameHeader      = 4
 	chunkBytes       = 256 << 10
 )
 
-func writeFrame(to io.Writer, fill func(*codec.Writer)) error {
-	w := codec.Writer{B: make([]byte, 4, 128)}
+func encodeFrame(fill func(*codec.Writer)) []byte {
+	w := codec.Writer{B: make([]byte, frameHeader, 128)}
 	fill(&w)
-	binary.BigEndian.PutUint32(w.B, uint32(len(w.B)-4))
-	_, err := to.Write(w.B)
+	binary.BigEndian.PutUint32(w.B, uint32(len(w.B)-frameHeader))
+	return w.B
+}
+
+func writeFrame(to io.Writer, fill func(*codec.Writer)) error {
+	_, err := to.Write(encodeFrame(fill))
 	return err
 }
 
 func readFrame(from io.Reader, limit uint32) (*codec.Reader, error) {
-	var head [4]byte
+	var head [frameHeader]byte
 	if _, err := io.ReadFull(from, head[:]); err != nil {
 		return nil, err
 	}
@@ -47,16 +52,15 @@ func readFrame(from io.Reader, limit uint32) (*codec.Reader, error) {
 
 // Stream implements wire.Handler.
 func (s *Server) Stream(c *wire.Conn, kind wire.Kind, stream *wire.Stream) {
+	if kind == kindWatch {
+		s.serveWatches(stream)
+		return
+	}
 	request, err := readFrame(stream, maxStreamRequest)
 	if err != nil {
 		return
 	}
 	switch kind {
-	case kindWatch:
-		keys := cell.Range{Start: request.Text(), End: request.Text()}
-		if err = request.Done(); err == nil {
-			err = s.watch(stream, keys)
-		}
 	case kindOperate:
 		req := AdminRequest{Verb: request.Text(), Args: request.Bytes(), Rights: rightsOf(c)}
 		if err = request.Done(); err == nil {
@@ -69,19 +73,6 @@ func (s *Server) Stream(c *wire.Conn, kind wire.Kind, stream *wire.Stream) {
 		w.Bool(true)
 		fault.Write(w, forClient(err))
 	})
-}
-
-func (s *Server) watch(stream *wire.Stream, keys cell.Range) error {
-	var lost error
-	err := s.node.Watch(stream.Context(), keys, func(e cell.Event) bool {
-		lost = writeFrame(stream, func(w *codec.Writer) {
-			w.Bool(false)
-			w.Byte(byte(e.Kind))
-			e.Write(w)
-		})
-		return lost == nil
-	})
-	return errors.Join(err, lost)
 }
 
 // chunks frames the output of an admin request.

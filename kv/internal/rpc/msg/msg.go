@@ -29,28 +29,6 @@ type Peer interface {
 	Congested() bool
 }
 
-// A Signal passes between a keeper and a watcher. It says that Key has changed,
-// or with no Key that the sender has ended the subscription.
-type Signal struct {
-	ToKeeper bool
-	Nest     ident.Nest
-	Watch    uint64
-	Key      string
-}
-
-// Write appends the signal.
-func (s *Signal) Write(w *codec.Writer) {
-	w.Bool(s.ToKeeper)
-	w.Uint(uint64(s.Nest))
-	w.Uint(s.Watch)
-	w.Text(s.Key)
-}
-
-// Read reads a signal.
-func (s *Signal) Read(r *codec.Reader) {
-	*s = Signal{ToKeeper: r.Bool(), Nest: ident.Nest(r.Uint()), Watch: r.Uint(), Key: r.Text()}
-}
-
 // Buffers lends the scratch space in which messages are encoded, since wire
 // copies what it sends. The zero value is ready.
 type Buffers struct{ pool sync.Pool }

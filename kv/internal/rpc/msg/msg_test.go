@@ -31,7 +31,7 @@ func FuzzRequest(f *testing.F) {
 		},
 		Request{Verb: Transact, Parts: []Part{{Nest: 1, Ops: ops}, {Nest: 2, Ops: ops}}},
 		Request{Verb: Scan, Query: query, Budget: 9},
-		Request{Verb: Subscribe, Query: query, Watch: 8},
+		Request{Verb: Subscribe, Subscription: &SubscriptionUpdate{ID: 8, New: true, Add: []cell.Range{query.Range}, Start: true, From: Present}},
 		Request{Verb: Renew},
 		Request{Verb: Inquire, Command: state.Command{Txn: attempt}},
 		Request{Verb: Offer, Ant: &Ant{From: 2, Homeward: true, Cells: []MovingCell{{Key: "k", Gain: 2, Demand: demand}}}})
@@ -47,7 +47,7 @@ func FuzzReply(f *testing.F) {
 }
 
 func FuzzSignal(f *testing.F) {
-	codectest.Fuzz(f, (*Signal).Write, (*Signal).Read, Signal{ToKeeper: true}, Signal{Nest: 1, Watch: 2, Key: "k"})
+	codectest.Fuzz(f, (*Signal).Write, (*Signal).Read, Signal{Kind: Unsubscribe}, Signal{Nest: 1, ID: 2, Position: 3, Edits: []cell.Edit{{Key: "k", Before: 4, After: 5}}})
 }
 
 func TestReplyOfTheWrongShapeDoesNotFit(t *testing.T) {

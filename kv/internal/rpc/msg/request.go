@@ -25,7 +25,7 @@ const (
 	Scan                      // Query, Budget.
 	Renew                     // Extend the sender's lease.
 	Inquire                   // Command.Txn: what became of it?
-	Subscribe                 // Watch, Query.Range, Openings.
+	Subscribe                 // Subscription.
 	Offer                     // Ant: move these cells to your node, if placement agrees.
 	Describe                  // Wants[0].Key: who holds it, and why is it here?
 	Probe                     // Only report the nest's counter.
@@ -88,11 +88,9 @@ type Request struct {
 	// Timeout is how long a write is of use to its caller. Zero means without end.
 	Timeout time.Duration
 
-	Query cell.Query
-	Watch uint64
-	// Openings is the count of the list of nests that the sender goes by.
-	Openings uint64
-	Ant      *Ant
+	Query        cell.Query
+	Subscription *SubscriptionUpdate
+	Ant          *Ant
 
 	// Room is not sent. The keeper may put a single result there, which therefore lasts
 	// only until the request is used again.
@@ -132,11 +130,11 @@ func (q *Request) Write(w *codec.Writer) {
 		w.Uint(uint64(q.Member))
 		w.Uint(uint64(q.Timeout))
 		codec.WriteList(w, q.Yielded, (*lease.Notice).Write)
-	case Scan, Subscribe:
+	case Subscribe:
+		q.Subscription.write(w)
+	case Scan:
 		q.Query.Write(w)
 		w.Len(q.Budget)
-		w.Uint(q.Watch)
-		w.Uint(q.Openings)
 	case Inquire:
 		q.Command.Txn.Write(w)
 	case Offer:
@@ -167,9 +165,12 @@ func (q *Request) Read(r *codec.Reader) {
 		q.Writer, q.Member = ident.Node(r.Uint()), ident.Node(r.Uint())
 		q.Timeout = time.Duration(min(r.Uint(), uint64(MaxTimeout)))
 		q.Yielded = codec.ReadList(r, (*lease.Notice).Read)
-	case Scan, Subscribe:
+	case Subscribe:
+		q.Subscription = new(SubscriptionUpdate)
+		q.Subscription.read(r)
+	case Scan:
 		q.Query.Read(r)
-		q.Budget, q.Watch, q.Openings = readBudget(r), r.Uint(), r.Uint()
+		q.Budget = readBudget(r)
 	case Inquire:
 		q.Command.Txn.Read(r)
 	case Offer:
