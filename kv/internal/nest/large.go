@@ -72,7 +72,7 @@ func (w *LargeWrites) measure(bytes int, took, now time.Duration) {
 	defer w.mu.Unlock()
 	w.latency, w.measuredAt = (w.latency+took)/2, now
 	if took < targetFlight {
-		w.extra = min(w.extra+bytes/2, w.Memory.Sending())
+		w.extra = min(w.extra+bytes/2, w.Memory.Proposals()/3)
 	} else {
 		w.extra /= 2
 	}

@@ -54,8 +54,9 @@ func (l Limit) RecentEdits() int { return l.share(1) }
 func (l Limit) Copies() int { return l.share(8) }
 
 // Sending bounds the large writes that a node or a thin client has on their way. The
-// others wait with their callers, where they need no copy and are not in doubt.
-func (l Limit) Sending() int { return l.share(1) }
+// others wait with their callers, where they need no copy and are not in doubt. It is small,
+// because the receiver does not learn how much of a timeout was spent on the way.
+func (l Limit) Sending() int { return l.share(1) / 4 }
 
 // Proposals bounds the large writes that the node's keepers have taken on.
 func (l Limit) Proposals() int { return l.share(3) }
