@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strconv"
 
 	"github.com/pogokv/pogokv/cli/internal/script"
 	"github.com/pogokv/pogokv/cli/internal/textfile"
@@ -29,12 +28,13 @@ func txnCommand() command {
 
   if KEY = VALUE     if KEY != VALUE     if KEY version N
   if KEY exists      if KEY absent
-  get KEY            del KEY             add KEY N
+  get KEY            del KEY             add KEY N [min N] [max N]
   put KEY VALUE [ttl DURATION]
 
-If a condition fails, nothing is changed and the exit code is 3. Otherwise each get and
-add prints a line as "kv scan" does; an absent key has no tab and no value. Put a word with
-spaces in 'single quotes', or in "double quotes" to use escapes such as \n and \xff.`,
+If a condition fails, or a sum is out of bounds, nothing is changed and the exit code is 3.
+Otherwise each get and add prints a line as "kv scan" does; an absent key has no tab and no
+value. Put a word with spaces in 'single quotes', or in "double quotes" to use escapes
+such as \n and \xff.`,
 		examples: []string{
 			`printf 'add alice -10\nadd bob 10\n' | kv txn`,
 			`printf 'if job/1 = waiting\nput job/1 running\nget job/1/input\n' | kv txn`,
@@ -115,20 +115,18 @@ func runStep(tx *kv.Tx, s script.Step) (kv.Cell, error) {
 	case s.Action == script.Put:
 		return kv.Cell{}, tx.Put(s.Key, []byte(s.Value))
 	}
+	if s.Action == script.Add {
+		if err := tx.Add(s.Key, s.Delta, kv.Min(s.Min), kv.Max(s.Max)); err != nil {
+			return kv.Cell{}, err
+		}
+	}
 	cell, err := tx.Get(s.Key)
 	if errors.Is(err, kv.ErrNotFound) {
 		cell = kv.Cell{Key: s.Key}
 	} else if err != nil {
 		return cell, err
 	}
-	if s.Action == script.Add {
-		if cell.Value, err = addTo(cell, s.Delta); err != nil {
-			return cell, fmt.Errorf("key %.200q: %w", s.Key, err)
-		}
-		cell.Version = kv.Uncommitted
-		return cell, tx.Put(s.Key, cell.Value, kv.KeepTTL())
-	}
-	if s.Action == script.Get || holds(s, cell) {
+	if s.Action == script.Get || s.Action == script.Add || holds(s, cell) {
 		return cell, nil
 	}
 	if cell.Version == 0 {
@@ -146,20 +144,4 @@ func holds(s script.Step, cell kv.Cell) bool {
 		return cell.Version == kv.Version(s.Version)
 	}
 	return exists == (s.Action == script.IfExists)
-}
-
-// addTo is what [kv.DB.Add] does at the keeper.
-func addTo(counter kv.Cell, delta int64) ([]byte, error) {
-	var n int64
-	if counter.Version != 0 {
-		var err error
-		n, err = strconv.ParseInt(string(counter.Value), 10, 64)
-		if err != nil || strconv.FormatInt(n, 10) != string(counter.Value) {
-			return nil, kv.ErrNotInteger
-		}
-	}
-	if (n+delta > n) != (delta > 0) {
-		return nil, kv.ErrOverflow
-	}
-	return strconv.AppendInt(nil, n+delta, 10), nil
 }

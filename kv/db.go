@@ -14,10 +14,9 @@ import (
 // A DB is a node of the database, or a thin client of one. It is safe for
 // concurrent use.
 type DB struct {
-	service   front.Service
-	node      *node.Node // Nil in a thin client.
-	conflicts conflictQueues
-	identity  *wire.Identity // A node's, if its cluster is secured.
+	service  front.Service
+	node     *node.Node     // Nil in a thin client.
+	identity *wire.Identity // A node's, if its cluster is secured.
 
 	life    context.Context // Ends with the DB; its cause is what Err returns.
 	release func() error

@@ -24,15 +24,24 @@ func wantsQuorum(opts []ReadOption) bool {
 	return false
 }
 
-// A WriteOption gives a write a condition or an expiry. A write takes at most
-// one of each.
+// A WriteOption gives a write a condition or an expiry, and takes at most one of each.
+// [Tx.Add] also takes bounds.
 type WriteOption struct {
 	condition cell.Condition
 	version   Version
 	expiry    expiryKind
 	ttl       time.Duration
 	at        time.Time
+	bound     boundKind
+	limit     int64
 }
+
+type boundKind byte
+
+const (
+	lowerBound boundKind = iota + 1
+	upperBound
+)
 
 type expiryKind byte
 
@@ -63,6 +72,12 @@ func ExpiresAt(t time.Time) WriteOption { return WriteOption{expiry: expiryAt, a
 // KeepTTL keeps the expiry that the key has. Without it, a Put clears it.
 func KeepTTL() WriteOption { return WriteOption{expiry: expiryKept} }
 
+// Min makes [Tx.Add] fail its transaction if the sum is below n.
+func Min(n int64) WriteOption { return WriteOption{bound: lowerBound, limit: n} }
+
+// Max makes [Tx.Add] fail its transaction if the sum is above n.
+func Max(n int64) WriteOption { return WriteOption{bound: upperBound, limit: n} }
+
 // An Op is one write in a [DB.Batch].
 type Op struct {
 	op  cell.Op
@@ -87,6 +102,9 @@ func AddOp(key string, delta int64) Op {
 func newOp(op cell.Op, opts []WriteOption) Op {
 	var conditions, expiries int
 	for _, o := range opts {
+		if o.bound != 0 && op.Action != cell.Adjust {
+			return Op{err: fmt.Errorf("%w: Min and Max are for Tx.Add", ErrInvalid)}
+		}
 		if o.condition != cell.Always {
 			conditions++
 			op.If, op.Version = o.condition, uint64(o.version)

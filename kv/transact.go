@@ -6,12 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
-	"github.com/pogokv/pogokv/kv/internal/base/ident"
 	"github.com/pogokv/pogokv/kv/internal/base/retry"
+	"github.com/pogokv/pogokv/kv/internal/rpc/front"
 )
 
 // Update runs fn as a strictly serializable transaction over any keys, and
@@ -20,8 +19,11 @@ import (
 // fn is run again whenever another writer gets in its way, so it should have no
 // effect but through tx. A run that is thrown away may have seen a mix of states, but
 // nothing comes of that: fn's error or panic reaches the caller only once its reads are
-// known to have been consistent, and a long run is checked on its way. If conflicts last
-// until ctx ends, the error is [ErrConflict].
+// known to have been consistent, and a long run is checked on its way.
+//
+// After a conflict, transactions on the same keys take turns, oldest first, from whichever
+// node or client. A turn ends after three quarters of [Config.Lease], so a slower fn may never
+// get past busy writers. If conflicts last until ctx ends, the error is [ErrConflict].
 func (db *DB) Update(ctx context.Context, fn func(tx *Tx) error) error {
 	return db.transact(ctx, true, fn)
 }
@@ -39,13 +41,11 @@ const firstValidation = 100 * time.Millisecond
 
 func (db *DB) transact(ctx context.Context, writable bool, fn func(*Tx) error) error {
 	var loop retry.Loop
-	var snapshotOf []cell.Op // The reads of a read-only run that met a conflict.
-	var leaveQueue func()
-	interval, conflicts := firstValidation, 0
+	var lost []cell.Op // The ops of the last run, which met a conflict.
+	start, interval, conflicts := time.Now(), firstValidation, 0
 	for loop.Next(ctx, db.life, nil) {
-		tx := &Tx{ctx: ctx, db: db, writable: writable, keys: map[string]*txKey{}, snapshot: db.fetch(ctx, snapshotOf)}
-		tx.interval, tx.validateAt = interval, time.Now().Add(interval)
-		fnErr, err := tx.run(fn)
+		tx := &Tx{ctx: ctx, db: db, writable: writable, keys: map[string]*txKey{}, interval: interval}
+		fnErr, err := tx.runAfter(lost, start, fn)
 		switch {
 		case errors.Is(err, ErrConflict):
 		case err == nil || errors.Is(fnErr, err): // fn's error may add to err.
@@ -58,14 +58,8 @@ func (db *DB) transact(ctx context.Context, writable bool, fn func(*Tx) error) e
 
 		conflicts++
 		interval = tx.interval // Each run gets further than the last before it is stopped.
-		ops, writes := tx.ops(fnErr == nil)
-		if snapshotOf = nil; !writes {
-			snapshotOf = ops
-		}
-		if writes && leaveQueue == nil {
-			leaveQueue = db.conflicts.wait(ctx, ops)
-			defer leaveQueue()
-		} else if writes || conflicts > 1 {
+		lost, _ = tx.ops(fnErr == nil)
+		if tx.turn == 0 && conflicts > 1 {
 			loop.BackOff(err)
 		}
 	}
@@ -73,6 +67,37 @@ func (db *DB) transact(ctx context.Context, writable bool, fn func(*Tx) error) e
 		return loop.Err()
 	}
 	return fmt.Errorf("%w, %d times (%w)", ErrConflict, conflicts, loop.Stopped())
+}
+
+// runAfter is run for a transaction that began at start. If its last run met a conflict, lost has
+// that run's ops. A writer then waits for its turn at their keys, and a reader fetches them.
+func (tx *Tx) runAfter(lost []cell.Op, start time.Time, fn func(*Tx) error) (fnErr, err error) {
+	asks := make([]cell.Op, len(lost))
+	for i, op := range lost {
+		if asks[i] = (cell.Op{Action: cell.Fetch, Key: op.Key}); op.If == cell.Always {
+			asks[i].Action = cell.Check // The run has not read the key.
+		}
+	}
+	// What cannot be had here, the run reads as usual, and so meets any error that lasts.
+	var results []cell.Result
+	if slices.ContainsFunc(lost, func(op cell.Op) bool { return op.Action.Changes() }) {
+		turn, _ := front.AwaitTurn(tx.ctx, tx.db.service, start, asks)
+		defer turn.Release()
+		tx.turn, tx.pastSnapshot, results = turn.ID, true, turn.Results
+	} else if len(lost) > 0 {
+		// Reading under locks needs no validation, so busy writers cannot starve even a slow reader.
+		results, _ = tx.db.service.Commit(tx.ctx, asks, 0)
+	}
+	if len(results) > 0 {
+		tx.readAhead = make(map[string]cell.Cell, len(results))
+	}
+	for i, res := range results {
+		if res.Status == cell.OK || res.Status == cell.Absent {
+			tx.readAhead[asks[i].Key] = res.Cell
+		}
+	}
+	tx.validateAt = time.Now().Add(tx.interval)
+	return tx.run(fn)
 }
 
 // run calls fn once, and commits what it wrote if it returned nil. It returns fn's error
@@ -91,7 +116,7 @@ func (tx *Tx) run(fn func(*Tx) error) (fnErr, err error) {
 	fnErr = fn(tx)
 	returned = true
 	if ops, writes := tx.ops(true); writes && fnErr == nil && tx.err == nil {
-		_, err = tx.db.service.Commit(tx.ctx, ops)
+		_, err = tx.db.service.Commit(tx.ctx, ops, tx.turn)
 		return nil, err
 	}
 	err = cmp.Or(tx.checkReads(), tx.err)
@@ -102,62 +127,11 @@ func (tx *Tx) run(fn func(*Tx) error) (fnErr, err error) {
 }
 
 // checkReads returns nil if all that a run has seen was true at one moment. A run that
-// broke a rule may have done so because it was not, so its reads are validated too.
+// broke a rule, or failed an add, may have done so because it was not, so its reads are validated too.
 func (tx *Tx) checkReads() error {
-	if tx.err == nil || errors.Is(tx.err, ErrInvalid) || errors.Is(tx.err, ErrTooLarge) {
+	fromReads := []error{ErrInvalid, ErrTooLarge, ErrConditionFailed, ErrNotInteger, ErrOverflow}
+	if tx.err == nil || slices.ContainsFunc(fromReads, func(kind error) bool { return errors.Is(tx.err, kind) }) {
 		return tx.validate()
 	}
 	return tx.err
-}
-
-// fetch reads the keys of a run that has failed to validate, together and under
-// locks, so that busy writers cannot starve a reader. What it cannot get, the
-// next run reads as usual.
-func (db *DB) fetch(ctx context.Context, checks []cell.Op) map[string]cell.Cell {
-	if len(checks) == 0 {
-		return nil
-	}
-	ops := make([]cell.Op, len(checks))
-	for i := range checks {
-		ops[i] = cell.Op{Action: cell.Fetch, Key: checks[i].Key}
-	}
-	results, _ := db.service.Commit(ctx, ops)
-	snapshot := make(map[string]cell.Cell, len(results))
-	for i, res := range results {
-		if res.Status != cell.Withheld {
-			snapshot[ops[i].Key] = res.Cell
-		}
-	}
-	return snapshot
-}
-
-// conflictQueues line up those of a DB's transactions that have met a conflict on the
-// same key, so that they stop undoing each other. They decide only who tries next.
-type conflictQueues struct {
-	once   sync.Once
-	queues [256]chan struct{}
-}
-
-// maxTurnWait keeps a slow function, or one that starts a transaction of its own,
-// from holding up its queue.
-const maxTurnWait = time.Second
-
-// wait returns when it is the turn of a transaction with these ops. The caller
-// calls leave when it has ended.
-func (t *conflictQueues) wait(ctx context.Context, ops []cell.Op) (leave func()) {
-	t.once.Do(func() {
-		for i := range t.queues {
-			t.queues[i] = make(chan struct{}, 1)
-		}
-	})
-	// Its queue is that of the first key that it both read and wrote, if any.
-	i := max(0, slices.IndexFunc(ops, func(op cell.Op) bool { return op.If != cell.Always && op.Action != cell.Check }))
-	queue := t.queues[ident.Home(ops[i].Key, len(t.queues))]
-	select {
-	case queue <- struct{}{}:
-		return func() { <-queue }
-	case <-time.After(maxTurnWait):
-	case <-ctx.Done():
-	}
-	return func() {}
 }

@@ -1,6 +1,7 @@
 package kv
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -34,9 +35,10 @@ type Tx struct {
 	// were found inconsistent, or the function broke a rule.
 	err error
 
-	// snapshot has cells that were read together, under locks.
-	snapshot     map[string]cell.Cell
-	pastSnapshot bool // A key that is not in snapshot has been read.
+	turn cell.TurnID // The run's reservation, if it has one.
+	// readAhead has cells that came with the reservation, or else were read together under locks.
+	readAhead    map[string]cell.Cell
+	pastSnapshot bool // A key has been read that was not among those read under locks.
 	reads        int  // How many keys have been read,
 	validReads   int  // and how many of them are known to have been true at one moment.
 	// A long run is validated when validateAt has passed, which then moves on by twice the
@@ -105,7 +107,7 @@ func (tx *Tx) validate() error {
 		return nil
 	}
 	checks, _ := tx.ops(false)
-	if _, err := tx.db.service.Commit(tx.ctx, checks); err != nil {
+	if _, err := tx.db.service.Commit(tx.ctx, checks, 0); err != nil {
 		return err
 	}
 	tx.validReads = tx.reads
@@ -129,7 +131,7 @@ func (tx *Tx) use(key string) (*txKey, error) {
 	return k, nil
 }
 
-// load reads those of keys that the transaction has neither read nor written.
+// load reads those of keys that the transaction does not know from a read, a put or a delete.
 func (tx *Tx) load(keys ...string) error {
 	if err := tx.enter(); err != nil {
 		return err
@@ -140,10 +142,10 @@ func (tx *Tx) load(keys ...string) error {
 		if err != nil {
 			return err
 		}
-		if k.read || k.write.Action != 0 {
+		if k.read || k.write.Action != 0 && k.write.Action != cell.Adjust {
 			continue
 		}
-		if c, ok := tx.snapshot[key]; ok {
+		if c, ok := tx.readAhead[key]; ok {
 			tx.noteRead(key, c)
 		} else {
 			missing = append(missing, key)
@@ -161,6 +163,7 @@ func (tx *Tx) noteRead(key string, c cell.Cell) {
 	if c.Version == 0 && absence.Required(tx.ctx).Broken(key, c.Deleted) {
 		_ = tx.fail(absence.ErrBroken) // load returns it.
 	}
+	tx.resolveAdds(k)
 }
 
 // Get returns the cell at key, or [ErrNotFound].
@@ -197,35 +200,47 @@ func (tx *Tx) Put(key string, value []byte, opts ...WriteOption) error {
 func (tx *Tx) Delete(key string, opts ...WriteOption) error { return tx.write(DeleteOp(key, opts...)) }
 
 func (tx *Tx) write(w Op) error {
-	if err := tx.enter(); err != nil {
+	k, err := tx.beginWrite(w, true)
+	if err != nil {
 		return err
+	}
+	op := w.op
+	if op.Value = cloneValue(op.Value); op.KeepTTL {
+		op.KeepTTL, op.Expires = false, k.view().Expires
+	}
+	return tx.setWrite(k, op)
+}
+
+// beginWrite checks w and tests its condition. If w replaces the key's value, it also reads what
+// that needs: the expiry to keep, or the counter against which earlier adds must be checked.
+func (tx *Tx) beginWrite(w Op, replaces bool) (*txKey, error) {
+	if err := tx.enter(); err != nil {
+		return nil, err
 	}
 	op := w.op
 	switch {
 	case !tx.writable:
-		return tx.fail(fmt.Errorf("%w: View cannot write; use Update", ErrInvalid))
+		return nil, tx.fail(fmt.Errorf("%w: View cannot write; use Update", ErrInvalid))
 	case w.err != nil:
-		return tx.fail(w.err)
+		return nil, tx.fail(w.err)
 	}
 	k, err := tx.use(op.Key)
-	if err == nil && (op.If != cell.Always || op.KeepTTL) {
+	if err == nil && (op.If != cell.Always || replaces && (op.KeepTTL || k.write.Action == cell.Adjust)) {
 		err = tx.load(op.Key)
 	}
-	if err != nil {
-		return err
+	if err == nil && !op.Holds(k.view().Version) {
+		err = fmt.Errorf("key %q: %w", op.Key, ErrConditionFailed)
 	}
-	now := k.view()
-	if !op.Holds(now.Version) {
-		return fmt.Errorf("key %q: %w", op.Key, ErrConditionFailed)
-	}
-	if op.KeepTTL {
-		op.KeepTTL, op.Expires = false, now.Expires
-	}
+	return k, err
+}
+
+// setWrite makes op the write with which the transaction commits k.
+func (tx *Tx) setWrite(k *txKey, op cell.Op) error {
 	tx.bytes += len(op.Value) - len(k.write.Value)
-	if err := cell.CheckTxn(len(tx.keys), tx.bytes); err != nil {
+	if err := cmp.Or(op.Validate(), cell.CheckTxn(len(tx.keys), tx.bytes)); err != nil {
 		return tx.fail(err)
 	}
-	op.If, op.Version, op.Value = cell.Always, 0, cloneValue(op.Value)
+	op.If, op.Version = cell.Always, 0
 	k.write = op
 	return nil
 }

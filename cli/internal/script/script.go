@@ -2,7 +2,7 @@
 //
 //	if KEY = VALUE      if KEY != VALUE      if KEY version N
 //	if KEY exists       if KEY absent
-//	get KEY             del KEY              add KEY N
+//	get KEY             del KEY              add KEY N [min N] [max N]
 //	put KEY VALUE [ttl DURATION]
 //
 // A word is bare, or in single quotes that keep everything, or in double quotes
@@ -12,6 +12,7 @@ package script
 import (
 	"errors"
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
 	"time"
@@ -36,13 +37,14 @@ const (
 
 // A Step is one line of a script.
 type Step struct {
-	Line    int
-	Action  Action
-	Key     string
-	Value   string        // For Put, IfEqual and IfNotEqual.
-	TTL     time.Duration // For Put; zero means none.
-	Delta   int64         // For Add.
-	Version uint64        // For IfVersion.
+	Line     int
+	Action   Action
+	Key      string
+	Value    string        // For Put, IfEqual and IfNotEqual.
+	TTL      time.Duration // For Put; zero means none.
+	Delta    int64         // For Add.
+	Min, Max int64         // For Add: the bounds of the sum.
+	Version  uint64        // For IfVersion.
 }
 
 // Writes reports whether the step changes its key.
@@ -72,7 +74,7 @@ func Parse(text string, limit int) ([]Step, error) {
 }
 
 // maxWords is the length of the longest step.
-const maxWords = 5
+const maxWords = 7
 
 func parseStep(line string) (Step, error) {
 	var w [maxWords + 1]string
@@ -97,10 +99,10 @@ func parseStep(line string) (Step, error) {
 		if s.TTL, err = time.ParseDuration(w[4]); err != nil || s.TTL <= 0 {
 			return s, fmt.Errorf("the ttl %.40q is not a positive duration such as 30s", w[4])
 		}
-	case verb == "add" && n == 3:
+	case verb == "add" && n >= 3 && n%2 == 1:
 		s.Action = Add
-		if s.Delta, err = strconv.ParseInt(w[2], 10, 64); err != nil {
-			return s, fmt.Errorf("%.40q is not a 64-bit integer", w[2])
+		if err := s.parseAdd(w[2], w[3:n]); err != nil {
+			return s, err
 		}
 	case verb == "if" && n == 3 && w[2] == "exists":
 		s.Action = IfExists
@@ -124,11 +126,36 @@ func parseStep(line string) (Step, error) {
 	return s, nil
 }
 
+// parseAdd reads the words of an add that follow its key.
+func (s *Step) parseAdd(delta string, bounds []string) error {
+	s.Min, s.Max = math.MinInt64, math.MaxInt64
+	unset := map[string]*int64{"min": &s.Min, "max": &s.Max}
+	err := parseInt(delta, &s.Delta)
+	for ; err == nil && len(bounds) > 0; bounds = bounds[2:] {
+		if unset[bounds[0]] == nil {
+			return misuse("add")
+		}
+		err = parseInt(bounds[1], unset[bounds[0]])
+		delete(unset, bounds[0])
+	}
+	if err == nil && s.Min > s.Max {
+		return fmt.Errorf("the min %d is above the max %d", s.Min, s.Max)
+	}
+	return err
+}
+
+func parseInt(word string, n *int64) (err error) {
+	if *n, err = strconv.ParseInt(word, 10, 64); err != nil {
+		return fmt.Errorf("%.40q is not a 64-bit integer", word)
+	}
+	return nil
+}
+
 func misuse(verb string) error {
 	form, ok := map[string]string{
 		"get": "get KEY",
 		"del": "del KEY",
-		"add": "add KEY N",
+		"add": "add KEY N [min N] [max N]",
 		"put": "put KEY VALUE [ttl DURATION]",
 		"if":  "if KEY = VALUE, if KEY != VALUE, if KEY version N, if KEY exists, or if KEY absent",
 	}[verb]

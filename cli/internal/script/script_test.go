@@ -1,6 +1,7 @@
 package script
 
 import (
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -9,7 +10,7 @@ import (
 )
 
 const sample = "\ufeff# a comment\r\nif a = 1\r\n\n  IF 'b c' != \"\\xff\\n\"\nif a version 7\nif a exists\nif b absent\n" +
-	"get #a\nput k '' ttl 2s\nput j {\"x\":1}\nadd n -3\ndel\tk"
+	"get #a\nput k '' ttl 2s\nput j {\"x\":1}\nadd n -3 max 7\ndel\tk"
 
 func TestEveryStepIsRead(t *testing.T) {
 	got, err := Parse(sample, 100)
@@ -22,7 +23,7 @@ func TestEveryStepIsRead(t *testing.T) {
 		{Line: 8, Action: Get, Key: "#a"},
 		{Line: 9, Action: Put, Key: "k", TTL: 2 * time.Second},
 		{Line: 10, Action: Put, Key: "j", Value: `{"x":1}`},
-		{Line: 11, Action: Add, Key: "n", Delta: -3},
+		{Line: 11, Action: Add, Key: "n", Delta: -3, Min: math.MinInt64, Max: 7},
 		{Line: 12, Action: Delete, Key: "k"},
 	}
 	if err != nil || !slices.Equal(got, want) {
@@ -37,6 +38,9 @@ func TestMistakesNameTheLineAndTheCause(t *testing.T) {
 		"put a":               "put KEY VALUE",
 		"put a b ttl 0s":      "positive",
 		"put a b ttl 1s more": "put KEY VALUE",
+		"add a 1 min 2 max 1": "above",
+		"add a 1 min 0 min 1": "expected add",
+		"add a 1 min":         "expected add",
 		"add a 1.5":           "integer",
 		"if a version -1":     "not a version",
 		"if a > 1":            "if KEY = VALUE",

@@ -59,7 +59,7 @@ func (d *demand) countWrites(c *msg.Request, results []cell.Result) {
 	self, now := d.env.Self, d.env.Ants.Clock()
 	for i, res := range results {
 		op := &c.Command.Ops[i]
-		if res.Status != cell.OK || op.Action != cell.Put && op.Action != cell.Add {
+		if res.Status != cell.OK || op.Action != cell.Put && op.Action != cell.Add && op.Action != cell.Adjust {
 			continue
 		}
 		d.ledger.Write(now, op.Key, placement.Node(c.Writer), placement.Node(c.Member), placement.Node(self))

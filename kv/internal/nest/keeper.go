@@ -43,6 +43,7 @@ type keeper struct {
 	cache    cache
 	pipeline *pipeline
 	parked   parked
+	turns    turns
 	txns     txnTable
 	claims   spanClaims
 	watchers watchers
@@ -60,6 +61,7 @@ func newKeeper(n *Nest, term uint64) *keeper {
 		rounds:     rounds{lease: &hot.Lease{Nest: id}, length: env.Lease, confirm: n.group.Confirm},
 		pipeline:   newPipeline(n.group.Wake, &env.Large),
 		parked:     parked{},
+		turns:      newTurns(),
 		txns:       newTxnTable(),
 		claims:     spanClaims{},
 		watchers:   watchers{nest: id, recent: &n.recent, byPeer: map[msg.Peer]*subscriber{}},
@@ -132,6 +134,8 @@ func (k *keeper) tick() {
 	}
 	k.parked.giveUp(now.Mono)
 	k.dropLate(now.Mono)
+	k.dropLateCommands(now.Mono)
+	k.endLapsedTurns(now.Mono)
 	if len(k.pipeline.queued.large) > 0 {
 		k.pipeline.wake() // The nest whose turn it is may be stuck.
 	}
@@ -194,6 +198,7 @@ func (k *keeper) maybeSurrender() {
 
 // turnCallersAway ends the keeper's lease, and whatever waits on its being the keeper.
 func (k *keeper) turnCallersAway() {
+	k.dropTurns()
 	k.rounds.end()
 	k.parked.giveUp(never)
 	k.watchers.endAll()

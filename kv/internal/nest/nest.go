@@ -209,7 +209,12 @@ func (n *Nest) Serve(from msg.Peer, q *msg.Request, reply func(msg.Reply)) {
 	serving := n.whileServing(func(k *keeper) {
 		switch q.Verb {
 		case msg.Propose:
-			k.accept(c, p)
+			k.acceptInTurn(c, p)
+		case msg.Reserve:
+			k.reserve(c)
+		case msg.Release:
+			k.release(q.Turn.ID)
+			c.reply(msg.Reply{})
 		case msg.Inquire:
 			c.reply(msg.Reply{TxnStatus: k.txnStatus(q.Command.Txn), Version: k.state.CommitVersion(q.Command.Txn)})
 		default:

@@ -174,7 +174,7 @@ func (k *keeper) answerWants(c call, records []state.Record) {
 			res.Status = cell.Again
 			blocked++
 			continue
-		case rec.Version == want.Have:
+		case rec.Version == want.Have || want.Have == msg.AnyVersion:
 			res.Status = cell.Same
 		case len(rec.Value) > budget:
 			res.Status, res.Number = cell.Withheld, int64(len(rec.Value))

@@ -57,7 +57,7 @@ func (r *rig) watchSteps(lost state.Step) (attempts func(state.Step) []state.Txn
 // commit tries until no lock is in the way.
 func (r *rig) commit(ops []cell.Op) (err error) {
 	eventually(r.t, "a transaction meets no lock", func() bool {
-		_, err = r.Commit(r.ctx, ops)
+		_, err = r.Commit(r.ctx, ops, 0)
 		return !errors.Is(err, fault.ErrConflict)
 	})
 	return err
@@ -101,7 +101,7 @@ func TestTransactionLocksTheAbsentKeysThatItRead(t *testing.T) {
 	r := newMember(t, nil)
 	intruded := make(chan error, 1)
 	r.hooks.Store("transaction/prepared", func() {
-		_, err := r.Commit(r.ctx, []cell.Op{put(second, "intruder")})
+		_, err := r.Commit(r.ctx, []cell.Op{{Action: cell.Put, Key: second, If: cell.IfVersion}}, 0)
 		intruded <- err
 	})
 	must(t, r.commit([]cell.Op{{Action: cell.Check, Key: second, If: cell.IfVersion}, put(first, "v")}))
@@ -131,7 +131,7 @@ func TestFetchThatMeetsAMoveFindsAllItsCellsBeforeItTriesAgain(t *testing.T) {
 		}
 		local(q, reply)
 	}
-	results, err := r.Commit(r.ctx, ops)
+	results, err := r.Commit(r.ctx, ops, 0)
 	must(t, err)
 	for i, op := range ops {
 		if string(results[i].Value) != op.Key {
@@ -147,7 +147,7 @@ func TestRefusalByTheAnchorUndoesEveryPrepare(t *testing.T) {
 	t.Parallel()
 	r, ops := newMember(t, nil), transfer()
 	ops[0].If = cell.IfExists
-	if _, err := r.Commit(r.ctx, ops); !errors.Is(err, fault.ErrConflict) {
+	if _, err := r.Commit(r.ctx, ops, 0); !errors.Is(err, fault.ErrConflict) {
 		t.Fatalf("a failed condition gave %v", err)
 	}
 	r.wantValue(second, "")
@@ -166,10 +166,10 @@ func TestRetryDoesNotMeetTheLocksOfItsOwnAbortedAttempt(t *testing.T) {
 	r.write(put(first, "v"))
 	r.write(put(second, "v"))
 	stale := cell.Op{Action: cell.Check, Key: first, If: cell.IfVersion}
-	if _, err := r.Commit(r.ctx, []cell.Op{stale, put(second, "w")}); !errors.Is(err, fault.ErrConflict) {
+	if _, err := r.Commit(r.ctx, []cell.Op{stale, put(second, "w")}, 0); !errors.Is(err, fault.ErrConflict) {
 		t.Fatalf("a failed condition gave %v", err)
 	}
-	_, err := r.Commit(r.ctx, transfer())
+	_, err := r.Commit(r.ctx, transfer(), 0)
 	must(t, err)
 }
 

@@ -36,7 +36,7 @@ func TestNodeThatThawsCanApplyASettledCallInNoNest(t *testing.T) {
 		}
 		r.wantValue(key, "")
 	}
-	if _, err := r.CommitCall(r.ctx, call, transfer()); err == nil {
+	if _, err := r.CommitCall(r.ctx, call, transfer(), 0); err == nil {
 		t.Error("the transaction committed")
 	}
 	r.wantValue(first, "")
@@ -108,7 +108,7 @@ func TestNodeThatThawsSendsASettledCallToNoNestThatOpenedSince(t *testing.T) {
 	if res := r.WriteCall(r.ctx, call, []cell.Op{addOne("k")})[0]; res.Status != cell.Stale || r.Hints.Nest("k") != 1 {
 		t.Errorf("the write gave %+v, and the hint is nest %d", res, r.Hints.Nest("k"))
 	}
-	if _, err := r.CommitCall(r.ctx, call, []cell.Op{put("k", "9")}); err == nil || r.Hints.Nest("k") != 1 {
+	if _, err := r.CommitCall(r.ctx, call, []cell.Op{put("k", "9")}, 0); err == nil || r.Hints.Nest("k") != 1 {
 		t.Errorf("the commit gave %v, and the hint is nest %d", err, r.Hints.Nest("k"))
 	}
 	if res := writeOne(r.ctx, client, addOne("k")); res.Err != nil || res.Number != 1 {

@@ -1,37 +1,40 @@
 package route
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
 	"github.com/pogokv/pogokv/kv/internal/base/once"
 	"github.com/pogokv/pogokv/kv/internal/nest/state"
+	"github.com/pogokv/pogokv/kv/internal/rpc/front"
 	"github.com/pogokv/pogokv/kv/internal/rpc/msg"
 )
 
-// Commit applies all ops or none; their keys must differ. If a condition fails
-// or a key is locked, it returns fault.ErrConflict.
-func (r *Router) Commit(ctx context.Context, ops []cell.Op) ([]cell.Result, error) {
+// Commit applies all ops or none; their keys must differ. If a condition fails, or a key
+// that has one is locked or reserved, it returns fault.ErrConflict.
+func (r *Router) Commit(ctx context.Context, ops []cell.Op, turn cell.TurnID) ([]cell.Result, error) {
 	var ticket once.Ticket
 	if !readOnly(ops) {
 		r.begin(&ticket, r.Clock.Now().Wall)
 		defer r.numbering.End(&ticket)
 	}
-	return r.CommitCall(ctx, ticket.Call, ops)
+	return r.CommitCall(ctx, ticket.Call, ops, turn)
 }
 
 // CommitCall implements front.Node. The call is zero if the ops change nothing.
-func (r *Router) CommitCall(ctx context.Context, call once.Call, ops []cell.Op) (results []cell.Result, err error) {
+func (r *Router) CommitCall(ctx context.Context, call once.Call, ops []cell.Op, turn cell.TurnID) (results []cell.Result, err error) {
 	start := r.Clock.Mono()
 	if onlyChecksPresentKeys(ops) {
 		results, err = r.checkVersions(ctx, ops)
 	} else {
-		results, err = r.commit(ctx, call, ops)
+		results, err = r.commit(ctx, call, ops, turn)
 	}
 	took, fetches := r.Clock.Mono()-start, ops[0].Action == cell.Fetch
 	r.Timings.observe(TransactionCall, took, ops[0].Key, len(ops))
@@ -40,10 +43,11 @@ func (r *Router) CommitCall(ctx context.Context, call once.Call, ops []cell.Op) 
 		r.Counters.countReads(len(ops), len(ops)-r.keptElsewhere(ops, cell.Fetch), took)
 	case err == nil && !readOnly(ops):
 		r.Counters.Transactions.Add(1)
-		r.Counters.countWrites(ops, results, r.keptElsewhere(ops, cell.Put, cell.Delete), took)
+		r.Counters.countWrites(ops, results, r.keptElsewhere(ops, cell.Put, cell.Delete, cell.Adjust), took)
 	case err == nil || fetches: // The transaction goes on, and is counted when it ends.
 	case errors.Is(err, fault.ErrConflict):
 		r.Counters.Conflicts.Add(1)
+	case errors.Is(err, fault.ErrConditionFailed), errors.Is(err, fault.ErrNotInteger), errors.Is(err, fault.ErrOverflow):
 	default:
 		r.Counters.Errors.Add(1)
 	}
@@ -109,10 +113,14 @@ func (r *Router) findVersions(ctx context.Context, ops []cell.Op, quorum bool) (
 	return found, nil
 }
 
-func (r *Router) commit(ctx context.Context, call once.Call, ops []cell.Op) ([]cell.Result, error) {
+func (r *Router) commit(ctx context.Context, call once.Call, ops []cell.Op, turn cell.TurnID) ([]cell.Result, error) {
 	results := make([]cell.Result, len(ops)) // Until the commit, Nest says where each op goes.
 	r.findNests(ops, results)
 	t, try := retrier{router: r}, once.Try{Call: call}
+	// A commit that is refused only keys that it has not read takes a turn here, unseen by its caller.
+	var own front.Reservation
+	defer own.Release()
+	start, needsTurn := time.Now(), false
 	for first := true; t.next(ctx); first = false {
 		if !first && ops[0].Action == cell.Fetch {
 			// A fetch locks one nest at a time and stops at the first cell that has moved.
@@ -122,7 +130,16 @@ func (r *Router) commit(ctx context.Context, call once.Call, ops []cell.Op) ([]c
 				return nil, err
 			}
 		}
+		if needsTurn {
+			var err error
+			if own, err = front.AwaitTurn(ctx, r, start, ops); err != nil {
+				return nil, err
+			}
+			r.findNests(ops, results)
+			needsTurn = false
+		}
 		q, indexes := r.commitRequest(ops, results)
+		q.Turn.ID = cmp.Or(turn, own.ID)
 		if !call.IsZero() && !r.mayTry(&call, q.Nest) {
 			return nil, fault.ErrConflict // The client runs it again, and then knows of the nest.
 		}
@@ -148,19 +165,15 @@ func (r *Router) commit(ctx context.Context, call once.Call, ops []cell.Op) ([]c
 			}
 			return results, nil
 		case msg.Refused:
-			moved := false
-			for j, i := range indexes {
-				switch res := &a.Results[j]; res.Status {
-				case cell.Elsewhere:
-					results[i].Nest, moved = r.Hints.Learn(ops[i].Key, res.Nest), true
-				case cell.Damaged:
-					return nil, res.Error(ops[i].Key)
-				case cell.Stale: // The transaction runs again, as after a conflict, in a new call.
-					r.numbering.Lift(uint64(res.Number))
-				}
+			var err error
+			if needsTurn, err = r.judgeRefusal(ops, indexes, a.Results, results); err != nil {
+				return nil, err
 			}
-			if !moved {
-				return nil, fault.ErrConflict
+			if needsTurn && turn != 0 {
+				return nil, fault.ErrConflict // The caller may still have its turn in other nests.
+			}
+			if needsTurn {
+				own.Release()
 			}
 		default:
 			if err := t.unserved(&q, a); err != nil {
@@ -171,13 +184,44 @@ func (r *Router) commit(ctx context.Context, call once.Call, ops []cell.Op) ([]c
 	return nil, t.Err()
 }
 
+// judgeRefusal returns the error of a commit that was refused, or nil if it is to be sent again:
+// to the nests that results then name, and if locked is set, after waiting for a turn. The
+// refusal has a result for each of the ops at indexes.
+func (r *Router) judgeRefusal(ops []cell.Op, indexes []int, refusal, results []cell.Result) (locked bool, err error) {
+	var moved, conflict bool
+	var counterErr error
+	for j, i := range indexes {
+		switch res := &refusal[j]; {
+		case res.Status == cell.Elsewhere:
+			results[i].Nest, moved = r.Hints.Learn(ops[i].Key, res.Nest), true
+		case res.Status == cell.Damaged:
+			return false, res.Error(ops[i].Key)
+		case res.Status == cell.Stale: // The transaction runs again, in a new call.
+			r.numbering.Lift(uint64(res.Number))
+			conflict = true
+		case res.Status == cell.Locked && ops[i].If == cell.Always && ops[i].Action.Changes():
+			locked = true
+		case res.Status == cell.Locked || res.Status == cell.Failed:
+			conflict = true
+		case res.Status.FailsCounter():
+			counterErr = cmp.Or(counterErr, res.Error(ops[i].Key))
+		}
+	}
+	switch {
+	case moved:
+		return false, nil
+	case conflict:
+		return false, fault.ErrConflict
+	case locked:
+		return true, nil
+	}
+	return false, cmp.Or(counterErr, fault.ErrConflict)
+}
+
 // commitRequest returns the one request that commits ops in the nests that results
 // name, and the indexes of the ops in the order in which the request has them.
 func (r *Router) commitRequest(ops []cell.Op, results []cell.Result) (q msg.Request, indexes []int) {
-	byNest := map[ident.Nest][]int{}
-	for i := range ops {
-		byNest[results[i].Nest] = append(byNest[results[i].Nest], i)
-	}
+	byNest := groupByNest(results)
 	nests := slices.Sorted(maps.Keys(byNest))
 	self, last := r.Cluster.Self(), len(nests)-1
 	// The last nest is the anchor. One that this node keeps saves a round trip, but

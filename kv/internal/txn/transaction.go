@@ -26,6 +26,7 @@ type transaction struct {
 	writer, member ident.Node
 	try            once.Try  // The anchor stores the outcome under it.
 	due            time.Time // When its caller stops waiting, or zero.
+	turn           cell.Turn // The caller's reservation, if it has one.
 	// Nests that may hold its locks: those that must resolve it, and those that only have
 	// to release them.
 	writers, readers []ident.Nest
@@ -55,7 +56,7 @@ func (t *transaction) request(step state.Step, part msg.Part) msg.Request {
 		timeout = max(time.Until(t.due), 1)
 	}
 	return msg.Request{
-		Verb: msg.Propose, Nest: part.Nest, Timeout: timeout, Writer: t.writer, Member: t.member,
+		Verb: msg.Propose, Nest: part.Nest, Timeout: timeout, Writer: t.writer, Member: t.member, Turn: t.turn,
 		Command: state.Command{Step: step, Ops: part.Ops, Txn: t.id, Openings: t.router.Cluster.Nests().Openings},
 	}
 }
@@ -156,7 +157,7 @@ func (c *Coordinator) transact(q *msg.Request, reply func(msg.Reply)) {
 		reply(msg.Reply{Outcome: msg.NotKeeper})
 		return
 	}
-	t.writer, t.member, t.try = q.Writer, q.Member, q.Command.Try
+	t.writer, t.member, t.try, t.turn = q.Writer, q.Member, q.Command.Try, q.Turn
 	if q.Timeout > 0 {
 		t.due = time.Now().Add(q.Timeout)
 	}
@@ -167,19 +168,19 @@ func (c *Coordinator) transact(q *msg.Request, reply func(msg.Reply)) {
 	var answers []msg.Reply
 	ok := true
 	for i := 0; i < last && ok; i += stride {
-		var prepared []route.Answer
-		prepared, ok = t.prepare(q.Parts[i : i+stride]...)
-		for _, answer := range prepared {
-			if answer.Outcome == msg.InDoubt {
-				answer.Outcome = msg.Busy // Only the prepare is in doubt: the transaction is aborted.
-			}
-			answers = append(answers, answer.Reply)
-		}
+		answers, ok = t.prepareMore(answers, q.Parts[i:i+stride])
 	}
 	if !c.point("transaction/prepared") {
 		return
 	}
-	if ok {
+	switch {
+	case !ok:
+	case slices.ContainsFunc(answers, failsCounter):
+		// The failure is the caller's answer only if all its reads are true at the same moment.
+		if answers, ok = t.prepareMore(answers, q.Parts[last:]); ok {
+			answers[last].Outcome = msg.Refused
+		}
+	default:
 		answers = append(answers, t.commit(q.Parts[last].Ops))
 	}
 	if !c.point("transaction/decided") {
@@ -190,6 +191,22 @@ func (c *Coordinator) transact(q *msg.Request, reply func(msg.Reply)) {
 	}
 	reply(mergeReplies(q.Parts, answers))
 	t.end()
+}
+
+// prepareMore is prepare for a user's transaction, and appends the replies to answers.
+func (t *transaction) prepareMore(answers []msg.Reply, parts []msg.Part) ([]msg.Reply, bool) {
+	prepared, ok := t.prepare(parts...)
+	for _, answer := range prepared {
+		if answer.Outcome == msg.InDoubt {
+			answer.Outcome = msg.Busy // Only the prepare is in doubt: the transaction is aborted.
+		}
+		answers = append(answers, answer.Reply)
+	}
+	return answers, ok
+}
+
+func failsCounter(reply msg.Reply) bool {
+	return slices.ContainsFunc(reply.Results, func(res cell.Result) bool { return res.Status.FailsCounter() })
 }
 
 // mergeReplies makes one reply of the answers to the first parts. The highest Outcome

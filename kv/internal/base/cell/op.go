@@ -12,7 +12,7 @@ import (
 // An Action is what an Op does to its key. The numbers are stored in logs.
 type Action byte
 
-// The actions. Users ask for those up to Fetch; the rest are the keepers' own.
+// The actions. Users ask for those up to Fetch, and for Adjust; the rest are the keepers' own.
 const (
 	Put       Action = iota + 1
 	Delete           // Removes the cell, if there is one.
@@ -27,13 +27,17 @@ const (
 	Give             // In a handover's old home: drops the cell or trail.
 	Take             // In a handover's new home: takes the cell in.
 	TakeTrail        // As Take, for a trail that names To.
+	Adjust           // In a transaction: adds each Term in Value to a decimal counter.
 )
+
+// IsUsers reports whether users ask for the action.
+func (a Action) IsUsers() bool { return a <= Fetch || a == Adjust }
 
 // Changes reports whether the action may make a copy of the cell stale.
 func (a Action) Changes() bool { return a != Check && a != Fetch }
 
 // Grows reports whether the action may need more space on disk.
-func (a Action) Grows() bool { return a == Put || a == Add || a == Arrive || a == Take }
+func (a Action) Grows() bool { return a == Put || a == Add || a == Adjust || a == Arrive || a == Take }
 
 // A Condition must hold for an Op to take effect. The numbers are stored.
 type Condition byte
@@ -131,7 +135,7 @@ func (o *Op) Read(r *codec.Reader) {
 		o.From = ident.Nest(r.Uint())
 		o.To = ident.Nest(r.Uint())
 	}
-	if o.Action < Put || o.Action > TakeTrail || o.If > IfStillAbsent || o.Key == "" {
+	if o.Action < Put || o.Action > Adjust || o.Action == Adjust && len(o.Value)%termSize != 0 || o.If > IfStillAbsent || o.Key == "" {
 		r.Fail()
 	}
 }

@@ -13,20 +13,24 @@ type Status byte
 
 // The statuses. Only OK, Absent and Unknown leave room for a change.
 const (
-	OK         Status = iota
-	Absent            // There is no cell to read or delete.
-	Failed            // The condition does not hold.
-	NotInteger        // Add found something other than a counter.
-	Overflow          // Add would pass the range of an int64.
-	Damaged           // The record fails its checksum, and no replica can mend it.
-	Elsewhere         // The key does not live in this nest: ask Result.Nest.
-	Locked            // A transaction or a move has the key.
-	Again             // Certainly not applied, and worth another try.
-	Unknown           // Proposed, and then the keeper lost its nest.
-	Withheld          // The value, of Number bytes, did not fit the reply.
-	Same              // The reader has this version already.
-	Stale             // Not applied, and the call is closed: send the op in a new one. Number is the nest's horizon.
+	OK          Status = iota
+	Absent             // There is no cell to read or delete.
+	Failed             // The condition does not hold.
+	NotInteger         // Add found something other than a counter.
+	Overflow           // Add would pass the range of an int64.
+	Damaged            // The record fails its checksum, and no replica can mend it.
+	Elsewhere          // The key does not live in this nest: ask Result.Nest.
+	Locked             // A transaction or a move has the key.
+	Again              // Certainly not applied, and worth another try.
+	Unknown            // Proposed, and then the keeper lost its nest.
+	Withheld           // The value, of Number bytes, did not fit the reply.
+	Same               // The reader has this version already.
+	Stale              // Not applied, and the call is closed: send the op in a new one. Number is the nest's horizon.
+	OutOfBounds        // The sum of an Adjust would pass its bounds.
 )
+
+// FailsCounter reports whether the status says that a counter cannot take an addition.
+func (s Status) FailsCounter() bool { return s == NotInteger || s == Overflow || s == OutOfBounds }
 
 // EndsOp reports whether a write with this status has had its turn, and must not be sent again.
 func (s Status) EndsOp() bool { return s <= Damaged }
@@ -51,6 +55,8 @@ func (res *Result) Error(key string) error {
 		kind = fault.ErrNotInteger
 	case Overflow:
 		kind = fault.ErrOverflow
+	case OutOfBounds:
+		return fmt.Errorf("key %q: %w: the sum would be out of bounds", key, fault.ErrConditionFailed)
 	case Damaged:
 		return fmt.Errorf("%w: key %q is damaged on disk; write it again or delete it, and if that fails too, restore a backup", fault.ErrCorrupt, key)
 	default:
@@ -83,7 +89,7 @@ func (res *Result) Read(r *codec.Reader) {
 	res.Nest = ident.Nest(r.Uint())
 	res.Grant = r.Uint()
 	res.Err = fault.Read(r)
-	if res.Status > Stale {
+	if res.Status > OutOfBounds {
 		r.Fail()
 	}
 }

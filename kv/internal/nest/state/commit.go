@@ -36,8 +36,10 @@ func (s *State) checkAll(c *Command) (Outcome, []Record, error) {
 			}
 			handed += len(res.Value)
 		}
-		// A move leaves behind the cells that it cannot take.
-		if op.Action != cell.Leave && !passed(res.Status) && res.Status != cell.Withheld {
+		// A move leaves behind the cells that it cannot take. A counter that fails is locked
+		// like a key that was read, and the coordinator aborts.
+		tolerated := op.Action == cell.Leave || c.Step == Prepare && res.Status.FailsCounter()
+		if !tolerated && !passed(res.Status) && res.Status != cell.Withheld {
 			out.Refused = true
 		}
 		out.Results[i], records[i] = res, rec
@@ -83,17 +85,27 @@ func (s *State) checkPart(c *Command, op *cell.Op, rec Record) cell.Result {
 	if !holds {
 		return cell.Result{Status: cell.Failed}
 	}
+	if op.Action == cell.Adjust {
+		_, status := s.asPut(op, rec)
+		return cell.Result{Status: status}
+	}
 	return cell.Result{}
 }
 
 func (s *State) prepare(c *Command) (Outcome, error) {
-	out, _, err := s.checkAll(c)
+	out, records, err := s.checkAll(c)
 	if err != nil || out.Refused {
 		return out, err
 	}
 	var ops []cell.Op
 	for i, op := range c.Ops {
-		if passed(out.Results[i].Status) {
+		status := out.Results[i].Status
+		if status.FailsCounter() {
+			op, status = cell.Op{Action: cell.Check, Key: op.Key}, cell.OK
+		} else if op.Action == cell.Adjust {
+			op, _ = s.asPut(&op, records[i])
+		}
+		if passed(status) {
 			op.Value = bytes.Clone(op.Value)
 			op.Expires, op.TTL = s.deadline(&op), 0
 			ops = append(ops, op)

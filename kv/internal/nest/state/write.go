@@ -65,6 +65,9 @@ func (s *State) perform(op *cell.Op, rec Record) cell.Result {
 			expires = rec.Expires
 		}
 		return s.put(op.Key, rec, op.Value, expires)
+	case cell.Adjust:
+		put, _ := s.asPut(op, rec)
+		return s.perform(&put, rec)
 	case cell.Delete:
 		if rec.Kind != Live && rec.Kind != Unreadable {
 			return cell.Result{Status: cell.Absent}
@@ -120,20 +123,25 @@ func (s *State) tombstone(key string, version uint64) Record {
 	return Record{Kind: Tombstone, Cell: cell.Cell{Version: version}}
 }
 
-func (s *State) add(op *cell.Op, rec Record) cell.Result {
-	var n int64
-	if rec.Kind == Live {
-		// Only the form that we write is a counter: no plus sign, no leading zero.
-		const longest = len("-9223372036854775808")
-		text := string(rec.Value[:min(len(rec.Value), longest+1)])
-		var err error
-		if n, err = strconv.ParseInt(text, 10, 64); err != nil || strconv.FormatInt(n, 10) != text {
-			return cell.Result{Status: cell.NotInteger}
-		}
+// asPut returns what an Adjust comes to. An overdue counter counts as zero.
+func (s *State) asPut(op *cell.Op, rec Record) (cell.Op, cell.Status) {
+	if rec.Overdue(s.now) {
+		rec = Record{}
 	}
-	sum := n + op.Delta
-	if (sum < n) != (op.Delta < 0) {
-		return cell.Result{Status: cell.Overflow}
+	return op.AsPut(rec.Visible())
+}
+
+func (s *State) add(op *cell.Op, rec Record) cell.Result {
+	var sum int64
+	var status cell.Status
+	if rec.Kind == Live {
+		sum, status = cell.ParseCounter(rec.Value)
+	}
+	if status == cell.OK {
+		sum, status = cell.Unbounded(op.Delta).AddTo(sum)
+	}
+	if status != cell.OK {
+		return cell.Result{Status: status}
 	}
 	res := s.put(op.Key, rec, strconv.AppendInt(nil, sum, 10), rec.Expires)
 	res.Number = sum

@@ -86,8 +86,8 @@ func (c *Client) writeCall(ctx context.Context, ops []cell.Op) []cell.Result {
 }
 
 // Commit implements Service.
-func (c *Client) Commit(ctx context.Context, ops []cell.Op) ([]cell.Result, error) {
-	p, err := c.call(ctx, &request{verb: verbCommit, ops: ops})
+func (c *Client) Commit(ctx context.Context, ops []cell.Op, turn cell.TurnID) ([]cell.Result, error) {
+	p, err := c.call(ctx, &request{verb: verbCommit, ops: ops, turn: cell.Turn{ID: turn}})
 	return p.results, err
 }
 

@@ -23,8 +23,10 @@ type Service interface {
 	Read(ctx context.Context, keys []string, quorum bool) ([]cell.Cell, error)
 	// Write applies each op on its own. The ops must fit in one call; see Fit.
 	Write(ctx context.Context, ops []cell.Op) []cell.Result
-	// Commit applies all ops or none; fault.ErrConflict means none, this time.
-	Commit(ctx context.Context, ops []cell.Op) ([]cell.Result, error)
+	// Commit applies all ops or none; fault.ErrConflict means none, this time. turn is the
+	// caller's reservation, or zero.
+	Commit(ctx context.Context, ops []cell.Op, turn cell.TurnID) ([]cell.Result, error)
+	Reserver
 	// CountReadOnly counts a transaction that has succeeded with nothing to commit.
 	CountReadOnly()
 	// Scan returns the next page of a range.
@@ -48,7 +50,7 @@ type Node interface {
 	// timeout, unless that is zero.
 	StartWrite(call once.Call, ops []cell.Op, results []cell.Result, timeout time.Duration, notify func(PendingWrite))
 	// CommitCall is Commit for a call that a client has numbered.
-	CommitCall(ctx context.Context, call once.Call, ops []cell.Op) ([]cell.Result, error)
+	CommitCall(ctx context.Context, call once.Call, ops []cell.Op, turn cell.TurnID) ([]cell.Result, error)
 	// Settle finds out what came of a call that any node may have had, and makes sure that
 	// nothing more does. It gives a result for each op of a write, or one for a commit. That
 	// is cell.Stale for what was not applied.
@@ -109,6 +111,7 @@ const (
 	kindKeeps      // Which homes does the node keep?
 	kindDirectCall // A KindCall that the client takes to its main node, unless it succeeds soon.
 	kindReadOnly   // Calls Service.CountReadOnly, and has no reply.
+	kindRelease    // Calls Service.Release, and has no reply.
 )
 
 // fitBytes is about how much one call carries.

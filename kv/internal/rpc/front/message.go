@@ -19,6 +19,7 @@ const (
 	verbCommit
 	verbScan
 	verbSettle
+	verbReserve
 )
 
 // A request is one call of a thin client.
@@ -31,6 +32,7 @@ type request struct {
 	query   cell.Query
 	ticket  once.Ticket // Its Call is that of ops which may change data, or the one to settle.
 	places  int         // How many results the call to settle has.
+	turn    cell.Turn
 }
 
 func (q *request) write(w *codec.Writer) {
@@ -48,6 +50,7 @@ func (q *request) write(w *codec.Writer) {
 	default:
 		codec.WriteList(w, q.ops, (*cell.Op).Write)
 		q.writeCall(w)
+		q.turn.Write(w)
 	}
 }
 
@@ -64,9 +67,10 @@ func (q *request) read(r *codec.Reader, keys []string, ops []cell.Op) {
 		q.quorum = r.Bool()
 	case verbScan:
 		q.query.Read(r)
-	case verbWrite, verbCommit:
+	case verbWrite, verbCommit, verbReserve:
 		q.ops = codec.AppendList(ops, r, (*cell.Op).Read)
 		q.readCall(r)
+		q.turn.Read(r)
 	case verbSettle:
 		q.places = int(r.Uint())
 		q.readCall(r)
@@ -143,7 +147,7 @@ func (q *request) validate() error {
 }
 
 func (q *request) validateOps() error {
-	if len(q.ops) == 0 || q.changes() == q.ticket.IsZero() {
+	if len(q.ops) == 0 || q.changes() == q.ticket.IsZero() || q.verb == verbReserve && (q.changes() || q.turn.ID == 0) {
 		return errNotAllowed
 	}
 	var seen map[string]bool
@@ -157,10 +161,10 @@ func (q *request) validateOps() error {
 			return err
 		}
 		size += op.Size()
-		allowed := op.Action <= cell.Add
+		allowed := op.Action <= cell.Add || q.verb == verbReserve
 		if q.verb == verbCommit {
 			fetches := op.Action == cell.Fetch
-			allowed = op.Action <= cell.Fetch && op.Action != cell.Add && !seen[op.Key] &&
+			allowed = op.Action.IsUsers() && op.Action != cell.Add && !seen[op.Key] &&
 				fetches == (q.ops[0].Action == cell.Fetch)
 			seen[op.Key] = true
 		}

@@ -65,6 +65,8 @@ func (s *Server) Message(c *wire.Conn, kind wire.Kind, id uint64, body []byte) {
 		s.replyKeeps(c, id)
 	case kind == kindReadOnly && id == 0 && len(body) == 0:
 		s.node.CountReadOnly()
+	case kind == kindRelease && id == 0:
+		s.release(c, body)
 	case (kind == KindCall || kind == kindDirectCall) && id != 0:
 		s.accept(s.newCall(c, id, kind == kindDirectCall, body))
 	default:

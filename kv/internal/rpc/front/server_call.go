@@ -87,7 +87,7 @@ func (c *serverCall) start() {
 func (c *serverCall) check() error {
 	q := &c.request
 	switch err := q.validate(); {
-	case err != nil || q.ticket.IsZero():
+	case err != nil || q.ticket.IsZero() && q.verb != verbReserve:
 		return err
 	case rightsOf(c.conn) < MayWrite:
 		return errReadOnly
@@ -169,7 +169,9 @@ func (c *serverCall) serve(ctx context.Context) (p response) {
 	case q.verb == verbRead:
 		p.cells, p.err = readCharged(ctx, node, q.keys, q.quorum)
 	case q.verb == verbCommit:
-		p.results, p.err = node.CommitCall(ctx, q.ticket.Call, q.ops)
+		p.results, p.err = node.CommitCall(ctx, q.ticket.Call, q.ops, q.turn.ID)
+	case q.verb == verbReserve:
+		p.results, p.err = node.Reserve(ctx, q.turn, q.ops)
 	case q.verb == verbSettle:
 		p.results, p.err = node.Settle(ctx, q.ticket.Call, q.places)
 	case q.verb == verbScan:

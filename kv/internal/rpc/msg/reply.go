@@ -151,6 +151,8 @@ func (p *Reply) Fits(q *Request) bool {
 	switch q.Verb {
 	case Read, Describe:
 		return len(p.Results) == len(q.Wants)
+	case Reserve:
+		return p.Outcome == Refused || len(p.Results) == len(q.Wants)
 	case Propose:
 		if q.Command.Step == state.Settle {
 			return len(p.Results) == q.Command.Places

@@ -1,6 +1,7 @@
 package msg
 
 import (
+	"math"
 	"time"
 
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
@@ -20,8 +21,8 @@ type Verb byte
 // The verbs, with the fields that each uses.
 const (
 	Read      Verb = iota + 1 // Wants, Purpose, Quorum, Budget.
-	Propose                   // Command, Member, Yielded, Timeout.
-	Transact                  // Parts, Command.Try, Member, Timeout: coordinate these, as the anchor.
+	Propose                   // Command, Member, Yielded, Timeout, Turn.
+	Transact                  // Parts, Command.Try, Member, Timeout, Turn: coordinate these, as the anchor.
 	Scan                      // Query, Budget.
 	Renew                     // Extend the sender's lease.
 	Inquire                   // Command.Txn: what became of it?
@@ -29,6 +30,8 @@ const (
 	Offer                     // Ant: move these cells to your node, if placement agrees.
 	Describe                  // Wants[0].Key: who holds it, and why is it here?
 	Probe                     // Only report the nest's counter.
+	Reserve                   // As Read, with Turn: wait for the keys and reserve them. Refused means ask again.
+	Release                   // Turn.ID: the caller has no more use for its turn.
 )
 
 // A Purpose says why keys are read, and so how the read counts for placement.
@@ -40,6 +43,9 @@ const (
 	ForUpkeep                 // A scan, a watch or a validation: neither counted nor granted.
 	ForRegrant                // Asks again for the copies of an ended epoch: granted, not counted.
 )
+
+// AnyVersion, as a Want's Have, asks for no value.
+const AnyVersion = math.MaxUint64
 
 // A Want is one key to read.
 type Want struct {
@@ -87,6 +93,8 @@ type Request struct {
 	Yielded []lease.Notice
 	// Timeout is how long a write is of use to its caller. Zero means without end.
 	Timeout time.Duration
+	// Turn is the reservation to make or release, or the one under which a transaction commits.
+	Turn cell.Turn
 
 	Query        cell.Query
 	Subscription *SubscriptionUpdate
@@ -113,8 +121,9 @@ func (q *Request) UserKeys() int {
 func (q *Request) Write(w *codec.Writer) {
 	w.Byte(byte(q.Verb))
 	w.Uint(uint64(q.Nest))
+	q.Turn.Write(w)
 	switch q.Verb {
-	case Read, Describe:
+	case Read, Describe, Reserve:
 		codec.WriteList(w, q.Wants, (*Want).write)
 		w.Byte(byte(q.Purpose))
 		w.Bool(q.Quorum)
@@ -147,11 +156,12 @@ func (q *Request) Write(w *codec.Writer) {
 // Read reads a request. Its values share the reader's memory.
 func (q *Request) Read(r *codec.Reader) {
 	*q = Request{Verb: Verb(r.Byte()), Nest: ident.Nest(r.Uint())}
+	q.Turn.Read(r)
 	switch q.Verb {
-	case Read, Describe:
+	case Read, Describe, Reserve:
 		q.Wants = codec.ReadList(r, (*Want).read)
 		q.Purpose, q.Quorum, q.Budget = Purpose(r.Byte()), r.Bool(), readBudget(r)
-		if len(q.Wants) == 0 || len(q.Wants) > cell.MaxPage {
+		if len(q.Wants) == 0 || len(q.Wants) > cell.MaxTxnKeys || len(q.Wants) > cell.MaxPage && q.Verb != Reserve {
 			r.Fail()
 		}
 	case Propose, Transact:
@@ -176,7 +186,7 @@ func (q *Request) Read(r *codec.Reader) {
 	case Offer:
 		q.Ant = &Ant{From: ident.Nest(r.Uint()), Homeward: r.Bool()}
 		q.Ant.Cells = codec.ReadList(r, (*MovingCell).read)
-	case Renew, Probe:
+	case Renew, Probe, Release:
 	default:
 		r.Fail()
 	}

@@ -1,0 +1,74 @@
+package cell
+
+import (
+	"encoding/binary"
+	"math"
+	"slices"
+	"strconv"
+)
+
+// A Term is one addition to a counter, with the bounds within which the sum must lie.
+type Term struct{ Delta, Min, Max int64 }
+
+// termSize is the length of an encoded Term.
+const termSize = 24
+
+// Unbounded returns a term that allows any sum.
+func Unbounded(delta int64) Term { return Term{delta, math.MinInt64, math.MaxInt64} }
+
+// Append appends the term to the Value of an Adjust.
+func (t Term) Append(terms []byte) []byte {
+	for _, n := range [...]int64{t.Delta, t.Min, t.Max} {
+		terms = binary.BigEndian.AppendUint64(terms, uint64(n))
+	}
+	return terms
+}
+
+func readTerm(b []byte) Term {
+	field := func(i int) int64 { return int64(binary.BigEndian.Uint64(b[8*i:])) }
+	return Term{field(0), field(1), field(2)}
+}
+
+// AddTo returns the sum of n and the term, with OK, Overflow or OutOfBounds.
+func (t Term) AddTo(n int64) (int64, Status) {
+	switch sum := n + t.Delta; {
+	case (sum < n) != (t.Delta < 0):
+		return 0, Overflow
+	case sum < t.Min || sum > t.Max:
+		return 0, OutOfBounds
+	default:
+		return sum, OK
+	}
+}
+
+// ParseCounter returns the number in a value, with OK or NotInteger. Only the form that Add
+// writes is a counter: no plus sign, no leading zero.
+func ParseCounter(value []byte) (int64, Status) {
+	const longest = len("-9223372036854775808")
+	text := string(value[:min(len(value), longest+1)])
+	n, err := strconv.ParseInt(text, 10, 64)
+	if err != nil || strconv.FormatInt(n, 10) != text {
+		return 0, NotInteger
+	}
+	return n, OK
+}
+
+// AsPut returns the Put to which an Adjust comes when its key holds old. Unless the status
+// is OK, the Adjust fails.
+func (o *Op) AsPut(old Cell) (put Op, status Status) {
+	var n int64
+	if old.Version != 0 {
+		n, status = ParseCounter(old.Value)
+	}
+	for term := range slices.Chunk(o.Value, termSize) {
+		if status == OK {
+			n, status = readTerm(term).AddTo(n)
+		}
+	}
+	put = *o
+	put.Action, put.Value = Put, strconv.AppendInt(nil, n, 10)
+	if put.KeepTTL {
+		put.KeepTTL, put.Expires = false, old.Expires
+	}
+	return put, status
+}
