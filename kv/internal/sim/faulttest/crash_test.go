@@ -54,6 +54,9 @@ func (d *drill) crashAt(names []string, provoke func(context.Context)) {
 		left = slices.DeleteFunc(left, func(name string) bool { return name == trap.at.name })
 		d.restorePower(trap)
 	}
+	if d.leaving >= 0 {
+		d.replaceMember(d.ctx()) // Or it might be removed while the audit reads through it.
+	}
 	d.audit()
 }
 
