@@ -17,7 +17,7 @@ type command struct {
 	examples []string
 	flags    []urfave.Flag
 	run      func(*call) error
-	sub      []command // In place of flags and run.
+	sub      []command // With flags and run too, naming none of them runs the command itself.
 }
 
 const commandHelp = `Usage: {{.UsageText}}
@@ -26,7 +26,7 @@ const commandHelp = `Usage: {{.UsageText}}
 {{if .VisibleCommands}}
 Commands:
 {{range .VisibleCommands}}  {{.Name}}{{"\t"}}{{.Usage}}
-{{end}}{{else}}
+{{end}}{{end}}{{if or (not .VisibleCommands) (gt (len .VisibleFlags) 1)}}
 Flags:
 {{range .VisibleFlags}}  {{.}}
 {{end}}{{end}}`
@@ -63,6 +63,9 @@ func (cmd command) build(c *call, parent string) *urfave.Command {
 	}
 	for _, sub := range cmd.sub {
 		built.UsageText = path + " COMMAND"
+		if cmd.run != nil {
+			built.UsageText = path + " [COMMAND] [flags]"
+		}
 		built.Subcommands = append(built.Subcommands, sub.build(c, path))
 	}
 	return built

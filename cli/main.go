@@ -33,7 +33,7 @@ func commands() []command {
 		putCommand(), getCommand(), delCommand(), addCommand(), scanCommand(),
 		watchCommand(), txnCommand(), importCommand(), exportCommand(),
 		serveCommand(), statusCommand(), whereCommand(), floorCommand(), nodeCommand(),
-		secretCommand(), tokenCommand(),
+		secretCommand(), tokenCommand(), rotateCommand(),
 		backupCommand(), restoreCommand(), checkCommand(), compactCommand(), recoverCommand(),
 		demoCommand(), benchCommand(), versionCommand(), completionCommand(),
 	}

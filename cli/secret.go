@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -51,35 +52,45 @@ func (c *call) saveSecret(path string) error {
 	return c.report(map[string]string{"file": path}, "Wrote a new secret to "+path+".")
 }
 
-func tokenCommand() command {
+func rotateCommand() command {
 	return command{
-		name: "token", group: groupCluster,
-		summary: "derive a client's token from the secret",
-		about:   "A token reads and writes keys. It cannot join the cluster or change its settings.",
-		examples: []string{
-			"kv token --secret-file cluster.secret --read-only > reader.token",
-			"kv get greeting --addr db1:7400 --token-file reader.token",
-		},
-		flags: []urfave.Flag{secretFlag(), boolFlag("read-only", "allow no writes"), jsonFlag()},
-		run: func(c *call) error {
-			secret, err := c.secret()
-			if err != nil {
-				return err
-			}
-			if secret == "" {
-				return usage("a token is derived from the cluster's secret; give --secret-file")
-			}
-			access := kv.ReadWrite
-			if c.flags.Bool("read-only") {
-				access = kv.ReadOnly
-			}
-			token, err := kv.NewToken(secret, access)
-			if err != nil {
-				return badInput(err)
-			}
-			return c.printCredential("token", token)
-		},
+		name: "rotate", group: groupCluster, args: "FILE",
+		summary: "change to the secret in FILE, while the cluster serves",
+		about: "This takes the present secret. Named tokens stay good. The old secret and its two plain tokens\n" +
+			"then open nothing. No node stores a secret, so put FILE in place of each member's secret file:\n" +
+			"it needs the new one at its next start.",
+		examples: []string{"kv secret new.secret", "kv rotate new.secret --addr db1:7400 --secret-file cluster.secret"},
+		flags:    clientFlags(),
+		run:      (*call).rotate,
 	}
+}
+
+func (c *call) rotate() error {
+	secret, err := readCredentialFile(c.arg(0), "the new secret", "secret")
+	if err != nil {
+		return err
+	}
+	down := []string{}
+	err = c.changeSettings(func(ctx context.Context, db *kv.DB) error {
+		if err := db.RotateSecret(ctx, secret); err != nil {
+			return err
+		}
+		s, _ := db.Status(ctx) // The change is made, whatever comes of this.
+		for _, n := range s.Nodes {
+			if n.State == kv.NodeDown {
+				down = append(down, n.Name)
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	sentence := "The secret is changed. Each member needs the new one at its next start."
+	if len(down) > 0 {
+		sentence += " These are down, and are refused until they start with it: " + strings.Join(down, ", ") + "."
+	}
+	return c.report(map[string]any{"file": c.arg(0), "down": down}, sentence)
 }
 
 func (c *call) printCredential(name, text string) error {
@@ -120,13 +131,17 @@ func (c *call) readCredential(flag, variable string) (string, error) {
 			return "", nil
 		}
 	}
+	return readCredentialFile(path, "--"+flag, strings.TrimSuffix(flag, "-file"))
+}
+
+// readCredentialFile reads a secret or a token, as what says. source says who named the file.
+func readCredentialFile(path, source, what string) (string, error) {
 	data, err := readText(path, maxCredential+1)
 	if err != nil {
-		return "", badInput(fmt.Errorf("--%s: %w", flag, err))
+		return "", badInput(fmt.Errorf("%s: %w", source, err))
 	}
 	text := strings.TrimSpace(string(data))
 	if text == "" || len(data) > maxCredential {
-		what := strings.TrimSuffix(flag, "-file")
 		return "", usage(fmt.Sprintf("%s holds no %s; \"kv %s\" makes one", path, what, what))
 	}
 	return text, nil

@@ -74,8 +74,10 @@ type Config struct {
 	DisablePlacement bool
 
 	// Secret, from [NewSecret], puts all traffic under mutually authenticated
-	// TLS. Every member and visitor needs the same one.
+	// TLS. Every member needs the same one; see [DB.RotateSecret].
 	Secret string
+	// Token lets a visitor join without the Secret. It then has that token's rights.
+	Token string
 	// Insecure allows listening beyond loopback without a Secret.
 	Insecure bool
 
@@ -125,6 +127,7 @@ func (c Config) withDefaults() (Config, error) {
 		refuse(c.Dir != "" || hasPort, "a visitor has no directory and no port")
 		refuse(len(c.Join) == 0, "a visitor needs members to join")
 	} else {
+		refuse(c.Token != "", "a member needs the cluster's secret; only a visitor can join with a token")
 		refuse(c.Dir == "", "no directory is given")
 		refuse(len(c.Join) > 0 && !hasPort, "a member that joins a cluster needs an address to listen on")
 	}
@@ -173,7 +176,7 @@ type DialConfig struct {
 	// no cell or copy towards the client, so list only members that are equally near.
 	// A cluster's only busy client does better without it: the keys come to its node.
 	Direct bool
-	// Token, from [NewToken], lets the client into a secured cluster.
+	// Token, from [DB.CreateToken] or [NewToken], lets the client into a secured cluster.
 	Token string
 	// Secret does so too, and also allows changing the cluster.
 	Secret string

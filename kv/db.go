@@ -6,6 +6,7 @@ import (
 
 	"github.com/pogokv/pogokv/kv/internal/base/budget"
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
+	"github.com/pogokv/pogokv/kv/internal/base/rights"
 	"github.com/pogokv/pogokv/kv/internal/node"
 	"github.com/pogokv/pogokv/kv/internal/rpc/front"
 	"github.com/pogokv/pogokv/wire"
@@ -16,7 +17,8 @@ import (
 type DB struct {
 	service  front.Service
 	node     *node.Node     // Nil in a thin client.
-	identity *wire.Identity // A node's, if its cluster is secured.
+	identity *wire.Identity // Nil without a secret or token.
+	pass     *rights.Pass   // Set if service is a node's guard.
 
 	life    context.Context // Ends with the DB; its cause is what Err returns.
 	release func() error

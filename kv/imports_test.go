@@ -37,7 +37,7 @@ var layers = [][]string{
 	{"./base/clock", "./base/codec", "./base/ident", "./base/latency", "./base/workers", "./disk/vfs"},
 	{"./base/fault", "./base/hooks", "./base/once"},
 	{"./base/cell", "./base/guard", "./base/retry", "./disk/wal", "./balance/ants"},
-	{"./base/budget"},
+	{"./base/budget", "./base/rights"},
 	{"./disk/store"},
 	{"./replica", "./nest/state", "./lease", "./lease/hot"},
 	{"./cluster/registry", "./rpc/msg"},

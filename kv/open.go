@@ -23,7 +23,7 @@ func Open(ctx context.Context, cfg Config) (*DB, error) {
 	cfg, err := cfg.withDefaults()
 	var identity *wire.Identity
 	if err == nil {
-		identity, err = newIdentity(cfg.Secret, "")
+		identity, err = newIdentity(cfg.Secret, cfg.Token)
 	}
 	if err != nil {
 		if cfg.Listener != nil {
@@ -51,7 +51,12 @@ func Open(ctx context.Context, cfg Config) (*DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &DB{memoryPools: budget.NewSlot(memory), service: n, node: n, identity: identity, life: n.Life, release: n.Close}, nil
+	db := &DB{memoryPools: budget.NewSlot(memory), service: n, node: n, identity: identity, life: n.Life, release: n.Close}
+	if identity.IsToken() {
+		db.pass = n.Cluster.Pass(identity.Key())
+		db.service = front.Guard(n, db.pass)
+	}
+	return db, nil
 }
 
 // Dial returns a thin client: the node that it reaches does the work, and is the
@@ -76,7 +81,7 @@ func Dial(ctx context.Context, cfg DialConfig) (*DB, error) {
 		end(ErrClosed)
 		return nil, err
 	}
-	return &DB{memoryPools: budget.NewSlot(budget.NewPools(budget.Default)), service: client, life: life, release: func() error {
+	return &DB{memoryPools: budget.NewSlot(budget.NewPools(budget.Default)), service: client, identity: identity, life: life, release: func() error {
 		end(ErrClosed)
 		client.Close()
 		return nil
@@ -99,6 +104,9 @@ func (db *DB) Addr() string {
 func (db *DB) ServeClients(ctx context.Context, l net.Listener) error {
 	if db.node == nil {
 		return errors.Join(fmt.Errorf("%w: a thin client serves no others", ErrInvalid), l.Close())
+	}
+	if db.pass != nil {
+		return errors.Join(fmt.Errorf("%w: a DB that is limited to a token cannot give its clients every right", ErrDenied), l.Close())
 	}
 	return db.node.ServeClients(ctx, l)
 }

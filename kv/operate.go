@@ -13,6 +13,7 @@ import (
 	"github.com/pogokv/pogokv/kv/internal/admin/backup"
 	"github.com/pogokv/pogokv/kv/internal/admin/cut"
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
+	"github.com/pogokv/pogokv/kv/internal/base/rights"
 	"github.com/pogokv/pogokv/kv/internal/node"
 	"github.com/pogokv/pogokv/kv/internal/rpc/front"
 )
@@ -28,6 +29,11 @@ const (
 	verbRemove  = "remove"
 	verbCompact = "compact"
 
+	verbTokens      = "tokens"
+	verbCreateToken = "create-token"
+	verbRevokeToken = "revoke-token"
+	verbRotate      = "rotate"
+
 	verbOwnStatus  = "own-status"
 	verbOwnCompact = "own-compact"
 )
@@ -37,10 +43,15 @@ type operations struct{ cuts cut.Desk }
 
 // operate carries out an administrative order on this node.
 func (o *operations) operate(ctx context.Context, n *node.Node, order front.AdminRequest, out io.Writer) error {
-	// Whoever may read every cell learns nothing more from these.
+	if err := checkOrder(order); err != nil {
+		return err
+	}
+	if n.Options.Cluster.Identity.IsToken() {
+		return forwardOrder(ctx, n, order, out)
+	}
 	switch order.Verb {
 	case verbStatus:
-		return json.NewEncoder(out).Encode(status(ctx, n))
+		return json.NewEncoder(out).Encode(status(ctx, n).seenBy(order.Rights))
 	case verbWhere:
 		l, err := where(ctx, n, string(order.Args))
 		if err != nil {
@@ -54,22 +65,25 @@ func (o *operations) operate(ctx context.Context, n *node.Node, order front.Admi
 		}
 		return json.NewEncoder(out).Encode(CheckReport(report))
 	case verbBackup:
-		return backup.Write(ctx, n, &o.cuts, out)
-	}
-	if order.Rights < front.MayManage {
-		return fmt.Errorf("%w: %.40q takes the cluster's secret, and a token is not enough", ErrDenied, order.Verb)
-	}
-	switch order.Verb {
+		return logOrder(n, order, backup.Write(ctx, n, &o.cuts, out), "backup")
 	case verbFloor:
 		floor, err := strconv.Atoi(string(order.Args))
 		if err != nil || floor < 1 || floor > maxFloor {
 			return fmt.Errorf("%w: the floor must be from 1 to %d, not %.20s", ErrInvalid, maxFloor, order.Args)
 		}
-		return n.Cluster.SetFloor(ctx, floor)
+		return logOrder(n, order, n.Cluster.SetFloor(ctx, floor), "set the floor", "floor", floor)
 	case verbRemove:
-		return n.Cluster.Remove(ctx, string(order.Args))
+		return logOrder(n, order, n.Cluster.Remove(ctx, string(order.Args)), "remove a member", "name", string(order.Args))
 	case verbCompact:
-		return compact(ctx, n)
+		return logOrder(n, order, compact(ctx, n), "compact")
+	case verbTokens:
+		return listTokens(n, out)
+	case verbCreateToken:
+		return createToken(ctx, n, order, out)
+	case verbRevokeToken:
+		return logOrder(n, order, n.Cluster.RevokeToken(ctx, string(order.Args)), "revoke a token", "name", string(order.Args))
+	case verbRotate:
+		return logOrder(n, order, rotateSecret(ctx, n, order.Args), "rotate the secret")
 	}
 	if n.Cluster.Host() == nil {
 		return fault.Unavailable(errors.New("this node is a visitor, or is still starting"))
@@ -95,7 +109,7 @@ func (o *operations) operate(ctx context.Context, n *node.Node, order front.Admi
 
 // newOrder returns an order from this process, whose rights only a server lowers.
 func newOrder(verb, args string) front.AdminRequest {
-	return front.AdminRequest{Verb: verb, Args: []byte(args), Rights: front.MayManage, Repeatable: verb != verbFloor && verb != verbRemove}
+	return front.AdminRequest{Verb: verb, Args: []byte(args), Rights: rights.Local, Repeatable: verb != verbFloor && verb != verbRemove && verb != verbRevokeToken}
 }
 
 // ask gives an order whose answer is a T.

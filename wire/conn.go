@@ -23,6 +23,9 @@ type Conn struct {
 	self, peer Hello
 	dialled    bool
 	trusted    bool
+	key        Key
+	binding    []byte                // Known only to the two ends of this TLS session.
+	proven     atomic.Pointer[[]Key] // Secrets that the peer has proved since the handshake.
 	remote     net.Addr
 	transport  *transport
 
@@ -78,6 +81,11 @@ func newConn(h *handshake) *Conn {
 		pending:       map[uint64]pendingCall{},
 		keepaliveDue:  true,
 		window:        window{off: h.self.Role.thin() || h.peer.Role.thin()},
+	}
+	if h.tls != nil {
+		state := h.tls.ConnectionState()
+		c.key = peerKey(state)
+		c.binding, _ = state.ExportKeyingMaterial("EXPERIMENTAL PogoKV proof", nil, 32) // It cannot fail in TLS 1.3.
 	}
 	c.ctx, c.cancel = context.WithCancelCause(context.Background())
 	// The peer frees a stream's permit a moment before we do, hence the slack.

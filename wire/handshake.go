@@ -16,6 +16,7 @@ type handshake struct {
 	opts    Options
 	socket  *socket
 	rw      io.ReadWriter // The socket, or TLS over it.
+	tls     *tls.Conn     // Nil without an Identity.
 	dialled bool
 
 	self, peer Hello
@@ -53,18 +54,9 @@ func (h *handshake) within(ctx context.Context, steps func() error) error {
 // asDialler runs the dialler's side.
 func (h *handshake) asDialler() error {
 	if id := h.opts.Identity; id != nil {
-		config := id.tlsConfig()
-		config.VerifyConnection = func(state tls.ConnectionState) error {
-			if role, err := id.verify(state); err != nil || role != RoleMember {
-				return errOtherSecret()
-			}
-			return nil
-		}
-		secure := tls.Client(h.socket, config)
-		if err := secure.Handshake(); err != nil {
+		if err := h.secureDialler(id.keys.Load()); err != nil {
 			return err
 		}
-		h.rw = secure
 	}
 	h.self = h.opts.Hello()
 	start := time.Now()
@@ -92,10 +84,12 @@ func (h *handshake) asListener() error {
 		return err
 	}
 	if h.trusted = !proven.thin(); !h.trusted {
-		if !h.peer.Role.thin() {
-			return refuse(h.rw, denied("a token cannot join or act as a node: that needs the cluster's secret"))
+		if h.peer.Role == RoleMember {
+			return refuse(h.rw, denied("a token cannot join as a member: that needs the cluster's secret"))
 		}
-		h.peer.Role = max(h.peer.Role, proven)
+		if h.peer.Role.thin() {
+			h.peer.Role = max(h.peer.Role, proven)
+		}
 	}
 	h.self = h.opts.Hello()
 	if err := h.admitPeer(); err != nil {
@@ -113,24 +107,10 @@ func (h *handshake) asListener() error {
 
 // authenticate returns the highest role that the dialler may claim.
 func (h *handshake) authenticate() (Role, error) {
-	id := h.opts.Identity
-	if id == nil {
-		return RoleMember, nil
+	if id := h.opts.Identity; id != nil {
+		return h.secureListener(id)
 	}
-	secure := tls.Server(h.socket, id.tlsConfig())
-	if err := secure.Handshake(); err != nil {
-		// The dialler sees our key first, and sends an alert if it is not its own.
-		if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "remote error" {
-			return RoleReader, fmt.Errorf("%w (%w)", errOtherSecret(), err)
-		}
-		return RoleReader, err
-	}
-	h.rw = secure
-	role, err := id.verify(secure.ConnectionState())
-	if err != nil {
-		return role, refuse(secure, err)
-	}
-	return role, nil
+	return RoleMember, nil
 }
 
 func (h *handshake) admitPeer() error {

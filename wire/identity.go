@@ -1,214 +1,195 @@
 package wire
 
 import (
-	"crypto/ed25519"
-	"crypto/hkdf"
-	"crypto/rand"
-	"crypto/sha256"
-	"crypto/subtle"
 	"crypto/tls"
-	"crypto/x509"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
-	"math/big"
 	"slices"
-	"strings"
-	"time"
+	"sync"
+	"sync/atomic"
 )
 
-const (
-	secretPrefix = "pogo-secret-"
-	writerPrefix = "pogo-rw-"
-	readerPrefix = "pogo-ro-"
+// maxCredentials bounds an identity's own secret and those that it has been offered.
+const maxCredentials = 8
 
-	// Keys are derived without stretching, so a secret must be too long to guess.
-	minSecret = 32
-	maxSecret = 1024
-)
-
-// An Identity is a credential: the cluster's secret, or a token made from it.
-//
-// The secret yields three Ed25519 keys by HKDF: the nodes', the writers' and the
-// readers'. A token holds its own role's private key and the nodes' public key,
-// so it can recognise a node but neither pose as one nor become the other token.
-// Certificates only carry these keys through TLS; nothing else in them counts.
+// An Identity is what one end proves, and whom it lets in. It comes from the cluster's secret
+// or from a token, and is safe for concurrent use. A connection ends within a second once its
+// Identity would no longer let the peer in.
 type Identity struct {
-	cert  tls.Certificate
-	nodes ed25519.PublicKey
-	// grants are the tokens that the secret vouches for. A token has none.
-	grants []grant
+	mu   sync.Mutex // Held while keys is replaced.
+	keys atomic.Pointer[keyring]
 }
 
-type grant struct {
-	role   Role
-	key    ed25519.PublicKey
-	digest [sha256.Size]byte // Of the token's text.
-}
-
-// NewSecret returns a random secret: one printable word.
-func NewSecret() string {
-	var b [32]byte
-	rand.Read(b[:])
-	return secretPrefix + base64.RawURLEncoding.EncodeToString(b[:])
+// A keyring is the state of an Identity at one moment. It is never changed.
+type keyring struct {
+	held     []*credential // The identity's own, and then the secrets offered in its place.
+	host     Key
+	hostCert *tls.Certificate // Nil until the cluster has a named token.
+	named    map[Key]bool
+	revoked  []Key // Plain tokens.
 }
 
 // NodeIdentity returns the identity of whoever holds secret, which is any word
 // of 32 or more printable ASCII characters. White space around it is ignored.
-func NodeIdentity(secret string) (*Identity, error) {
-	keys, err := deriveKeys(secret)
-	if err != nil {
-		return nil, err
-	}
-	id, err := newIdentity(keys[RoleMember], publicKey(keys[RoleMember]))
-	if err != nil {
-		return nil, err
-	}
-	for _, role := range []Role{RoleWriter, RoleReader} {
-		id.grants = append(id.grants, grant{role, publicKey(keys[role]), sha256.Sum256([]byte(keys.token(role)))})
-	}
-	return id, nil
-}
-
-// NewToken derives a thin client's token from secret. The same arguments always
-// give the same token, and only changing the secret revokes it.
-func NewToken(secret string, readOnly bool) (string, error) {
-	keys, err := deriveKeys(secret)
-	if err != nil {
-		return "", err
-	}
-	if readOnly {
-		return keys.token(RoleReader), nil
-	}
-	return keys.token(RoleWriter), nil
-}
+func NodeIdentity(secret string) (*Identity, error) { return newIdentity(readSecret(secret)) }
 
 // TokenIdentity returns the identity of whoever holds token. White space around
 // it is ignored.
-func TokenIdentity(token string) (*Identity, error) {
-	token = strings.TrimSpace(token)
-	if strings.HasPrefix(token, secretPrefix) {
-		return nil, errors.New("this is a secret, not a token: derive a token from it, or give it as the secret")
+func TokenIdentity(token string) (*Identity, error) { return newIdentity(readToken(token)) }
+
+func newIdentity(own *credential, err error) (*Identity, error) {
+	if err != nil {
+		return nil, err
 	}
-	text, ok := cutTokenPrefix(token)
-	if !ok {
-		return nil, fmt.Errorf("not a token: a token starts with %s or %s", writerPrefix, readerPrefix)
-	}
-	b, err := base64.RawURLEncoding.Strict().DecodeString(text)
-	if err != nil || len(b) != ed25519.SeedSize+ed25519.PublicKeySize {
-		return nil, errors.New("the token is cut short or altered: copy it again")
-	}
-	return newIdentity(ed25519.NewKeyFromSeed(b[:ed25519.SeedSize]), b[ed25519.SeedSize:])
+	id := new(Identity)
+	id.keys.Store(&keyring{held: []*credential{own}})
+	return id, nil
 }
 
-// Authorize returns RoleWriter or RoleReader for a token made from this
-// identity's secret, and ErrDenied for anything else. It compares in constant
-// time.
-func (id *Identity) Authorize(token string) (Role, error) {
-	digest := sha256.Sum256([]byte(strings.TrimSpace(token)))
-	if id != nil {
-		for _, g := range id.grants {
-			if subtle.ConstantTimeCompare(digest[:], g.digest[:]) == 1 {
-				return g.role, nil
-			}
+// Key returns the key of the identity's own secret or token.
+func (id *Identity) Key() Key { return id.keys.Load().held[0].key }
+
+// IsToken reports whether the identity comes from a token. It is false for nil.
+func (id *Identity) IsToken() bool { return id != nil && !id.keys.Load().held[0].isSecret() }
+
+// HasSecret reports whether the identity holds secret.
+func (id *Identity) HasSecret(secret string) bool {
+	seeds, err := deriveSeeds(secret)
+	return id != nil && err == nil && id.keys.Load().secret(seeds[RoleMember].Key()) != nil
+}
+
+// Authorize returns the key of a token that this identity would let in, or of its own
+// token. For anything else it returns ErrDenied.
+func (id *Identity) Authorize(token string) (Key, error) {
+	if prefix, seed, expects, err := parseToken(token); err == nil && id != nil {
+		keys, key := id.keys.Load(), seed.Key()
+		role, known := keys.roleOf(key)
+		switch own := keys.held[0]; {
+		case !own.isSecret() && key == own.key && expects == own.expects,
+			keys.named[key] && prefix == namedPrefix && expects == keys.host,
+			known && keys.secret(expects) != nil && (prefix == writerPrefix && role == RoleWriter || prefix == readerPrefix && role == RoleReader):
+			return key, nil
 		}
 	}
-	return RoleReader, denied("not a token of this cluster")
+	return Key{}, errUnknownToken()
 }
 
-// HasSecret reports whether secret is the one from which this identity comes. It
-// compares in constant time.
-func (id *Identity) HasSecret(secret string) bool {
-	keys, err := deriveKeys(secret)
-	return id != nil && err == nil && id.nodes.Equal(publicKey(keys[RoleMember]))
+// PlainTokens returns the keys of the tokens that derive from the secrets held, revoked or
+// not. Those of the identity's own secret come first.
+func (id *Identity) PlainTokens() (writers, readers []Key) {
+	for _, c := range id.keys.Load().held {
+		if c.isSecret() {
+			writers, readers = append(writers, c.writer), append(readers, c.reader)
+		}
+	}
+	return writers, readers
+}
+
+// SetTokens says which named tokens to let in, and which plain ones to keep out. To the
+// named ones a listener proves that it holds host.
+func (id *Identity) SetTokens(host Seed, named, revoked []Key) error {
+	return id.change(func(keys *keyring) (err error) {
+		keys.named, keys.revoked = map[Key]bool{}, revoked
+		for _, key := range named {
+			keys.named[key] = true
+		}
+		if host != (Seed{}) && host.Key() != keys.host {
+			keys.host = host.Key()
+			keys.hostCert, err = host.certificate()
+		}
+		return err
+	})
+}
+
+// Offer adds a secret that may take the place of the one with the key old, and returns its
+// key. Until [Identity.Switch] both are good, and new connections use the later if both ends hold it.
+func (id *Identity) Offer(secret string, old Key) (Key, error) {
+	next, err := readSecret(secret)
+	if err != nil {
+		return Key{}, err
+	}
+	next.replaces = old
+	return next.key, id.change(func(keys *keyring) error {
+		switch {
+		case keys.secret(next.key) != nil:
+		case keys.secret(old) == nil:
+			return errors.New("the secret that is to be replaced is not this node's")
+		case len(keys.held) == maxCredentials:
+			keys.held = slices.Concat(keys.held[:1], keys.held[2:], []*credential{next})
+		default:
+			keys.held = append(slices.Clip(keys.held), next)
+		}
+		return nil
+	})
+}
+
+// Switch makes an offered secret the identity's own, and forgets all others but those offered
+// in its place. It reports false, and changes nothing, if the secret is not held.
+func (id *Identity) Switch(to Key) bool {
+	return id.change(func(keys *keyring) error {
+		own := keys.secret(to)
+		if own == nil {
+			return errOtherSecret()
+		}
+		later := slices.DeleteFunc(slices.Clone(keys.held), func(c *credential) bool { return c.replaces != to })
+		keys.held = slices.Insert(later, 0, own)
+		return nil
+	}) == nil
+}
+
+func (id *Identity) change(edit func(*keyring) error) error {
+	id.mu.Lock()
+	defer id.mu.Unlock()
+	next := *id.keys.Load()
+	err := edit(&next)
+	if err == nil {
+		id.keys.Store(&next)
+	}
+	return err
 }
 
 // Format keeps the keys out of anything that prints an Identity.
-func (Identity) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, "wire.Identity") }
+func (*Identity) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, "wire.Identity") }
 
-type keyring map[Role]ed25519.PrivateKey
-
-func deriveKeys(secret string) (keyring, error) {
-	secret = strings.TrimSpace(secret)
-	if _, ok := cutTokenPrefix(secret); ok {
-		return nil, denied("this is a token, not the cluster's secret: a token only serves a client")
+// secret returns the held secret with this key, or nil.
+func (k *keyring) secret(key Key) *credential {
+	if c := k.expecting(key); c != nil && c.isSecret() {
+		return c
 	}
-	switch {
-	case len(strings.TrimPrefix(secret, secretPrefix)) < minSecret:
-		return nil, fmt.Errorf("the secret is too short: it needs at least %d random characters", minSecret)
-	case len(secret) > maxSecret:
-		return nil, fmt.Errorf("the secret is too long: it may have at most %d characters", maxSecret)
-	case strings.ContainsFunc(secret, func(r rune) bool { return r <= ' ' || r > '~' }):
-		return nil, errors.New("the secret must be one word of printable ASCII characters")
-	}
-	keys := keyring{}
-	for role, label := range map[Role]string{RoleMember: "node", RoleWriter: "writer", RoleReader: "reader"} {
-		seed, err := hkdf.Key(sha256.New, []byte(secret), []byte("PogoKV identity 1"), label, ed25519.SeedSize)
-		if err != nil {
-			return nil, fmt.Errorf("derive the %s key: %w", label, err)
-		}
-		keys[role] = ed25519.NewKeyFromSeed(seed)
-	}
-	return keys, nil
+	return nil
 }
 
-func (k keyring) token(role Role) string {
-	prefix := writerPrefix
-	if role == RoleReader {
-		prefix = readerPrefix
-	}
-	return prefix + base64.RawURLEncoding.EncodeToString(slices.Concat(k[role].Seed(), publicKey(k[RoleMember])))
-}
-
-func cutTokenPrefix(s string) (string, bool) {
-	if rest, ok := strings.CutPrefix(s, writerPrefix); ok {
-		return rest, true
-	}
-	return strings.CutPrefix(s, readerPrefix)
-}
-
-func publicKey(key ed25519.PrivateKey) ed25519.PublicKey { return key.Public().(ed25519.PublicKey) }
-
-func newIdentity(key ed25519.PrivateKey, nodes ed25519.PublicKey) (*Identity, error) {
-	template := &x509.Certificate{SerialNumber: big.NewInt(1), NotBefore: time.Unix(0, 0), NotAfter: time.Unix(1<<33, 0)}
-	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	if err != nil {
-		return nil, fmt.Errorf("wrap the key in a certificate: %w", err)
-	}
-	return &Identity{cert: tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key}, nodes: nodes}, nil
-}
-
-// tlsConfig serves both ends. TLS proves that the peer holds the private key of
-// its certificate, and the caller must ask verify whose key that is, which takes
-// the place of checking a chain and a host name.
-func (id *Identity) tlsConfig() *tls.Config {
-	return &tls.Config{
-		MinVersion:                  tls.VersionTLS13,
-		Certificates:                []tls.Certificate{id.cert},
-		ClientAuth:                  tls.RequireAnyClientCert,
-		InsecureSkipVerify:          true,
-		SessionTicketsDisabled:      true,
-		DynamicRecordSizingDisabled: true,
-	}
-}
-
-// verify returns the highest role that the peer's key proves.
-func (id *Identity) verify(state tls.ConnectionState) (Role, error) {
-	if len(state.PeerCertificates) > 0 {
-		key := state.PeerCertificates[0].PublicKey
-		if id.nodes.Equal(key) {
-			return RoleMember, nil
-		}
-		for _, g := range id.grants {
-			if g.key.Equal(key) {
-				return g.role, nil
-			}
+// expecting returns the held credential that knows a node by this key, or nil.
+func (k *keyring) expecting(key Key) *credential {
+	for _, c := range k.held {
+		if c.expects == key {
+			return c
 		}
 	}
-	return RoleReader, errOtherSecret()
+	return nil
+}
+
+// roleOf returns the highest role that a peer's key proves. A named token's rights
+// are for the layers above to judge.
+func (k *keyring) roleOf(key Key) (role Role, known bool) {
+	for _, c := range k.held {
+		switch {
+		case key == c.expects:
+			return RoleMember, true
+		case c.isSecret() && key == c.writer:
+			return RoleWriter, !slices.Contains(k.revoked, key)
+		case c.isSecret() && key == c.reader:
+			return RoleReader, !slices.Contains(k.revoked, key)
+		}
+	}
+	return RoleWriter, k.named[key]
 }
 
 func errOtherSecret() error {
-	return denied("the two ends do not share a secret: check the secret or token")
+	return denied("the two ends do not share a secret: check the secret or token, and whether the cluster's secret was changed")
+}
+
+func errUnknownToken() error {
+	return denied("the token was revoked, or does not go with this cluster's secret")
 }

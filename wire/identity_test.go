@@ -26,6 +26,7 @@ func TestCredentialCapsTheRole(t *testing.T) {
 		{tokenOf(secret, false), RoleWriter, RoleWriter},
 		{tokenOf(secret, false), RoleReader, RoleReader},
 		{tokenOf(secret, true), RoleWriter, RoleReader},
+		{tokenOf(secret, true), RoleVisitor, RoleVisitor},
 	} {
 		wantEcho(t, s.dial(t, Options{Identity: tc.id, Hello: says(Hello{Role: tc.claim})}), []byte("hi"))
 		if c := receive(t, s.conns); c.Peer().Role != tc.want || c.Trusted() != (tc.id == node) {
@@ -42,8 +43,7 @@ func TestCredentialCapsTheRole(t *testing.T) {
 func TestWrongCredentialsAreDeniedOnBothEnds(t *testing.T) {
 	secret := NewSecret()
 	node := must(NodeIdentity(secret))
-	altered := tokenOf(NewSecret(), false)
-	altered.nodes = node.nodes
+	altered := must(TokenIdentity(NamedToken(NewSeed(), node.Key())))
 	for name, tc := range map[string]struct {
 		listener, dialler *Identity
 		role              Role
@@ -54,7 +54,6 @@ func TestWrongCredentialsAreDeniedOnBothEnds(t *testing.T) {
 		"foreign token":     {node, tokenOf(NewSecret(), false), RoleWriter},
 		"altered token":     {node, altered, RoleReader},
 		"token as member":   {node, tokenOf(secret, false), RoleMember},
-		"token as visitor":  {node, tokenOf(secret, true), RoleVisitor},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := listen(t, Options{Identity: tc.listener, Admit: func(Hello) error {
@@ -77,8 +76,9 @@ func TestTokenCannotListenAsANode(t *testing.T) {
 		t.Errorf("Serve: %v", err)
 	}
 	// The dialler must not rely on that check.
-	token.grants = node.grants
-	s := listen(t, Options{Identity: token})
+	posing := must(NodeIdentity(secret))
+	posing.keys.Load().held[0].cert = token.keys.Load().held[0].cert
+	s := listen(t, Options{Identity: posing})
 	for _, id := range []*Identity{node, tokenOf(secret, false)} {
 		if _, err := Dial(t.Context(), s.addr, Options{Identity: id, Hello: says(Hello{Role: RoleWriter})}); !errors.Is(err, ErrDenied) {
 			t.Errorf("Dial: %v", err)
@@ -106,8 +106,9 @@ func TestAuthorizeKnowsOnlyItsOwnTokens(t *testing.T) {
 	secret := NewSecret()
 	node, writer := must(NodeIdentity(secret)), must(NewToken(secret, false))
 	reader := must(NewToken(secret, true))
-	if must(node.Authorize(writer+"\n")) != RoleWriter || must(node.Authorize(reader)) != RoleReader {
-		t.Error("a token got the wrong role")
+	writers, readers := node.PlainTokens()
+	if must(node.Authorize(writer+"\n")) != writers[0] || must(node.Authorize(reader)) != readers[0] {
+		t.Error("a token got the wrong key")
 	}
 	relabelled := writerPrefix + strings.TrimPrefix(reader, readerPrefix)
 	for i, bad := range []string{"", secret, relabelled, writer[:len(writer)-1], must(NewToken(NewSecret(), false))} {
@@ -140,7 +141,7 @@ func TestBadCredentialsAreNamedButNeverShown(t *testing.T) {
 		}
 	}
 	id := must(NodeIdentity(secret))
-	if got := fmt.Sprintf("%v %+v %#v", id, id, *id); got != "wire.Identity wire.Identity wire.Identity" {
+	if got := fmt.Sprintf("%v %+v %#v", id, id, id); got != "wire.Identity wire.Identity wire.Identity" {
 		t.Error("an Identity prints its contents")
 	}
 }

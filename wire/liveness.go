@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"errors"
 	"fmt"
 	"time"
 )
@@ -68,6 +69,9 @@ func (c *Conn) watch() {
 		now := c.transport.age()
 		c.pace(&pacer, now)
 		sleep, err := dog.check(now, pacer.silentSince(c.transport.lastHeard()), time.Duration(c.writingSince.Load()))
+		if !c.Authorized() {
+			err = errors.New("the peer's secret or token is no longer good")
+		}
 		if err != nil {
 			c.fail(fmt.Errorf("connection to %s lost: %w", c.remote, err))
 			return

@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// Kind tells a Handler what a message or stream is. Callers assign the values.
+// Kind tells a Handler what a message or stream is. Callers assign the values below 255.
 type Kind uint8
 
 // Role is what a peer connects as.

@@ -57,6 +57,12 @@ func (c *Conn) deliver(batch []byte) error {
 			}
 			continue
 		}
+		if m.kind == kindProof && m.id == 0 {
+			if err := c.takeProof(m.body); err != nil {
+				return err
+			}
+			continue
+		}
 		if m.id != 0 {
 			if err := c.awaitClientReads(); err != nil {
 				return err

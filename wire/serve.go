@@ -27,7 +27,7 @@ const (
 // Handler hears of it. It may send, but must not wait for the connection.
 func Serve(ctx context.Context, l net.Listener, o Options, accepted func(*Conn)) error {
 	defer l.Close()
-	if o.Identity != nil && o.Identity.grants == nil {
+	if o.Identity.IsToken() {
 		return denied("a token cannot listen as a node: that needs the cluster's secret")
 	}
 	s := &server{opts: o.withDefaults(), accepted: accepted}

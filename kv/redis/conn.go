@@ -21,7 +21,10 @@ type conn struct {
 	in        resp.Reader
 	out       resp.Writer
 
-	access                    kv.Access // Empty until the client has authenticated.
+	// db is the server's, limited to the client's token. It is nil until the client has authenticated.
+	db    *kv.DB
+	token kv.Token // What db allows. It only serves to refuse a command early, and alone.
+
 	database                  database
 	name, libName, libVersion string
 
@@ -64,7 +67,7 @@ func (c *conn) serve() {
 		c.log.Debug("TLS handshake failed on the Redis port", "client", client, "error", err)
 		return
 	}
-	c.grant(c.accessWithoutToken())
+	c.grant(c.dbWithoutToken())
 	c.in.OnSkip, c.in.Reserve = c.noteFailure, c.reserveBuffer
 
 	for !c.quitting {
@@ -86,6 +89,7 @@ func (c *conn) serve() {
 			if c.fill() != nil {
 				return
 			}
+			c.logOutIfRevoked()
 		}
 	}
 	if c.send(); c.sendErr == nil {
@@ -93,19 +97,31 @@ func (c *conn) serve() {
 	}
 }
 
-func (c *conn) accessWithoutToken() kv.Access {
-	if c.db.Secured() {
-		return ""
+func (c *conn) dbWithoutToken() *kv.DB {
+	if c.server.db.Secured() {
+		return nil
 	}
-	return kv.ReadWrite
+	return c.server.db
+}
+
+func (c *conn) logOutIfRevoked() {
+	if c.db == nil || !c.db.Secured() {
+		return
+	}
+	if _, err := c.db.Rights(); err != nil {
+		c.multi, c.watched = nil, watchList{}
+		c.grant(nil)
+	}
 }
 
 // grant sets the client's rights, and the limits that go with them.
-func (c *conn) grant(access kv.Access) {
-	c.access = access
-	c.transport.setAuthenticated(access != "")
+func (c *conn) grant(db *kv.DB) {
+	if c.db, c.token = db, (kv.Token{}); db != nil {
+		c.token, _ = db.Rights() // If it has just been revoked, db refuses every call.
+	}
+	c.transport.setAuthenticated(db != nil)
 	c.in.Limits = resp.Limits{Args: maxArgs, Bytes: maxCommandBytes}
-	if access == "" {
+	if db == nil {
 		c.in.Limits = resp.Limits{Args: maxArgsBeforeAuth, Bytes: maxBytesBeforeAuth}
 	}
 }
@@ -115,7 +131,7 @@ func (c *conn) rejectInput(err error) {
 	switch {
 	case !errors.Is(err, resp.ErrTooLarge):
 		c.quitting = true
-	case c.access == "":
+	case c.db == nil:
 		err, c.quitting = errNoAuth, true
 	default:
 		err = replyErrorf("ERR too large: a command may have %d arguments and %d bytes, and a value %d bytes (8 MiB)", maxArgs, maxCommandBytes, kv.MaxValueBytes)

@@ -36,9 +36,9 @@ func (c *conn) prepare(cmd *command, args [][]byte) (err error) {
 	switch {
 	case !cmd.takes(len(args)):
 		return wrongArity(cmd.name)
-	case c.access == "" && !cmd.is(beforeAuth):
+	case c.db == nil && !cmd.is(beforeAuth):
 		return errNoAuth
-	case c.access != kv.ReadWrite && cmd.is(writes):
+	case c.token.Access != kv.ReadWrite && cmd.is(writes):
 		return readOnlyToken(cmd.name)
 	case c.selected() == noDatabase && cmd.usesData():
 		return errNoDatabase
@@ -51,6 +51,10 @@ func (c *conn) prepare(cmd *command, args [][]byte) (err error) {
 		if args[i], err = c.selected().storedKey(args[i]); err != nil {
 			return err
 		}
+		// COPY's second key may be meant for another database.
+		if !c.sees(args[i]) && (cmd.name != "copy" || i == 1) {
+			return foreignKey(c.token.Name, args[i])
+		}
 	}
 	for _, arg := range args {
 		if len(arg) > kv.MaxValueBytes {
@@ -62,6 +66,9 @@ func (c *conn) prepare(cmd *command, args [][]byte) (err error) {
 	}
 	return nil
 }
+
+// sees reports whether a stored key is within the prefixes of the client's token.
+func (c *conn) sees(key []byte) bool { return len(c.token.Prefixes) == 0 || c.token.Sees(string(key)) }
 
 // rejectCommand is reject for a known command.
 func (c *conn) rejectCommand(cmd *command, args [][]byte, err error) {

@@ -34,6 +34,10 @@ func readOnlyToken(name string) error {
 	return replyErrorf("NOPERM the token is read-only, so it cannot run the '%s' command", name)
 }
 
+func foreignKey(token string, key []byte) error {
+	return replyErrorf("NOPERM the key '%s' is outside the prefixes of the token %s", clip(key), token)
+}
+
 func valueTooLarge(size int) error {
 	return fmt.Errorf("%w: the value has %d bytes, and the limit is %d (8 MiB)", kv.ErrTooLarge, size, kv.MaxValueBytes)
 }

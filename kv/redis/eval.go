@@ -45,7 +45,7 @@ func (t *txn) runScript(s *script.Script, keys, args [][]byte) {
 	eval, replies := t.call, t.out
 	client := scriptClient{
 		txn:      t,
-		conn:     &conn{server: t.conn.server, access: t.conn.access, database: eval.database},
+		conn:     &conn{server: t.conn.server, db: t.conn.db, token: t.conn.token, database: eval.database},
 		readOnly: s.NoWrites || !eval.cmd.is(writes),
 	}
 	t.out = resp.Writer{} // For the replies that the script gets.
@@ -88,11 +88,7 @@ func (s scriptClient) run(args [][]byte) ([]byte, error) {
 		return s.conn.out.Bytes(), nil
 	default:
 		call := s.conn.newCall(cmd, args)
-		var wanted []string
-		for key := range call.likelyReads() {
-			wanted = append(wanted, string(key))
-		}
-		t.load(wanted)
+		t.load(t.appendLikelyReads(nil, &call))
 		t.apply(&call)
 	}
 	if t.failed() {

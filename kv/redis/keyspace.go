@@ -104,6 +104,7 @@ func (c *conn) flush(args [][]byte, ranges []kv.Range) error {
 	if len(args) > 2 || len(args) == 2 && word(args[1]) != "sync" && word(args[1]) != "async" {
 		return errSyntax
 	}
+	c.audit(word(args[0]), "database", int(c.database))
 	switch started, err := c.deleteRanges(ranges); {
 	case err == nil:
 		return c.ok()
@@ -112,6 +113,11 @@ func (c *conn) flush(args [][]byte, ranges []kv.Range) error {
 	default:
 		return err
 	}
+}
+
+// audit logs who is about to do something that affects many keys or clients.
+func (c *conn) audit(action string, details ...any) {
+	c.log.Info("audit", append([]any{"action", action, "token", c.token.Name, "client", c.transport.socket.RemoteAddr().String()}, details...)...)
 }
 
 // deleteRanges also reports whether it has sent any delete.

@@ -90,8 +90,10 @@ func scriptCommand() *command {
 		err := checkSubcommand(c, args)
 		switch {
 		case err != nil:
-		case word(args[1]) == "flush" && c.access != kv.ReadWrite:
+		case word(args[1]) == "flush" && c.token.Access != kv.ReadWrite:
 			return readOnlyToken("script|flush")
+		case word(args[1]) == "flush" && len(c.token.Prefixes) > 0:
+			return replyError("NOPERM all clients share the scripts, so a token with prefixes cannot flush them")
 		case word(args[1]) == "load" && c.multi != nil:
 			// SCRIPT runs after the transaction, too late for an EVALSHA within it. EXEC reports any error.
 			_, _ = c.scriptBySource(args[2])
@@ -122,5 +124,6 @@ func (c *conn) scriptFlush(args [][]byte) error {
 		return replyError("ERR SCRIPT FLUSH only support SYNC|ASYNC option")
 	}
 	c.scripts.flush()
+	c.audit("flush the scripts")
 	return c.ok()
 }

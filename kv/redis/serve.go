@@ -40,7 +40,7 @@ type Options struct {
 	// Insecure allows a port beyond loopback without a secured cluster and TLS.
 	// A secured cluster still asks for a token.
 	Insecure bool
-	// Logger is told of connections that are turned away. Nil discards it.
+	// Logger is told of connections that are turned away, and of flushes. Nil discards it.
 	Logger *slog.Logger
 }
 

@@ -1,6 +1,7 @@
 package redis
 
 import (
+	"github.com/pogokv/pogokv/kv"
 	"github.com/pogokv/pogokv/kv/redis/internal/number"
 )
 
@@ -44,7 +45,7 @@ func (c *conn) hello(args [][]byte) error {
 			return err
 		}
 	}
-	if c.access == "" {
+	if c.db == nil {
 		return replyError("NOAUTH HELLO needs a token first: send HELLO 3 AUTH default <token>, or AUTH <token>")
 	}
 	c.out.RESP3, c.name = resp3, name
@@ -79,7 +80,7 @@ func (c *conn) auth(args [][]byte) error {
 		return errSyntax
 	case len(args) == 3:
 		user = args[1]
-	case !c.db.Secured():
+	case !c.server.db.Secured():
 		return replyError("ERR AUTH <password> called without any password configured for the default user. Are you sure your configuration is correct?")
 	}
 	if err := c.logIn(user, args[len(args)-1]); err != nil {
@@ -90,15 +91,18 @@ func (c *conn) auth(args [][]byte) error {
 
 // logIn leaves the client's rights as they are if it fails.
 func (c *conn) logIn(user, token []byte) error {
-	access := c.accessWithoutToken()
+	db := c.server.db
 	var err error
-	if c.db.Secured() {
-		access, err = c.db.Authorize(string(token))
+	if db.Secured() {
+		db, err = db.WithToken(string(token))
 	}
 	if err != nil || string(user) != defaultUser {
 		return replyError("WRONGPASS invalid username-password pair or user is disabled.")
 	}
-	c.grant(access)
+	if t, _ := db.Rights(); t.Access == kv.MetricsOnly {
+		return replyError("NOPERM the token is only for metrics, which the HTTP port serves")
+	}
+	c.grant(db)
 	return nil
 }
 
@@ -110,7 +114,7 @@ func (c *conn) quit([][]byte) error {
 func (c *conn) reset([][]byte) error {
 	c.multi, c.watched = nil, watchList{}
 	c.database, c.name, c.out.RESP3 = 0, "", false
-	c.grant(c.accessWithoutToken())
+	c.grant(c.dbWithoutToken())
 	c.out.Status("RESET")
 	return nil
 }

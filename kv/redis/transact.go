@@ -45,6 +45,16 @@ func (c *call) likelyReads() iter.Seq[[]byte] {
 	}
 }
 
+// appendLikelyReads leaves out the keys that the token cannot read, since the call may never touch them.
+func (t *txn) appendLikelyReads(keys []string, c *call) []string {
+	for key := range c.likelyReads() {
+		if t.conn.sees(key) {
+			keys = append(keys, string(key))
+		}
+	}
+	return keys
+}
+
 func anyWrites(calls []call) bool {
 	return slices.ContainsFunc(calls, func(call call) bool { return call.cmd.is(writes) })
 }
@@ -95,9 +105,7 @@ func (t *txn) attempt(ctx context.Context, tx *kv.Tx, calls []call) error {
 		wanted = append(wanted, key)
 	}
 	for i := range calls {
-		for key := range calls[i].likelyReads() {
-			wanted = append(wanted, string(key))
-		}
+		wanted = t.appendLikelyReads(wanted, &calls[i])
 	}
 	if t.load(wanted); t.err != nil {
 		return t.err

@@ -8,23 +8,24 @@ import (
 	"strings"
 
 	"github.com/pogokv/pogokv/kv"
+	"github.com/pogokv/pogokv/wire"
 )
 
-// admit decides whether a request may reach the data.
-func (h *handler) admit(w http.ResponseWriter, r *http.Request, rt route, writes bool) error {
-	if crossSite(r) {
+// admit decides whether a request may reach the data, and sets r.db if the node is open.
+func (h *handler) admit(w http.ResponseWriter, r *request, rt route) error {
+	if crossSite(r.Request) {
 		return &httpError{http.StatusForbidden, "cross_site", "requests made by another site's page are refused"}
 	}
 	if h.checkAddress != nil {
-		if err := h.checkAddress(r); err != nil {
+		if err := h.checkAddress(r.Request); err != nil {
 			return err
 		}
 	}
 	switch {
 	case rt.needsSecret:
-		return h.requireSecret(w, r)
-	case h.tokens.Secured():
-		return h.authorize(w, r, writes)
+		return h.requireSecret(w, r.Request)
+	case h.credentials.secured:
+		return h.authorize(w, r, rt)
 	}
 	// Under TLS, a browser has already matched the name to our certificate.
 	if r.TLS == nil && !h.hosts.allows(r.Host) {
@@ -32,6 +33,7 @@ func (h *handler) admit(w http.ResponseWriter, r *http.Request, rt route, writes
 			"a port without a secret does not answer to the name %.100q, which another site could point at it; "+
 				"use its IP address or localhost, or give the cluster a secret", r.Host)}
 	}
+	r.db = h.openDB()
 	return nil
 }
 
@@ -42,19 +44,19 @@ func bearer(r *http.Request) (credential string, found bool) {
 	return strings.TrimSpace(credential), strings.EqualFold(scheme, "Bearer")
 }
 
-// authorizer returns what checks credentials: the node, once it has opened.
-func (h *handler) authorizer() authorizer {
+// hasSecret asks the node once it has opened, since the secret may change.
+func (h *handler) hasSecret(secret string) bool {
 	if db := h.openDB(); db != nil {
-		return db
+		return db.HasSecret(secret)
 	}
-	return h.tokens
+	return h.credentials.identity.HasSecret(secret)
 }
 
 func (h *handler) requireSecret(w http.ResponseWriter, r *http.Request) error {
-	if !h.tokens.Secured() {
+	if !h.credentials.secured {
 		return &httpError{http.StatusForbidden, "denied", "this path is for the holder of the cluster's secret, and this node has none"}
 	}
-	if secret, found := bearer(r); !found || !h.authorizer().HasSecret(secret) {
+	if secret, found := bearer(r); !found || !h.hasSecret(secret) {
 		w.Header().Set("WWW-Authenticate", `Bearer realm="PogoKV"`)
 		return &httpError{http.StatusUnauthorized, "denied", "this path takes the cluster's secret, in the header Authorization: Bearer SECRET; a token is not enough"}
 	}
@@ -62,19 +64,31 @@ func (h *handler) requireSecret(w http.ResponseWriter, r *http.Request) error {
 }
 
 // authorize checks the request's token.
-func (h *handler) authorize(w http.ResponseWriter, r *http.Request, writes bool) error {
-	token, found := bearer(r)
+func (h *handler) authorize(w http.ResponseWriter, r *request, rt route) error {
+	token, found := bearer(r.Request)
 	if !found {
 		w.Header().Set("WWW-Authenticate", `Bearer realm="PogoKV"`)
 		return &httpError{http.StatusUnauthorized, "denied", "this cluster is secured; send a token in the header Authorization: Bearer TOKEN"}
 	}
-	access, err := h.authorizer().Authorize(token)
+	var err error
+	switch db := h.openDB(); {
+	case db != nil:
+		r.db, err = db.WithToken(token)
+	case !wire.IsNamedToken(token):
+		_, err = h.credentials.identity.Authorize(token)
+	case !rt.needsDB:
+		return errStarting()
+	}
 	if err != nil {
 		w.Header().Set("WWW-Authenticate", `Bearer realm="PogoKV", error="invalid_token"`)
-		return &httpError{http.StatusUnauthorized, "denied", "that is not a token of this cluster; make one from its secret with kv token"}
+		return &httpError{http.StatusUnauthorized, "denied", "that is not a token of this cluster, or it was revoked; make one with kv token"}
 	}
-	if writes && access != kv.ReadWrite {
-		return &httpError{http.StatusForbidden, "denied", "the token is read-only; a write needs a read-write one"}
+	if r.db == nil || r.Method == http.MethodGet || r.Method == http.MethodHead {
+		return nil
+	}
+	// r.db would refuse the write too, but only after its body was read.
+	if t, _ := r.db.Rights(); t.Access != kv.ReadWrite {
+		return &httpError{http.StatusForbidden, "denied", fmt.Sprintf("the token is %s; a write needs a read-write one", t.Access)}
 	}
 	return nil
 }

@@ -27,9 +27,9 @@ func (h *handler) get(w http.ResponseWriter, r *request) error {
 	}
 	ctx, cancel := r.call()
 	defer cancel()
-	reply := beginTransfer(budget.Of(h.db).Replies, w, r)
+	reply := beginTransfer(budget.Of(r.db).Replies, w, r)
 	defer reply.end()
-	cells, err := h.db.GetMany(budget.ChargeReads(ctx, reply.hold), []string{r.key}, opts...)
+	cells, err := r.db.GetMany(budget.ChargeReads(ctx, reply.hold), []string{r.key}, opts...)
 	if err != nil {
 		return err
 	}
@@ -66,7 +66,7 @@ func (h *handler) put(w http.ResponseWriter, r *request) error {
 	if err := r.checkBody(); err != nil {
 		return err
 	}
-	upload := beginTransfer(budget.Of(h.db).Requests, w, r)
+	upload := beginTransfer(budget.Of(r.db).Requests, w, r)
 	defer upload.end()
 	waiting, stopWaiting := r.call()
 	defer stopWaiting()
@@ -86,8 +86,8 @@ func (h *handler) put(w http.ResponseWriter, r *request) error {
 	ctx, cancel := r.call()
 	defer cancel()
 	var version kv.Version
-	err = cond.apply(ctx, h.db, r.key, func(opts ...kv.WriteOption) (err error) {
-		version, err = h.db.Put(ctx, r.key, value, append(opts, expiry...)...)
+	err = cond.apply(ctx, r.db, r.key, func(opts ...kv.WriteOption) (err error) {
+		version, err = r.db.Put(ctx, r.key, value, append(opts, expiry...)...)
 		return err
 	})
 	if err != nil {
@@ -105,8 +105,8 @@ func (h *handler) delete(w http.ResponseWriter, r *request) error {
 	}
 	ctx, cancel := r.call()
 	defer cancel()
-	err = cond.apply(ctx, h.db, r.key, func(opts ...kv.WriteOption) error {
-		return h.db.Delete(ctx, r.key, opts...)
+	err = cond.apply(ctx, r.db, r.key, func(opts ...kv.WriteOption) error {
+		return r.db.Delete(ctx, r.key, opts...)
 	})
 	if err != nil {
 		return err

@@ -26,9 +26,9 @@ const (
 // A handler routes requests. It does so itself because http.ServeMux cleans
 // paths, and "a//b" and "a/b" are different keys.
 type handler struct {
-	db       *kv.DB        // May be read only once attached is closed.
-	attached chan struct{} // Closed when the node has opened.
-	tokens   authorizer
+	db          *kv.DB        // May be read only once attached is closed.
+	attached    chan struct{} // Closed when the node has opened.
+	credentials credentials
 	// checkAddress refuses a request that came to an unprotected address. It is nil if
 	// the listener was checked instead.
 	checkAddress func(*http.Request) error
@@ -63,6 +63,7 @@ type action struct {
 // A request is an HTTP request with its key and query decoded.
 type request struct {
 	*http.Request
+	db      *kv.DB // The node, limited to the request's token. Nil while it is opening.
 	key     string
 	query   url.Values
 	timeout time.Duration
@@ -70,12 +71,12 @@ type request struct {
 
 func newHandler(node backend, o Options) *handler {
 	h := &handler{
-		db:       node.db,
-		attached: make(chan struct{}),
-		tokens:   node.tokens,
-		log:      cmp.Or(o.Logger, slog.New(slog.DiscardHandler)),
-		hosts:    newHostRule(node.advertised, o.Insecure),
-		metrics:  newMetrics(),
+		db:          node.db,
+		attached:    make(chan struct{}),
+		credentials: node.credentials,
+		log:         cmp.Or(o.Logger, slog.New(slog.DiscardHandler)),
+		hosts:       newHostRule(node.advertised, o.Insecure),
+		metrics:     newMetrics(),
 	}
 	if h.db != nil {
 		close(h.attached)
@@ -136,15 +137,19 @@ func (h *handler) dispatch(w http.ResponseWriter, r *http.Request) error {
 	}
 	req := &request{Request: r, key: key, timeout: defaultCallTimeout}
 	if !rt.public {
-		if err := h.admit(w, r, rt, method != http.MethodGet); err != nil {
+		if err := h.admit(w, req, rt); err != nil {
 			return err
 		}
 		if err := req.parseQuery(act.params); err != nil {
 			return err
 		}
 	}
-	if rt.needsDB {
+	if rt.needsDB && req.db == nil {
 		if err := h.awaitDB(req); err != nil {
+			return err
+		}
+		// Only the open node knows the named tokens, and which are revoked.
+		if err := h.admit(w, req, rt); err != nil {
 			return err
 		}
 	}

@@ -57,13 +57,13 @@ func (h *handler) list(w http.ResponseWriter, r *request) error {
 	}
 	ctx, cancel := r.call()
 	defer cancel()
-	reply := beginTransfer(budget.Of(h.db).Replies, w, r)
+	reply := beginTransfer(budget.Of(r.db).Replies, w, r)
 	defer reply.end()
 	if err := reply.hold.Resize(ctx, 2*maxPageBytes); err != nil { // The cells, and their JSON.
 		return err
 	}
 	page, size := listing{Cells: []listedCell{}}, 0
-	for cell, err := range h.db.Scan(ctx, keys, opts...) {
+	for cell, err := range r.db.Scan(ctx, keys, opts...) {
 		if err != nil {
 			return err
 		}

@@ -17,54 +17,35 @@ import (
 // Until then /healthz answers 200, /readyz 503, and /metrics with what there is
 // to tell. A request for data waits for the node as long as its timeout allows.
 func ServeWhileOpening(ctx context.Context, config kv.Config, opened <-chan *kv.DB, l net.Listener, o Options) error {
-	var tokens secretAuthorizer
+	known := credentials{secured: config.Secret != "" || config.Token != ""}
 	if config.Secret != "" {
 		var err error
-		if tokens.identity, err = wire.NodeIdentity(config.Secret); err != nil {
+		if known.identity, err = wire.NodeIdentity(config.Secret); err != nil {
 			_ = l.Close()
 			return fmt.Errorf("%w: %w: %w", kv.ErrDenied, kv.ErrInvalid, err)
 		}
+	} else if config.Token != "" {
+		known.identity, _ = wire.TokenIdentity(config.Token) // Open reports a bad one. Nil accepts nothing.
 	}
-	return serve(ctx, backend{tokens: tokens, advertised: config.Advertise, opened: opened}, l, o, defaultLimits())
+	return serve(ctx, backend{credentials: known, advertised: config.Advertise, opened: opened}, l, o, defaultLimits())
 }
 
 // A backend is the node behind a port, which may still be opening.
 type backend struct {
-	db         *kv.DB // Nil if the node is yet to be sent on opened.
-	tokens     authorizer
-	advertised string // The address at which peers reach the node.
-	opened     <-chan *kv.DB
+	db          *kv.DB // Nil if the node is yet to be sent on opened.
+	credentials credentials
+	advertised  string // The address at which peers reach the node.
+	opened      <-chan *kv.DB
 }
 
 func backendOf(db *kv.DB) backend {
-	return backend{db: db, tokens: db, advertised: db.Addr()}
+	return backend{db: db, credentials: credentials{secured: db.Secured()}, advertised: db.Addr()}
 }
 
-// An authorizer checks tokens. A [kv.DB] is one.
-type authorizer interface {
-	Secured() bool
-	Authorize(token string) (kv.Access, error)
-	HasSecret(secret string) bool
-}
-
-// A secretAuthorizer checks tokens against the cluster's secret, with no node.
-type secretAuthorizer struct {
-	identity *wire.Identity // Nil if there is no secret.
-}
-
-func (a secretAuthorizer) Secured() bool { return a.identity != nil }
-
-func (a secretAuthorizer) HasSecret(secret string) bool { return a.identity.HasSecret(secret) }
-
-func (a secretAuthorizer) Authorize(token string) (kv.Access, error) {
-	role, err := a.identity.Authorize(token)
-	if err != nil {
-		return "", err
-	}
-	if role == wire.RoleReader {
-		return kv.ReadOnly, nil
-	}
-	return kv.ReadWrite, nil
+// credentials is what a port knows of its cluster's secret without the node.
+type credentials struct {
+	secured  bool
+	identity *wire.Identity // Checks the secret and the plain tokens while the node is opening.
 }
 
 // attachAndWait gives the handler its node when that has opened. It returns when

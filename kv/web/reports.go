@@ -5,7 +5,7 @@ import "net/http"
 func (h *handler) status(w http.ResponseWriter, r *request) error {
 	ctx, cancel := r.call()
 	defer cancel()
-	status, err := h.db.Status(ctx)
+	status, err := r.db.Status(ctx)
 	if err != nil {
 		return err
 	}
@@ -15,7 +15,7 @@ func (h *handler) status(w http.ResponseWriter, r *request) error {
 func (h *handler) where(w http.ResponseWriter, r *request) error {
 	ctx, cancel := r.call()
 	defer cancel()
-	location, err := h.db.Where(ctx, r.key)
+	location, err := r.db.Where(ctx, r.key)
 	if err != nil {
 		return err
 	}

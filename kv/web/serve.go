@@ -81,7 +81,7 @@ func Serve(ctx context.Context, db *kv.DB, l net.Listener, o Options) error {
 }
 
 func serve(ctx context.Context, node backend, l net.Listener, o Options, lim limits) error {
-	if err := o.check(node.tokens.Secured(), l.Addr()); err != nil {
+	if err := o.check(node.credentials.secured, l.Addr()); err != nil {
 		_ = l.Close()
 		return err
 	}

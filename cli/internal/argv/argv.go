@@ -33,7 +33,7 @@ func Rewrite(root *cli.Command, args []string) ([]string, error) {
 		return append(l.path, "--help"), nil
 	}
 	out := slices.Clone(l.path)
-	if len(l.command.Subcommands) > 0 {
+	if len(l.command.Subcommands) > 0 && len(l.command.Flags) == 0 {
 		return nil, fmt.Errorf("a command is missing: one of %s", strings.Join(commandNames(l.command), ", "))
 	}
 	given := map[cli.Flag]string{}

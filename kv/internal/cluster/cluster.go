@@ -7,6 +7,7 @@
 //
 //	membership  the roster and each member's latest start, kept in the node's record
 //	gate        the handshake: who this node is, and whom it lets in
+//	warden      which secret and tokens are good
 //	prober      short connections to the join list
 //	joiner      joins or founds a cluster, as candidates decides
 //	peerSet     a connection to every member, and which of them are up
@@ -46,6 +47,7 @@ type Cluster struct {
 	store   *store.Store
 	members *membership
 	gate    *gate
+	warden  *warden
 	prober  *prober
 	peers   *peerSet
 
@@ -99,6 +101,10 @@ func (c *Cluster) Nearest() ident.Node {
 // Superseded reports whether this node reaches nobody of its own cluster, and
 // another cluster answers at a member's address.
 func (c *Cluster) Superseded() bool { return c.peers.onlyOtherCluster() }
+
+// Denied reports whether this is a visitor that reaches no member, and whose secret or
+// token one of them has refused.
+func (c *Cluster) Denied() bool { return c.self.visitor && c.peers.onlyDenied() }
 
 // View returns the cluster as this node sees it. It needs no quorum.
 func (c *Cluster) View() View { return c.observer.view() }

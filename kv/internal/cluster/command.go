@@ -124,6 +124,9 @@ func (r *registrar) serve(from wire.Hello, body []byte) (*registry.Roster, error
 	return r.members.roster(), err
 }
 
+// operatorOps are the changes that a visitor with the secret may ask for.
+var operatorOps = []registry.Op{registry.OpFloor, registry.OpLeave, registry.OpCreateToken, registry.OpRevokeToken, registry.OpRotate}
+
 func mayCommand(h wire.Hello, cmd registry.Command) bool {
 	switch {
 	case isMember(h):
@@ -131,7 +134,7 @@ func mayCommand(h wire.Hello, cmd registry.Command) bool {
 	case h.Role == wire.RoleMember: // An empty node.
 		return cmd.Op == registry.OpJoin && cmd.Member.ID == ident.Node(h.Node)
 	default:
-		return h.Role == wire.RoleVisitor && h.Cluster != 0 && (cmd.Op == registry.OpFloor || cmd.Op == registry.OpLeave)
+		return h.Role == wire.RoleVisitor && h.Cluster != 0 && slices.Contains(operatorOps, cmd.Op)
 	}
 }
 

@@ -15,14 +15,16 @@ import (
 // The kinds of message that this package keeps for itself. All but Raft's are
 // rare, and carry JSON.
 const (
-	kindRaft     wire.Kind = iota + 1 // Between members.
-	kindSnapshot                      // A stream between members.
-	kindGossip                        // A gossipMessage, from a member.
-	kindProbe                         // Empty, and answered by a probeReply.
-	kindCommand                       // A registry.Command, answered by the roster.
-	kindReaches                       // A member's id, answered by whether there is a connection to it.
-	kindShutdown                      // The sender is closing; answered once no nest is being handed to it.
-	kindDigest                        // A digest, from a member or a visitor to a member.
+	kindRaft        wire.Kind = iota + 1 // Between members.
+	kindSnapshot                         // A stream between members.
+	kindGossip                           // A gossipMessage, from a member.
+	kindProbe                            // Empty, and answered by a probeReply.
+	kindCommand                          // A registry.Command, answered by the roster.
+	kindReaches                          // A member's id, answered by whether there is a connection to it.
+	kindShutdown                         // The sender is closing; answered once no nest is being handed to it.
+	kindDigest                           // A digest, from a member or a visitor to a member.
+	kindOfferSecret                      // A secretOffer, from a holder of the secret.
+	kindAwaitRoster                      // A roster's version, answered once that is in effect.
 
 	// FirstUserKind is the least kind that goes to the attached handler.
 	FirstUserKind wire.Kind = 32
@@ -33,7 +35,7 @@ const (
 	// to try again.
 	maxRequests = 256
 	// maxRequestBytes is far above any honest request.
-	maxRequestBytes = 16 << 10
+	maxRequestBytes = 32 << 10
 )
 
 // A dispatcher passes each message to the part that it is for, if its sender may
@@ -63,7 +65,25 @@ func (d dispatcher) Message(conn *wire.Conn, kind wire.Kind, id uint64, body []b
 	case id == 0 || len(body) > maxRequestBytes || isThin(h):
 		_ = conn.Close()
 	case kind == kindProbe:
-		answer(conn, id, d.probeReply(from), nil)
+		reply := d.probeReply(from)
+		reply.Roster = d.warden.rosterFor(conn, reply.Roster)
+		answer(conn, id, reply, nil)
+	case !conn.Trusted() || !conn.Authorized():
+		_ = conn.Close()
+	case kind == kindOfferSecret && open && h.Cluster != 0:
+		var offer secretOffer
+		err := decode(body, &offer)
+		if err == nil {
+			err = d.takeOffer(offer)
+		}
+		answer(conn, id, true, err)
+	case kind == kindAwaitRoster && open:
+		var version uint64
+		err := decode(body, &version)
+		d.spawn(conn, id, func() {
+			d.awaitRoster(conn.Context(), version)
+			answer(conn, id, true, err)
+		})
 	case kind == kindReaches && member:
 		var n ident.Node
 		err := decode(body, &n)
@@ -105,7 +125,9 @@ func (d dispatcher) Closed(conn *wire.Conn) {
 // accepted adds an incoming connection to the mesh, unless it is a probe or a thin client's.
 func (d dispatcher) accepted(conn *wire.Conn) {
 	h := conn.Peer()
-	if extra, ok := readExtra(h); ok && !isThin(h) && !extra.Probe {
+	if old := d.peers.conn(ident.Node(h.Node)); old != nil && !conn.Trusted() && old.Key() != conn.Key() {
+		_ = conn.Close() // A token must not take the place of another visitor.
+	} else if extra, ok := readExtra(h); ok && !isThin(h) && !extra.Probe {
 		d.peers.mesh.Adopt(conn)
 	}
 }

@@ -59,6 +59,7 @@ type gossipMessage struct {
 type gossiper struct {
 	self    ident.Node
 	members *membership
+	warden  *warden
 	peers   *peerSet
 	groups  *groupTable
 	changes *broadcast
@@ -176,7 +177,7 @@ func (g *gossiper) send() {
 			sent.digest = p.digest
 		}
 		if needsRoster {
-			m.Roster, sent.roster = roster, roster.Version
+			m.Roster, sent.roster = g.warden.rosterFor(p.conn, roster), roster.Version
 		}
 		told := sent.state
 		if id != registryKeeper {

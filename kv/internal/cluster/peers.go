@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"maps"
 	"sync"
@@ -23,6 +24,7 @@ type peer struct {
 	since        time.Time  // When conn last came or went.
 	dialled      bool       // A dial has succeeded or failed since this node started.
 	otherCluster bool       // The latest dial reached a node of another cluster.
+	denied       bool       // The latest dial was refused for its secret or token.
 	// silence is how long the peer has been down while this node could have heard it.
 	silence time.Duration
 
@@ -96,6 +98,7 @@ func (ps *peerSet) connected(id ident.Node) {
 	if conn := ps.conn(id); conn != nil {
 		p := ps.peerLocked(id)
 		p.conn, p.since, p.dialled, p.otherCluster, p.silence = conn, time.Now(), true, false, 0
+		p.denied = false
 		ps.pickNearestLocked()
 	}
 	ps.changes.notify()
@@ -122,7 +125,12 @@ func (ps *peerSet) dialFailed(id ident.Node, err error) {
 	p := ps.peerLocked(id)
 	first, replaced := !p.dialled, wire.IsOtherCluster(err) && !p.otherCluster
 	p.dialled, p.otherCluster = true, wire.IsOtherCluster(err)
+	newlyDenied := errors.Is(err, wire.ErrDenied) && !p.denied
+	p.denied = errors.Is(err, wire.ErrDenied)
 	ps.mu.Unlock()
+	if newlyDenied {
+		ps.log.Warn("a member and this node do not accept each other; if the secret was changed, start the one that missed it with the new secret", "node", id, "cause", err)
+	}
 	if replaced {
 		ps.log.Warn("a member's address leads to another cluster; this node keeps to its own", "node", id, "cause", err)
 	}
@@ -133,16 +141,23 @@ func (ps *peerSet) dialFailed(id ident.Node, err error) {
 }
 
 // onlyOtherCluster reports whether no peer is up, and some address leads to another cluster.
-func (ps *peerSet) onlyOtherCluster() (other bool) {
+func (ps *peerSet) onlyOtherCluster() bool {
+	return ps.noneUpAndSome(func(p *peer) bool { return p.otherCluster })
+}
+
+// onlyDenied reports whether no peer is up, and some member has refused this node's secret or token.
+func (ps *peerSet) onlyDenied() bool { return ps.noneUpAndSome(func(p *peer) bool { return p.denied }) }
+
+func (ps *peerSet) noneUpAndSome(is func(*peer) bool) (some bool) {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
 	for _, p := range ps.byID {
 		if p.up() {
 			return false
 		}
-		other = other || p.otherCluster
+		some = some || is(p)
 	}
-	return other
+	return some
 }
 
 // noteState records what a peer says of itself, and reports whether anyone need

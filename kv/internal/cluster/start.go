@@ -45,6 +45,9 @@ func (c *Cluster) start(ctx context.Context) error {
 		return err
 	}
 	serve := c.connect(rec)
+	if err := c.warden.follow(c.members.roster()); err != nil {
+		return err
+	}
 	switch {
 	case rec.empty():
 		serve()
@@ -90,7 +93,13 @@ func (c *Cluster) identify() (rec record, err error) {
 // begins to answer on the port, if there is one.
 func (c *Cluster) connect(rec record) (serve func()) {
 	o, d := c.opts, dispatcher{c, make(chan struct{}, maxRequests)}
-	c.members = newMembership(c.self, o, c.store, rec, c.life, c.spreadChange)
+	c.warden = newWarden(o.Identity)
+	c.members = newMembership(c.self, o, c.store, rec, c.life, func() {
+		if err := c.warden.follow(c.members.roster()); err != nil {
+			c.life.fail(err)
+		}
+		c.spreadChange()
+	})
 	c.gate = &gate{self: c.self, members: c.members}
 	c.gate.clusterID.Store(rec.Settings.Cluster)
 	base := wire.Options{Handler: d, Identity: o.Identity, DialContext: o.DialContext, Logger: o.Logger}
@@ -135,7 +144,7 @@ func (c *Cluster) run() error {
 		}
 	}
 	c.gossiper = &gossiper{
-		self: c.self.id, members: c.members, peers: c.peers, groups: c.groups, changes: c.changes, wakeup: c.wakeGossip,
+		self: c.self.id, members: c.members, warden: c.warden, peers: c.peers, groups: c.groups, changes: c.changes, wakeup: c.wakeGossip,
 		host: c.Host(), load: &c.load, lowOnSpace: c.store.LowOnSpace, random: rand.New(c.opts.Hooks),
 		sent: map[ident.Node]sentState{}, published: map[ident.Nest]groupReport{},
 	}

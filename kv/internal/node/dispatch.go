@@ -32,21 +32,30 @@ func (h handler) Message(c *wire.Conn, kind wire.Kind, id uint64, body []byte) {
 			if c.Peer().Role == wire.RoleVisitor {
 				h.Counters.Visitors.Add(uint64(q.UserKeys()))
 			}
-			h.serve(from, q, func(reply msg.Reply) {
+			reply := func(reply msg.Reply) {
 				w := h.Buffers.Get()
 				reply.Write(w)
 				c.Reply(id, w.B)
 				h.Buffers.Put(w)
-			})
+			}
+			if c.Trusted() {
+				h.serve(from, q, reply)
+			} else {
+				h.serveToken(c, from, q, reply)
+			}
 		}
 	case kind == msg.KindNotice:
 		var notice lease.Notice
-		if notice.Read(&r); r.Done() == nil {
+		if notice.Read(&r); !c.Trusted() && notice.Kind < lease.Confirm {
+			r.Fail() // A token cannot speak as a keeper.
+		} else if r.Done() == nil {
 			h.notify(from, notice)
 		}
 	case kind == msg.KindSignal:
 		var s msg.Signal
-		if s.Read(&r); r.Done() == nil {
+		if s.Read(&r); !c.Trusted() && s.Kind != msg.Unsubscribe {
+			r.Fail()
+		} else if r.Done() == nil {
 			h.signal(from, s)
 		}
 	default:

@@ -59,6 +59,8 @@ type Node struct {
 	reads       *workers.Queue
 	members     atomic.Pointer[map[ident.Node]nest.Member]
 
+	checkingSeen atomic.Bool // See checkSeenSoon.
+
 	closing atomic.Bool
 	end     context.CancelCauseFunc
 	loops   sync.WaitGroup
@@ -108,7 +110,7 @@ func (n *Node) attach(c *cluster.Cluster) (wire.Handler, func(*replica.Group) re
 	n.Local = func(q *msg.Request, reply func(msg.Reply)) { n.serve(self{n}, q, reply) }
 	n.watches = watch.NewHub(n.Router, func(s msg.Signal) { n.signal(self{n}, s) })
 	n.coordinator = txn.New(n.Router, n.Nest, c.CrashPoint)
-	n.front = front.NewServer(n, c.Memory())
+	n.front = front.NewServer(n, c.Memory(), c.Pass)
 	n.members.Store(new(map[ident.Node]nest.Member))
 
 	n.reads = nest.NewReadPool()

@@ -36,6 +36,8 @@ func (a *Answer) cause(nest ident.Nest) error {
 
 var errOtherCluster = errors.New("this node keeps to the cluster that it first met, and a member's address leads to another cluster")
 
+var errDenied = fmt.Errorf("%w: the members refuse this visitor: its token was revoked, or the cluster's secret was changed", fault.ErrDenied)
+
 // A retrier decides whether and when a call has another round.
 type retrier struct {
 	retry.Loop
@@ -57,6 +59,8 @@ func (t *retrier) unserved(q *msg.Request, a *Answer) error {
 		return a.Err
 	case a.Outcome == msg.Late:
 		return fmt.Errorf("%w (%w)", fault.Overloaded(fmt.Sprintf("nest %d cannot finish the write in time", q.Nest)), context.DeadlineExceeded)
+	case a.Outcome == msg.NotKeeper && t.router.Cluster.Denied():
+		return errDenied
 	case a.Outcome == msg.NotKeeper && t.router.Cluster.Superseded():
 		t.BackOff(errOtherCluster)
 		return nil

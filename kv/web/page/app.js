@@ -77,11 +77,11 @@ function draw(status) {
 }
 
 // askForToken resolves when one has been entered.
-function askForToken() {
+function askForToken(refusal) {
   const [form, input] = [byId("login"), byId("token")];
   clearTimeout(silence);
   showState("locked", "warn", []);
-  show(byId("login-error"), hasToken() && "That is not a token of this cluster.");
+  show(byId("login-error"), hasToken() && refusal);
   setToken("");
   [main.hidden, form.hidden] = [true, false];
   input.focus();
@@ -106,8 +106,8 @@ for (;;) {
     // With this timeout a silent member delays the status by 1 s, which is not yet a silence of this node.
     draw(await get("v1/status?timeout=2s"));
   } catch (error) {
-    if (error.status === 401) {
-      await askForToken();
+    if (error.status === 401 || (error.status === 403 && hasToken())) {
+      await askForToken(error.status === 401 ? "That is not a token of this cluster." : error.message);
       continue;
     }
     showSilence(error.message);

@@ -32,6 +32,7 @@ import (
 
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
+	"github.com/pogokv/pogokv/kv/internal/base/rights"
 	"github.com/pogokv/pogokv/kv/internal/cluster"
 	"github.com/pogokv/pogokv/kv/internal/node"
 	"github.com/pogokv/pogokv/kv/internal/rpc/front"
@@ -51,7 +52,7 @@ type Operator func(context.Context, front.AdminRequest, io.Writer) error
 // Member returns the operator that is the member id, as n reaches it.
 func Member(n *node.Node, id ident.Node) Operator {
 	return func(ctx context.Context, order front.AdminRequest, out io.Writer) error {
-		order.Rights, order.Repeatable = front.MayManage, true
+		order.Rights, order.Repeatable = rights.Local, true
 		if id == n.Cluster.Self() {
 			return n.Operate(ctx, order, out)
 		}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
+	"github.com/pogokv/pogokv/wire"
 )
 
 // An Op is a kind of change to the roster.
@@ -24,6 +25,10 @@ const (
 	OpAbandonNest   Op = "abandon-nest"   // Nest will never open.
 	OpBeginHandover Op = "begin-handover" // Handover is asked for.
 	OpEndHandover   Op = "end-handover"   // Handover is complete in both nests.
+
+	OpCreateToken Op = "create-token" // Token is good. Host becomes the host key, if there is none.
+	OpRevokeToken Op = "revoke-token" // Token is no longer good.
+	OpRotate      Op = "rotate"       // Rotation takes effect, if it was offered to all Members that are up.
 )
 
 // A Command is one change. Applying it twice in a row does no harm, so one
@@ -36,6 +41,10 @@ type Command struct {
 	Nest     ident.Nest     `json:",omitempty"`
 	Voters   []ident.Node   `json:",omitempty"`
 	Handover ident.Handover `json:",omitzero"`
+	Token    Token          `json:",omitzero"`
+	Host     wire.Seed      `json:",omitzero"`
+	Rotation Rotation       `json:",omitzero"`
+	Members  []ident.Node   `json:",omitempty"`
 }
 
 // Apply returns the roster after cmd, which is r itself if nothing changes or
@@ -67,6 +76,11 @@ func (r *Roster) Apply(cmd Command) (*Roster, error) {
 		err = next.Nests.beginHandover(cmd.Handover)
 	case OpEndHandover:
 		next.Nests.endHandover(cmd.Handover)
+	case OpCreateToken, OpRevokeToken, OpRotate:
+		var changed bool
+		if changed, err = next.applyAccess(cmd); changed && err == nil {
+			return next, nil
+		}
 	default:
 		err = fmt.Errorf("%w: unknown change of membership %.20q", fault.ErrInvalid, cmd.Op)
 	}

@@ -1,5 +1,5 @@
 // Package registry keeps the roster: who the members are, where they are, the
-// floor, and the nests. It is the state of one Raft group, off the data path.
+// floor, the nests and the tokens. It is the state of one Raft group, off the data path.
 package registry
 
 import (
@@ -64,6 +64,7 @@ type Roster struct {
 	Members  []Member     // In the order in which they joined. Names are unique.
 	Retired  []ident.Node `json:",omitempty"` // Former members, which may never return.
 	Nests    Nests        `json:",omitzero"`
+	Access   Access       `json:",omitzero"`
 }
 
 // upgradedProtocol is what a cluster of the first release speaks once it is upgraded.

@@ -59,6 +59,14 @@ func (c *Client) Close() {
 	c.close()
 }
 
+// Prove shows the client's nodes that it holds the secrets offered to its identity; see wire.Conn.Prove.
+func (c *Client) Prove() {
+	c.prove()
+	for _, route := range c.direct.routes {
+		route.prove()
+	}
+}
+
 // Peek implements Service. A thin client has nothing in memory.
 func (c *Client) Peek(string) *cell.Cell { return nil }
 

@@ -95,6 +95,7 @@ func (cn *connector) acquire(ctx context.Context) (*sharedConn, error) {
 		return conn, nil
 	}
 	var errs []error
+	var denial error
 	foreign := 0
 	for i := range cn.addrs {
 		addr, timeout := cn.addrs[cn.next], dialTimeout
@@ -107,7 +108,8 @@ func (cn *connector) acquire(ctx context.Context) (*sharedConn, error) {
 			return conn, nil
 		}
 		if errors.Is(err, wire.ErrDenied) {
-			return nil, fmt.Errorf("%w by %s: %w", fault.ErrDenied, addr, err)
+			// That member may have missed a change of the secret, or a new token.
+			denial = fmt.Errorf("%w by %s: %w", fault.ErrDenied, addr, err)
 		}
 		if wire.IsOtherCluster(err) {
 			foreign++
@@ -115,6 +117,9 @@ func (cn *connector) acquire(ctx context.Context) (*sharedConn, error) {
 		if errs = append(errs, err); ctx.Err() != nil {
 			break
 		}
+	}
+	if denial != nil {
+		return nil, denial
 	}
 	if foreign == len(cn.addrs) {
 		return nil, fmt.Errorf("%w: %w: %w", fault.ErrUnavailable, errOtherCluster, errors.Join(errs...))
@@ -157,6 +162,15 @@ func (cn *connector) dial(ctx context.Context, addr string, timeout time.Duratio
 	}
 	cn.current.Store(conn)
 	return conn, nil
+}
+
+// prove calls Prove on every connection.
+func (cn *connector) prove() {
+	cn.mu.Lock()
+	defer cn.mu.Unlock()
+	for conn := range cn.all {
+		conn.Prove()
+	}
 }
 
 func (cn *connector) close() {

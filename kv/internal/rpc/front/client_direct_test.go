@@ -104,7 +104,7 @@ func dialScripted(t *testing.T, keeper scripted, hangs bool) *Client {
 	}
 	var addrs []string
 	for _, node := range []scripted{main, keeper} {
-		addrs = append(addrs, listen(t, NewServer(node, budget.NewPools(0))))
+		addrs = append(addrs, listen(t, NewServer(node, budget.NewPools(0), nil)))
 	}
 	c, err := Dial(t.Context(), t.Context(), addrs, true, wire.Options{})
 	if err != nil {
@@ -150,7 +150,7 @@ func TestWriteThatADirectRouteLeftInDoubtIsSettledAndNotSentAgain(t *testing.T) 
 
 // Otherwise the node would linger for a client that has no call under route.
 func TestPollThatComesAfterDrainIsSentAway(t *testing.T) {
-	s := NewServer(scripted{keeps: true}, budget.NewPools(0))
+	s := NewServer(scripted{keeps: true}, budget.NewPools(0), nil)
 	s.Drain()
 	var route directRoute
 	route.init(t.Context(), []string{listen(t, s)}, wire.Options{Hello: func() wire.Hello { return wire.Hello{Role: wire.RoleWriter} }})

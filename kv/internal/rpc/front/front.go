@@ -11,6 +11,7 @@ import (
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
 	"github.com/pogokv/pogokv/kv/internal/base/once"
+	"github.com/pogokv/pogokv/kv/internal/base/rights"
 	"github.com/pogokv/pogokv/wire"
 )
 
@@ -86,20 +87,10 @@ type AdminRequest struct {
 	Verb string
 	Args []byte
 	// Rights are those of whoever made the request. The server sets them.
-	Rights Rights
+	Rights rights.Rights
 	// Repeatable says that a client may send it again if nothing came of it.
 	Repeatable bool
 }
-
-// Rights say what a caller may do. Each includes those before it.
-type Rights int
-
-// The rights.
-const (
-	MayRead Rights = iota + 1
-	MayWrite
-	MayManage
-)
 
 // The kinds of message between a thin client and its node.
 const (

@@ -8,6 +8,7 @@ import (
 	"github.com/pogokv/pogokv/kv/internal/base/budget"
 	"github.com/pogokv/pogokv/kv/internal/base/codec"
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
+	"github.com/pogokv/pogokv/kv/internal/base/rights"
 	"github.com/pogokv/pogokv/kv/internal/base/workers"
 	"github.com/pogokv/pogokv/kv/internal/rpc/msg"
 	"github.com/pogokv/pogokv/wire"
@@ -24,6 +25,7 @@ const (
 // A Server is the wire.Handler that serves thin clients from a Node.
 type Server struct {
 	node    Node
+	pass    func(token wire.Key) *rights.Pass
 	memory  *budget.Pools
 	workers *workers.Pool
 	buffers msg.Buffers
@@ -31,34 +33,30 @@ type Server struct {
 	bytes   atomic.Int64 // Of the calls that have a worker.
 	direct  atomic.Uint64
 	closing atomic.Bool
-	clients sync.Map // Of the *wire.Conn that have made a call.
+	clients sync.Map // From each *wire.Conn that has made a call to the Node that serves it.
 }
 
-// NewServer returns a server of s.
-func NewServer(s Node, memory *budget.Pools) *Server {
-	return &Server{node: s, memory: memory, workers: workers.New(maxCalls)}
+// NewServer returns a server of s. pass gives the rights of a client that has shown a token.
+func NewServer(s Node, memory *budget.Pools, pass func(token wire.Key) *rights.Pass) *Server {
+	return &Server{node: s, pass: pass, memory: memory, workers: workers.New(maxCalls)}
 }
 
-func rightsOf(c *wire.Conn) Rights {
-	switch {
-	case c.Peer().Role == wire.RoleReader:
-		return MayRead
-	case c.Trusted():
-		return MayManage
-	default:
-		return MayWrite
+// nodeFor returns the node as the peer may use it.
+func (s *Server) nodeFor(c *wire.Conn) Node {
+	if c.Trusted() {
+		return s.node
 	}
+	return Guard(s.node, s.pass(c.Key()))
 }
 
-var (
-	errReadOnly  = fmt.Errorf("%w: the token is read-only", fault.ErrDenied)
-	errWildClock = fmt.Errorf("%w: the client's clock is more than a century ahead of the node's", fault.ErrInvalid)
-)
+var errWildClock = fmt.Errorf("%w: the client's clock is more than a century ahead of the node's", fault.ErrInvalid)
 
 // Message implements wire.Handler.
 func (s *Server) Message(c *wire.Conn, kind wire.Kind, id uint64, body []byte) {
-	if _, known := s.clients.Load(c); !known {
-		s.clients.Store(c, nil)
+	node, known := s.clients.Load(c)
+	if !known {
+		node = s.nodeFor(c)
+		s.clients.Store(c, node)
 	}
 	switch {
 	case kind == kindKeeps && id != 0 && len(body) == 0:
@@ -68,7 +66,7 @@ func (s *Server) Message(c *wire.Conn, kind wire.Kind, id uint64, body []byte) {
 	case kind == kindRelease && id == 0:
 		s.release(c, body)
 	case (kind == KindCall || kind == kindDirectCall) && id != 0:
-		s.accept(s.newCall(c, id, kind == kindDirectCall, body))
+		s.accept(s.newCall(c, node.(Node), id, kind == kindDirectCall, body))
 	default:
 		_ = c.Close()
 	}
@@ -78,7 +76,8 @@ func (s *Server) accept(call *serverCall) {
 	switch {
 	case call.reader.Done() != nil:
 		_ = call.conn.Close()
-	case s.closing.Load():
+	case s.closing.Load() || !call.conn.Authorized():
+		// The client dials again, and learns from the handshake whether it is still let in.
 		call.reply(&response{admission: closing})
 	default:
 		if call.direct {

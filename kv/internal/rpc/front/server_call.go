@@ -22,6 +22,7 @@ const directReadTimeout = time.Second
 type serverCall struct {
 	server  *Server
 	conn    *wire.Conn
+	node    Node // As the client may use it.
 	id      uint64
 	direct  bool
 	bytes   int64 // What the call counts for while it has a worker.
@@ -40,13 +41,13 @@ type serverCall struct {
 }
 
 // newCall decodes a call. Its reader says whether the body was well formed.
-func (s *Server) newCall(conn *wire.Conn, id uint64, direct bool, body []byte) *serverCall {
+func (s *Server) newCall(conn *wire.Conn, node Node, id uint64, direct bool, body []byte) *serverCall {
 	c, _ := s.calls.Get().(*serverCall)
 	if c == nil {
 		c = &serverCall{server: s}
 		c.onFirstRound, c.onWorker = c.afterFirstRound, c.run
 	}
-	c.conn, c.id, c.direct, c.bytes, c.reader = conn, id, direct, int64(len(body)), codec.Reader{B: body}
+	c.conn, c.node, c.id, c.direct, c.bytes, c.reader = conn, node, id, direct, int64(len(body)), codec.Reader{B: body}
 	c.request.read(&c.reader, c.key[:0], c.op[:0])
 	return c
 }
@@ -54,7 +55,7 @@ func (s *Server) newCall(conn *wire.Conn, id uint64, direct bool, body []byte) *
 // start runs on the connection's reader, which must wait neither for a nest nor for
 // the disk. So only the hot cache answers here, and all that waits gets a worker.
 func (c *serverCall) start() {
-	q, node := &c.request, c.server.node
+	q, node := &c.request, c.node
 	if q.plainGet() {
 		if found := node.Peek(q.keys[0]); found != nil {
 			c.reply(&response{cells: append(c.found[:0], *found)})
@@ -89,8 +90,6 @@ func (c *serverCall) check() error {
 	switch err := q.validate(); {
 	case err != nil || q.ticket.IsZero() && q.verb != verbReserve:
 		return err
-	case rightsOf(c.conn) < MayWrite:
-		return errReadOnly
 	case !c.server.node.Numbering().Plausible(q.ticket.Call, time.Now().UnixNano()):
 		return errWildClock
 	}
@@ -155,7 +154,7 @@ func (c *serverCall) run() {
 
 // serve has the node do what is left of the call.
 func (c *serverCall) serve(ctx context.Context) (p response) {
-	q, node := &c.request, c.server.node
+	q, node := &c.request, c.node
 	if c.write == nil && q.changes() {
 		p.err = node.CheckSeen(ctx, q.ticket.Seen)
 	}

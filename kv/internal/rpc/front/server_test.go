@@ -56,7 +56,7 @@ func (d stalledDisk) Read(ctx context.Context, _ []string, _ bool) ([]cell.Cell,
 
 func TestGetThatWaitsForTheDiskHoldsUpNoOtherCall(t *testing.T) {
 	disk := stalledDisk{reading: make(chan struct{})}
-	c, err := Dial(t.Context(), t.Context(), []string{listen(t, NewServer(disk, budget.NewPools(0)))}, false, wire.Options{})
+	c, err := Dial(t.Context(), t.Context(), []string{listen(t, NewServer(disk, budget.NewPools(0), nil))}, false, wire.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -34,9 +34,9 @@ type servedWatch struct {
 }
 
 // serveWatches returns when the stream has ended, and all its watches with it.
-func (s *Server) serveWatches(stream *wire.Stream) {
+func serveWatches(node Node, stream *wire.Stream) {
 	life, cancel := context.WithCancel(stream.Context())
-	ws := &watchServer{node: s.node, life: life, out: newFrameWriter(life), watches: map[uint64]*servedWatch{}}
+	ws := &watchServer{node: node, life: life, out: newFrameWriter(life), watches: map[uint64]*servedWatch{}}
 	ws.running.Go(func() { ws.out.run(stream) })
 	for in := bufio.NewReader(stream); ; {
 		if frame, err := readFrame(in, maxStreamRequest); err != nil || !ws.handle(frame) {

@@ -5,11 +5,13 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"io"
 
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
 	"github.com/pogokv/pogokv/kv/internal/base/codec"
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
+	"github.com/pogokv/pogokv/kv/internal/base/rights"
 	"github.com/pogokv/pogokv/wire"
 )
 
@@ -50,21 +52,28 @@ func readFrame(from io.Reader, limit uint32) (*codec.Reader, error) {
 	return r, err
 }
 
+var errNoLongerGood = fmt.Errorf("%w: the token was revoked, or the cluster's secret was changed", fault.ErrDenied)
+
 // Stream implements wire.Handler.
 func (s *Server) Stream(c *wire.Conn, kind wire.Kind, stream *wire.Stream) {
 	if kind == kindWatch {
-		s.serveWatches(stream)
+		serveWatches(s.nodeFor(c), stream)
 		return
 	}
 	request, err := readFrame(stream, maxStreamRequest)
 	if err != nil {
 		return
 	}
-	switch kind {
-	case kindOperate:
-		req := AdminRequest{Verb: request.Text(), Args: request.Bytes(), Rights: rightsOf(c)}
+	switch {
+	case !c.Authorized():
+		err = errNoLongerGood
+	case kind == kindOperate:
+		req := AdminRequest{Verb: request.Text(), Args: request.Bytes(), Rights: rights.Secret} // A guard lowers them.
+		if c.Key() == (wire.Key{}) {
+			req.Rights = rights.Local
+		}
 		if err = request.Done(); err == nil {
-			err = s.node.Operate(stream.Context(), req, chunks{stream})
+			err = s.nodeFor(c).Operate(stream.Context(), req, chunks{stream})
 		}
 	default:
 		err = errNotAllowed

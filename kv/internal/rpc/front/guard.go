@@ -1,0 +1,149 @@
+package front
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/pogokv/pogokv/kv/internal/base/cell"
+	"github.com/pogokv/pogokv/kv/internal/base/ident"
+	"github.com/pogokv/pogokv/kv/internal/base/once"
+	"github.com/pogokv/pogokv/kv/internal/base/rights"
+)
+
+// Guard returns node as the holder of a token may use it. Every port serves a token through one.
+// A call that names a key out of reach is refused whole. A call that lists a range leaves
+// such keys out.
+func Guard(node Node, pass *rights.Pass) Node { return guard{node, pass} }
+
+// A guard does not embed its node, so that a new method of Node needs a rule here to compile.
+type guard struct {
+	node Node
+	pass *rights.Pass
+}
+
+func (g guard) need(level rights.Level) error { return cmp.Or(g.pass.Err(), g.pass.Need(level)) }
+
+func (g guard) needOps(ops []cell.Op) error { return cmp.Or(g.pass.Err(), g.pass.NeedOps(ops)) }
+
+func (g guard) Peek(key string) *cell.Cell {
+	if g.pass.Err() != nil || !g.pass.Sees(key) {
+		return nil
+	}
+	return g.node.Peek(key)
+}
+
+func (g guard) Read(ctx context.Context, keys []string, quorum bool) ([]cell.Cell, error) {
+	for _, key := range keys {
+		if err := cmp.Or(g.pass.Err(), g.pass.NeedKey(rights.Read, key)); err != nil {
+			return nil, err
+		}
+	}
+	return g.node.Read(ctx, keys, quorum)
+}
+
+func refusedOps(n int, err error) []cell.Result {
+	return slices.Repeat([]cell.Result{{Status: cell.Again, Err: err}}, n)
+}
+
+func (g guard) Write(ctx context.Context, ops []cell.Op) []cell.Result {
+	if err := g.needOps(ops); err != nil {
+		return refusedOps(len(ops), err)
+	}
+	return g.node.Write(ctx, ops)
+}
+
+func (g guard) WriteCall(ctx context.Context, call once.Call, ops []cell.Op) []cell.Result {
+	if err := g.needOps(ops); err != nil {
+		return refusedOps(len(ops), err)
+	}
+	return g.node.WriteCall(ctx, call, ops)
+}
+
+func (g guard) StartWrite(call once.Call, ops []cell.Op, results []cell.Result, timeout time.Duration, notify func(PendingWrite)) {
+	if err := g.needOps(ops); err != nil {
+		copy(results, refusedOps(len(ops), err))
+		notify(refusedWrite{})
+		return
+	}
+	g.node.StartWrite(call, ops, results, timeout, notify)
+}
+
+type refusedWrite struct{}
+
+func (refusedWrite) Done() bool             { return true }
+func (refusedWrite) InDoubt() bool          { return false }
+func (refusedWrite) Finish(context.Context) {}
+
+func (g guard) Commit(ctx context.Context, ops []cell.Op, turn cell.TurnID) ([]cell.Result, error) {
+	if err := g.needOps(ops); err != nil {
+		return nil, err
+	}
+	return g.node.Commit(ctx, ops, turn)
+}
+
+func (g guard) CommitCall(ctx context.Context, call once.Call, ops []cell.Op, turn cell.TurnID) ([]cell.Result, error) {
+	if err := g.needOps(ops); err != nil {
+		return nil, err
+	}
+	return g.node.CommitCall(ctx, call, ops, turn)
+}
+
+func (g guard) Reserve(ctx context.Context, turn cell.Turn, ops []cell.Op) ([]cell.Result, error) {
+	if err := g.needOps(ops); err != nil {
+		return nil, err
+	}
+	return g.node.Reserve(ctx, turn, ops)
+}
+
+// Release needs no check: only the caller that waited for a turn knows its random id.
+func (g guard) Release(id cell.TurnID, nests []ident.Nest) { g.node.Release(id, nests) }
+
+// Settle needs no check of keys: only the client that made a call knows its random id.
+func (g guard) Settle(ctx context.Context, call once.Call, places int) ([]cell.Result, error) {
+	if err := g.need(rights.Write); err != nil {
+		return nil, err
+	}
+	return g.node.Settle(ctx, call, places)
+}
+
+// Scan reads from the first part of the range that is in reach, and leads on to the next.
+func (g guard) Scan(ctx context.Context, q cell.Query) (cell.Page, error) {
+	parts := g.pass.Clip(q.Range)
+	if err := g.need(rights.Read); err != nil || len(parts) == 0 {
+		return cell.Page{}, err
+	}
+	q.Range = parts[0]
+	page, err := g.node.Scan(ctx, q)
+	if err == nil && page.Next == "" && len(parts) > 1 {
+		page.Next = parts[1].Start
+	}
+	return page, err
+}
+
+func (g guard) Watch(ctx context.Context, keys cell.Range, yield func(cell.Event) bool) error {
+	if err := g.need(rights.Read); err != nil {
+		return err
+	}
+	return g.pass.While(ctx, func(ctx context.Context) error {
+		return watchAll(ctx, g.node, g.pass.Clip(keys), yield)
+	})
+}
+
+// Operate leaves the decision to the node, which knows what each verb needs.
+func (g guard) Operate(ctx context.Context, req AdminRequest, out io.Writer) error {
+	req.Rights = g.pass.Rights
+	return g.pass.While(ctx, func(ctx context.Context) error { return g.node.Operate(ctx, req, out) })
+}
+
+// These tell nothing of any key.
+
+func (g guard) CountReadOnly()                                   { g.node.CountReadOnly() }
+func (g guard) Openings() uint64                                 { return g.node.Openings() }
+func (g guard) Numbering() *once.Numbering                       { return g.node.Numbering() }
+func (g guard) Seen() uint64                                     { return g.node.Seen() }
+func (g guard) Credible(seen uint64) bool                        { return g.node.Credible(seen) }
+func (g guard) CheckSeen(ctx context.Context, seen uint64) error { return g.node.CheckSeen(ctx, seen) }
+func (g guard) Keeps() ident.Share                               { return g.node.Keeps() }
