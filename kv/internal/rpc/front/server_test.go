@@ -28,7 +28,7 @@ func TestWritesGoToAnotherNodeOnlyIfTheStoppedOneAppliedNone(t *testing.T) {
 	inDoubt := cell.Result{Status: cell.Unknown, Err: fault.Unknown(fault.ErrClosed)}
 	for i, first := range []cell.Result{late, inDoubt, {Status: cell.OK}} {
 		s := &Server{node: stoppingService{results: []cell.Result{first, late}}}
-		call := serverCall{server: s, request: request{verb: verbWrite}}
+		call := serverCall{server: s, node: s.node, request: request{verb: verbWrite}}
 		if p := call.serve(t.Context()); (p.admission == closing) != (i == 0) {
 			t.Errorf("after %+v: %+v", first, p)
 		}
