@@ -54,7 +54,7 @@ type Machine interface {
 // An Entry is one committed entry of a group's log.
 type Entry struct {
 	store.Mark
-	// Data is nil for Raft's own entries: the empty one that begins a term, and changes
+	// Data is nil for Raft's own entries: empty ones, as at the start of a term, and changes
 	// of configuration. It is never overwritten.
 	Data []byte
 	// Replicas is the group's configuration, with this entry applied.

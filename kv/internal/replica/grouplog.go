@@ -25,8 +25,8 @@ type groupLog struct {
 	// loggedCommit is the commit index in the latest record, and commitBatch the batch
 	// that first held it.
 	loggedCommit, commitBatch uint64
-	// lastControl is the index of the last entry that began a term or changed the
-	// configuration.
+	// lastControl is the index of the last entry that was empty, as at the start of a term,
+	// or changed the configuration.
 	lastControl uint64
 	// needsWhole is set while the log on disk disagrees with the tail, as after a snapshot.
 	needsWhole bool

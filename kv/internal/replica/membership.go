@@ -49,23 +49,33 @@ func (g *Group) RemoveLearner(ctx context.Context, id ID) error {
 }
 
 // Swap gives the learner promote a vote, once it has caught up, and removes the
-// replica remove, in one joint change. Either may be 0. It returns when the
-// configuration is no longer joint.
+// replica remove, in one joint change. Either may be 0. It changes nothing unless most
+// of the resulting voters answer first, and returns when the configuration is no longer joint.
 func (g *Group) Swap(ctx context.Context, promote, remove ID) error {
+	var call rollCall
 	return g.change(ctx, func(c Config) bool {
 		return (promote == 0 || c.votes(promote)) && !c.Has(remove)
 	}, func(r *replica, c Config) (*pb.ConfChangeV2, error) {
 		if promote != 0 && (!c.Has(promote) || promote == remove) {
 			return nil, fmt.Errorf("%w: %v is not a learner of nest %d that could stay", fault.ErrInvalid, promote, g.nest)
 		}
-		change := &pb.ConfChangeV2{Transition: pb.ConfChangeTransitionJointImplicit.Enum()}
+		if call.index != 0 {
+			if ok, err := call.answered(r); !ok {
+				return nil, err
+			}
+		}
+		change, voters := &pb.ConfChangeV2{Transition: pb.ConfChangeTransitionJointImplicit.Enum()}, without(c.Voters, remove)
 		if slices.Contains(c.Learners, promote) {
 			if !r.peers().find(promote).caughtUp(r.ticks, r.catchUp.goal) {
 				return nil, nil
 			}
 			withStep(change, pb.ConfChangeAddNode, promote)
+			voters = append(voters, promote)
 		} else if c.soleVoter(remove) {
 			return nil, fmt.Errorf("%w: %v is the last voter of nest %d", fault.ErrInvalid, remove, g.nest)
+		}
+		if call.index == 0 {
+			return nil, call.begin(r, voters)
 		}
 		if c.Has(remove) {
 			withStep(change, pb.ConfChangeRemoveNode, remove)

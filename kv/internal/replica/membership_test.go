@@ -71,7 +71,7 @@ func TestRemovedReplicaStaysUntilTheRestCanDoWithoutIt(t *testing.T) {
 		c.write(2, 10)
 		id := c.addLearner(fresh)
 		// The new voter never hears from its leader that the joint state is over.
-		leave := old.status().Applied + 2
+		leave := old.status().Applied + 3 // After the roll call, and the start of the joint state.
 		var quiet atomic.Bool
 		quiet.Store(true)
 		c.pass(func(m *message) bool {
@@ -200,6 +200,29 @@ func TestReplacementSurvivesACrashAtEachStep(t *testing.T) {
 				tellOld()
 				old.wantDropped()
 				c.wantAll(cast[0], cast[2], cast[3])
+			})
+		})
+	}
+}
+
+func TestSwapDoesNotCountOnAReplicaThatHasJustDied(t *testing.T) {
+	for name, promotes := range map[string]bool{"a voter": false, "a learner": true} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				c := newCluster(t, 4, 3, 1, hooks.Hooks{})
+				leader, others := c.settled()
+				var promote ID
+				if promotes {
+					promote = c.addLearner(c.nodes[3])
+					c.write(1, 1)
+					c.wantAll(c.nodes[3])
+					c.nodes[3].isolated.Store(true)
+				}
+				others[0].isolated.Store(true)
+				if err := leader.group(0).Swap(c.ctx, promote, makeID(others[1].id, 0)); !errors.Is(err, fault.ErrUnavailable) {
+					t.Errorf("got %v", err)
+				}
+				c.write(1, 1)
 			})
 		})
 	}

@@ -174,7 +174,6 @@ func TestLoweringTheFloorJustAfterAMemberDiedKeepsEveryQuorum(t *testing.T) {
 				db := c.DB((dead + 1) % 3)
 				c.Advance(5 * time.Second)
 				c.Isolate(dead)
-				c.Advance(500 * time.Millisecond)
 				c.Eventually(func() error { return db.SetFloor(c.Context(), 2) })
 				c.Advance(5 * time.Second)
 				for n := range 100 {
