@@ -51,3 +51,15 @@ func (s *State) allowFailures() error {
 	}
 	return nil
 }
+
+// readError returns the error of any record that Prefetch could not read. Apply fails with it
+// before changing anything: the keeper serves until its replica has heard of the failure, and
+// must not do so from a state that has half of an entry.
+func (e *Entry) readError() error {
+	for _, f := range e.records {
+		if f.err != nil {
+			return f.err
+		}
+	}
+	return nil
+}

@@ -151,6 +151,9 @@ func decodeRow(key string, row store.Row) (Record, error) {
 // nest's configuration. The effects are valid until the next call.
 func (s *State) Apply(e *Entry, mark store.Mark, replicas int) (*Effects, error) {
 	defer e.reset()
+	if err := e.readError(); err != nil {
+		return nil, err
+	}
 	before := s.meta
 	s.effects.reset()
 	s.effects.Fresh = !s.meta.Shared || !s.meta.Served
