@@ -13,8 +13,8 @@ type Stats struct {
 	// Reads counts the keys that gets and transactions have read, present or not.
 	Reads      uint64 `json:"reads"`
 	LocalReads uint64 `json:"local_reads"` // Those that crossed no network.
-	// Writes counts the keys that were changed, and those that committed transactions put
-	// or deleted. A write that was refused or is in doubt does not count.
+	// Writes counts the keys that were changed. A delete of an absent key does not count,
+	// nor does a write that was refused or is in doubt.
 	Writes       uint64 `json:"writes"`
 	Transactions uint64 `json:"transactions"` // Updates and Views that succeeded.
 	Conflicts    uint64 `json:"conflicts"`    // Runs of a transaction that met another writer.

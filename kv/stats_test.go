@@ -42,7 +42,7 @@ func TestCountersCountWhatTheirNamesSay(t *testing.T) {
 		})
 		want("an update", kv.Stats{Writes: 2, Transactions: 1}, func() {
 			must(t, db.Update(ctx, func(tx *kv.Tx) error {
-				return errors.Join(tx.Put("a", nil), tx.Put("b", nil))
+				return errors.Join(tx.Put("a", nil), tx.Put("b", nil), tx.Delete("absent"))
 			}))
 		})
 		for _, keys := range [][]string{{"a"}, {"a", "b"}, {"a", "absent"}} {

@@ -23,6 +23,9 @@ func (s *State) checkAll(c *Command) (Outcome, []Record, error) {
 			return out, nil, err
 		}
 		res := s.checkPart(c, op, rec)
+		if res.Status == cell.OK && op.Action == cell.Delete && rec.Kind != Unreadable && (rec.Kind != Live || rec.Overdue(s.now)) {
+			res.Status = cell.Absent
+		}
 		if res.Status == cell.OK && (op.Action == cell.Fetch || op.Action == cell.Leave) {
 			res.Cell = rec.Cell
 			if rec.Kind != Live {
