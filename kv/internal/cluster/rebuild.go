@@ -45,7 +45,7 @@ func checkReadable(survivors []*survivor) error {
 		}
 		s.damage = map[ident.Nest]error{}
 		for _, t := range s.store.Tables() {
-			s.damage[t.Nest()] = eachRow(t, func(store.Space, string, []byte) error { return nil })
+			s.damage[t.Nest()] = checkTable(t)
 		}
 	}
 	for nest, all := range replicas {

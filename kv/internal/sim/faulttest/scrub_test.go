@@ -306,3 +306,18 @@ func TestLoneNodeDoesNotUndoAnAcknowledgedWriteWhenReplayMeetsDamage(t *testing.
 		}
 	})
 }
+
+func TestRecoveryRefusesAReplicaThatHasFewerCellsThanItCounts(t *testing.T) {
+	story.Run(t, story.Options{Nodes: 3, Nests: 1}, func(c *story.Cluster) {
+		stockCells(c)
+		dropLastRecordOfLeaf(c, 0, damageValue(300))
+		c.Must(c.Stop(0))
+		_, err := kv.Recover(c.Context(), []string{c.Dir(0)})
+		if !errors.Is(err, kv.ErrCorrupt) || !strings.Contains(err.Error(), fmt.Sprintf("counts %d cells", damageCells)) {
+			t.Fatalf("got %v", err)
+		}
+		c.Must(c.Restart(c.Context(), 0)) // The directory is as it was.
+		_, err = c.DB(0).Check(c.Context())
+		c.Must(err)
+	})
+}
