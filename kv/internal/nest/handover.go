@@ -14,6 +14,7 @@ type giving struct {
 	*keeper
 	command state.Command
 	reply   func(msg.Reply)
+	weight  int64 // Of the rows that the latest read visited.
 }
 
 // give prepares the next batch of a handover, and replies with the new home's part in it.
@@ -30,7 +31,9 @@ func (g *giving) read(then func(records []cell.Op)) {
 	var covered state.Span
 	var err error
 	span := g.command.Spans[0]
-	queued := g.fetch(func() { records, covered, err = g.state.ReadBatch(span, cmp.Or(g.env.BatchRows, state.BatchRows)) }, func() {
+	queued := g.fetch(func() {
+		records, covered, g.weight, err = g.state.ReadBatch(span, cmp.Or(g.env.BatchRows, state.BatchRows))
+	}, func() {
 		switch {
 		case g.phase != serving:
 			g.fail(msg.NotKeeper)
@@ -57,6 +60,7 @@ func (g *giving) prepareRecords(records []cell.Op) {
 		span := g.command.Spans[0]
 		span.Changes = false // The copies that the new home has granted stay true.
 		batch := &state.Batch{Handover: g.command.Batch.Handover, Counter: g.state.Meta().Counter}
+		g.paces.noteBatch(batch.Handover, span.Keys.End, g.weight, g.state.Meta(), g.env.Clock.Mono())
 		g.reply(msg.Reply{
 			Redundancy: g.redundancy(),
 			Take:       &state.Command{Step: state.Commit, Ops: records, Spans: state.Spans{span}, Batch: batch},

@@ -42,6 +42,7 @@ type keeper struct {
 	book     *lease.Grants // The leases that it has granted.
 	cache    cache
 	pipeline *pipeline
+	paces    paces
 	parked   parked
 	turns    turns
 	txns     txnTable

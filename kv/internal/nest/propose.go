@@ -73,6 +73,9 @@ func (k *keeper) admit(c *state.Command, p *proposal) msg.Reply {
 	}
 	for i := range c.Ops {
 		if c.Ops[i].Action.Grows() {
+			if !k.paces.admit(c, k.env.Clock.Mono()) {
+				return msg.Reply{Outcome: msg.Busy}
+			}
 			return k.admitGrowth()
 		}
 	}

@@ -26,19 +26,23 @@ const (
 	// BatchRows is how many rows are usually visited, whatever their hashes.
 	BatchRows      = 4096
 	batchReadBytes = 4 << 20 // Of those rows.
-	batchBytes     = 1 << 20 // Of the rows that are handed over.
+	BatchBytes     = 1 << 20 // Of the rows that are handed over.
 )
 
+// RowWeight is how much of a batch a row of size bytes takes up. Batches are bounded in rows and
+// in bytes, so it counts both.
+func RowWeight(size int) int64 { return int64(size + BatchBytes/BatchRows) }
+
 // ReadBatch reads the first records of span, as the ops with which their new home takes them.
-// It visits at most maxRows, and returns the part of span that the ops cover. It may wait for
-// the disk, and is safe beside any other method.
-func (s *State) ReadBatch(span Span, maxRows int) (ops []cell.Op, covered Span, err error) {
+// It visits at most maxRows, and returns the part of span that the ops cover, and the weight of
+// the rows visited. It may wait for the disk, and is safe beside any other method.
+func (s *State) ReadBatch(span Span, maxRows int) (ops []cell.Op, covered Span, weight int64, err error) {
 	var bad error
 	rows, read, taken := 0, 0, 0
 	covered = span
 	err = s.table.Range(Records, span.Keys.Start, span.Keys.End, func(key string, b []byte) bool {
 		size, inside := len(key)+len(b), span.Hashes.Contains(ident.Hash(key))
-		if rows >= maxRows || read >= batchReadBytes || inside && taken > 0 && taken+size > batchBytes {
+		if rows >= maxRows || read >= batchReadBytes || inside && taken > 0 && taken+size > BatchBytes {
 			covered.Keys.End = key
 			return false
 		}
@@ -54,7 +58,7 @@ func (s *State) ReadBatch(span Span, maxRows int) (ops []cell.Op, covered Span, 
 		ops, taken = append(ops, op), taken+size
 		return bad == nil
 	})
-	return ops, covered, errors.Join(err, bad)
+	return ops, covered, int64(read) + int64(rows)*RowWeight(0), errors.Join(err, bad)
 }
 
 // Cursor returns where the next batch of a handover starts in this nest. It reports false if

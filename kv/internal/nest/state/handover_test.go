@@ -36,7 +36,7 @@ func (h handover) give(rows int) Command {
 	cursor, _ := home.Cursor(h.Handover)
 	c := h.lock(cell.Range{Start: cursor})
 	refused := h.from.run(c).Refused
-	ops, span, err := h.from.ReadBatch(c.Spans[0], rows)
+	ops, span, _, err := h.from.ReadBatch(c.Spans[0], rows)
 	must(h.from.t, err)
 	c.Spans = Spans{span}
 	for _, op := range ops {
@@ -229,10 +229,10 @@ func TestABatchIsBoundedInBytes(t *testing.T) {
 	nests := newNests(t)
 	keys := nests[0].keys(7)
 	for _, key := range keys {
-		nests[0].want(cell.OK, put(key, strings.Repeat("v", batchBytes)))
+		nests[0].want(cell.OK, put(key, strings.Repeat("v", BatchBytes)))
 	}
 	for hashes, end := range map[ident.Interval]string{ident.AllHashes(): keys[1], nests[1].Home().Share[0]: keys[4]} {
-		if _, span, err := nests[0].ReadBatch(Span{Hashes: hashes}, BatchRows); err != nil || span.Keys.End != end {
+		if _, span, _, err := nests[0].ReadBatch(Span{Hashes: hashes}, BatchRows); err != nil || span.Keys.End != end {
 			t.Errorf("a batch of %v ends at %q, want %q (%v)", hashes, span.Keys.End, end, err)
 		}
 	}
