@@ -20,7 +20,7 @@ type BackupInfo struct {
 // Backup writes the whole cluster, as it was at one moment, to w: a checksummed
 // zstd file with every cell, its version and its expiry. The cluster serves
 // meanwhile, but for a pause of writes that lasts a few round trips. Every nest
-// needs a quorum, and every member room for a compressed copy of what it keeps.
+// needs a quorum. A backup is a [DB.Scan] of all keys, and survives what that does.
 //
 // The file is verified as it is written, and is not encrypted. After an error,
 // what was written is of no use.

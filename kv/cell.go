@@ -60,6 +60,24 @@ func Prefix(p string) Range {
 	return Range{Start: p}
 }
 
+// After returns the part of r that lies above key: the next page of a scan whose
+// last cell had that key. An empty key leaves r as it is, for the first page.
+func (r Range) After(key string) Range {
+	if key != "" {
+		r.Start = max(r.Start, cell.After(key))
+	}
+	return r
+}
+
+// Before returns the part of r that lies below key. It is [Range.After] for a scan
+// in [Reverse].
+func (r Range) Before(key string) Range {
+	if key != "" && (r.End == "" || key < r.End) {
+		r.End = key
+	}
+	return r
+}
+
 // bounded cuts both ends to a length that a request can carry. No key is longer
 // than the limit, so the range holds the same keys as before.
 func (r Range) bounded() cell.Range {

@@ -44,6 +44,10 @@ var (
 	ErrNotInteger = fault.ErrNotInteger
 	// ErrOverflow means that Add would have passed the range of an int64.
 	ErrOverflow = fault.ErrOverflow
+	// ErrSnapshotGone means that a scan or a backup cannot go on: more has changed
+	// since it began than a nest keeps for it, or it was cut off from the cluster for a
+	// minute. Start it again.
+	ErrSnapshotGone = fault.ErrSnapshotGone
 )
 
 // What is past these limits is refused at once with [ErrTooLarge].

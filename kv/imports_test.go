@@ -46,7 +46,7 @@ var layers = [][]string{
 	{"./route"},
 	{"./txn", "./balance/swarm", "./watch"},
 	{"./node"},
-	{"./admin/cut", "./admin/health", "./admin/reconcile"},
+	{"./admin/health", "./admin/reconcile"},
 	{"./admin/audit", "./admin/backup"},
 	{"kv"},
 	{"./sim/memnet", "kv/kvtest/history"},

@@ -46,7 +46,7 @@ func Open(ctx context.Context, cfg Config) (*DB, error) {
 		Colony:       placement.Params{MaxCells: cfg.MaxCells, MaxCopyBytes: int64(memory.Limit.Copies()), HalfLife: cfg.HalfLife},
 		PlacementOff: cfg.DisablePlacement,
 		SlowCall:     cfg.SlowCall,
-		Operate:      new(operations).operate,
+		Operate:      operate,
 	})
 	if err != nil {
 		return nil, err

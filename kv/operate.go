@@ -11,7 +11,6 @@ import (
 
 	"github.com/pogokv/pogokv/kv/internal/admin/audit"
 	"github.com/pogokv/pogokv/kv/internal/admin/backup"
-	"github.com/pogokv/pogokv/kv/internal/admin/cut"
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
 	"github.com/pogokv/pogokv/kv/internal/base/rights"
 	"github.com/pogokv/pogokv/kv/internal/node"
@@ -38,11 +37,8 @@ const (
 	verbOwnCompact = "own-compact"
 )
 
-// operations is what one node remembers between orders.
-type operations struct{ cuts cut.Desk }
-
 // operate carries out an administrative order on this node.
-func (o *operations) operate(ctx context.Context, n *node.Node, order front.AdminRequest, out io.Writer) error {
+func operate(ctx context.Context, n *node.Node, order front.AdminRequest, out io.Writer) error {
 	if err := checkOrder(order); err != nil {
 		return err
 	}
@@ -59,13 +55,13 @@ func (o *operations) operate(ctx context.Context, n *node.Node, order front.Admi
 		}
 		return json.NewEncoder(out).Encode(l)
 	case verbCheck:
-		report, err := audit.Cluster(ctx, n, &o.cuts)
+		report, err := audit.Cluster(ctx, n)
 		if err != nil {
 			return err
 		}
 		return json.NewEncoder(out).Encode(CheckReport(report))
 	case verbBackup:
-		return logOrder(n, order, backup.Write(ctx, n, &o.cuts, out), "backup")
+		return logOrder(n, order, backup.Write(ctx, n, out), "backup")
 	case verbFloor:
 		floor, err := strconv.Atoi(string(order.Args))
 		if err != nil || floor < 1 || floor > maxFloor {
@@ -93,12 +89,8 @@ func (o *operations) operate(ctx context.Context, n *node.Node, order front.Admi
 		return json.NewEncoder(out).Encode(ownStatus(n))
 	case verbOwnCompact:
 		return n.Cluster.Store().Compact(ctx)
-	case cut.VerbCue:
-		return o.cuts.Cue(order.Args)
-	case backup.VerbPart:
-		return o.cuts.Attend(ctx, n, order.Args, out, backup.WritePart)
-	case audit.VerbPart:
-		return o.cuts.Attend(ctx, n, order.Args, out, audit.WritePart)
+	case audit.VerbSurvey:
+		return audit.WriteSurveys(ctx, n, order.Args, out)
 	case audit.VerbVerify:
 		return n.Cluster.Store().VerifyShared(ctx)
 	case audit.VerbUnfinished:
@@ -113,7 +105,7 @@ func newOrder(verb, args string) front.AdminRequest {
 }
 
 // ask gives an order whose answer is a T.
-func ask[T any](ctx context.Context, to cut.Operator, verb, args string) (answer T, err error) {
+func ask[T any](ctx context.Context, to node.Operator, verb, args string) (answer T, err error) {
 	var out bytes.Buffer
 	if err = to(ctx, newOrder(verb, args), &out); err == nil {
 		err = json.Unmarshal(out.Bytes(), &answer)
@@ -150,7 +142,7 @@ func (db *DB) Compact(ctx context.Context) error {
 func compact(ctx context.Context, n *node.Node) error {
 	var errs []error
 	for _, m := range n.Cluster.View().Members {
-		if err := cut.Member(n, m.ID)(ctx, newOrder(verbOwnCompact, ""), io.Discard); err != nil {
+		if err := n.Member(m.ID)(ctx, newOrder(verbOwnCompact, ""), io.Discard); err != nil {
 			errs = append(errs, fmt.Errorf("compacting %s: %w", m.Name, err))
 		}
 		if len(errs) > 0 && ctx.Err() != nil {

@@ -146,10 +146,12 @@ func deadline(t time.Time) int64 {
 	return t.UnixNano()
 }
 
-// A ScanOption narrows what Scan returns.
+// A ScanOption changes what Scan returns.
 type ScanOption struct {
-	limit    int
-	keysOnly bool
+	limit      int
+	keysOnly   bool
+	reverse    bool
+	noSnapshot bool
 }
 
 // Limit ends a scan after n cells, and reads little more than those. Zero means
@@ -158,3 +160,11 @@ func Limit(n int) ScanOption { return ScanOption{limit: n} }
 
 // KeysOnly leaves the values out of a scan.
 func KeysOnly() ScanOption { return ScanOption{keysOnly: true} }
+
+// Reverse scans from the last key to the first.
+func Reverse() ScanOption { return ScanOption{reverse: true} }
+
+// NoSnapshot makes a scan read each page as it is at the time, so that it never holds
+// up a write and keeps no old values. A key that exists throughout appears exactly once,
+// with a value that was current at some moment of the scan. It may show part of a transaction.
+func NoSnapshot() ScanOption { return ScanOption{noSnapshot: true} }

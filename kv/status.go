@@ -8,7 +8,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/pogokv/pogokv/kv/internal/admin/cut"
 	"github.com/pogokv/pogokv/kv/internal/admin/health"
 	"github.com/pogokv/pogokv/kv/internal/balance/ants"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
@@ -133,7 +132,7 @@ func askMembers(ctx context.Context, n *node.Node) map[ident.Node]*selfReport {
 	var asking sync.WaitGroup
 	for _, m := range n.Cluster.View().Members {
 		asking.Go(func() {
-			report, _ := ask[*selfReport](ctx, cut.Member(n, m.ID), verbOwnStatus, "")
+			report, _ := ask[*selfReport](ctx, n.Member(m.ID), verbOwnStatus, "")
 			mu.Lock()
 			defer mu.Unlock()
 			reports[m.ID] = report

@@ -49,7 +49,8 @@ type keeper struct {
 	claims   spanClaims
 	watchers watchers
 	demand   *demand
-	pause    *Pause
+	holds    holds
+	pins     pinReaders
 
 	sharing, sweeping bool // Such a command is under way.
 }
@@ -64,6 +65,7 @@ func newKeeper(n *Nest, term uint64) *keeper {
 		parked:     parked{},
 		turns:      newTurns(),
 		txns:       newTxnTable(),
+		pins:       pinReaders{},
 		claims:     spanClaims{},
 		watchers:   watchers{nest: id, recent: &n.recent, byPeer: map[msg.Peer]*subscriber{}},
 	}
@@ -124,6 +126,7 @@ func (k *keeper) applied(effects *state.Effects, proposed bool) {
 	if len(effects.UnlockedSpans) > 0 {
 		k.spansUnlocked(effects.UnlockedSpans)
 	}
+	k.reviewHolds()
 	k.maybeSurrender()
 }
 
@@ -145,7 +148,9 @@ func (k *keeper) tick() {
 		k.sweepOverdue()
 		k.inheritGuests()
 		k.watchers.reportProgress()
+		k.tidyPins(now.Mono)
 	}
+	k.reviewHolds()
 	k.maybeSurrender()
 }
 
@@ -162,7 +167,7 @@ func (k *keeper) fetch(read, resume func()) bool {
 
 // surrender ends the keeper's service in such a way that the next keeper need not wait:
 // only after its own wait is over, its writes are applied, and every lease that it granted
-// is returned or over.
+// is returned or over. A hold is such a lease.
 func (k *keeper) surrender(done func()) {
 	earlier := k.handOver
 	k.handOver = done
@@ -182,7 +187,7 @@ func (k *keeper) stopServing() {
 }
 
 func (k *keeper) maybeSurrender() {
-	if k.phase != draining || k.pipeline.pending > 0 || !k.book.Empty() {
+	if k.phase != draining || k.pipeline.pending > 0 || !k.book.Empty() || len(k.holds.active) > 0 {
 		return
 	}
 	k.phase = surrendered
@@ -202,6 +207,7 @@ func (k *keeper) turnCallersAway() {
 	k.dropTurns()
 	k.rounds.end()
 	k.parked.giveUp(never)
+	k.reviewHolds()
 	k.watchers.endAll()
 }
 

@@ -41,6 +41,8 @@ type Env struct {
 
 	// BatchRows, unless it is zero, replaces state.BatchRows.
 	BatchRows int
+	// PinBytes, unless it is zero, replaces maxPinBytes.
+	PinBytes int64
 
 	// LowOnSpace reports whether this node's disk is nearly full.
 	LowOnSpace func() bool
@@ -79,8 +81,8 @@ type Nest struct {
 	state   *state.State
 	config  replica.Config // As of the last applied entry.
 	keeper  *keeper        // Nil unless the replica leads.
-	traps   []*Trap
-	recent  recentEdits
+	views   checkViews
+	recent recentEdits
 	replies replyQueue
 }
 
@@ -118,19 +120,26 @@ func (n *Nest) Apply(e replica.Entry) error {
 	if err != nil {
 		return err
 	}
+	checksums, err := n.apply(e, entry)
+	for _, id := range checksums {
+		n.setViewAside(id)
+	}
+	return err
+}
+
+func (n *Nest) apply(e replica.Entry, entry *state.Entry) (checksums []uint64, err error) {
 	n.mu.Lock()
 	defer n.unlock()
-	n.springTraps()
 	n.config = e.Replicas
 	effects, err := n.state.Apply(entry, e.Mark, n.config.Size())
 	if err != nil {
-		return err
+		return nil, err
 	}
 	n.recent.add(msg.Position(e.Index), effects.Edits)
 	if k := n.keeper; k != nil && e.Term == k.term {
 		k.applied(effects, len(e.Data) > 0)
 	}
-	return nil
+	return effects.Checksums, nil
 }
 
 func (n *Nest) isOnlyVoter() bool { return n.isOnlyVoterOf(n.config) }
@@ -205,6 +214,11 @@ func (n *Nest) Serve(from msg.Peer, q *msg.Request, reply func(msg.Reply)) {
 	var p *proposal
 	if q.Verb == msg.Propose {
 		p = newProposal(&q.Command) // Copying the values is most of the work, and needs no lock.
+	}
+	if q.Verb == msg.Snapshot && q.Reader.Step == msg.LetGo {
+		n.asLeader(func(k *keeper) { k.letGo(q.Reader.ID) }) // A keeper that is surrendering waits for this.
+		reply(msg.Reply{})
+		return
 	}
 	serving := n.whileServing(func(k *keeper) {
 		switch q.Verb {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/pogokv/pogokv/kv/internal/base/budget"
+	"github.com/pogokv/pogokv/kv/internal/base/cell"
 	"github.com/pogokv/pogokv/kv/internal/base/clock"
 	"github.com/pogokv/pogokv/kv/internal/base/codec"
 	"github.com/pogokv/pogokv/kv/internal/nest/state"
@@ -20,10 +21,13 @@ const (
 
 // A proposal is a command on its way into the log.
 type proposal struct {
-	data    []byte   // The command, encoded.
-	keys    []string // Those that it may change.
-	blocked int      // How many of those keys still have holders.
-	owner   proposer
+	data  []byte   // The command, encoded.
+	keys  []string // Those that it may change.
+	spans state.Spans
+	// acrossNests says that its transaction may hold locks in other nests.
+	acrossNests bool
+	blocked     int // How many of those keys still have holders.
+	owner       proposer
 	// deadline is when its caller stops waiting, by the monotonic clock. Zero means never.
 	deadline time.Duration
 	arrival  uint64 // Orders the proposals that wait for the log.
@@ -46,7 +50,7 @@ func (f proposerFunc) ended(out state.Outcome, end msg.Outcome) { f(out, end) }
 func newProposal(c *state.Command) *proposal {
 	w := codec.Writer{B: make([]byte, 0, c.Size())}
 	c.Write(&w)
-	p := &proposal{data: w.B}
+	p := &proposal{data: w.B, spans: c.Spans, acrossNests: c.Txn != state.TxnID{}}
 	p.keys = p.room[:0]
 	for i := range c.Ops {
 		if op := &c.Ops[i]; op.Action.Changes() {
@@ -54,6 +58,11 @@ func newProposal(c *state.Command) *proposal {
 		}
 	}
 	return p
+}
+
+// mayChange reports whether p may change a key in keys.
+func (p *proposal) mayChange(keys cell.Range) bool {
+	return slices.ContainsFunc(p.keys, keys.Contains) || p.spans.MayChange(keys)
 }
 
 func (p *proposal) size() int { return len(p.data) + proposalOverhead }
@@ -147,6 +156,21 @@ func (l *pipeline) add(p *proposal, hasHolders func(key string) bool) {
 	if p.blocked == 0 {
 		l.enqueue(p)
 	}
+}
+
+// mayChange reports whether a proposal at any stage may change a key in keys.
+func (l *pipeline) mayChange(keys cell.Range) bool {
+	for _, blocked := range l.blocked {
+		if anyMayChange(blocked, keys) {
+			return true
+		}
+	}
+	return anyMayChange(l.queued.small, keys) || anyMayChange(l.queued.large, keys) ||
+		slices.ContainsFunc(l.inFlight, func(f flight) bool { return anyMayChange(f.proposals, keys) })
+}
+
+func anyMayChange(proposals []*proposal, keys cell.Range) bool {
+	return slices.ContainsFunc(proposals, func(p *proposal) bool { return p.mayChange(keys) })
 }
 
 // release lets through what waited for the holders of key.

@@ -55,20 +55,15 @@ func (k *keeper) accept(c call, p *proposal) {
 // admit turns a command away before it costs anything, or returns the zero Reply.
 func (k *keeper) admit(c *state.Command, p *proposal) msg.Reply {
 	switch c.Step {
-	case state.Resolve, state.Abort, state.Forget:
+	case state.Resolve, state.Abort, state.Forget, state.Settle:
 		if k.pipeline.queued.len() >= maxQueued {
 			return msg.Reply{Outcome: msg.Busy}
 		}
 		return msg.Reply{} // These free what others wait for.
-	case state.Settle:
-		if k.pipeline.queued.len() >= maxQueued || k.writesPaused() {
-			return msg.Reply{Outcome: msg.Busy}
-		}
-		return msg.Reply{}
-	case state.Share, state.Surrender:
+	case state.Share, state.Surrender, state.AddPin, state.TrimPin, state.Checksum:
 		return msg.Reply{Outcome: msg.Rejected, Err: fmt.Errorf("%w: only a keeper proposes that", fault.ErrInvalid)}
 	}
-	if !k.pipeline.hasRoom(p) || k.writesPaused() || c.Step == state.Prepare && k.preparesPaused() {
+	if !k.pipeline.hasRoom(p) {
 		return msg.Reply{Outcome: msg.Busy}
 	}
 	for i := range c.Ops {
@@ -100,13 +95,17 @@ func (k *keeper) admitGrowth() msg.Reply {
 	return msg.Reply{}
 }
 
-// propose sends a command on its way, and calls ended exactly once, later.
+// propose sends a command on its way, and calls ended exactly once.
 func (k *keeper) propose(c *state.Command, ended proposerFunc) { k.submit(newProposal(c), ended) }
 
 // submit makes the keys of p busy, which invalidates their demand copies, and gives p to the
 // pipeline. The keys stay busy until p is applied or dropped, even if its caller gives up.
+// A hold makes p wait before any of that, or refuses it.
 func (k *keeper) submit(p *proposal, owner proposer) {
 	p.owner = owner
+	if len(k.holds.active) > 0 && k.holdBack(p) {
+		return
+	}
 	now := k.env.Clock.Mono()
 	k.pipeline.add(p, func(key string) bool { return !k.book.Begin(key, now) })
 }
@@ -169,7 +168,7 @@ func (k *keeper) whenUnlocked(key string, size int, resume func(woken bool)) {
 	k.pipeline.count(size)
 	wake := func(woken bool) {
 		k.pipeline.count(-size)
-		resume(woken && k.phase == serving && !k.writesPaused())
+		resume(woken && k.phase == serving)
 	}
 	if k.state.IsLocked(key) {
 		k.park(key, wake)

@@ -49,6 +49,8 @@ func (k *keeper) answer(c call) {
 		k.watchers.update(c, k.state.Openings())
 	case c.Verb == msg.Probe:
 		c.reply(msg.Reply{})
+	case c.Verb == msg.Snapshot:
+		k.serveReader(c)
 	case c.from.Congested():
 		c.refuse(msg.Busy)
 	case c.Verb == msg.Scan:

@@ -49,7 +49,7 @@ func (k *keeper) yieldsToSpan(c *state.Command, waitsForLocks bool) bool {
 // proposeSpans proposes p, which is the command c with spans, once the locks on keys in them have
 // gone and their copies are recalled. It ends with msg.Busy if a lock stays, or is another span.
 func (k *keeper) proposeSpans(c *state.Command, p *proposal, ended proposerFunc) {
-	spans, txn, prepares, opKeys := c.Spans, c.Txn, c.Step == state.Prepare, slices.Clip(p.keys)
+	spans, txn, opKeys := c.Spans, c.Txn, slices.Clip(p.keys)
 	k.claims[p] = spans
 	finish := func(out state.Outcome, end msg.Outcome) {
 		delete(k.claims, p)
@@ -59,7 +59,7 @@ func (k *keeper) proposeSpans(c *state.Command, p *proposal, ended proposerFunc)
 	try = func(woken bool) {
 		key, locked := k.state.LockIn(spans, txn)
 		switch {
-		case !woken || k.phase != serving || locked && key == "" || k.writesPaused() || prepares && k.preparesPaused():
+		case !woken || k.phase != serving || locked && key == "":
 			finish(state.Outcome{}, msg.Busy)
 		case locked:
 			k.park(key, try)

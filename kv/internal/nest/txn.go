@@ -16,8 +16,6 @@ const chaseAfter = 200 * time.Millisecond
 // A txnTable is what a keeper remembers of commits across nests, beside the replicated state.
 type txnTable struct {
 	latest uint64 // Number of the last transaction begun here in this term.
-	// preparing counts the prepares that are accepted and not yet answered.
-	preparing int
 	// open counts, for each transaction anchored here in this term, what may still commit
 	// it: its coordinator, and its proposed entry.
 	open map[uint64]int
@@ -81,7 +79,7 @@ func (k *keeper) txnStatus(txn state.TxnID) msg.TxnStatus {
 // acceptPart takes on a nest's part in a transaction or a move.
 func (k *keeper) acceptPart(c call, p *proposal) {
 	cmd, txn := &c.Command, c.Command.Txn
-	anchors, prepares := cmd.Step == state.Commit && txn != state.TxnID{}, cmd.Step == state.Prepare
+	anchors := cmd.Step == state.Commit && txn != state.TxnID{}
 	if anchors && (txn.Term != k.term || k.txns.open[txn.Number] == 0) {
 		c.refuse(msg.NotKeeper)
 		return
@@ -103,14 +101,10 @@ func (k *keeper) acceptPart(c call, p *proposal) {
 	}
 	if anchors {
 		k.txns.open[txn.Number]++
-	} else if prepares {
-		k.txns.preparing++
 	}
 	k.proposePart(c, p, waits, func(r msg.Reply) {
 		if anchors {
 			k.txns.close(txn.Number)
-		} else if prepares {
-			k.txns.preparing--
 		}
 		c.reply(r)
 	})
@@ -138,7 +132,7 @@ func (k *keeper) proposePart(c call, p *proposal, waitsForLocks bool, reply func
 			return
 		}
 		k.whenUnlocked(c.Command.Ops[i].Key, c.Command.Size(), func(woken bool) {
-			if woken && !k.preparesPaused() {
+			if woken {
 				k.proposePart(c, p, waitsForLocks, reply)
 			} else {
 				reply(refusal)

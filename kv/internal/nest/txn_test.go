@@ -1,14 +1,11 @@
 package nest
 
 import (
-	"context"
-	"errors"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
-	"github.com/pogokv/pogokv/kv/internal/base/fault"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
 	"github.com/pogokv/pogokv/kv/internal/lease"
 	"github.com/pogokv/pogokv/kv/internal/nest/state"
@@ -149,61 +146,6 @@ func TestNestSheltersNoCellsOfAStrongerOneNorWithAVoterAway(t *testing.T) {
 		m.members[int(m.env.Self)%3].isolated.Store(true)
 		eventually(t, "it shelters none", func() bool { return !n.Shelters(msg.Redundancy{}) })
 	})
-}
-
-func TestPauseWaitsForPreparesAndWritesThatAreUnderWay(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		m := newCluster(t, 1, longLease)
-		p, holder := holding(m)
-		prepared := p.propose(state.Prepare, foreign(1), put("k", "new"))
-		pause := m.nest().NewPause(longLease)
-		p.propose(state.Prepare, foreign(2), put("other", "v")).want(msg.Busy)
-		wantWaiting := func(err error, what string) {
-			t.Helper()
-			if !errors.Is(err, fault.ErrUnavailable) {
-				t.Fatalf("with %s, the pause gave %v", what, err)
-			}
-		}
-		wantWaiting(pause.Quiet(ended()), "a prepare on its way")
-		holder.obey(lease.Invalidate, lease.Confirm)
-		prepared.want(msg.Served)
-		wantWaiting(pause.Quiet(ended()), "a lock")
-		p.propose(state.Resolve, foreign(1)).want(msg.Served)
-		must(t, pause.Quiet(t.Context()))
-
-		holder.wantNotice(lease.Refresh)
-		p.write(put("k", "newer"))
-		_, err := pause.Freeze(ended(), longLease)
-		wantWaiting(err, "a write on its way")
-		p.write(put("other", "v")).want(msg.Busy)
-		holder.obey(lease.Invalidate, lease.Confirm)
-		view, err := pause.Freeze(t.Context(), longLease)
-		must(t, err)
-		view.Close()
-		p.wantValue("k", "newer")
-		must(t, pause.Resume(t.Context()))
-		p.barrier()
-	})
-}
-
-func TestPausePastItsDeadlineFreesWritersAndFailsTheBackup(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		m := newCluster(t, 1, longLease)
-		pause := m.nest().NewPause(longLease)
-		view, err := pause.Freeze(t.Context(), 1)
-		must(t, err)
-		view.Close()
-		eventually(t, "a write is taken", func() bool { return m.peer().write(put("k", "v")).next().Outcome == msg.Served })
-		if err := pause.Resume(t.Context()); !errors.Is(err, fault.ErrUnavailable) {
-			t.Errorf("a pause that lapsed ended with %v", err)
-		}
-	})
-}
-
-func ended() context.Context {
-	ctx, cancel := context.WithCancel(context.Background())
-	cancel()
-	return ctx
 }
 
 func TestRepeatedResolvesDoNotPileUpBehindAHungDisk(t *testing.T) {

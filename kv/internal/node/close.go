@@ -11,7 +11,7 @@ import (
 )
 
 // lingerTime bounds each wait of a closing node: for its clients' calls, for its
-// transactions, and for the return of its leases. The waits spare others an unknown
+// transactions, and for the return of its holds and leases. The waits spare others an unknown
 // outcome, or a lock or lease to wait out.
 const lingerTime = 250 * time.Millisecond
 
@@ -21,6 +21,7 @@ func (n *Node) Close() error {
 	n.linger(n.front.Busy)
 	n.closing.Store(true)
 	n.linger(n.coordinator.Busy)
+	n.linger(n.LettingGo)
 	n.flush(n.Holder.Close())
 	n.end(fault.ErrClosed)
 	err := n.Cluster.Close()

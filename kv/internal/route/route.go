@@ -11,6 +11,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 
 	"github.com/pogokv/pogokv/kv/internal/balance/ants"
 	"github.com/pogokv/pogokv/kv/internal/base/budget"
@@ -44,6 +45,7 @@ type Router struct {
 	Counters Counters
 
 	numbering once.Numbering
+	lettingGo atomic.Int64 // Holds whose end is on its way to a keeper.
 	// Finished calls are used again, so that a call of one key allocates little.
 	writes, lookups sync.Pool
 }

@@ -1,49 +1,76 @@
 package route
 
 import (
-	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"math"
 	"slices"
-	"strings"
+	"sort"
 
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
+	"github.com/pogokv/pogokv/kv/internal/base/fault"
 	"github.com/pogokv/pogokv/kv/internal/nest/state"
 	"github.com/pogokv/pogokv/kv/internal/rpc/msg"
 )
 
-// Scan returns the next page of a range. Every nest lists the keys of which it
-// is home, so each is listed once wherever its cell goes meanwhile.
-func (r *Router) Scan(ctx context.Context, q cell.Query) (cell.Page, error) {
+// Scan implements front.Service.
+func (r *Router) Scan(ctx context.Context, q cell.Query) (page cell.Page, err error) {
 	start := r.Clock.Mono()
-	page, err := r.scan(ctx, q)
-	r.Timings.observe(ScanCall, r.Clock.Mono()-start, q.Start, len(page.Items))
+	q.Limit = min(max(q.Limit, 1), cell.MaxPage)
+	switch {
+	case q.Step == cell.ScanLive:
+		page, err = r.livePage(ctx, q)
+	case q.Step == cell.ScanFirst:
+		page, err = r.firstPage(ctx, q)
+	case q.Step == cell.ScanCount:
+		page.Count, err = r.count(ctx, q)
+	case q.Snapshot.ID == 0 || len(q.Snapshot.Nests) == 0:
+		err = fmt.Errorf("%w: the request names no snapshot", fault.ErrInvalid)
+	case q.Step == cell.ScanNext:
+		page, err = r.pinnedPage(ctx, q)
+	case q.Step == cell.ScanRenew:
+		r.Exchange(ctx, readerRequests(q, msg.RenewPin), true)
+		return page, nil
+	default:
+		r.Exchange(ctx, readerRequests(q, msg.LetGo), true)
+		return page, nil
+	}
+	r.Timings.observe(ScanCall, r.Clock.Mono()-start, q.Start, len(page.Items)+page.Count)
 	if err != nil {
 		r.Counters.Errors.Add(1)
 	}
 	return page, err
 }
 
+// pageShare returns the items and bytes that each of so many nests contributes to a page. The
+// margin makes it rare that the nests' pages together are too short.
+func (r *Router) pageShare(limit, nests int) (items, budget int) {
+	homes := max(1, min(nests, len(r.Cluster.Nests().Index)))
+	even := limit / homes
+	return min(limit, even+4*int(math.Sqrt(float64(even)))+4), readBytes / 2 / homes
+}
+
 var errHomesChanged = errors.New("homes are being handed over between nests")
 
-func (r *Router) scan(ctx context.Context, q cell.Query) (cell.Page, error) {
-	q.Limit = min(max(q.Limit, 1), cell.MaxPage)
+// livePage lists a page with no hold. Every nest lists the keys of which it is home, so each is
+// listed once wherever its cell goes meanwhile.
+func (r *Router) livePage(ctx context.Context, q cell.Query) (cell.Page, error) {
 	t := retrier{router: r}
 	for t.next(ctx) {
 		nests := r.Cluster.Nests()
-		homes := min(len(nests.Open), len(nests.Index))
-		part := q
-		part.Limit = min(q.Limit, q.Limit/homes*5/4+4)
+		part, budget := q, 0
+		part.Limit, budget = r.pageShare(q.Limit, len(nests.Open))
 		requests := make([]msg.Request, len(nests.Open))
 		for i, nest := range nests.Open {
-			requests[i] = msg.Request{Verb: msg.Scan, Nest: nest, Query: part, Budget: readBytes / 2 / homes}
+			requests[i] = msg.Request{Verb: msg.Scan, Nest: nest, Query: part, Budget: budget}
 		}
 		answers, err := r.AskAll(ctx, requests)
 		if err != nil {
 			return cell.Page{}, err
 		}
-		if page := merge(answers, q.Limit); coverOnce(answers, nests.Openings, q.Start, cmp.Or(page.Next, q.End)) {
-			return page, r.complete(ctx, &page, q.KeysOnly)
+		if page := merge(answers, &q); coverOnce(answers, nests.Openings, q.Upto(page.Next)) {
+			return page, r.complete(ctx, &page, &q)
 		}
 		t.BackOff(errHomesChanged)
 	}
@@ -51,8 +78,8 @@ func (r *Router) scan(ctx context.Context, q cell.Query) (cell.Page, error) {
 }
 
 // coverOnce reports whether the nests' pages, which they made at different moments, list each
-// key from start up to end once. openings is the count of the list of nests that were asked.
-func coverOnce(answers []Answer, openings uint64, start, end string) bool {
+// of keys once. openings is the count of the list of nests that were asked.
+func coverOnce(answers []Answer, openings uint64, keys cell.Range) bool {
 	homes := make([]state.Home, len(answers))
 	for i, a := range answers {
 		if a.Openings > openings {
@@ -60,33 +87,54 @@ func coverOnce(answers []Answer, openings uint64, start, end string) bool {
 		}
 		homes[i] = *a.Home
 	}
-	return state.CoverOnce(homes, start, end)
+	return state.CoverOnce(homes, keys.Start, keys.End)
 }
 
 // merge joins the nests' pages, as far as all of them have got.
-func merge(answers []Answer, limit int) (page cell.Page) {
-	for _, a := range answers {
-		if next := a.Page.Next; next != "" && (page.Next == "" || next < page.Next) {
-			page.Next = next
+func merge(answers []Answer, q *cell.Query) (page cell.Page) {
+	var room [16][]cell.Item
+	lists, total := room[:0], 0
+	for i := range answers {
+		page.Next = q.Nearer(page.Next, answers[i].Page.Next)
+	}
+	keys := q.Upto(page.Next)
+	for i := range answers {
+		items := answers[i].Page.Items
+		if n := sort.Search(len(items), func(i int) bool { return !keys.Contains(items[i].Key) }); n > 0 {
+			lists, total = append(lists, items[:n]), total+n
 		}
 	}
-	for _, a := range answers {
-		for _, item := range a.Page.Items {
-			if page.Next == "" || item.Key < page.Next {
-				page.Items = append(page.Items, item)
-			}
-		}
+	if len(lists) == 1 {
+		page.Items = lists[0]
+	} else {
+		page.Items = interleave(lists, q, min(total, q.Limit+1))
 	}
-	slices.SortFunc(page.Items, func(a, b cell.Item) int { return strings.Compare(a.Key, b.Key) })
-	if len(page.Items) > limit {
-		page.Items, page.Next = page.Items[:limit], page.Items[limit].Key
+	if len(page.Items) > q.Limit {
+		page.Cut(q, q.Limit)
 	}
 	return page
 }
 
+// interleave returns the first n items of some lists, none of which is empty.
+func interleave(lists [][]cell.Item, q *cell.Query, n int) []cell.Item {
+	items := make([]cell.Item, n)
+	for i := range items {
+		first := 0
+		for j := 1; j < len(lists); j++ {
+			if q.Compare(lists[j][0].Key, lists[first][0].Key) < 0 {
+				first = j
+			}
+		}
+		if items[i], lists[first] = lists[first][0], lists[first][1:]; len(lists[first]) == 0 {
+			lists = slices.Delete(lists, first, first+1)
+		}
+	}
+	return items
+}
+
 // complete reads the items that their home could not give: those behind a trail
 // or a lock, and large ones. It ends the page early if they do not all fit.
-func (r *Router) complete(ctx context.Context, page *cell.Page, keysOnly bool) error {
+func (r *Router) complete(ctx context.Context, page *cell.Page, q *cell.Query) error {
 	var keys []string
 	var at []int
 	for i, item := range page.Items {
@@ -106,7 +154,7 @@ func (r *Router) complete(ctx context.Context, page *cell.Page, keysOnly bool) e
 	}
 	var cells []cell.Cell
 	var err error
-	if keysOnly {
+	if q.KeysOnly {
 		err = l.readVersions(ctx)
 		for _, res := range l.results {
 			cells = append(cells, cell.Cell{Version: res.Version, Expires: res.Expires})
@@ -121,7 +169,7 @@ func (r *Router) complete(ctx context.Context, page *cell.Page, keysOnly bool) e
 		page.Items[at[j]].Result = cell.Result{Cell: c}
 	}
 	if len(cells) < len(keys) {
-		page.Items, page.Next = page.Items[:at[len(cells)]], keys[len(cells)]
+		page.Cut(q, at[len(cells)])
 	}
 	page.Items = slices.DeleteFunc(page.Items, func(item cell.Item) bool { return item.Version == 0 })
 	return nil

@@ -11,8 +11,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/pogokv/pogokv/kv/internal/admin/cut"
 	"github.com/pogokv/pogokv/kv/internal/admin/health"
+	"github.com/pogokv/pogokv/kv/internal/base/cell"
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
 	"github.com/pogokv/pogokv/kv/internal/cluster"
@@ -24,12 +24,12 @@ import (
 // The orders that a check gives to members.
 const (
 	VerbVerify     = "check-pages"      // Runs Store.VerifyShared.
-	VerbPart       = "check-part"       // Its work is WritePart.
+	VerbSurvey     = "check-survey"     // Runs WriteSurveys.
 	VerbUnfinished = "check-unfinished" // Answers with Unfinished.
 )
 
 const (
-	// patience bounds the tries at a cut. It spans an election.
+	// patience bounds the tries at holding all nests. It spans an election.
 	patience = 8 * time.Second
 	// oldAge is when a lock or a commit record should long have been settled.
 	oldAge = 10 * time.Second
@@ -44,32 +44,22 @@ type check struct {
 }
 
 // Cluster checks a running cluster. What it cannot check is a problem too.
-func Cluster(ctx context.Context, n *node.Node, desk *cut.Desk) (Report, error) {
+func Cluster(ctx context.Context, n *node.Node) (Report, error) {
 	c := &check{node: n, Report: Report{Problems: []string{}}}
 	members := c.verify(ctx)
-	request, age := cut.Request{Verb: VerbPart, Patience: patience}, oldAge+n.Cluster.Settings().Lease
+	holdTime, age := patience+2*n.Cluster.Settings().Lease, oldAge+n.Cluster.Settings().Lease
 	if deadline, ok := ctx.Deadline(); ok {
-		request.Patience, age = min(patience, time.Until(deadline)/3), min(age, time.Until(deadline)*2/3)
+		holdTime, age = min(holdTime, time.Until(deadline)/3), min(age, time.Until(deadline)*2/3)
 	}
 	unfinished, due := c.unfinished(ctx, members), time.Now().Add(age)
-	for _, m := range members {
-		request.Whole = append(request.Whole, m.ID)
-	}
-	open := n.Cluster.Nests().Open
-	if taken, err := desk.Take(ctx, n, request); err == nil {
-		open = taken.View.Table.Open
-		c.read(taken)
-	} else {
+	holding, cancel := context.WithTimeout(ctx, holdTime)
+	moment, err := n.Checksum(holding)
+	if cancel(); err != nil {
 		c.problem("Replicas were not compared, nor trails followed, because the nests could not be paused: %v", err)
-		for _, m := range members {
-			if taken, err := cut.Glance(ctx, n, VerbPart, m); err == nil {
-				c.read(taken)
-			} else {
-				c.problem("%s was not checked: %v", m.Name, err)
-			}
-		}
+		moment.Nests = n.Cluster.Nests().Open
 	}
-	c.judge(c.findings, open)
+	c.survey(ctx, members, moment)
+	c.judge(c.findings, moment.Nests)
 	c.awaitUnfinished(ctx, members, unfinished, due)
 	view := n.Cluster.View()
 	staying, _ := health.Staying(view)
@@ -92,7 +82,7 @@ func (c *check) verify(ctx context.Context) (sound []cluster.MemberView) {
 	errs := make([]error, len(view.Members))
 	var orders sync.WaitGroup
 	for i, m := range view.Members {
-		orders.Go(func() { errs[i] = cut.Member(c.node, m.ID)(ctx, front.AdminRequest{Verb: VerbVerify}, io.Discard) })
+		orders.Go(func() { errs[i] = c.node.Member(m.ID)(ctx, front.AdminRequest{Verb: VerbVerify}, io.Discard) })
 	}
 	orders.Wait()
 	for i, m := range view.Members {
@@ -108,48 +98,38 @@ func (c *check) verify(ctx context.Context) (sound []cluster.MemberView) {
 	return sound
 }
 
-func (c *check) read(taken *cut.Cut) {
-	defer taken.Close()
+// survey has the members survey their replicas, as of the moment if that has an id.
+func (c *check) survey(ctx context.Context, members []cluster.MemberView, moment cell.Snapshot) {
+	then := c.node.Cluster.View()
+	surveys, errs := make([][]survey, len(members)), make([]error, len(members))
+	var orders sync.WaitGroup
+	for i, m := range members {
+		order := surveyOrder{Checksum: moment.ID}
+		for _, nest := range moment.Nests {
+			if moment.ID != 0 && votes(then, m.ID, nest) {
+				order.Awaited = append(order.Awaited, nest)
+			}
+		}
+		orders.Go(func() { surveys[i], errs[i] = order.give(ctx, c.node.Member(m.ID)) })
+	}
+	orders.Wait()
 	now := c.node.Cluster.View()
-	for _, part := range taken.Parts {
-		var surveys []survey
-		if err := json.Unmarshal(part.Result, &surveys); err != nil {
-			c.problem("%s was not checked: %v", part.Member.Name, err)
+	for i, m := range members {
+		if errs[i] != nil {
+			c.problem("%s was not checked: %v", m.Name, errs[i])
 		}
 		var behind []ident.Nest
-		for _, s := range surveys {
-			c.findings = append(c.findings, finding{s, part.Member.Name})
-			if !s.InCut && !s.Damaged && votes(taken.View, part.Member.ID, s.Nest) && votes(now, part.Member.ID, s.Nest) {
+		for _, s := range surveys[i] {
+			c.findings = append(c.findings, finding{s, m.Name})
+			expected := moment.ID != 0 && slices.Contains(moment.Nests, s.Nest) && votes(then, m.ID, s.Nest) && votes(now, m.ID, s.Nest)
+			if expected && !s.InCut && !s.Damaged {
 				behind = append(behind, s.Nest)
 			}
 		}
 		if len(behind) > 0 {
-			c.problem("%s is too far behind in %s to be compared with the others. Check again once it has caught up.", part.Member.Name, health.Nests(behind))
+			c.problem("%s is too far behind in %s to be compared with the others. Check again once it has caught up.", m.Name, health.Nests(behind))
 		}
 	}
-}
-
-// WritePart is a cut.Work that surveys all of a member's replicas, and has those
-// that are damaged rebuilt.
-func WritePart(ctx context.Context, share cut.Share, out io.Writer) error {
-	var surveys []survey
-	for _, sight := range share.Sights {
-		if share.Whole {
-			s, err := inspect(ctx, sight.View, sight.Group.Nest(), share.Node.Cluster.Settings().Nests)
-			if err != nil {
-				return err
-			}
-			if s.Damaged && sight.Damaged(errors.New(s.Faults[0])) {
-				s.Faults = append(s.Faults, "this replica is now being rebuilt from another; check the disk")
-			} else if s.Damaged {
-				s.Faults = append(s.Faults, "there is no other replica; overwrite or delete the damaged keys, or restore a backup")
-			}
-			s.InCut = sight.InCut
-			surveys = append(surveys, s)
-		}
-		sight.View.Close()
-	}
-	return json.NewEncoder(out).Encode(surveys)
 }
 
 // Unfinished describes the locks and commit records in the nests that n keeps.
@@ -204,7 +184,7 @@ func (c *check) unfinished(ctx context.Context, members []cluster.MemberView) (a
 	for _, m := range members {
 		var out bytes.Buffer
 		var own []string
-		if cut.Member(c.node, m.ID)(ctx, front.AdminRequest{Verb: VerbUnfinished}, &out) == nil && json.Unmarshal(out.Bytes(), &own) == nil {
+		if c.node.Member(m.ID)(ctx, front.AdminRequest{Verb: VerbUnfinished}, &out) == nil && json.Unmarshal(out.Bytes(), &own) == nil {
 			all = append(all, own...)
 		}
 	}

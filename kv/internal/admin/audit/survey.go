@@ -2,7 +2,7 @@
 // whole and consistent. Each replica is read once, in constant memory, into a small
 // survey; the surveys are then compared.
 //
-// It may import cell, cluster, codec, cut, fault, front, health, ident, nest,
+// It may import cell, cluster, codec, fault, front, health, ident, nest,
 // node, replica, state and store.
 package audit
 
@@ -32,7 +32,7 @@ type survey struct {
 	Damaged bool
 	Faults  []string
 
-	Digest               []byte // Of all that replicas share while their nest is frozen.
+	Digest               []byte // Of all its rows.
 	Cells, Trails, Locks int
 	Home                 state.Home
 	// TrailsTo adds each trail, by the nest that it names. Guests takes away each guest.
@@ -48,6 +48,7 @@ type surveyor struct {
 	census            state.Census
 	newest            uint64 // The highest version of any record.
 	deadlines, guests tally
+	savedBytes        int64 // What the pins count, less what they have.
 }
 
 // inspect surveys a replica. An error is a failure to do so, and not a finding.
@@ -97,7 +98,12 @@ func (s *surveyor) take(space store.Space, key string, value []byte) (err error)
 	}
 	switch space {
 	case state.Metas, state.Commits, state.Format1Commits:
-		return nil // These may change while the nest is frozen.
+	case state.Pins:
+		var pin state.Pin
+		pin, err = state.DecodePin(key, value)
+		s.savedBytes += pin.Bytes
+	case state.Saved:
+		s.savedBytes -= state.SavedBytes(key, value)
 	case state.Homes:
 		err = s.homes.Add(key, value)
 	case state.SpanLocks:
@@ -164,6 +170,8 @@ func (s *surveyor) conclude() {
 	if !s.guests.balanced() {
 		s.fault("its index of guests does not match its cells%s", s.guests.culprit(0))
 	}
-	s.digest.Write(state.Meta{Counter: m.Counter}.Encode())
+	if s.savedBytes != 0 {
+		s.fault("the old records that it keeps for scans do not match its pins")
+	}
 	s.Digest = s.digest.Sum(nil)
 }

@@ -19,7 +19,7 @@
 //	'e'  once, last: the number of cells, and a number that is at least every
 //	     version ever given out (uvarints)
 //
-// It may import cell, cluster, codec, cut, fault, ident, node, state and store.
+// It may import cell, cluster, codec, fault, front, ident, node, state and store.
 package backup
 
 import (
@@ -61,7 +61,7 @@ type header struct {
 	Taken        time.Time
 }
 
-// totals close a backup, or a member's part of one.
+// totals close a backup.
 type totals struct {
 	Cells   int
 	Counter uint64

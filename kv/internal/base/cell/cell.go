@@ -47,6 +47,17 @@ func (r *Range) Write(w *codec.Writer) {
 // Read reads a range.
 func (r *Range) Read(from *codec.Reader) { r.Start, r.End = from.Text(), from.Text() }
 
+// Overlaps reports whether some key lies in both ranges.
+func (r Range) Overlaps(other Range) bool {
+	first := max(r.Start, other.Start)
+	return r.Contains(first) && other.Contains(first)
+}
+
+// Covers reports whether inner lies between the ends of r.
+func (r Range) Covers(inner Range) bool {
+	return inner.Start >= r.Start && (r.End == "" || inner.End != "" && inner.End <= r.End)
+}
+
 // After returns the least key that is greater than key.
 func After(key string) string { return key + "\x00" }
 

@@ -112,49 +112,6 @@ func (it *Item) Read(r *codec.Reader) {
 	it.Result.Read(r)
 }
 
-// A Query asks for the next page of a scan.
-type Query struct {
-	Range
-	Limit    int // The most items wanted.
-	KeysOnly bool
-}
-
-// Write appends the query.
-func (q *Query) Write(w *codec.Writer) {
-	w.Text(q.Start)
-	w.Text(q.End)
-	w.Len(q.Limit)
-	w.Bool(q.KeysOnly)
-}
-
-// Read reads a query.
-func (q *Query) Read(r *codec.Reader) {
-	q.Start, q.End = r.Text(), r.Text()
-	q.Limit = int(min(r.Uint(), MaxPage))
-	q.KeysOnly = r.Bool()
-}
-
-// MaxPage is the most keys in one page of a scan, one read or one write.
-const MaxPage = 4096
-
-// A Page is a stretch of a scan, in order. It may be empty and still go on.
-type Page struct {
-	Items []Item
-	Next  string // Where the next page starts, or empty at the end.
-}
-
-// Write appends the page.
-func (p *Page) Write(w *codec.Writer) {
-	codec.WriteList(w, p.Items, (*Item).Write)
-	w.Text(p.Next)
-}
-
-// Read reads a page. Its values share the reader's memory.
-func (p *Page) Read(r *codec.Reader) {
-	p.Items = codec.ReadList(r, (*Item).Read)
-	p.Next = r.Text()
-}
-
 // An EventKind says what a watch has to tell.
 type EventKind byte
 

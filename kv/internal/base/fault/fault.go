@@ -26,6 +26,7 @@ var (
 	ErrInUse           = errors.New("directory is in use")
 	ErrNotInteger      = errors.New("value is not a 64-bit decimal integer")
 	ErrOverflow        = errors.New("counter would overflow")
+	ErrSnapshotGone    = errors.New("snapshot is gone")
 )
 
 // ErrOverloaded marks an ErrUnavailable from a node that works, and has too much to do.
@@ -35,7 +36,7 @@ var ErrOverloaded = errors.New("overloaded")
 var kinds = [...]error{
 	ErrNotFound, ErrConditionFailed, ErrConflict, ErrUnavailable, ErrUnknownOutcome,
 	ErrTooLarge, ErrNoSpace, ErrCorrupt, ErrDenied, ErrClosed, ErrInvalid, ErrInUse,
-	ErrNotInteger, ErrOverflow, context.DeadlineExceeded, ErrOverloaded,
+	ErrNotInteger, ErrOverflow, context.DeadlineExceeded, ErrOverloaded, ErrSnapshotGone,
 }
 
 // Unavailable says that a request was not applied, because of cause.

@@ -200,10 +200,11 @@ func (r *run) search(key string) (chunk, i int) {
 	return chunk, i
 }
 
-// A runCursor walks a run in key order. The zero value is at its end.
+// A runCursor walks a run in key order, or in reverse. The zero value is at its end.
 type runCursor struct {
 	run      *run
 	chunk, i int
+	reverse  bool
 }
 
 func (l layer) seek(space Space, key string) runCursor {
@@ -215,9 +216,21 @@ func (l layer) seek(space Space, key string) runCursor {
 	return c
 }
 
+// seekBelow starts a reverse walk at the last entry below end. An empty end is no limit.
+func (l layer) seekBelow(space Space, end string) runCursor {
+	c := l.seek(space, end)
+	if c.reverse = true; c.run != nil {
+		if end == "" {
+			c.chunk, c.i = len(c.run.chunks), 0
+		}
+		c.next()
+	}
+	return c
+}
+
 // peek returns the current entry, or nil at the end.
 func (c *runCursor) peek() *entry {
-	for ; c.run != nil && c.chunk < len(c.run.chunks); c.next() {
+	for ; c.run != nil && c.chunk >= 0 && c.chunk < len(c.run.chunks); c.next() {
 		if e := &c.run.entries[c.run.chunks[c.chunk][c.i]]; e.state != void {
 			return e
 		}
@@ -226,7 +239,16 @@ func (c *runCursor) peek() *entry {
 }
 
 func (c *runCursor) next() {
-	if c.i++; c.i == len(c.run.chunks[c.chunk]) {
-		c.chunk, c.i = c.chunk+1, 0
+	switch {
+	case !c.reverse:
+		if c.i++; c.i == len(c.run.chunks[c.chunk]) {
+			c.chunk, c.i = c.chunk+1, 0
+		}
+	case c.i > 0:
+		c.i--
+	default:
+		if c.chunk--; c.chunk >= 0 {
+			c.i = len(c.run.chunks[c.chunk]) - 1
+		}
 	}
 }

@@ -199,6 +199,41 @@ func (c *cursor) next() (k, v []byte, err error) {
 	return c.current()
 }
 
+// prev moves to the record before the one at which the cursor is, and returns it as seek
+// does. After a seek that found nothing, that is the last record.
+func (c *cursor) prev() (k, v []byte, err error) {
+	if c.top().at == 0 {
+		if more, err := c.prevLeaf(); !more {
+			return nil, nil, err
+		}
+	} else {
+		c.top().at--
+	}
+	return c.record(c.top().at)
+}
+
+// prevLeaf moves to the last element of the leaf before, and reports whether there is one.
+func (c *cursor) prevLeaf() (bool, error) {
+	depth := len(c.path)
+	level := depth - 2
+	for level >= 0 && c.path[level].at == 0 {
+		level--
+	}
+	if level < 0 {
+		return false, nil
+	}
+	c.path = c.path[:level+1]
+	for c.top().at--; !c.top().leaf; c.top().at = c.top().count - 1 {
+		if err := c.enter(); err != nil {
+			return false, err
+		}
+	}
+	if len(c.path) != depth {
+		return false, corruptf("page %d lies at another depth than the leaf after it", c.top().id)
+	}
+	return true, nil
+}
+
 func (c *cursor) current() (k, v []byte, err error) {
 	if s := c.top(); s.at >= s.count {
 		if more, err := c.nextLeaf(); !more {

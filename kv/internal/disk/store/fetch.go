@@ -48,18 +48,27 @@ func (t *Table) Current(space Space, key string, fetched Row) (Row, bool) {
 // FetchSpan copies the file's rows from start up to but excluding end, until it has maxRows
 // or about maxBytes. An empty end is no limit. It may wait for the disk.
 func (t *Table) FetchSpan(space Space, start, end string, maxRows, maxBytes int) *Span {
+	return t.fetchSpan(&Span{space: space, start: start, end: end}, maxRows, maxBytes)
+}
+
+// FetchReverse is FetchSpan from the end of the range, in descending order.
+func (t *Table) FetchReverse(space Space, start, end string, maxRows, maxBytes int) *Span {
+	return t.fetchSpan(&Span{space: space, start: start, end: end, reverse: true}, maxRows, maxBytes)
+}
+
+func (t *Table) fetchSpan(s *Span, maxRows, maxBytes int) *Span {
 	t.mu.Lock()
-	s := &Span{space: space, start: start, end: end, flushed: t.durable.Load()}
-	from := max(start, *t.lowest.of(space))
+	s.flushed = t.durable.Load()
+	from := max(s.start, *t.lowest.of(s.space))
 	t.mu.Unlock()
 	s.err = t.read(func(r *reader) error { return r.fill(s, from, maxRows, maxBytes) })
 	return s
 }
 
-// RangeSpan calls fn for the present rows among the keys that s covers, in order, until fn
-// returns false. It does not read the file, and reports false, with no call of fn, if s is
-// out of date. If s was cut short, next is the key at which to go on. fn may keep the values,
-// and must not call the store or its tables.
+// RangeSpan calls fn for the present rows among the keys that s covers, in its order, until
+// fn returns false. It does not read the file, and reports false, with no call of fn, if s is
+// out of date. If s was cut short, next is the start of the rest of the range, or in reverse
+// its end. fn may keep the values, and must not call the store or its tables.
 func (t *Table) RangeSpan(s *Span, fn func(key string, value []byte) bool) (next string, current bool, err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -67,7 +76,7 @@ func (t *Table) RangeSpan(s *Span, fn func(key string, value []byte) bool) (next
 		return "", false, nil
 	}
 	lowest := t.lowest.of(s.space)
-	raise := s.start <= *lowest // The first row found is then the first of its space.
+	raise := !s.reverse && s.start <= *lowest // The first row found is then the first of its space.
 	next, err = t.merge(s, max(s.start, *lowest), func(key string, value []byte) bool {
 		if raise {
 			raise, *lowest = false, key

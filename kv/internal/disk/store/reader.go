@@ -83,23 +83,36 @@ func near(key string, err error) error {
 	return fmt.Errorf("%w, at or next to key %q", err, key)
 }
 
-// fill copies the rows that s covers from the bucket, starting at from. It cuts s short once
-// that has maxRows, or maxBytes.
-func (r *reader) fill(s *Span, from string, maxRows, maxBytes int) error {
-	r.scratch = appendKey(r.scratch[:0], s.space, from)
+// fill copies the rows that s covers from the bucket, leaving out those below lowest. It cuts s
+// short once that has maxRows, or maxBytes.
+func (r *reader) fill(s *Span, lowest string, maxRows, maxBytes int) error {
+	at, advance := lowest, r.cursor.next
+	if s.reverse {
+		at, advance = s.end, r.cursor.prev
+	}
+	if r.scratch = appendKey(r.scratch[:0], s.space, at); s.reverse && at == "" {
+		r.scratch[0]++ // Where the next space starts.
+	}
+	var copies arena
 	err := guard(func() error {
 		k, v, err := r.cursor.seek(r.scratch)
-		for ; k != nil && Space(k[0]) == s.space && (s.end == "" || string(k[1:]) < s.end); k, v, err = r.cursor.next() {
-			from = string(k[1:])
+		if s.reverse && err == nil {
+			k, v, err = advance()
+		}
+		for ; k != nil && Space(k[0]) == s.space && s.reaches(k[1:], lowest); k, v, err = advance() {
+			at = copies.text(k[1:])
 			if len(s.rows) > 0 && (len(s.rows) >= maxRows || maxBytes <= 0) {
-				s.end, s.cut = from, true
+				s.cutAt(at)
 				break
 			}
+			if s.rows == nil {
+				s.rows = make([]spanRow, 0, min(maxRows, usualRows))
+			}
 			value, intact := recordValue(k, v)
-			s.rows = append(s.rows, spanRow{from, bytes.Clone(value), intact})
-			maxBytes -= len(from) + len(value)
+			s.rows = append(s.rows, spanRow{at, copies.bytes(value), intact})
+			maxBytes -= len(at) + len(value)
 		}
 		return err
 	})
-	return near(from, err)
+	return near(at, err)
 }

@@ -28,6 +28,13 @@ func (c *Census) Add(space store.Space, key string, value []byte) (err error) {
 	return err
 }
 
+// AddCounts counts the rows of a Listing.
+func (c *Census) AddCounts(m Meta) {
+	c.Counted.Cells += m.Cells
+	c.Counted.Bytes += m.Bytes
+	c.Counted.Trails += m.Trails
+}
+
 // Check follows the last row, and gives ErrCorrupt if the counts differ.
 func (c *Census) Check() error {
 	s, n := c.Stored, c.Counted

@@ -57,6 +57,12 @@ const (
 	Settle
 	// Lift raises the counter to Version, so that no later change gets that version or a lower one.
 	Lift
+	// AddPin begins to save the old records of a range; see Pin.
+	AddPin
+	// TrimPin narrows or ends a pin, and deletes some of the records that it no longer needs.
+	TrimPin
+	// Checksum changes nothing. It marks the entry at which the replicas are to be compared.
+	Checksum
 )
 
 // A Command is one change to a nest. A log entry holds as many commands
@@ -70,6 +76,8 @@ type Command struct {
 	Try once.Try
 	// Places is the number of results that a Settle gives.
 	Places int
+	// Pin is set in an AddPin, a TrimPin and a Checksum.
+	Pin *PinChange
 
 	// Version is, in a Commit, the highest counter of the nests that have prepared. In a
 	// Resolve it is the commit's version, and in a Lift the least counter.
@@ -95,6 +103,9 @@ func (c *Command) Write(w *codec.Writer) {
 		(&spanLock{c.Spans, c.Batch}).write(w)
 		w.Uint(c.Openings)
 	}
+	if c.Step.hasPin() {
+		c.Pin.write(w)
+	}
 	c.writeTry(w)
 }
 
@@ -119,9 +130,13 @@ func (c *Command) read(r *codec.Reader, format Format, room []cell.Op) {
 		c.Spans, c.Batch, c.Openings = l.spans, l.batch, r.Uint()
 	}
 	if format > Format1 {
+		if c.Step.hasPin() {
+			c.Pin = new(PinChange)
+			c.Pin.read(r)
+		}
 		c.readTry(r)
 	}
-	if c.Step < Write || c.Step > Lift || c.Step == Settle && c.Try.IsZero() {
+	if c.Step < Write || c.Step > Checksum || c.Step.hasPin() && c.Pin == nil || c.Step == Settle && c.Try.IsZero() {
 		r.Fail()
 	}
 }
@@ -147,7 +162,7 @@ func readNests(r *codec.Reader) []ident.Nest {
 type Outcome struct {
 	// Results has one for each op. Those of a Write last only as long as the Effects.
 	Results []cell.Result
-	Refused bool   // A Prepare or a Commit did nothing; Results say why.
+	Refused bool   // A Prepare, a Commit or an AddPin did nothing; Results say why.
 	Version uint64 // Of a Commit that has changed something, here or in other nests.
 }
 
@@ -173,6 +188,8 @@ type Effects struct {
 	// Together has the keys that a Commit changed along with others. Nobody may
 	// see some of those changes without the rest.
 	Together []string
+	// Checksums has the ids of the entry's Checksum commands.
+	Checksums []uint64
 	// Fresh says that before this entry no other keeper could hold a lease.
 	Fresh bool
 

@@ -14,6 +14,7 @@ type Entry struct {
 	wall     int64  // The keeper's time.
 	commands []Command
 	records  map[string]fetched
+	pinned   pinnedRows
 	ops      []cell.Op // Memory for those of the Writes.
 	damaged  bool      // Some record is unreadable or unwritable.
 }
@@ -47,6 +48,7 @@ func (s *State) Prefetch(data []byte, alone bool) (*Entry, error) {
 	if e.records == nil {
 		e.records = map[string]fetched{}
 	}
+	e.pinned.begin(s.pins, e.commands)
 	for i := range e.commands {
 		ops := e.commands[i].Ops
 		if e.commands[i].Step == Resolve {
@@ -71,14 +73,19 @@ const maxPrefetchedValue = 1 << 10
 
 func (s *State) prefetch(op *cell.Op, alone bool) {
 	handsBack := op.Action == cell.Fetch || op.Action == cell.Leave
-	if f, ok := s.entry.records[op.Key]; ok && (!handsBack || f.rec.omitted == 0) {
+	saves, err := s.prefetchSaved(op, alone)
+	if err != nil {
+		s.entry.records[op.Key] = fetched{err: err}
+		return
+	}
+	if f, ok := s.entry.records[op.Key]; ok && (!handsBack && !saves || f.rec.omitted == 0) {
 		return
 	}
 	rec, err := s.Record(op.Key)
 	if alone {
 		rec, err = s.tolerate(op.Key, rec, err)
 	}
-	if !handsBack && len(rec.Value) > maxPrefetchedValue {
+	if !handsBack && len(rec.Value) > maxPrefetchedValue && (!saves || !s.entry.pinned.takeRoom(len(rec.Value))) {
 		rec.Value, rec.omitted = bytes.Clone(rec.Value[:maxPrefetchedValue]), len(rec.Value)-maxPrefetchedValue
 	}
 	s.entry.records[op.Key] = fetched{rec, err}

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"encoding/binary"
 	"math"
 
@@ -38,6 +39,41 @@ func (s *State) Overdue(deadlines *store.Span, now int64, limit int) ([]cell.Op,
 		s.soonest = soonest
 	}
 	return ops, err
+}
+
+// An OverdueSearch walks the deadlines that have passed at one time, for the keys of one range.
+type OverdueSearch struct {
+	Keys cell.Range
+	Wall int64
+	Done bool
+	next string
+}
+
+// FetchOverdue reads the next deadlines for NextOverdue. It may wait for the disk, and is safe
+// beside any other method.
+func (s *State) FetchOverdue(search OverdueSearch, limit int) *store.Span {
+	return s.table.FetchSpan(Deadlines, search.next, DeadlineKey(search.Wall+1, ""), limit, math.MaxInt)
+}
+
+// NextOverdue returns an Expire op for at most limit of the cells that the search finds in
+// deadlines, and the rest of the search. If the span is out of date, the search gets no further.
+func (s *State) NextOverdue(deadlines *store.Span, search OverdueSearch, limit int) (ops []cell.Op, rest OverdueSearch, err error) {
+	var stop string
+	next, current, err := s.table.RangeSpan(deadlines, func(entry string, _ []byte) bool {
+		if len(ops) == limit {
+			stop = entry
+			return false
+		}
+		if expires, key := splitDeadlineKey(entry); search.Keys.Contains(key) {
+			ops = append(ops, ExpireOp(key, expires))
+		}
+		return true
+	})
+	if current {
+		search.next = cmp.Or(stop, next)
+		search.Done = search.next == ""
+	}
+	return ops, search, err
 }
 
 func splitDeadlineKey(entry string) (expires int64, key string) {

@@ -35,6 +35,11 @@ const (
 	// Outcomes maps a client and an index to a page of what its calls came to. The empty
 	// key has the nest's time and horizon.
 	Outcomes store.Space = 'o'
+	// Pins maps the id of a Pin, in 8 big-endian bytes, to the rest of it.
+	Pins store.Space = 'p'
+	// Saved maps the id of a Pin, the byte 'k' and a key to the Record that the key had when the
+	// pin was added. The value is empty if there was none.
+	Saved store.Space = 'q'
 	// Format1Commits is Commits for entries of Format1, and has no versions.
 	Format1Commits store.Space = 'r'
 	// SpanLocks maps a TxnID to the spans that it has prepared, and its batch if it is one.

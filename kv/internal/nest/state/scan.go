@@ -5,7 +5,6 @@ import (
 	"errors"
 	"math"
 	"slices"
-	"strings"
 
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
 	"github.com/pogokv/pogokv/kv/internal/disk/store"
@@ -14,11 +13,19 @@ import (
 // FetchScan reads the records for one page of Scan. It may wait for the disk, and is safe
 // beside any other method.
 func (s *State) FetchScan(q cell.Query, budget int) *store.Span {
+	return s.fetchRows(Records, &q, q.Range, q.Limit+1, budget)
+}
+
+// fetchRows reads some of the rows in keys, in the order of q.
+func (s *State) fetchRows(space store.Space, q *cell.Query, keys cell.Range, rows, budget int) *store.Span {
 	const mostBytes = 4 << 20 // Values that are not wanted are read all the same.
 	if q.KeysOnly {
 		budget = mostBytes
 	}
-	return s.table.FetchSpan(Records, q.Start, q.End, q.Limit+1, budget)
+	if q.Reverse {
+		return s.table.FetchReverse(space, keys.Start, keys.End, rows, budget)
+	}
+	return s.table.FetchSpan(space, keys.Start, keys.End, rows, budget)
 }
 
 // Scan lists the keys in span of which this nest is home, with values of about budget bytes
@@ -30,7 +37,7 @@ func (s *State) Scan(span *store.Span, q cell.Query, budget int, now int64) (pag
 	visits := 4*q.Limit + 64 // Guests count too, so that one page's work is bounded.
 	next, current, err := s.table.RangeSpan(span, func(key string, b []byte) bool {
 		if visits--; visits < 0 || room <= 0 || len(page.Items) >= q.Limit {
-			page.Next = key
+			page.Next = q.Edge(key)
 			return false
 		}
 		if !s.IsHome(key) {
@@ -69,10 +76,8 @@ func (s *State) Scan(span *store.Span, q cell.Query, budget int, now int64) (pag
 // elsewhere than in this replica's table. If they make the page too long, it
 // ends earlier.
 func (s *State) addLockedAbsent(page *cell.Page, q cell.Query, budget int) {
-	if page.Next != "" {
-		q.End = page.Next
-	}
-	byKey := func(a, b cell.Item) int { return strings.Compare(a.Key, b.Key) }
+	q.Range = q.Upto(page.Next)
+	byKey := func(a, b cell.Item) int { return q.Compare(a.Key, b.Key) }
 	listed := len(page.Items)
 	for key := range s.locks {
 		if !q.Contains(key) || !s.IsHome(key) {
@@ -89,7 +94,7 @@ func (s *State) addLockedAbsent(page *cell.Page, q cell.Query, budget int) {
 	slices.SortFunc(page.Items, byKey)
 	for i, item := range page.Items {
 		if i >= q.Limit || budget <= 0 {
-			page.Items, page.Next = page.Items[:i], item.Key
+			page.Cut(&q, i)
 			return
 		}
 		budget -= len(item.Key) + len(item.Value)

@@ -26,8 +26,7 @@ func (p Span) Contains(key string) bool {
 
 // Overlaps reports whether a key might lie in both spans.
 func (p Span) Overlaps(other Span) bool {
-	first := max(p.Keys.Start, other.Keys.Start)
-	return p.Hashes.Overlaps(other.Hashes) && p.Keys.Contains(first) && other.Keys.Contains(first)
+	return p.Hashes.Overlaps(other.Hashes) && p.Keys.Overlaps(other.Keys)
 }
 
 func (p *Span) write(w *codec.Writer) {
@@ -128,6 +127,22 @@ func (s *State) resolveSpans(txn TxnID, committed bool) {
 	s.effects.UnlockedSpans = append(s.effects.UnlockedSpans, l.spans...)
 	delete(s.spanLocks, txn)
 	s.table.Delete(SpanLocks, txn.key())
+}
+
+// MayChange reports whether a key in keys lies in a span that may change.
+func (spans Spans) MayChange(keys cell.Range) bool {
+	return slices.ContainsFunc(spans, func(p Span) bool { return p.Changes && p.Keys.Overlaps(keys) })
+}
+
+// HasPreparedChange reports whether a transaction that holds locks may change a key in keys.
+func (s *State) HasPreparedChange(keys cell.Range) bool {
+	changes := func(op cell.Op) bool { return op.Action.Changes() && keys.Contains(op.Key) }
+	for txn, ops := range s.prepared {
+		if slices.ContainsFunc(ops, changes) || s.spanLocks[txn].spans.MayChange(keys) {
+			return true
+		}
+	}
+	return false
 }
 
 // Changes reports whether the command may change a key, by an op or in a span.

@@ -26,6 +26,7 @@ type State struct {
 	spanLocks map[TxnID]spanLock // Their transactions are in prepared too.
 	commits   map[TxnID][]ident.Nest
 	outcomes  *outcomes
+	pins      []Pin             // By id.
 	deletions map[uint16]uint64 // The rows of Deletions.
 	soonest   int64             // No cell here expires before this.
 
@@ -60,7 +61,7 @@ func Load(table *store.Table, founded int) (*State, error) {
 	if s.outcomes, err = loadOutcomes(table); err != nil {
 		return nil, err
 	}
-	err = errors.Join(s.loadHome(founded), s.loadDeletions(), s.loadLocksAndCommits(), s.loadTxns(SpanLocks, "span locks", func(a TxnID, r *codec.Reader) {
+	err = errors.Join(s.loadHome(founded), s.loadPins(), s.loadDeletions(), s.loadLocksAndCommits(), s.loadTxns(SpanLocks, "span locks", func(a TxnID, r *codec.Reader) {
 		var l spanLock
 		l.read(r)
 		s.spanLocks[a] = l
@@ -192,6 +193,12 @@ func (s *State) run(c *Command) (Outcome, error) {
 		s.deleteCommit(c.Txn)
 	case Lift:
 		s.lift(c.Version)
+	case AddPin:
+		return Outcome{Refused: !s.addPin(c.Pin)}, nil
+	case TrimPin:
+		s.trimPin(c.Pin)
+	case Checksum:
+		s.effects.Checksums = append(s.effects.Checksums, c.Pin.ID)
 	case Share:
 		s.meta.Shared = true
 	case Surrender:
@@ -203,9 +210,10 @@ func (s *State) run(c *Command) (Outcome, error) {
 // load is Record while applying.
 func (s *State) load(key string) (Record, error) { return s.entry.record(key, s.Record) }
 
-// replace is the one place where a record changes. It keeps the indexes and
-// counts in step.
+// replace is the one place where a record changes. It keeps the indexes, the
+// counts and the pins in step.
 func (s *State) replace(key string, old, rec Record) {
+	s.saveForPins(key, old)
 	s.meta.account(key, old, -1)
 	s.meta.account(key, rec, +1)
 	if rec.Kind == Nothing {

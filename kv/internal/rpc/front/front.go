@@ -30,7 +30,7 @@ type Service interface {
 	Reserver
 	// CountReadOnly counts a transaction that has succeeded with nothing to commit.
 	CountReadOnly()
-	// Scan returns the next page of a range.
+	// Scan takes one step of a scan; see Pages.
 	Scan(ctx context.Context, q cell.Query) (cell.Page, error)
 	// Watch reports events until yield returns false, and then returns nil.
 	Watch(ctx context.Context, keys cell.Range, yield func(cell.Event) bool) error

@@ -78,6 +78,8 @@ type Reply struct {
 	Counter, Openings uint64
 	// Take is the new home's part in the batch of a handover that the old home has prepared.
 	Take *state.Command
+	// Held answers the steps of a Snapshot that hold or pin.
+	Held *Held
 }
 
 // Write appends the reply.
@@ -107,6 +109,9 @@ func (p *Reply) Write(w *codec.Writer) {
 	w.Uint(p.Openings)
 	if w.Bool(p.Take != nil); p.Take != nil {
 		p.Take.Write(w)
+	}
+	if w.Bool(p.Held != nil); p.Held != nil {
+		p.Held.write(w)
 	}
 }
 
@@ -138,6 +143,10 @@ func (p *Reply) Read(r *codec.Reader) {
 		p.Take = new(state.Command)
 		p.Take.Read(r)
 	}
+	if r.Bool() {
+		p.Held = new(Held)
+		p.Held.read(r)
+	}
 	if p.Outcome > InDoubt || p.TxnStatus > Aborted || p.Outcome == Rejected && p.Err == nil {
 		r.Fail()
 	}
@@ -167,6 +176,9 @@ func (p *Reply) Fits(q *Request) bool {
 		return len(p.Results) == ops
 	case Scan:
 		return p.Page != nil && p.Home != nil
+	case Snapshot:
+		step := q.Reader.Step
+		return (p.Page != nil) == q.Reader.hasPage() && (p.Held != nil) == (step == Hold || step == HoldInTurn || step == Pin)
 	default:
 		return true
 	}

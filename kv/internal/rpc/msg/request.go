@@ -32,6 +32,7 @@ const (
 	Probe                     // Only report the nest's counter.
 	Reserve                   // As Read, with Turn: wait for the keys and reserve them. Refused means ask again.
 	Release                   // Turn.ID: the caller has no more use for its turn.
+	Snapshot                  // Reader, Query, Budget, Quorum.
 )
 
 // A Purpose says why keys are read, and so how the read counts for placement.
@@ -99,6 +100,7 @@ type Request struct {
 	Query        cell.Query
 	Subscription *SubscriptionUpdate
 	Ant          *Ant
+	Reader Reader
 
 	// Room is not sent. The keeper may put a single result there, which therefore lasts
 	// only until the request is used again.
@@ -144,6 +146,11 @@ func (q *Request) Write(w *codec.Writer) {
 	case Scan:
 		q.Query.Write(w)
 		w.Len(q.Budget)
+	case Snapshot:
+		q.Reader.write(w)
+		q.Query.Write(w)
+		w.Len(q.Budget)
+		w.Bool(q.Quorum)
 	case Inquire:
 		q.Command.Txn.Write(w)
 	case Offer:
@@ -181,6 +188,10 @@ func (q *Request) Read(r *codec.Reader) {
 	case Scan:
 		q.Query.Read(r)
 		q.Budget = readBudget(r)
+	case Snapshot:
+		q.Reader.read(r)
+		q.Query.Read(r)
+		q.Budget, q.Quorum = readBudget(r), r.Bool()
 	case Inquire:
 		q.Command.Txn.Read(r)
 	case Offer:
