@@ -67,7 +67,7 @@ func (c *call) del() error {
 		}
 		err = remove(ifMissing, deleteOps(c.args, func(key string) kv.Op { return kv.DeleteOp(key, opts...) }))
 	} else {
-		err = c.eachPage(query{Range: kv.Prefix(c.flags.String("prefix")), keysOnly: true}, func(page []kv.Cell) error {
+		err = c.eachPage(query{Range: kv.Prefix(c.flags.String("prefix")), keysOnly: true, noSnapshot: true}, func(page []kv.Cell) error {
 			return remove(refuse, deleteOps(page, func(cell kv.Cell) kv.Op { return kv.DeleteOp(cell.Key) }))
 		})
 	}

@@ -21,6 +21,7 @@ const (
 	importTimeout = time.Minute
 	// importBytes bounds a batch, so that it takes well under importTimeout on a slow link.
 	importBytes = 4 << 20
+	importCells = 4096
 )
 
 func importCommand() command {
@@ -157,7 +158,7 @@ func (im *importer) run(reader records.Reader) error {
 		}
 		im.ops = append(im.ops, kv.PutOp(rec.Key, rec.Value, kv.ExpiresAt(rec.Expires)))
 		im.lines = append(im.lines, rec.Line)
-		if im.bytes += len(rec.Key) + len(rec.Value); len(im.ops) == pageCells || im.bytes >= importBytes {
+		if im.bytes += len(rec.Key) + len(rec.Value); len(im.ops) == importCells || im.bytes >= importBytes {
 			if err := im.apply(); err != nil {
 				return err
 			}

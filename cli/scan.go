@@ -12,25 +12,21 @@ import (
 	"github.com/pogokv/pogokv/kv"
 )
 
-// One call moves at most this many cells, and little more than this many bytes.
-const (
-	pageCells = 4096
-	pageBytes = 16 << 20
-)
-
 func scanCommand() command {
 	return command{
 		name: "scan", group: groupData, args: "[PREFIX]",
 		summary: "list keys and values, in order",
 		about: "Each line is a key, a tab and a value. One that holds a control character or bytes\n" +
-			"that are not UTF-8, or begins with a quote, is written in double quotes with escapes.",
+			"that are not UTF-8, or begins with a quote, is written in double quotes with escapes.\n" +
+			"The list is a snapshot: it shows the database as it was at one moment.",
 		examples: []string{
-			"kv scan user/ --limit 10", "kv scan --count", "kv scan user/ --json | jq -r .value",
+			"kv scan user/ --limit 10", "kv scan log/ --reverse --limit 10", "kv scan --count", "kv scan user/ --json | jq -r .value",
 			"kv scan tmp/ --null | xargs -0 kv del --",
 		},
 		flags: clientFlags(
 			&urfave.IntFlag{Name: "limit", Base: 10, Usage: "stop after `N` keys", DefaultText: "all"},
-			&urfave.StringFlag{Name: "after", Usage: "begin after `KEY`"},
+			&urfave.StringFlag{Name: "after", Usage: "begin after `KEY`, in the order of the scan"},
+			boolFlag("reverse", "go from the last key to the first"),
 			boolFlag("keys", "leave the values out"),
 			boolFlag("null", "print only the keys, unquoted, each ended by a zero byte"),
 			boolFlag("count", "print only how many keys there are"),
@@ -42,8 +38,10 @@ func scanCommand() command {
 func (c *call) scan() error {
 	null, count := c.flags.Bool("null"), c.flags.Bool("count")
 	q := query{Range: kv.Prefix(c.arg(0)), limit: c.flags.Int("limit"), keysOnly: null || count || c.flags.Bool("keys")}
-	if c.flags.IsSet("after") {
-		q.Start = max(q.Start, c.flags.String("after")+"\x00")
+	if q.reverse = c.flags.Bool("reverse"); q.reverse {
+		q.Range = q.Before(c.flags.String("after"))
+	} else {
+		q.Range = q.After(c.flags.String("after"))
 	}
 	switch {
 	case q.limit < 0:
@@ -101,13 +99,15 @@ func (c *call) count(q query) error {
 	progress := c.progress("counting")
 	defer progress.Stop()
 	n := 0
-	err := c.eachPage(q, func(page []kv.Cell) error {
-		n += len(page)
-		progress.Set("counted " + screen.Count(n, "key"))
-		return nil
+	err := c.use(readAsEmpty, func(ctx context.Context, db *kv.DB) (err error) {
+		n, err = db.Count(ctx, q.Range)
+		return err
 	})
 	if err != nil {
 		return err
+	}
+	if q.limit > 0 {
+		n = min(n, q.limit)
 	}
 	if c.wantsJSON() {
 		return c.printJSON(map[string]int{"count": n})
@@ -116,58 +116,12 @@ func (c *call) count(q query) error {
 	return nil
 }
 
-type query struct {
-	kv.Range
-	limit    int // Zero means none.
-	keysOnly bool
-}
-
-// eachPage scans with one call for each page, and runs fn between the calls, so
-// that a slow reader of the output neither causes a timeout nor keeps the
-// directory's owner from ending.
-func (c *call) eachPage(q query, fn func([]kv.Cell) error) error {
-	var page []kv.Cell
-	for seen := 0; q.limit == 0 || seen < q.limit; seen += len(page) {
-		want := pageCells
-		if q.limit > 0 {
-			want = min(want, q.limit-seen)
-		}
-		opts := []kv.ScanOption{kv.Limit(want)}
-		if q.keysOnly {
-			opts = append(opts, kv.KeysOnly())
-		}
-		page = page[:0]
-		size := 0
-		err := c.use(readAsEmpty, func(ctx context.Context, db *kv.DB) error {
-			for cell, err := range db.Scan(ctx, q.Range, opts...) {
-				if err != nil {
-					return err
-				}
-				page = append(page, cell)
-				if size += len(cell.Key) + len(cell.Value); size >= pageBytes {
-					break
-				}
-			}
-			return nil
-		})
-		if err != nil || len(page) == 0 {
-			return err
-		}
-		if err := fn(page); err != nil || len(page) < want && size < pageBytes {
-			return err
-		}
-		q.Start = page[len(page)-1].Key + "\x00"
-		clear(page)
-	}
-	return nil
-}
-
 func exportCommand() command {
 	return command{
 		name: "export", group: groupData, args: "[PREFIX]",
 		summary: "write keys as JSON Lines",
-		about: "\"kv import\" restores the same bytes and expiries. An export is not a snapshot:\n" +
-			"for one of a database in use, see \"kv backup\".",
+		about: "The export is a snapshot: it shows the database as it was at one moment.\n" +
+			"\"kv import\" restores the same bytes and expiries; \"kv backup\" keeps versions too.",
 		examples: []string{"kv export > all.jsonl", "kv export user/ | kv import - --addr other:7400"},
 		flags:    clientFlags(),
 		run: func(c *call) error {

@@ -26,10 +26,14 @@ type DB struct {
 	closed  error
 
 	memoryPools
+	scanner
 }
 
 // memoryPools is where the Redis and HTTP ports find the memory that they share.
 type memoryPools = budget.Slot
+
+// scanner is where the Redis port finds the scans that leave a range out.
+type scanner = front.Slot
 
 // Close hands over what the node keeps, and releases its port, directory and
 // goroutines. Calls in flight end with an error. It may be called again.

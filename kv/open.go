@@ -56,6 +56,7 @@ func Open(ctx context.Context, cfg Config) (*DB, error) {
 		db.pass = n.Cluster.Pass(identity.Key())
 		db.service = front.Guard(n, db.pass)
 	}
+	db.scanner = front.NewSlot(db.service)
 	return db, nil
 }
 
@@ -81,7 +82,7 @@ func Dial(ctx context.Context, cfg DialConfig) (*DB, error) {
 		end(ErrClosed)
 		return nil, err
 	}
-	return &DB{memoryPools: budget.NewSlot(budget.NewPools(budget.Default)), service: client, identity: identity, life: life, release: func() error {
+	return &DB{memoryPools: budget.NewSlot(budget.NewPools(budget.Default)), scanner: front.NewSlot(client), service: client, identity: identity, life: life, release: func() error {
 		end(ErrClosed)
 		client.Close()
 		return nil

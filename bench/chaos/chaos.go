@@ -121,7 +121,7 @@ func exercise(ctx context.Context, o Options, dir string, j *workload.Journal, r
 		return err
 	}
 	defer c.close()
-	l, err := workload.Start(ctx, workload.Options{Seed: o.Seed, Journal: j, Endpoints: c.forLoad, Registers: 64, Slowdown: 1})
+	l, err := workload.Start(ctx, workload.Options{Seed: o.Seed, Journal: j, Endpoints: c.forLoad, Registers: 64, Slowdown: 1, Ballast: 1500})
 	if err != nil {
 		return err
 	}

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/pogokv/pogokv/kv"
+	"github.com/pogokv/pogokv/kv/internal/base/cell"
 	"github.com/pogokv/pogokv/kv/redis/internal/number"
 )
 
@@ -87,6 +88,19 @@ func (d database) rangesWithin(bounds kv.Range) []kv.Range {
 		ranges[i] = intersect(ranges[i], bounds)
 	}
 	return ranges
+}
+
+// query returns the query for the database's keys in bounds, as one range with a hole in it.
+func (d database) query(step cell.ScanStep, bounds kv.Range) cell.Query {
+	ranges := d.ranges()
+	first, last := ranges[0], ranges[len(ranges)-1]
+	keys := intersect(kv.Range{Start: first.Start, End: last.End}, bounds)
+	cut := func(edge string) string { return edge[:min(len(edge), kv.MaxKeyBytes+1)] } // No key is longer.
+	q := cell.Query{Range: cell.Range{Start: cut(keys.Start), End: cut(keys.End)}, Step: step, KeysOnly: true}
+	if len(ranges) > 1 {
+		q.Except = cell.Range{Start: first.End, End: last.Start}
+	}
+	return q
 }
 
 // selected returns the database of the next command. Inside MULTI that follows

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/pogokv/pogokv/kv"
+	"github.com/pogokv/pogokv/kv/internal/base/cell"
+	"github.com/pogokv/pogokv/kv/internal/rpc/front"
 )
 
 // keyPage is how many keys a walk over a whole database reads at a time.
@@ -14,7 +16,7 @@ const keyPage = 4096
 
 // storedKeys returns the cells in ranges, without their values. An error is the
 // last thing that it yields. Each page is a call of its own to the DB, so that
-// a long walk can renew the pipeline's budget.
+// a long walk can renew the pipeline's budget. The walk holds up no write, and is no snapshot.
 func (c *conn) storedKeys(ranges []kv.Range, pageSize int) iter.Seq2[kv.Cell, error] {
 	return func(yield func(kv.Cell, error) bool) {
 		for _, r := range ranges {
@@ -40,7 +42,7 @@ func (c *conn) storedKeys(ranges []kv.Range, pageSize int) iter.Seq2[kv.Cell, er
 
 func (c *conn) readKeyPage(r kv.Range, size int) (page []kv.Cell, err error) {
 	err = c.callDB(func(ctx context.Context) error {
-		for cell, err := range c.db.Scan(ctx, r, kv.KeysOnly(), kv.Limit(size)) {
+		for cell, err := range c.db.Scan(ctx, r, kv.KeysOnly(), kv.Limit(size), kv.NoSnapshot()) {
 			if err != nil {
 				return err
 			}
@@ -66,12 +68,38 @@ func (c *conn) countKeys(d database) (keys, expiring int64, err error) {
 	return keys, expiring, nil
 }
 
-func (c *conn) dbSize([][]byte) error {
-	keys, _, err := c.countKeys(c.database)
-	if err == nil {
-		c.out.Int(keys)
+// keysAtOneMoment is storedKeys for the selected database's keys in bounds, as a snapshot.
+func (c *conn) keysAtOneMoment(bounds kv.Range) iter.Seq2[kv.Cell, error] {
+	return func(yield func(kv.Cell, error) bool) {
+		scanner, pager := front.ScannerOf(c.db), front.NewPager(c.database.query(cell.ScanFirst, bounds))
+		defer pager.End(c.dbCtx, scanner)
+		for !pager.Done() {
+			var page []cell.Item
+			err := c.callDB(func(ctx context.Context) (err error) {
+				page, err = pager.Next(ctx, scanner)
+				return err
+			})
+			if c.budget.advance(len(page)); err != nil {
+				yield(kv.Cell{}, err)
+				return
+			}
+			for i := range page {
+				if !yield(kv.Cell{Key: page[i].Key}, nil) {
+					return
+				}
+			}
+		}
 	}
-	return err
+}
+
+func (c *conn) dbSize([][]byte) error {
+	return c.callDB(func(ctx context.Context) error {
+		page, err := front.ScannerOf(c.db).Scan(ctx, c.database.query(cell.ScanCount, kv.Range{}))
+		if err == nil {
+			c.out.Int(int64(page.Count))
+		}
+		return err
+	})
 }
 
 // keyspaceInfo returns the Keyspace section of INFO.

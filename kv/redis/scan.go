@@ -18,7 +18,7 @@ const errCursor replyError = "ERR invalid cursor"
 type search struct {
 	pattern string
 	from    string // The least stored key to look at.
-	count   int    // How many keys to look at; zero means all.
+	count   int    // How many keys to look at; zero means all, at one moment.
 	nothing bool   // TYPE names a type other than string, which no key has.
 }
 
@@ -99,11 +99,11 @@ func (c *conn) search(s search, found *keyList) (next string, err error) {
 	prefix := c.database.prefix()
 	bounds := kv.Prefix(prefix + glob.Prefix(s.pattern))
 	bounds.Start = max(bounds.Start, s.from)
-	pageSize, seen := keyPage, 0
+	keys, seen := c.keysAtOneMoment(bounds), 0
 	if s.count > 0 {
-		pageSize = s.count + 1 // The extra key is where the next SCAN starts.
+		keys = c.storedKeys(c.database.rangesWithin(bounds), s.count+1) // The extra key is where the next SCAN starts.
 	}
-	for cell, err := range c.storedKeys(c.database.rangesWithin(bounds), pageSize) {
+	for cell, err := range keys {
 		if err == nil {
 			err = c.dbCtx.Err() // Matching a page against a long pattern can be slow.
 		}

@@ -90,7 +90,7 @@ func newHandler(node backend, o Options) *handler {
 			http.MethodPut:    {h.put, []string{"key", "ttl", "expires"}},
 			http.MethodDelete: {h.delete, []string{"key"}},
 		}},
-		"/v1/kv":     {needsDB: true, methods: get(h.list, "prefix", "cursor", "limit", "values")},
+		"/v1/kv":     {needsDB: true, methods: get(h.list, "prefix", "cursor", "limit", "values", "reverse")},
 		"/v1/where/": {needsDB: true, keyed: true, methods: get(h.where, "key")},
 		"/v1/where":  {needsDB: true, keyed: true, methods: get(h.where, "key")},
 		"/v1/status": {needsDB: true, methods: get(h.status)},

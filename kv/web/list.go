@@ -43,7 +43,11 @@ func textOrBytes(s string) (*string, []byte) {
 }
 
 func (h *handler) list(w http.ResponseWriter, r *request) error {
-	keys, limit, err := r.page()
+	reverse, err := r.flag("reverse", false)
+	if err != nil {
+		return err
+	}
+	keys, limit, err := r.page(reverse)
 	if err != nil {
 		return err
 	}
@@ -54,6 +58,9 @@ func (h *handler) list(w http.ResponseWriter, r *request) error {
 	opts := []kv.ScanOption{kv.Limit(limit + 1)} // The extra one starts the next page.
 	if !values {
 		opts = append(opts, kv.KeysOnly())
+	}
+	if reverse {
+		opts = append(opts, kv.Reverse())
 	}
 	ctx, cancel := r.call()
 	defer cancel()
@@ -83,16 +90,21 @@ func (h *handler) list(w http.ResponseWriter, r *request) error {
 }
 
 // page returns the range that a listing has yet to cover, and how many cells to list at most.
-func (r *request) page() (keys kv.Range, limit int, err error) {
+func (r *request) page(reverse bool) (keys kv.Range, limit int, err error) {
 	prefix := r.query.Get("prefix")
 	if err := checkLength("prefix", prefix); err != nil {
 		return keys, 0, err
 	}
 	keys, limit = kv.Prefix(prefix), defaultPageCells
 	if cursor := r.query.Get("cursor"); cursor != "" {
-		start, err := base64.RawURLEncoding.DecodeString(cursor)
-		if keys.Start = string(start); err != nil || !strings.HasPrefix(keys.Start, prefix) {
+		first, err := base64.RawURLEncoding.DecodeString(cursor)
+		switch {
+		case err != nil || !strings.HasPrefix(string(first), prefix):
 			return keys, 0, invalid("cursor must be the next of an earlier page with the same prefix")
+		case reverse:
+			keys.End = string(first) + "\x00"
+		default:
+			keys.Start = string(first)
 		}
 	}
 	if r.query.Has("limit") {

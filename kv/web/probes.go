@@ -76,7 +76,7 @@ func asGoodAsAny(s kv.Status) bool {
 func reachesEveryNest(ctx context.Context, db *kv.DB) bool {
 	ctx, cancel := context.WithTimeout(ctx, nestProbeTimeout)
 	defer cancel()
-	for _, err := range db.Scan(ctx, kv.Range{}, kv.Limit(1), kv.KeysOnly()) {
+	for _, err := range db.Scan(ctx, kv.Range{}, kv.Limit(1), kv.KeysOnly(), kv.NoSnapshot()) {
 		return err == nil
 	}
 	return true

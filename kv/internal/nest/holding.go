@@ -150,7 +150,7 @@ func (k *keeper) grantHold(h *hold) {
 			return
 		}
 		h.stage = holdGranted
-		h.call.reply(msg.Reply{Page: page, Openings: k.state.Openings(), Held: &msg.Held{For: k.holdTerm(h), Meta: k.state.Meta()}})
+		h.call.reply(msg.Reply{Page: page, Held: &msg.Held{For: k.holdTerm(h), Meta: k.state.Meta()}})
 	})
 }
 

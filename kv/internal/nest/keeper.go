@@ -100,7 +100,9 @@ func (k *keeper) applied(effects *state.Effects, proposed bool) {
 		}
 		k.rounds.start(k.now())
 		k.noteInheritedTxns()
-		k.serving()
+		if k.serving() {
+			k.tidyPins(k.env.Clock.Mono())
+		}
 	}
 	// The cache is read without the lock, and changes a key at a time. Keys that must change
 	// together leave it first: their readers then wait for the lock, and so for the whole entry.

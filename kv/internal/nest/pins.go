@@ -12,11 +12,16 @@ import (
 	"github.com/pogokv/pogokv/kv/internal/rpc/msg"
 )
 
-// trimBatch is the most saved records that one command deletes.
-const trimBatch = 1024
+const (
+	// trimBatch is the most saved records that one command deletes.
+	trimBatch = 1024
+	// A pin that is being read is touched in the log every touchInterval. A new keeper ends one that
+	// has not been for abandonedAfter, since a directory that only short commands open never has
+	// a keeper that lasts for msg.PinPatience.
+	touchInterval, abandonedAfter = 5 * time.Minute, 30 * time.Minute
+)
 
-// pinReaders is what a keeper knows of the readers of the nest's pins, by id. A new keeper
-// starts afresh.
+// pinReaders is what a keeper knows of the readers of the nest's pins, by id.
 type pinReaders map[uint64]*pinReader
 
 type pinReader struct {
@@ -26,10 +31,11 @@ type pinReader struct {
 	trimming bool // A trim of its pin is under way.
 }
 
-// readerOf returns the reader of a pin, who is taken to be there when first asked for.
+// readerOf returns the reader of a pin, which a new keeper takes to have just spoken.
 func (k *keeper) readerOf(pin *state.Pin) *pinReader {
 	if k.pins[pin.ID] == nil {
-		k.pins[pin.ID] = &pinReader{heard: k.env.Clock.Mono(), needs: pin.Keys}
+		now := k.now()
+		k.pins[pin.ID] = &pinReader{heard: now.Mono, needs: pin.Keys, gone: now.Wall-pin.Touched > int64(abandonedAfter)}
 	}
 	return k.pins[pin.ID]
 }
@@ -69,7 +75,7 @@ func (k *keeper) tidyPin(id uint64, r *pinReader) {
 	switch {
 	case t.change.End:
 		t.needless = []cell.Range{{}}
-	case pin.Bytes < pin.Limit/64 || r.needs == pin.Keys:
+	case (pin.Bytes < pin.Limit/64 || r.needs == pin.Keys) && k.now().Wall-pin.Touched < int64(touchInterval):
 		return
 	default:
 		if r.needs.Start != "" {

@@ -50,7 +50,7 @@ func (k *keeper) beginSnapshot(c call) {
 		case c.Reader.Step != msg.ReadAlone:
 			k.takeTurn(c)
 		default:
-			k.listFirst(c, func(page *cell.Page) { c.reply(msg.Reply{Page: page, Openings: k.state.Openings()}) })
+			k.listFirst(c, func(page *cell.Page) { c.reply(msg.Reply{Page: page}) })
 		}
 	})
 }
@@ -65,7 +65,7 @@ func (k *keeper) concludeHold(c call) {
 		change := &state.PinChange{ID: id, Keys: c.Query.Range, Limit: cmp.Or(k.env.PinBytes, maxPinBytes), Lift: c.Reader.Lift}
 		k.propose(&state.Command{Step: state.AddPin, Pin: change}, func(_ state.Outcome, end msg.Outcome) {
 			if pin, added := k.state.Pin(id); end == msg.Served && added {
-				c.reply(msg.Reply{Held: &msg.Held{Meta: pin.Meta}, Openings: k.state.Openings()})
+				c.reply(msg.Reply{Held: &msg.Held{Meta: pin.Meta}})
 			} else {
 				c.refuse(max(end, msg.Busy))
 			}
@@ -76,7 +76,7 @@ func (k *keeper) concludeHold(c call) {
 			if !c.Reader.Alone && !k.isHeld(id) {
 				end = max(end, msg.Busy)
 			}
-			c.reply(msg.Reply{Outcome: end, Openings: k.state.Openings()})
+			c.refuse(end)
 			if h := k.holds.find(id); h != nil {
 				k.endHold(h, k.env.Clock.Mono()) // The entry's last step resumes the writers.
 			}
@@ -132,6 +132,7 @@ func (k *keeper) list(c call, l *state.Listing, then func()) {
 			l.Rows = min(8*l.Rows, maxPageRows)
 			k.list(c, l, then)
 		default:
+			l.SkipExcepted()
 			then()
 		}
 	})
@@ -161,7 +162,7 @@ func (k *keeper) count(c call, l *state.Listing, census *state.Census) {
 		}
 		pin, _ := k.state.Pin(l.Pin)
 		census.Stored = pin.Meta
-		if err := census.Check(); err != nil && c.Query.Range == (cell.Range{}) {
+		if err := census.Check(); err != nil && c.Query.Range == (cell.Range{}) && c.Query.Except.End == "" {
 			k.refuseUnreadable(c, fmt.Errorf("nest %d: %w", k.id, err))
 		} else {
 			c.reply(msg.Reply{Page: &cell.Page{Count: int(census.Counted.Cells)}})

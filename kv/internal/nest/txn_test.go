@@ -7,7 +7,6 @@ import (
 
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
-	"github.com/pogokv/pogokv/kv/internal/lease"
 	"github.com/pogokv/pogokv/kv/internal/nest/state"
 	"github.com/pogokv/pogokv/kv/internal/rpc/msg"
 )

@@ -7,6 +7,7 @@ import (
 
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
+	"github.com/pogokv/pogokv/kv/internal/base/rights"
 	"github.com/pogokv/pogokv/kv/internal/rpc/front"
 )
 
@@ -16,7 +17,7 @@ type Operator func(context.Context, front.AdminRequest, io.Writer) error
 // Member returns the operator that is the member id, as n reaches it.
 func (n *Node) Member(id ident.Node) Operator {
 	return func(ctx context.Context, req front.AdminRequest, out io.Writer) error {
-		req.Rights, req.Repeatable = front.MayManage, true
+		req.Rights, req.Repeatable = rights.Local, true
 		if id == n.Cluster.Self() {
 			return n.Operate(ctx, req, out)
 		}

@@ -105,6 +105,7 @@ func (n *Node) attach(c *cluster.Cluster) (wire.Handler, func(*replica.Group) re
 	n.Kept = hot.New(n.Clock, int64(c.Memory().Limit.Kept()))
 	n.Hints = route.NewHints(func() ident.HomeIndex { return c.Nests().Index })
 	n.Sending = budget.NewPool(c.Memory().Limit.Sending())
+	n.PageRows = n.Options.Cluster.Hooks.PageRows
 	n.Buffers = new(msg.Buffers)
 	n.Timings = route.NewTimings(cmp.Or(n.Options.SlowCall, time.Second))
 	n.Local = func(q *msg.Request, reply func(msg.Reply)) { n.serve(self{n}, q, reply) }

@@ -31,7 +31,7 @@ func (n *Node) serveToken(c *wire.Conn, from msg.Peer, q *msg.Request, reply fun
 		reply(msg.Reply{Outcome: msg.Rejected, Err: err})
 		return
 	}
-	if seen := q.Command.Try.Seen; !n.Credible(seen) {
+	if seen := max(q.Command.Try.Seen, q.Reader.Lift); !n.Credible(seen) {
 		n.checkSeenSoon(seen)
 		reply(msg.Reply{Outcome: msg.Busy})
 		return
@@ -40,6 +40,9 @@ func (n *Node) serveToken(c *wire.Conn, from msg.Peer, q *msg.Request, reply fun
 	n.serve(from, q, func(p msg.Reply) {
 		if p.Home != nil {
 			p.Home = homeWithin(*p.Home, keys)
+		}
+		if p.Held != nil { // The counts are of the whole nest.
+			p.Held.Meta = state.Meta{Counter: p.Held.Meta.Counter}
 		}
 		reply(p)
 	})
@@ -65,6 +68,14 @@ func checkRequest(r rights.Rights, sender ident.Node, q *msg.Request) (err error
 		}
 		return err
 	case msg.Scan:
+		return r.NeedRange(rights.Read, q.Query.Range)
+	case msg.Snapshot:
+		switch q.Reader.Step {
+		case msg.Checksum:
+			return errNodesOnly
+		case msg.RenewPin, msg.LetGo: // Only its reader knows a snapshot's id.
+			return r.Need(rights.Read)
+		}
 		return r.NeedRange(rights.Read, q.Query.Range)
 	case msg.Subscribe:
 		for _, keys := range q.Subscription.Add {

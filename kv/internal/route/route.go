@@ -42,6 +42,9 @@ type Router struct {
 	// Local serves a request for a nest that this node keeps.
 	Local func(q *msg.Request, reply func(msg.Reply))
 
+	// PageRows, unless it is zero, replaces cell.MaxPage in scans.
+	PageRows int
+
 	Counters Counters
 
 	numbering once.Numbering

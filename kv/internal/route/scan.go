@@ -1,6 +1,7 @@
 package route
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,7 +18,10 @@ import (
 // Scan implements front.Service.
 func (r *Router) Scan(ctx context.Context, q cell.Query) (page cell.Page, err error) {
 	start := r.Clock.Mono()
-	q.Limit = min(max(q.Limit, 1), cell.MaxPage)
+	if most := cmp.Or(r.PageRows, cell.MaxPage); q.Limit > most {
+		q.Limit, q.Last = most, false
+	}
+	q.Limit = max(q.Limit, 1)
 	switch {
 	case q.Step == cell.ScanLive:
 		page, err = r.livePage(ctx, q)

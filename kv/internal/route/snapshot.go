@@ -147,13 +147,13 @@ func (r *Router) count(ctx context.Context, q cell.Query) (n int, err error) {
 		return n, nil
 	}
 	defer front.KeepSnapshot(ctx, r, m.query.Snapshot)()
-	return r.CountPinned(ctx, m.query.Snapshot, q.Range)
+	return r.CountPinned(ctx, m.query)
 }
 
-// CountPinned counts the keys of a range in a snapshot. For the range of all keys, each keeper
+// CountPinned counts the keys of q in its snapshot. For the range of all keys, each keeper
 // compares what it finds with its nest's own counts, and gives way to another replica if they differ.
-func (r *Router) CountPinned(ctx context.Context, snapshot cell.Snapshot, keys cell.Range) (int, error) {
-	q := cell.Query{Range: keys, Step: cell.ScanCount, Snapshot: snapshot, Limit: 1, KeysOnly: true}
+func (r *Router) CountPinned(ctx context.Context, q cell.Query) (int, error) {
+	q.Step, q.Limit, q.KeysOnly = cell.ScanCount, 1, true
 	answers, err := r.AskAll(ctx, r.pageRequests(q, msg.ReadPinned))
 	return sumCounts(answers), err
 }

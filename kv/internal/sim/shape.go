@@ -33,6 +33,8 @@ type shape struct {
 	MaxCells int
 
 	Registers int
+	// PageRows is the size of a scan's pages. Zero leaves them so large that none needs a pin.
+	PageRows int
 }
 
 // The streams of a seed. The clients of the load have the positive ones.
@@ -59,6 +61,7 @@ func drawShape(seed uint64) shape {
 		Secured:      d.IntN(20) == 0,
 		MaxCells:     workload.Pick(d, []int{6, 100}),
 		Registers:    workload.Pick(d, []int{6, 12}),
+		PageRows:     workload.Pick(d, []int{0, 4, 4}),
 	}
 }
 
@@ -89,6 +92,7 @@ func (s *schedule) options() story.Options {
 		},
 		Hooks: func(i int, h *kvtest.Hooks) {
 			h.BatchRows, h.Started = batchRows, func(c hooks.HomeControl) { s.homes.set(i, c) }
+			h.PageRows = s.shape.PageRows
 			if h.Clock, h.Round = s.clocks.start(i), 150*time.Millisecond; s.shape.SmallBuffers {
 				h.FlushBytes, h.SegmentBytes, h.RetainBytes = 16<<10, 4<<10, 4<<10
 			}

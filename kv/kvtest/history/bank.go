@@ -10,7 +10,7 @@ type Transfer struct {
 	Count   int64   `json:"count"` // What it wrote there, if it is Done.
 }
 
-// An Audit is every account's balance, as one View read them.
+// An Audit is every account's balance, as one View or Scan read them.
 type Audit struct {
 	Via      string        `json:"via"`
 	At       time.Duration `json:"at"`
@@ -24,7 +24,7 @@ func (h *History) checkAudits() []Violation {
 			sum += balance
 		}
 		if sum != h.Total {
-			return violation("total", "", "at %v a view via %s found %d, not %d: %v", a.At, a.Via, sum, h.Total, a.Balances)
+			return violation("total", "", "at %v an audit via %s found %d, not %d: %v", a.At, a.Via, sum, h.Total, a.Balances)
 		}
 	}
 	return nil

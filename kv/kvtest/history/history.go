@@ -15,6 +15,8 @@ type History struct {
 	Watches   [][]Sighting // One list for each call of Watch.
 	Transfers []Transfer   // Each teller's in order.
 	Audits    []Audit
+	Marks     []Mark
+	Snapshots []Snapshot
 
 	// Total is what the accounts hold together.
 	Total int64

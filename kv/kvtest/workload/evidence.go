@@ -47,6 +47,8 @@ func (j *Journal) writeHistory(w io.Writer) (err error) {
 		Sighting *history.Sighting `json:"sighting,omitempty"`
 		Transfer *history.Transfer `json:"transfer,omitempty"`
 		Audit    *history.Audit    `json:"audit,omitempty"`
+		Mark     *history.Mark     `json:"mark,omitempty"`
+		Snapshot *history.Snapshot `json:"snapshot,omitempty"`
 	}
 	h, encoder := &j.history, json.NewEncoder(w)
 	write := func(l line) {
@@ -72,6 +74,12 @@ func (j *Journal) writeHistory(w io.Writer) (err error) {
 	}
 	for _, a := range h.Audits {
 		write(line{Audit: &a})
+	}
+	for _, m := range h.Marks {
+		write(line{Mark: &m})
+	}
+	for _, s := range h.Snapshots {
+		write(line{Snapshot: &s})
 	}
 	return err
 }

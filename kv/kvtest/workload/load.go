@@ -42,6 +42,9 @@ type Options struct {
 	Registers int
 	// Slowdown multiplies the clients' pauses; at least 1.
 	Slowdown int
+	// Ballast is how many idle keys lie among those that are scanned for snapshots. A few
+	// thousand make a scan outgrow its first page.
+	Ballast int
 }
 
 // A workload starts its clients on l. It returns a check for when they have

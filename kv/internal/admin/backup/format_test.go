@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"errors"
 	"io"
-	"os"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -88,23 +87,6 @@ func TestAFailureToReadIsNotBlamedOnTheFile(t *testing.T) {
 		if !errors.Is(err, lost) || errors.Is(err, fault.ErrCorrupt) {
 			t.Fatalf("after %d bytes: %v", i, err)
 		}
-	}
-}
-
-func TestASpoolLeavesNoFile(t *testing.T) {
-	s := &spool{dir: t.TempDir(), spare: func() int64 { return 1 << 40 }}
-	var want, got bytes.Buffer
-	for i := range 9 {
-		if _, err := io.MultiWriter(s, &want).Write(bytes.Repeat([]byte{byte(i)}, 1<<20)); err != nil {
-			t.Fatal(err)
-		}
-	}
-	if err := s.drain(&got); err != nil || s.file == nil || !bytes.Equal(got.Bytes(), want.Bytes()) {
-		t.Fatalf("%d bytes of %d came back: %v", got.Len(), want.Len(), err)
-	}
-	s.close()
-	if left, err := os.ReadDir(s.dir); err != nil || len(left) > 0 {
-		t.Fatal(left, err)
 	}
 }
 

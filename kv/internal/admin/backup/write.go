@@ -24,7 +24,7 @@ func Write(ctx context.Context, n *node.Node, out io.Writer) error {
 	h := header{Floor: n.Cluster.View().Floor, Nests: len(pinned.Nests), Lease: n.Cluster.Settings().Lease, Taken: time.Now()}
 	// What is written cannot be taken back. So a keeper that has lost cells must find that
 	// out first, and give way to another replica.
-	if _, err := n.CountPinned(ctx, pinned.Snapshot, cell.Range{}); err != nil {
+	if _, err := n.CountPinned(ctx, cell.Query{Snapshot: pinned.Snapshot}); err != nil {
 		return err
 	}
 	return writeFile(out, h, func(w io.Writer) (all totals, err error) {

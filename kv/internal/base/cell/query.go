@@ -56,6 +56,8 @@ type Query struct {
 	Limit    int // The most items wanted.
 	KeysOnly bool
 	Reverse  bool
+	// Except, unless its End is empty, has keys that a snapshot leaves out.
+	Except Range
 	// Last says that the reader stops once it has Limit items.
 	Last bool
 	// Quorum makes a new snapshot rely on no clock, at the cost of further round trips.
@@ -73,6 +75,8 @@ func (q *Query) Write(w *codec.Writer) {
 	w.Bool(q.Reverse)
 	w.Bool(q.Last)
 	w.Bool(q.Quorum)
+	w.Text(q.Except.Start)
+	w.Text(q.Except.End)
 }
 
 // Read reads a query.
@@ -84,7 +88,11 @@ func (q *Query) Read(r *codec.Reader) {
 	q.Snapshot.read(r)
 	q.Limit = int(min(r.Uint(), MaxPage))
 	q.KeysOnly, q.Reverse, q.Last, q.Quorum = r.Bool(), r.Bool(), r.Bool(), r.Bool()
+	q.Except = Range{Start: r.Text(), End: r.Text()}
 }
+
+// Excepts reports whether key is left out.
+func (q *Query) Excepts(key string) bool { return q.Except.End != "" && q.Except.Contains(key) }
 
 // Compare orders two keys, or two edges, as the scan meets them.
 func (q *Query) Compare(a, b string) int {

@@ -45,6 +45,8 @@ type Hooks struct {
 	Round time.Duration
 	// BatchRows shrinks the batches in which homes are handed over.
 	BatchRows int
+	// PageRows shrinks the pages of scans, so that short ones need pins too.
+	PageRows int
 	// PinBytes lowers the limit on the old records that a nest keeps for snapshots.
 	PinBytes int64
 	// Started is called once the node can serve.

@@ -24,7 +24,9 @@ type Pin struct {
 	Bytes int64 // Of its rows in Saved.
 	// Ended says that the pin cannot be read any more. It stays until its rows are deleted.
 	Ended bool
-	Meta  Meta // As of when the pin was added.
+	// Touched is the wall time of the last command about the pin.
+	Touched int64
+	Meta    Meta // As of when the pin was added.
 }
 
 // A PinChange is the argument of a command that concerns a snapshot.
@@ -67,7 +69,7 @@ func pinKey(id uint64) string { return string(binary.BigEndian.AppendUint64(nil,
 // DecodePin reads a row of the space Pins.
 func DecodePin(key string, value []byte) (Pin, error) {
 	r := codec.Reader{B: value}
-	p := Pin{Keys: cell.Range{Start: r.Text(), End: r.Text()}, Limit: r.Int(), Bytes: r.Int(), Ended: r.Bool()}
+	p := Pin{Keys: cell.Range{Start: r.Text(), End: r.Text()}, Limit: r.Int(), Bytes: r.Int(), Ended: r.Bool(), Touched: r.Int()}
 	meta, err := DecodeMeta(r.Bytes())
 	if len(key) == len(pinKey(0)) {
 		p.ID, p.Meta = binary.BigEndian.Uint64([]byte(key)), meta
@@ -84,6 +86,7 @@ func (s *State) storePin(p *Pin) {
 	w.Int(p.Limit)
 	w.Int(p.Bytes)
 	w.Bool(p.Ended)
+	w.Int(p.Touched)
 	w.Bytes(p.Meta.Encode())
 	s.table.Set(Pins, pinKey(p.ID), w.B)
 }
@@ -120,7 +123,7 @@ func (s *State) addPin(c *PinChange) (added bool) {
 		return false
 	}
 	s.meta.Counter = max(s.meta.Counter, c.Lift)
-	s.pins = slices.Insert(s.pins, i, Pin{ID: c.ID, Keys: c.Keys, Limit: c.Limit, Meta: s.meta})
+	s.pins = slices.Insert(s.pins, i, Pin{ID: c.ID, Keys: c.Keys, Limit: c.Limit, Touched: s.now, Meta: s.meta})
 	s.storePin(&s.pins[i])
 	return true
 }
@@ -134,7 +137,7 @@ func (s *State) trimPin(c *PinChange) {
 	for _, key := range c.Rows {
 		s.table.Delete(Saved, savedKey(p.ID, key))
 	}
-	p.Keys, p.Ended, p.Bytes = c.Keys, p.Ended || c.End, p.Bytes-c.Freed
+	p.Keys, p.Ended, p.Bytes, p.Touched = c.Keys, p.Ended || c.End, p.Bytes-c.Freed, s.now
 	if !p.Ended || p.Bytes > 0 {
 		s.storePin(p)
 		return

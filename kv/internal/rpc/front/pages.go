@@ -2,6 +2,7 @@ package front
 
 import (
 	"context"
+	"math"
 	"sync"
 	"time"
 
@@ -12,8 +13,8 @@ import (
 const (
 	// firstPage is the size of a scan that pins nothing. Later pages are as large as they may be.
 	firstPage = 1024
-	// renewInterval leaves a reader several chances to renew its snapshot.
-	renewInterval = msg.PinPatience / 6
+	// RenewInterval leaves a reader several chances to renew its snapshot.
+	RenewInterval = msg.PinPatience / 6
 	// endTimeout is how long a reader waits for its snapshot to end, which otherwise lapses.
 	endTimeout = time.Second
 )
@@ -23,55 +24,117 @@ type Scanner interface {
 	Scan(ctx context.Context, q cell.Query) (cell.Page, error)
 }
 
-// Pages hands the pages of a scan to yield, until that returns false. q.Step is ScanFirst, ScanLive,
-// or ScanNext for a snapshot that has been taken, which Pages ends. q.Limit counts the items of
-// all pages, and zero means no limit.
-func Pages(ctx context.Context, s Scanner, q cell.Query, yield func([]cell.Item) bool) error {
-	end := func() {}
-	defer func() { end() }()
-	if q.Step == cell.ScanNext {
-		end = KeepSnapshot(ctx, s, q.Snapshot)
+// A Slot holds a DB's Scanner. kv.DB embeds one under a private name, so that only our own
+// packages can reach it.
+type Slot struct{ scanner Scanner }
+
+// NewSlot returns a slot that holds s.
+func NewSlot(s Scanner) Slot { return Slot{s} }
+
+func (s *Slot) scannerSlot() *Slot { return s }
+
+// ScannerOf returns the Scanner of a *kv.DB.
+func ScannerOf(db interface{ scannerSlot() *Slot }) Scanner { return db.scannerSlot().scanner }
+
+// A Pager is how far a scan has come. Each of its pages may be read through another node.
+type Pager struct {
+	next cell.Query
+	left int // Items that are still wanted.
+	done bool
+}
+
+// NewPager returns a pager at the start of q, whose Step is ScanFirst, ScanLive, or ScanNext for a
+// snapshot that has been taken. q.Limit counts the items of all pages, and zero means no limit.
+func NewPager(q cell.Query) Pager {
+	p := Pager{next: q, left: q.Limit}
+	if q.Limit <= 0 {
+		p.next.Limit, p.left = firstPage, math.MaxInt
 	}
-	left, limited := q.Limit, q.Limit > 0
-	for q.Limit = firstPage; ; q.Limit = cell.MaxPage {
-		if limited {
-			q.Limit, q.Last = min(left, cell.MaxPage), left <= cell.MaxPage
-		}
-		page, err := s.Scan(ctx, q)
-		if err != nil {
-			return err
-		}
-		if q.Step == cell.ScanFirst && page.Snapshot.ID != 0 {
-			q.Step, q.Snapshot = cell.ScanNext, page.Snapshot
-			end = KeepSnapshot(ctx, s, q.Snapshot)
-		}
-		if left -= len(page.Items); !yield(page.Items) || page.Next == "" || limited && left <= 0 {
-			return nil
-		}
+	return p
+}
+
+// Next reads the next page, which may be empty. It may be called again after an error.
+func (p *Pager) Next(ctx context.Context, s Scanner) ([]cell.Item, error) {
+	if p.done {
+		return nil, nil
+	}
+	q := &p.next
+	q.Limit = min(q.Limit, p.left, cell.MaxPage)
+	q.Last = q.Limit == p.left
+	page, err := s.Scan(ctx, *q)
+	if err != nil {
+		return nil, err
+	}
+	if page.Snapshot.ID != 0 {
+		q.Step, q.Snapshot = cell.ScanNext, page.Snapshot
+	}
+	q.Limit, p.left = cell.MaxPage, p.left-len(page.Items)
+	if p.done = page.Next == "" || p.left <= 0; !p.done {
 		q.Skip(page.Next)
 	}
+	return page.Items, nil
+}
+
+// Done reports whether the last page has been read.
+func (p *Pager) Done() bool { return p.done }
+
+// Snapshot returns the pins that the pager reads from, if it has any.
+func (p *Pager) Snapshot() cell.Snapshot { return p.next.Snapshot }
+
+// Renew tells the keepers that the scan goes on. If that fails, the next call makes up for it.
+func (p *Pager) Renew(ctx context.Context, s Scanner) {
+	tell(ctx, s, p.next.Snapshot, cell.ScanRenew, RenewInterval/2)
+}
+
+// End ends the scan, even if ctx has ended.
+func (p *Pager) End(ctx context.Context, s Scanner) {
+	tell(context.WithoutCancel(ctx), s, p.next.Snapshot, cell.ScanEnd, endTimeout)
+	p.next.Snapshot, p.done = cell.Snapshot{}, true
+}
+
+func tell(ctx context.Context, s Scanner, snapshot cell.Snapshot, step cell.ScanStep, timeout time.Duration) {
+	if snapshot.ID != 0 {
+		ctx, cancel := context.WithTimeout(ctx, timeout)
+		defer cancel()
+		_, _ = s.Scan(ctx, cell.Query{Step: step, Snapshot: snapshot}) // Pins lapse by themselves.
+	}
+}
+
+// Pages hands the pages of a scan to yield, until that returns false. It keeps the snapshot
+// meanwhile, and then ends it. See NewPager for q.
+func Pages(ctx context.Context, s Scanner, q cell.Query, yield func([]cell.Item) bool) error {
+	var end func()
+	defer func() {
+		if end != nil {
+			end()
+		}
+	}()
+	for p := NewPager(q); !p.Done(); {
+		items, err := p.Next(ctx, s)
+		if end == nil && p.Snapshot().ID != 0 {
+			end = KeepSnapshot(ctx, s, p.Snapshot())
+		}
+		if err != nil || !yield(items) {
+			return err
+		}
+	}
+	return nil
 }
 
 // KeepSnapshot renews a snapshot, however slowly it is read, until ctx ends or the returned
 // function ends the snapshot.
 func KeepSnapshot(ctx context.Context, s Scanner, snapshot cell.Snapshot) (end func()) {
-	// A step that fails is made up for by the next, or by the keepers' patience.
-	tell := func(ctx context.Context, step cell.ScanStep, timeout time.Duration) {
-		ctx, cancel := context.WithTimeout(ctx, timeout)
-		defer cancel()
-		_, _ = s.Scan(ctx, cell.Query{Step: step, Snapshot: snapshot})
-	}
 	ctx, stop := context.WithCancel(ctx)
 	var renewer sync.WaitGroup
 	renewer.Go(func() {
-		ticker := time.NewTicker(renewInterval)
+		ticker := time.NewTicker(RenewInterval)
 		defer ticker.Stop()
 		for {
 			select {
 			case <-ticker.C:
-				tell(ctx, cell.ScanRenew, renewInterval/2)
+				tell(ctx, s, snapshot, cell.ScanRenew, RenewInterval/2)
 			case <-ctx.Done():
-				tell(context.WithoutCancel(ctx), cell.ScanEnd, endTimeout)
+				tell(context.WithoutCancel(ctx), s, snapshot, cell.ScanEnd, endTimeout)
 				return
 			}
 		}
