@@ -220,7 +220,7 @@ func TestABackupWaitsOutTheLossOfAKeeper(t *testing.T) {
 	wantLedgerWhole(t, openRestored(t, file))
 }
 
-func TestABackupDoesNotFillTheDisk(t *testing.T) {
+func TestABackupNeedsNoRoomOnTheDisk(t *testing.T) {
 	var free atomic.Uint64
 	free.Store(1 << 40)
 	db := kvtest.New(t, kvtest.Options{Nodes: 1, Hooks: func(_ int, k *kvtest.Hooks) { k.FreeSpace = free.Load }}).DB(0)
@@ -228,9 +228,8 @@ func TestABackupDoesNotFillTheDisk(t *testing.T) {
 	_, _ = rand.NewChaCha8([32]byte{}).Read(large)
 	put(t, db, "large", string(large))
 	free.Store(5 << 20)
-	_, err := db.Backup(t.Context(), io.Discard)
-	wantErr(t, err, kv.ErrNoSpace)
-	wantValue(t, db, "large", string(large))
+	file, _ := takeBackup(t, db)
+	wantValue(t, openRestored(t, file), "large", string(large))
 }
 
 // BenchmarkBackupPause reports the slowest write made during backups.

@@ -177,8 +177,8 @@ func (k *keeper) setHoldTimer(now time.Duration) {
 	}
 }
 
-// release ends the hold with this id, if there is one.
-func (k *keeper) release(id uint64) {
+// releaseHold ends the hold with this id, if there is one.
+func (k *keeper) releaseHold(id uint64) {
 	if h := k.holds.find(id); h != nil {
 		k.endHold(h, k.env.Clock.Mono())
 		k.reviewHolds()

@@ -82,7 +82,7 @@ type Nest struct {
 	config  replica.Config // As of the last applied entry.
 	keeper  *keeper        // Nil unless the replica leads.
 	views   checkViews
-	recent recentEdits
+	recent  recentEdits
 	replies replyQueue
 }
 

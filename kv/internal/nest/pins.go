@@ -65,12 +65,14 @@ func (k *keeper) tidyPins(now time.Duration) {
 }
 
 // tidyPin ends a pin whose reader is gone, and deletes what it has saved. A pin that has saved
-// much is narrowed to what its reader still needs, so that a loop may rewrite all that it reads.
+// much is narrowed to what its reader still needs, so that a loop may rewrite all that it reads;
+// on a disk that is nearly full, it ends.
 func (k *keeper) tidyPin(id uint64, r *pinReader) {
 	pin, ok := k.state.Pin(id)
 	if !ok || r.trimming || k.phase != serving {
 		return
 	}
+	r.gone = r.gone || pin.Bytes > pin.Limit/64 && k.env.LowOnSpace()
 	t := &trim{keeper: k, reader: r, change: state.PinChange{ID: id, Keys: r.needs, End: r.gone || pin.Ended}}
 	switch {
 	case t.change.End:

@@ -17,7 +17,7 @@ const (
 	maxPinBytes = 1 << 30
 )
 
-var errSnapshotGone = fmt.Errorf("%w: more changed during the scan than a nest keeps for it (1 GiB of old values), "+
+var errSnapshotGone = fmt.Errorf("%w: more changed during the scan than a nest keeps for it (1 GiB of old values, or less on a full disk), "+
 	"or its reader was cut off for %v; start again", fault.ErrSnapshotGone, msg.PinPatience)
 
 // serveReader serves one step of the reader of a snapshot.
@@ -85,12 +85,12 @@ func (k *keeper) concludeHold(c call) {
 	default:
 		c.reply(msg.Reply{})
 	}
-	k.release(id)
+	k.releaseHold(id)
 }
 
 // letGo ends a reader's hold and its pin.
 func (k *keeper) letGo(id uint64) {
-	k.release(id)
+	k.releaseHold(id)
 	if r := k.hearFrom(id); r != nil {
 		r.gone = true
 		k.tidyPin(id, r)

@@ -118,7 +118,7 @@ func (n *Node) attach(c *cluster.Cluster) (wire.Handler, func(*replica.Group) re
 	env := &nest.Env{
 		Self: c.Self(), Nests: settings.Nests, Lease: settings.Lease,
 		Clock: n.Clock, Ants: n.Ants, Hot: n.Kept, Reads: n.reads, BatchRows: n.Options.Cluster.Hooks.BatchRows,
-		PinBytes:   n.Options.Cluster.Hooks.PinBytes,
+		PinBytes:    n.Options.Cluster.Hooks.PinBytes,
 		Large:       nest.LargeWrites{Memory: c.Memory().Limit},
 		RecentEdits: c.Memory().Limit.RecentEdits() / max(settings.Nests, 4),
 		LowOnSpace:  func() bool { return c.Store().LowOnSpace() },

@@ -57,13 +57,6 @@ func (s *Store) Reserve() int64 { return s.reserve.Load() }
 // reserve, which deleting keys would not give back.
 func (s *Store) maxGrowth() int64 { return max(s.reserve.Load()/16, minGrowth) }
 
-// Spare measures how much other files may take of the disk before the reserve.
-// It can be negative.
-func (s *Store) Spare() int64 {
-	s.measureDisk()
-	return s.diskFree.Load() - s.reserve.Load()
-}
-
 // measureFile follows each commit, under writeMu.
 func (s *Store) measureFile() {
 	f := s.file.Load()

@@ -100,7 +100,7 @@ type Request struct {
 	Query        cell.Query
 	Subscription *SubscriptionUpdate
 	Ant          *Ant
-	Reader Reader
+	Reader       Reader
 
 	// Room is not sent. The keeper may put a single result there, which therefore lasts
 	// only until the request is used again.
