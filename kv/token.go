@@ -128,8 +128,9 @@ func (db *DB) WithToken(token string) (*DB, error) {
 	case db.pass != nil && db.pass != pass:
 		return nil, fmt.Errorf("%w: this DB is limited to another token", ErrDenied)
 	}
+	guarded := front.Guard(db.node, pass)
 	return &DB{
-		service: front.Guard(db.node, pass), node: db.node, identity: db.identity, pass: pass,
+		service: guarded, scanner: front.NewSlot(guarded), node: db.node, identity: db.identity, pass: pass,
 		memoryPools: db.memoryPools, life: db.life, release: func() error { return nil },
 	}, nil
 }

@@ -90,17 +90,16 @@ func (d database) rangesWithin(bounds kv.Range) []kv.Range {
 	return ranges
 }
 
-// query returns the query for the database's keys in bounds, as one range with a hole in it.
+// query returns the query for the database's keys in bounds.
 func (d database) query(step cell.ScanStep, bounds kv.Range) cell.Query {
-	ranges := d.ranges()
-	first, last := ranges[0], ranges[len(ranges)-1]
-	keys := intersect(kv.Range{Start: first.Start, End: last.End}, bounds)
-	cut := func(edge string) string { return edge[:min(len(edge), kv.MaxKeyBytes+1)] } // No key is longer.
-	q := cell.Query{Range: cell.Range{Start: cut(keys.Start), End: cut(keys.End)}, Step: step, KeysOnly: true}
-	if len(ranges) > 1 {
-		q.Except = cell.Range{Start: first.End, End: last.Start}
+	var parts []cell.Range
+	for _, r := range d.ranges() {
+		parts = append(parts, cell.Range(r))
 	}
-	return q
+	all := cell.Join(parts)
+	keys := intersect(kv.Range(all.Range), bounds)
+	cut := func(edge string) string { return edge[:min(len(edge), kv.MaxKeyBytes+1)] } // No key is longer.
+	return cell.Query{Range: cell.Range{Start: cut(keys.Start), End: cut(keys.End)}, Holes: all.Holes, Step: step, KeysOnly: true}
 }
 
 // selected returns the database of the next command. Inside MULTI that follows

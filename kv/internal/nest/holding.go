@@ -28,10 +28,10 @@ func (k *keeper) takeTurn(c call) {
 	case k.phase != serving:
 		c.refuse(msg.NotKeeper)
 	case len(k.holds.queued)+len(k.holds.active) >= maxHolds,
-		c.Reader.Step == msg.Hold && k.holds.writersGoFirst(c.Query.Range, now):
+		c.Reader.Step == msg.Hold && k.holds.writersGoFirst(c.Query.Keys(), now):
 		c.refuse(msg.Busy)
 	default:
-		k.holds.queued = append(k.holds.queued, &hold{call: c, keys: c.Query.Range, arrived: now})
+		k.holds.queued = append(k.holds.queued, &hold{call: c, keys: c.Query.Keys(), arrived: now})
 		k.reviewHolds()
 	}
 }

@@ -14,7 +14,7 @@ const minGap = time.Millisecond
 // a lease: it lapses by itself, and the keeper does not surrender before that.
 type hold struct {
 	call  call // The reader's request.
-	keys  cell.Range
+	keys  cell.KeySet
 	stage holdStage
 
 	arrived      time.Duration
@@ -69,10 +69,10 @@ func (hs *holds) cover(p *proposal) bool {
 
 // writersGoFirst reports whether a new hold of keys has to wait. Holds that keep nobody waiting
 // share a range.
-func (hs *holds) writersGoFirst(keys cell.Range, now time.Duration) bool {
+func (hs *holds) writersGoFirst(keys cell.KeySet, now time.Duration) bool {
 	return anyMayChange(hs.writers, keys) ||
-		slices.ContainsFunc(hs.active, func(h *hold) bool { return h.isContended() && h.keys.Overlaps(keys) }) ||
-		slices.ContainsFunc(hs.gaps, func(g gap) bool { return now < g.until && g.keys.Overlaps(keys) })
+		slices.ContainsFunc(hs.active, func(h *hold) bool { return h.isContended() && h.keys.Range.Overlaps(keys.Range) }) ||
+		slices.ContainsFunc(hs.gaps, func(g gap) bool { return now < g.until && g.keys.Overlaps(keys.Range) })
 }
 
 // remove ends a hold. Writers that it held up get a gap as long as the hold, but at most
@@ -88,7 +88,7 @@ func (hs *holds) remove(h *hold, now, longest time.Duration) {
 	if h.refused {
 		length *= 3
 	}
-	hs.gaps = append(hs.gaps, gap{h.keys, now + min(length, longest)})
+	hs.gaps = append(hs.gaps, gap{h.keys.Range, now + min(length, longest)})
 }
 
 // nextDue returns when the next hold that keeps writers waiting lapses, or the next gap ends

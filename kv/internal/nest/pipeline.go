@@ -61,8 +61,8 @@ func newProposal(c *state.Command) *proposal {
 }
 
 // mayChange reports whether p may change a key in keys.
-func (p *proposal) mayChange(keys cell.Range) bool {
-	return slices.ContainsFunc(p.keys, keys.Contains) || p.spans.MayChange(keys)
+func (p *proposal) mayChange(keys cell.KeySet) bool {
+	return slices.ContainsFunc(p.keys, keys.Contains) || p.spans.MayChange(keys.Range)
 }
 
 func (p *proposal) size() int { return len(p.data) + proposalOverhead }
@@ -159,7 +159,7 @@ func (l *pipeline) add(p *proposal, hasHolders func(key string) bool) {
 }
 
 // mayChange reports whether a proposal at any stage may change a key in keys.
-func (l *pipeline) mayChange(keys cell.Range) bool {
+func (l *pipeline) mayChange(keys cell.KeySet) bool {
 	for _, blocked := range l.blocked {
 		if anyMayChange(blocked, keys) {
 			return true
@@ -169,7 +169,7 @@ func (l *pipeline) mayChange(keys cell.Range) bool {
 		slices.ContainsFunc(l.inFlight, func(f flight) bool { return anyMayChange(f.proposals, keys) })
 }
 
-func anyMayChange(proposals []*proposal, keys cell.Range) bool {
+func anyMayChange(proposals []*proposal, keys cell.KeySet) bool {
 	return slices.ContainsFunc(proposals, func(p *proposal) bool { return p.mayChange(keys) })
 }
 

@@ -132,7 +132,7 @@ func (k *keeper) list(c call, l *state.Listing, then func()) {
 			l.Rows = min(8*l.Rows, maxPageRows)
 			k.list(c, l, then)
 		default:
-			l.SkipExcepted()
+			l.Page.Next = l.Query.PastHoles(l.Page.Next)
 			then()
 		}
 	})
@@ -162,7 +162,7 @@ func (k *keeper) count(c call, l *state.Listing, census *state.Census) {
 		}
 		pin, _ := k.state.Pin(l.Pin)
 		census.Stored = pin.Meta
-		if err := census.Check(); err != nil && c.Query.Range == (cell.Range{}) && c.Query.Except.End == "" {
+		if err := census.Check(); err != nil && c.Query.Range == (cell.Range{}) && len(c.Query.Holes) == 0 {
 			k.refuseUnreadable(c, fmt.Errorf("nest %d: %w", k.id, err))
 		} else {
 			c.reply(msg.Reply{Page: &cell.Page{Count: int(census.Counted.Cells)}})

@@ -76,7 +76,10 @@ func checkRequest(r rights.Rights, sender ident.Node, q *msg.Request) (err error
 		case msg.RenewPin, msg.LetGo: // Only its reader knows a snapshot's id.
 			return r.Need(rights.Read)
 		}
-		return r.NeedRange(rights.Read, q.Query.Range)
+		for _, keys := range q.Query.Keys().Parts() {
+			err = cmp.Or(err, r.NeedRange(rights.Read, keys))
+		}
+		return err
 	case msg.Subscribe:
 		for _, keys := range q.Subscription.Add {
 			err = cmp.Or(err, r.NeedRange(rights.Read, keys))

@@ -2,6 +2,7 @@ package cell
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/pogokv/pogokv/kv/internal/base/codec"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
@@ -56,8 +57,8 @@ type Query struct {
 	Limit    int // The most items wanted.
 	KeysOnly bool
 	Reverse  bool
-	// Except, unless its End is empty, has keys that a snapshot leaves out.
-	Except Range
+	// Holes has keys of the range that a snapshot leaves out; see KeySet.
+	Holes []Range
 	// Last says that the reader stops once it has Limit items.
 	Last bool
 	// Quorum makes a new snapshot rely on no clock, at the cost of further round trips.
@@ -75,8 +76,7 @@ func (q *Query) Write(w *codec.Writer) {
 	w.Bool(q.Reverse)
 	w.Bool(q.Last)
 	w.Bool(q.Quorum)
-	w.Text(q.Except.Start)
-	w.Text(q.Except.End)
+	codec.WriteList(w, q.Holes, (*Range).Write)
 }
 
 // Read reads a query.
@@ -88,11 +88,37 @@ func (q *Query) Read(r *codec.Reader) {
 	q.Snapshot.read(r)
 	q.Limit = int(min(r.Uint(), MaxPage))
 	q.KeysOnly, q.Reverse, q.Last, q.Quorum = r.Bool(), r.Bool(), r.Bool(), r.Bool()
-	q.Except = Range{Start: r.Text(), End: r.Text()}
+	if peek := *r; peek.Uint() > MaxHoles {
+		r.Fail()
+	}
+	q.Holes = codec.ReadList(r, (*Range).Read)
+	if slices.ContainsFunc(q.Holes, func(hole Range) bool { return hole.End == "" || max(len(hole.Start), len(hole.End)) > MaxKey+1 }) {
+		r.Fail()
+	}
 }
 
-// Excepts reports whether key is left out.
-func (q *Query) Excepts(key string) bool { return q.Except.End != "" && q.Except.Contains(key) }
+// Keys returns the keys that the query is about.
+func (q *Query) Keys() KeySet { return KeySet{q.Range, q.Holes} }
+
+// PastHoles moves an edge to the far side of the holes that it lies in. That spares the scan
+// their keys, and does not give one away.
+func (q *Query) PastHoles(edge string) string {
+	for edge != "" {
+		i := slices.IndexFunc(q.Holes, func(hole Range) bool {
+			return q.Reverse && hole.Start < edge && edge <= hole.End || !q.Reverse && hole.Contains(edge)
+		})
+		if i < 0 {
+			break
+		}
+		if edge = q.Holes[i].End; q.Reverse {
+			edge = q.Holes[i].Start
+		}
+		if !q.Contains(edge) || edge == q.Start {
+			return ""
+		}
+	}
+	return edge
+}
 
 // Compare orders two keys, or two edges, as the scan meets them.
 func (q *Query) Compare(a, b string) int {

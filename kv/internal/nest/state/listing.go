@@ -76,15 +76,6 @@ func (s *State) List(l *Listing) (current bool, err error) {
 	return true, l.err
 }
 
-// SkipExcepted moves the edge of the page past the keys that are left out, if it lies among them.
-func (l *Listing) SkipExcepted() {
-	if q := &l.Query; !q.Reverse && l.Page.Next != "" && q.Excepts(l.Page.Next) {
-		if l.Page.Next = q.Except.End; !q.Contains(l.Page.Next) {
-			l.Page.Next = ""
-		}
-	}
-}
-
 // savedRows returns the first records that the listing's pin has saved, and the edge of the rest.
 func (s *State) savedRows(l *Listing) (rows []savedRow, edge string, current bool, err error) {
 	if l.Pin == 0 {
@@ -115,7 +106,7 @@ func (l *Listing) visit(key string, b []byte) bool {
 		l.Page.Next = l.Query.Edge(key)
 		return false
 	}
-	if l.visits--; len(b) == 0 || l.Query.Excepts(key) {
+	if l.visits--; len(b) == 0 || l.Query.Keys().InHole(key) {
 		return true
 	}
 	rec, err := DecodeRecord(key, b)

@@ -135,10 +135,10 @@ func (spans Spans) MayChange(keys cell.Range) bool {
 }
 
 // HasPreparedChange reports whether a transaction that holds locks may change a key in keys.
-func (s *State) HasPreparedChange(keys cell.Range) bool {
+func (s *State) HasPreparedChange(keys cell.KeySet) bool {
 	changes := func(op cell.Op) bool { return op.Action.Changes() && keys.Contains(op.Key) }
 	for txn, ops := range s.prepared {
-		if slices.ContainsFunc(ops, changes) || s.spanLocks[txn].spans.MayChange(keys) {
+		if slices.ContainsFunc(ops, changes) || s.spanLocks[txn].spans.MayChange(keys.Range) {
 			return true
 		}
 	}

@@ -109,16 +109,39 @@ func (g guard) Settle(ctx context.Context, call once.Call, places int) ([]cell.R
 	return g.node.Settle(ctx, call, places)
 }
 
-// Scan reads from the first part of the range that is in reach, and leads on to the next.
+// Scan takes one snapshot of all the parts of the range that are in reach. Only its reader knows a
+// snapshot's random id, so renewing or ending one needs no check of keys.
 func (g guard) Scan(ctx context.Context, q cell.Query) (cell.Page, error) {
 	parts := g.pass.Clip(q.Range)
-	if err := g.need(rights.Read); err != nil || len(parts) == 0 {
+	switch err := g.need(rights.Read); {
+	case err != nil:
 		return cell.Page{}, err
+	case q.Step == cell.ScanRenew || q.Step == cell.ScanEnd:
+	case len(parts) == 0:
+		return cell.Page{}, nil
+	case q.Step == cell.ScanLive:
+		return g.livePage(ctx, q, parts)
+	default:
+		reach := cell.Join(parts)
+		q.Range, q.Holes = reach.Range, append(reach.Holes, q.Holes...)
 	}
-	q.Range = parts[0]
+	if len(q.Holes) > cell.MaxHoles {
+		return cell.Page{}, errNotAllowed
+	}
+	return g.node.Scan(ctx, q)
+}
+
+// livePage reads from the first of the parts that the scan meets, and leads on to the next.
+func (g guard) livePage(ctx context.Context, q cell.Query, parts []cell.Range) (cell.Page, error) {
+	last := len(parts) - 1
+	if q.Range = parts[0]; q.Reverse {
+		q.Range = parts[last]
+	}
 	page, err := g.node.Scan(ctx, q)
-	if err == nil && page.Next == "" && len(parts) > 1 {
-		page.Next = parts[1].Start
+	if err == nil && page.Next == "" && last > 0 {
+		if page.Next = parts[1].Start; q.Reverse {
+			page.Next = parts[last-1].End
+		}
 	}
 	return page, err
 }

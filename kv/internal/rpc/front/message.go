@@ -119,7 +119,7 @@ var errNotAllowed = fmt.Errorf("%w: the request is not one that a client makes",
 func (q *request) validate() error {
 	switch q.verb {
 	case verbScan:
-		if max(len(q.query.Start), len(q.query.End), len(q.query.Except.Start), len(q.query.Except.End)) > cell.MaxKey+1 {
+		if max(len(q.query.Start), len(q.query.End)) > cell.MaxKey+1 {
 			return errNotAllowed
 		}
 		return nil
