@@ -24,13 +24,19 @@ const (
 // A Cluster describes temporary nodes inside this process.
 type Cluster struct {
 	Nodes        int           `json:"nodes"`
-	RTT          time.Duration `json:"rtt_ns"` // Added between any two nodes.
+	RTT          time.Duration `json:"rtt_ns"` // Added between any two nodes, or between regions if there are any.
 	PlacementOff bool          `json:"placement_off"`
+	// Regions is how many regions the nodes are dealt to, each node in a zone of its own.
+	Regions int         `json:"regions,omitempty"`
+	Survive kv.Survival `json:"survive,omitempty"` // The goal. Empty leaves the default.
 }
 
 // Check reports every field that is out of range.
 func (c Cluster) Check() error {
-	return errors.Join(load.Within("the number of nodes", c.Nodes, 1, maxNodes), load.Within("the round trip", c.RTT, 0, maxRTT))
+	return errors.Join(
+		load.Within("the number of nodes", c.Nodes, 1, maxNodes), load.Within("the round trip", c.RTT, 0, maxRTT),
+		load.Within("the number of regions", c.Regions, 0, max(c.Nodes, 1)),
+	)
 }
 
 func (c Cluster) String() string {
@@ -38,8 +44,16 @@ func (c Cluster) String() string {
 	if c.Nodes > 1 {
 		s = fmt.Sprintf("%d nodes", c.Nodes)
 	}
-	if c.RTT > 0 {
+	if c.Regions == 1 {
+		s += " in 1 region"
+	} else if c.Regions > 1 {
+		s += fmt.Sprintf(" in %d regions", c.Regions)
+	}
+	if c.RTT > 0 && c.Regions != 1 {
 		s += fmt.Sprintf(" %v apart", c.RTT)
+	}
+	if c.Survive != "" {
+		s += ", to survive a " + string(c.Survive)
 	}
 	if c.PlacementOff {
 		s += ", placement off"
@@ -55,7 +69,11 @@ func (c Cluster) Start(ctx context.Context, adjust func(*kv.Config)) (*kvtest.Cl
 	}
 	ctx, cancel := context.WithTimeout(ctx, startPatience)
 	defer cancel()
-	return kvtest.Start(ctx, kvtest.Options{Nodes: c.Nodes, RTT: c.RTT, Config: func(_ int, config *kv.Config) {
+	regions := kvtest.Regions{Count: c.Regions, Between: c.RTT}
+	o := kvtest.Options{Nodes: c.Nodes, RTT: c.RTT, Config: func(i int, config *kv.Config) {
+		if c.Regions > 0 && i >= 0 {
+			config.Zone = regions.Zone(i)
+		}
 		config.DisablePlacement = c.PlacementOff
 		if c.RTT > 200*time.Millisecond {
 			config.Lease = 5 * c.RTT
@@ -63,7 +81,17 @@ func (c Cluster) Start(ctx context.Context, adjust func(*kv.Config)) (*kvtest.Cl
 		if adjust != nil {
 			adjust(config)
 		}
-	}})
+	}}
+	if c.Regions > 0 {
+		o.PairRTT = regions.RTT
+	}
+	nodes, err := kvtest.Start(ctx, o)
+	if err == nil && c.Survive != "" {
+		if err = Survive(ctx, nodes.DB(0), c.Survive); err != nil {
+			return nil, errors.Join(err, nodes.Close())
+		}
+	}
+	return nodes, err
 }
 
 // use runs fn on the cluster, and removes that afterwards.

@@ -37,6 +37,7 @@ type Job struct {
 // Run runs the job on a temporary cluster. Clients share one TCP connection to
 // each node, or if embedded, call the nodes directly.
 func (j Job) Run(ctx context.Context, c Cluster, embedded bool) (result load.Result, err error) {
+	j.Load.Regions = c.Regions
 	err = c.use(ctx, func(nodes *kvtest.Cluster) error {
 		var stores []load.Store
 		if stores, j.Load.Counters = Embedded(nodes); !embedded {

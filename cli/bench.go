@@ -12,6 +12,9 @@ import (
 	"github.com/pogokv/pogokv/bench/load"
 )
 
+// nodesPerRegion is the default: a floor of three in each.
+const nodesPerRegion = 3
+
 func benchCommand() command {
 	return command{
 		name: "bench", group: groupOther,
@@ -41,13 +44,32 @@ func placementFlag(otherwise string) urfave.Flag {
 	return &urfave.StringFlag{Name: "placement", Usage: "copy and move cells by demand: `on|off`", DefaultText: otherwise}
 }
 
+func regionsFlag() urfave.Flag {
+	return &urfave.IntFlag{Name: "regions", Base: 10, DefaultText: "none", Usage: "deal the nodes, by default three each, to `N` regions; --rtt is between those"}
+}
+
+func surviveFlag() urfave.Flag {
+	return &urfave.StringFlag{Name: "survive", DefaultText: "region", Usage: "set the survival goal to `zone|region`"}
+}
+
 // temporaryCluster returns the cluster that the flags ask for.
 func (c *call) temporaryCluster() (bench.Cluster, error) {
 	off, err := c.placementOff()
 	if err != nil {
 		return bench.Cluster{}, err
 	}
-	cluster := bench.Cluster{Nodes: c.flags.Int("nodes"), RTT: c.flags.Duration("rtt"), PlacementOff: off}
+	cluster := bench.Cluster{Nodes: c.flags.Int("nodes"), RTT: c.flags.Duration("rtt"), PlacementOff: off, Regions: c.flags.Int("regions")}
+	if c.flags.IsSet("survive") {
+		if cluster.Survive, err = parseGoal(c.flags.String("survive")); err != nil {
+			return cluster, err
+		}
+	}
+	if err := c.refuseZero("regions"); err != nil {
+		return cluster, err
+	}
+	if c.flags.IsSet("regions") && !c.flags.IsSet("nodes") {
+		cluster.Nodes = nodesPerRegion * cluster.Regions
+	}
 	if err := cluster.Check(); err != nil {
 		return cluster, badInput(err)
 	}

@@ -26,12 +26,14 @@ func benchRunCommand() command {
 		about: "A is 50% gets and 50% puts, B 95% gets, C all gets and W all puts. D reads the newest\n" +
 			"keys and E scans, each with 5% inserts. F is 50% gets and 50% a get and then a put.\n\n" +
 			"Zipfian demand favours the same keys at every node, and uniform none. Regional gives\n" +
-			"each node its own keys for 90% of its calls, and sun moves those on at each --shift.\n\n" +
+			"each node, or each of the --regions, its own keys for --locality percent of its calls.\n" +
+			"Sun moves those on at each --shift.\n\n" +
 			"Every write is synced. Clients share one TCP connection to each node. With --addr the\n" +
 			"run keeps to a new prefix, and deletes its keys afterwards. KV_ADDR is not used.",
 		examples: []string{
 			"kv bench run --workload B --clients 64",
 			"kv bench run --nodes 5 --rtt 20ms --demand sun --rate 2000 --duration 30s --report sun.html",
+			"kv bench run --regions 3 --survive zone --rtt 100ms --demand regional --keys 900 --warmup 30s",
 			"kv bench run --addr db1:7400,db2:7400,db3:7400 --token-file bench.token",
 		},
 		flags: experimentFlags(bench.Cluster{Nodes: 3},
@@ -47,7 +49,8 @@ func benchRunCommand() command {
 			&urfave.Uint64Flag{Name: "seed", Base: 10, Usage: "draw keys from the seed `N`"},
 			boolFlag("embedded", "call the nodes in this process, not over TCP"),
 			boolFlag("direct", "send gets and small puts straight to the nodes that keep their keys"),
-			placementFlag("on"),
+			placementFlag("on"), regionsFlag(), surviveFlag(),
+			countFlag("locality", load.DefaultLocality, "keep `PERCENT` of regional and sun demand in its own region"),
 			listFlag("addr", "load the running cluster at `HOST:PORT,...` instead"),
 			&urfave.StringFlag{Name: "token-file", Usage: "with --addr, read a token from `FILE`"},
 			secretFlag(),
@@ -64,7 +67,7 @@ func (c *call) loadOptions() (load.Options, error) {
 		Workload: f.String("workload"), Demand: load.Demand(f.String("demand")),
 		Keys: f.Int("keys"), Clients: f.Int("clients"), Rate: f.Int("rate"), Seed: f.Uint64("seed"),
 		WarmUp: f.Duration("warmup"), Duration: f.Duration("duration"), Shift: f.Duration("shift"),
-		Timeline: f.IsSet("report"),
+		Timeline: f.IsSet("report"), Locality: f.Int("locality"),
 	}
 	least, most, ranged := strings.Cut(f.String("value-size"), "-")
 	if !ranged {
@@ -82,7 +85,7 @@ func (c *call) loadOptions() (load.Options, error) {
 	if f.Bool("direct") && (f.Bool("embedded") || o.Demand == load.Regional || o.Demand == load.Sun) {
 		return o, usage("--direct is one client of all nodes, and does not go with --embedded or with regional or sun demand")
 	}
-	return o, c.refuseZero("keys", "clients", "duration", "shift")
+	return o, c.refuseZero("keys", "clients", "duration", "shift", "locality")
 }
 
 func (c *call) benchRun() error {
@@ -144,7 +147,7 @@ func (c *call) benchTarget() (string, func(context.Context, bench.Job) (load.Res
 			return job.Run(ctx, cluster, embedded)
 		}, err
 	}
-	for _, name := range []string{"nodes", "rtt", "placement", "embedded"} {
+	for _, name := range []string{"nodes", "rtt", "placement", "embedded", "regions", "survive"} {
 		if c.flags.IsSet(name) {
 			return "", nil, usage("--" + name + " is for a temporary cluster, and does not go with --addr")
 		}

@@ -17,11 +17,13 @@ func demoCommand() command {
 		name: "demo", group: groupOther,
 		summary: "watch reads turn local, cells move, a node die and the floor return",
 		about: "The cluster is temporary, and every figure is measured as you watch. With --http it\n" +
-			"runs on instead, under demand that shifts from node to node, and serves its live page.",
-		examples: []string{"kv demo", "kv demo --http 127.0.0.1:8080"},
+			"runs on instead, under demand that shifts from node to node, and serves its live page.\n" +
+			"With --regions it also shows what \"kv survive zone\" does for writes.",
+		examples: []string{"kv demo", "kv demo --regions 3", "kv demo --http 127.0.0.1:8080"},
 		flags: experimentFlags(bench.Cluster{Nodes: 5, RTT: 50 * time.Millisecond},
 			&urfave.StringFlag{Name: "http", Usage: "serve the live page at the loopback address `HOST:PORT`"},
 			&urfave.DurationFlag{Name: "duration", DefaultText: "until interrupted", Usage: "with --http, stop after `DURATION`"},
+			regionsFlag(), surviveFlag(),
 		),
 		run: (*call).demo,
 	}
@@ -36,6 +38,8 @@ func (c *call) demo() error {
 		return c.serveDemo(cluster)
 	case c.flags.IsSet("duration"):
 		return usage("--duration goes with --http")
+	case c.flags.IsSet("survive"):
+		return usage("--survive goes with --http; without it, --regions shows both goals")
 	case cluster.Nodes < 4:
 		return usage("the demo needs at least 4 nodes: a floor of three, and one to lose")
 	}
@@ -54,6 +58,9 @@ func (c *call) demo() error {
 		return c.printJSON(story)
 	}
 	c.printf("\nTo watch the ants at work: kv demo --http 127.0.0.1:8080\n")
+	if cluster.Regions == 0 {
+		c.printf("To see writes stay within their region: kv demo --regions 3\n")
+	}
 	return nil
 }
 

@@ -32,7 +32,7 @@ func commands() []command {
 	return []command{
 		putCommand(), getCommand(), delCommand(), addCommand(), scanCommand(),
 		watchCommand(), txnCommand(), importCommand(), exportCommand(),
-		serveCommand(), statusCommand(), whereCommand(), floorCommand(), nodeCommand(),
+		serveCommand(), statusCommand(), whereCommand(), floorCommand(), surviveCommand(), nodeCommand(),
 		secretCommand(), tokenCommand(), rotateCommand(),
 		backupCommand(), restoreCommand(), checkCommand(), compactCommand(), recoverCommand(),
 		demoCommand(), benchCommand(), versionCommand(), completionCommand(),

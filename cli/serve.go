@@ -58,7 +58,7 @@ func serveCommand() command {
 			text("advertise", "tell peers to reach this node at `HOST:PORT`", ""),
 			listFlag("join", "join or found the cluster at `HOST:PORT,...`", variable("join")...),
 			number("expect", "found a cluster only once `N` empty nodes are up; needed if one name in --join stands for them all", ""),
-			text("zone", "spread replicas away from nodes of the same `ZONE`", ""),
+			text("zone", "spread replicas away from nodes of the same `ZONE`, which may be written REGION/ZONE", ""),
 			number("floor", "keep each cell on at least `N` members", "3"),
 			number("nests", "begin with the keys split over `N` Raft groups; more are made as members join", ""),
 			duration("lease", "let a node answer reads unasked for `DURATION`", "1s"),

@@ -63,7 +63,10 @@ func (c *call) printStatus(s kv.Status) error {
 	if len(s.Nodes) == 1 && s.Floor > 1 {
 		c.printf("This node is alone, so it holds the only copy. The floor is met once there are %d members.\n", s.Floor)
 	} else {
-		c.printf("%s\n", screen.Clean(s.Survives))
+		c.printf("%s\n", screen.Clean(s.Outlook))
+	}
+	if s.Misplaced > 0 {
+		c.printf("Moving replicas, to suit the goal of surviving the loss of a %s.\n", screen.Clean(string(s.Goal)))
 	}
 	c.printGrowth(s.Growth)
 	c.printProblems(s.Problems)

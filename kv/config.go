@@ -38,7 +38,8 @@ type Config struct {
 	// only joins, and waits. It has no effect once the cluster exists.
 	Expect int
 	// Zone names what fails together, such as a rack. Replicas are spread over
-	// as many zones as there are.
+	// as many zones as there are. Written "region/zone", it also names a region: see
+	// [DB.SetSurvival].
 	Zone string
 	// Visitor makes a node with no directory, port or vote, which keeps copies
 	// of the cells that it reads often.

@@ -70,14 +70,14 @@ func TestStatusNamesAZoneWhoseLossWouldStopTheCluster(t *testing.T) {
 	t.Parallel()
 	c := oneNestCluster(t, 3, func(i int, c *kv.Config) { c.Zone = []string{"z1", "z1", "z2", "z3"}[i] })
 	s := awaitProblem(t, c.DB(2), "Losing zone z1")
-	if !strings.Contains(s.Survives, "any one member, but not of zone z1") {
-		t.Errorf("it survives %q", s.Survives)
+	if !strings.Contains(s.Outlook, "any one member, but not of zone z1") {
+		t.Errorf("it survives %q", s.Outlook)
 	}
 	_, err := c.Add(t.Context()) // As the problem advises.
 	must(t, err)
 	awaitHealthy(t, c.DB(2), 4, 3)
-	if s := statusFrom(t, c.DB(2)); !strings.Contains(s.Survives, "any one zone") {
-		t.Errorf("it survives %q", s.Survives)
+	if s := statusFrom(t, c.DB(2)); !strings.Contains(s.Outlook, "any one zone") {
+		t.Errorf("it survives %q", s.Outlook)
 	}
 }
 

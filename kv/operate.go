@@ -25,6 +25,7 @@ const (
 	verbCheck   = "check"
 	verbBackup  = "backup"
 	verbFloor   = "floor"
+	verbSurvive = "survive"
 	verbRemove  = "remove"
 	verbCompact = "compact"
 
@@ -68,6 +69,8 @@ func operate(ctx context.Context, n *node.Node, order front.AdminRequest, out io
 			return fmt.Errorf("%w: the floor must be from 1 to %d, not %.20s", ErrInvalid, maxFloor, order.Args)
 		}
 		return logOrder(n, order, n.Cluster.SetFloor(ctx, floor), "set the floor", "floor", floor)
+	case verbSurvive:
+		return logOrder(n, order, setSurvival(ctx, n.Cluster, Survival(order.Args)), "set the survival goal", "goal", string(order.Args))
 	case verbRemove:
 		return logOrder(n, order, n.Cluster.Remove(ctx, string(order.Args)), "remove a member", "name", string(order.Args))
 	case verbCompact:
@@ -101,7 +104,7 @@ func operate(ctx context.Context, n *node.Node, order front.AdminRequest, out io
 
 // newOrder returns an order from this process, whose rights only a server lowers.
 func newOrder(verb, args string) front.AdminRequest {
-	return front.AdminRequest{Verb: verb, Args: []byte(args), Rights: rights.Local, Repeatable: verb != verbFloor && verb != verbRemove && verb != verbRevokeToken}
+	return front.AdminRequest{Verb: verb, Args: []byte(args), Rights: rights.Local, Repeatable: verb != verbFloor && verb != verbSurvive && verb != verbRemove && verb != verbRevokeToken}
 }
 
 // ask gives an order whose answer is a T.

@@ -13,6 +13,7 @@ import (
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
 	"github.com/pogokv/pogokv/kv/internal/cluster"
 	"github.com/pogokv/pogokv/kv/internal/node"
+	"github.com/pogokv/pogokv/placement"
 )
 
 // Status describes a cluster, as one node sees it.
@@ -27,9 +28,14 @@ type Status struct {
 	Self        string       `json:"self"`  // The node that answered.
 	Nodes       []NodeStatus `json:"nodes"` // The members, by name. Visitors are not listed.
 	Growth      Growth       `json:"growth"`
-	// Survives says in a sentence which failures of members and zones would leave
-	// every key available, counting from the present state.
-	Survives string `json:"survives"`
+	// Goal is what the cluster is meant to survive; see [DB.SetSurvival]. Misplaced is
+	// about how many nests have yet to move replicas or a keeper to suit it.
+	Goal      Survival `json:"goal"`
+	Misplaced int      `json:"misplaced"`
+	// Survives is the largest loss that would leave every key available, counting
+	// from the present state. Outlook says that in a sentence, with more detail.
+	Survives Survival `json:"survives"`
+	Outlook  string   `json:"outlook"`
 	// Problems say what is wrong and what to do, the gravest first. Being the
 	// only member is not among them, though it counts in BelowFloor.
 	Problems []string `json:"problems"`
@@ -48,10 +54,11 @@ const (
 // NodeStatus describes a member. Of one that is down, only what the others know
 // is set: up to State, and Nests.
 type NodeStatus struct {
-	Name  string    `json:"name"`
-	Addr  string    `json:"addr"`
-	Zone  string    `json:"zone"`
-	State NodeState `json:"state"`
+	Name   string    `json:"name"`
+	Addr   string    `json:"addr"`
+	Zone   string    `json:"zone"`
+	Region string    `json:"region"` // What Zone has before a slash, if it has one.
+	State  NodeState `json:"state"`
 
 	Cells    int `json:"cells"`  // Floor copies held.
 	Copies   int `json:"copies"` // Demand copies held.
@@ -114,7 +121,9 @@ func status(ctx context.Context, n *node.Node) Status {
 	}
 	slices.SortFunc(s.Nodes, func(a, b NodeStatus) int { return cmp.Compare(a.Name, b.Name) })
 	s.BelowFloor, s.Problems = len(health.Below(view, view.Floor)), health.Problems(view, answers)
-	s.Unavailable, s.Survives = health.Unavailable(view), health.Survives(view)
+	loss, outlook := health.Survives(view)
+	s.Unavailable, s.Survives, s.Outlook = health.Unavailable(view), Survival(loss), outlook
+	s.Goal, s.Misplaced = goalOf(view), n.Cluster.Misplaced()
 	s.Growth = growthOf(n, view, reports)
 	return s
 }
@@ -144,7 +153,7 @@ func askMembers(ctx context.Context, n *node.Node) map[ident.Node]*selfReport {
 
 // describe adds to s what the cluster knows of a member.
 func describe(m cluster.MemberView, view cluster.View, s NodeStatus) NodeStatus {
-	s.Name, s.Addr, s.Zone, s.State = m.Name, m.Addr, m.Zone, NodeUp
+	s.Name, s.Addr, s.Zone, s.Region, s.State = m.Name, m.Addr, m.Zone, placement.RegionOf(m.Zone), NodeUp
 	if !m.Up {
 		s.State = NodeDown
 	} else if m.Leaving {

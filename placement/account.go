@@ -10,7 +10,7 @@ type usage struct {
 	node   Node
 	reads  float32
 	writes float32 // Its own.
-	pull   float32 // The writes that would be local if it were the keeper: its own and its visitors'.
+	pull   float32 // The writes that would be local if it were the keeper: its own and its visitors', or as a delegate its site's.
 	burst  uint16  // Its pull since the cell was listed, not faded.
 	streak uint8   // Its reads since another node wrote, up to sureStreak.
 	run    uint8   // Its pull since another node wrote or the keeper read, up to 255.

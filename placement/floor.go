@@ -9,7 +9,7 @@ import (
 // A Member is a node that can hold floor copies, as the planner sees it.
 type Member struct {
 	Node       Node
-	Zone       string // Members without one share the zone "".
+	Zone       string // Members without one share the zone "". See [RegionOf].
 	Up         bool   // Heard from lately.
 	Lost       bool   // Silent for so long that it is to be replaced.
 	Leaving    bool
@@ -37,6 +37,10 @@ type Nest struct {
 	Voters, Learners []Node
 	Registry         bool // Repaired like any nest, but not counted when spreading.
 	Empty            bool // It is home to no key, and holds only cells that have moved there.
+	// A nest that is Pinned has its voters and its keeper in Region, as far as the members
+	// there allow. Any other has its voters as far apart as can be.
+	Pinned bool
+	Region string
 }
 
 // A Step is the next change to one nest. The zero Step changes nothing.
@@ -44,8 +48,8 @@ type Nest struct {
 // Add with Remove replaces a voter; Add alone grows the nest; Remove alone
 // shrinks one that is above the floor. When Remove is the keeper, HandTo names
 // its successor, which is Add if there is no other voter. HandTo alone spreads
-// keepers, takes a home to the patron, or flees a full disk or a starved member. A learner other than
-// Add is not wanted.
+// keepers, takes a home to the patron, brings a nest back to its region, or flees a full disk
+// or a starved member. A learner other than Add is not wanted.
 type Step struct{ Add, Remove, HandTo Node }
 
 // PlanFloor returns the next step of each nest that needs one, by nest ID.
@@ -87,7 +91,7 @@ func Layout(floor, nests int, members []Member) [][]Node {
 		keeper := founders[i%len(founders)]
 		view[i] = Nest{ID: i, Keeper: keeper, Voters: []Node{keeper}}
 	}
-	// Every whole plan adds voters or zones, or evens out replicas or keepers, so this ends.
+	// Every whole plan adds voters, places them better, or evens out replicas or keepers, so this ends.
 	for plan := PlanFloor(floor, members, view); len(plan) > 0; plan = PlanFloor(floor, members, view) {
 		for id, step := range plan {
 			view[id] = view[id].after(step)
@@ -110,9 +114,8 @@ func Retarget(floor int, members []Member, nest Nest, needy int, rnd *rand.Rand)
 		return 0, false
 	}
 	staying := without(nest.Voters, step.Remove)
-	targets := slices.DeleteFunc(p.candidates(nest), func(t Node) bool {
-		return p.inZone(staying, t) > 0 && p.inZone(staying, step.Add) == 0
-	})
+	best := p.crowding(nest, staying, step.Add)
+	targets := slices.DeleteFunc(p.candidates(nest), func(t Node) bool { return p.crowding(nest, staying, t) != best })
 	if rnd.Float64() >= (Access{Users: max(needy, 1), Resources: len(targets)}).BestProbability() {
 		return 0, false
 	}

@@ -21,13 +21,13 @@ func (p *planner) planKeepers() {
 		}
 		heirs := slices.DeleteFunc(without(n.Voters, n.Keeper), func(v Node) bool { return !p.members[v].up() })
 		heir := least(heirs, func(v Node) rank {
-			return rank{first(p.members[v].mayKeep()), first(!p.members[v].Leaving), keeps[v]}
+			return rank{first(p.members[v].mayKeep()), first(p.suits(n, v)), first(!p.members[v].Leaving), keeps[v]}
 		})
 		switch {
 		case step.Remove == n.Keeper:
 			p.handOver(n, cmp.Or(heir, step.Add), keeps)
 		case busy:
-		case !p.members[n.Keeper].mayKeep() && p.members[heir].mayKeep():
+		case !p.members[n.Keeper].mayKeep() && p.members[heir].mayKeep(), !p.suits(n, n.Keeper) && p.suits(n, heir):
 			p.handOver(n, heir, keeps)
 		case !n.Registry:
 			idle[n.Keeper] = append(idle[n.Keeper], n)
@@ -53,7 +53,7 @@ func (p *planner) patron() Node {
 	return patrons[0]
 }
 
-// gather hands the patron the idle homes in which it votes, and takes its own nests out of
+// gather hands the patron the idle homes that it may keep, and takes its own nests out of
 // idle. Every other member still gets one nest, since cells can move only to a keeper. So
 // the patron takes a member's only nest just in exchange for an empty one.
 func (p *planner) gather(patron Node, idle map[Node][]Nest, keeps map[Node]int) {
@@ -72,14 +72,16 @@ func (p *planner) gather(patron Node, idle map[Node][]Nest, keeps map[Node]int) 
 	}
 	for _, giver := range p.targets {
 		for _, n := range idle[giver] {
-			if !p.isUnplanned(n) || n.Empty || !slices.Contains(n.Voters, patron) {
+			if !p.isUnplanned(n) || n.Empty || !slices.Contains(n.Voters, patron) || !p.suits(n, patron) {
 				continue
 			}
-			exchange := slices.IndexFunc(own, func(o Nest) bool { return o.Empty && p.isUnplanned(o) && slices.Contains(o.Voters, giver) })
+			exchange := slices.IndexFunc(own, func(o Nest) bool {
+				return o.Empty && p.isUnplanned(o) && slices.Contains(o.Voters, giver) && p.suits(o, giver)
+			})
 			switch {
 			case keeps[giver] > 1:
 				p.handOver(n, patron, keeps)
-			case exchange >= 0 && p.members[giver].mayKeep():
+			case exchange >= 0:
 				p.handOver(n, patron, keeps)
 				p.handOver(own[exchange], giver, keeps)
 			}
@@ -142,7 +144,7 @@ func (p *planner) reach(giver Node, idle map[Node][]Nest) (reached []Node, via m
 				continue
 			}
 			for _, v := range slices.Sorted(slices.Values(n.Voters)) {
-				if _, seen := via[v]; !seen && p.members[v].mayKeep() {
+				if _, seen := via[v]; !seen && p.suits(n, v) {
 					reached, via[v] = append(reached, v), n
 				}
 			}

@@ -35,6 +35,9 @@ const (
 
 // A Ledger is the counters that the keeper of one nest has for its cells.
 type Ledger struct {
+	// Sites are those of the keeper. They may be replaced between any two calls.
+	Sites Sites
+
 	accounts table[account]
 	listed   []string
 	keyBytes int // In listed.
@@ -56,8 +59,8 @@ func NewLedger(limit int) *Ledger {
 }
 
 // Read counts a read that the keeper serves, and reports whether a copy should
-// ride on the reply. The cell has the given number of copies so far. The
-// keeper's own reads come with a zero Bid.
+// ride on the reply. The cell has the given number of copies so far: see
+// [Sites.Sharers]. The keeper's own reads come with a zero Bid.
 func (l *Ledger) Read(now Clock, key string, reader Node, copies int, bid Bid) (grant bool) {
 	a := l.open(now.tick(), key)
 	u := a.usage(reader)
@@ -69,25 +72,30 @@ func (l *Ledger) Read(now Clock, key string, reader Node, copies int, bid Bid) (
 	if !bid.Accept {
 		return false
 	}
-	return a.earnsCopy(u, copies, bid) || bid.Margin <= maxMargin && l.quickCopy(a, u)
+	if a.earnsCopy(u, copies, bid, l.Sites) {
+		return true
+	}
+	// Trials of readers beside the keeper would speak for distant ones, whose copies cost far more.
+	return bid.Margin <= maxMargin && !l.Sites.besideKeeper(reader) && l.quickCopy(a, u)
 }
 
 // earnsCopy is a steady ant's answer to a bid.
-func (a *account) earnsCopy(u *usage, copies int, bid Bid) bool {
+func (a *account) earnsCopy(u *usage, copies int, bid Bid, sites Sites) bool {
 	if a.writes == 0 {
 		return u.reads >= min(bid.Margin, quietMargin)
 	}
-	return u.streak == sureStreak || u.reads >= a.copyPrice(copies+1)*(a.writes-u.writes)+bid.Margin
+	return u.streak == sureStreak || u.reads >= a.copyPrice(copies+1, sites)*(a.writes-u.writes)+bid.Margin
 }
 
 // copyPrice is the price of one of the given number of copies. Where the readers
 // together far outweigh the writers, it is the price that they would share. Otherwise
-// none of many light readers could afford to be the first.
-func (a *account) copyPrice(copies int) float32 {
+// none of many light readers could afford to be the first. Readers at the keeper's
+// site are left out, since their copies save little.
+func (a *account) copyPrice(copies int, sites Sites) float32 {
 	var reads, most float32
 	readers := 0
 	for i := range a.usages {
-		if r := a.usages[i].reads; r > 0 {
+		if r := a.usages[i].reads; r > 0 && !sites.besideKeeper(a.usages[i].node) {
 			reads, most, readers = reads+r, max(most, r), readers+1
 		}
 	}
@@ -102,12 +110,14 @@ func (a *account) copyPrice(copies int) float32 {
 // member nearest to it: the node to which this write draws the cell.
 func (l *Ledger) Write(now Clock, key string, writer, member, keeper Node) {
 	a := l.open(now.tick(), key)
+	byMember := writer == member
+	member = l.Sites.delegate(a, member)
 	l.scoreLoyalty(a, member, keeper)
 	if a.control {
 		l.scoreWrite(a, writer, member, keeper)
 	}
-	if l.loyalty >= minLoyalty && writer != keeper && writer == member && a.changingHands(writer) {
-		a.fadeOthers(writer, 1-takeoverFade*l.loyalty)
+	if l.loyalty >= minLoyalty && member != keeper && byMember && a.changingHands(member) {
+		a.fadeOthers(member, 1-takeoverFade*l.loyalty)
 	}
 	keeperRead := a.peek(keeper).streak > 0
 	a.endRuns(writer, member, keeperRead)

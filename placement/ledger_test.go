@@ -203,7 +203,7 @@ func TestManyLightReadersShareThePriceOfCopies(t *testing.T) {
 	granted := func(copies int) (n int) {
 		for reader := range Node(99) {
 			a := l.open(0, "k")
-			if a.earnsCopy(a.usage(2+reader), copies, Bid{Accept: true, Margin: minMargin}) {
+			if a.earnsCopy(a.usage(2+reader), copies, Bid{Accept: true, Margin: minMargin}, Sites{}) {
 				n++
 			}
 		}

@@ -100,7 +100,8 @@ func (p *planner) repair(n Nest) Step {
 	}
 	staying := without(n.Voters, remove)
 	add := least(p.candidates(n), func(t Node) rank {
-		return rank{min(p.inZone(staying, t), 1), p.incoming[t], p.replicas[t]}
+		c := p.crowding(n, staying, t)
+		return rank{c[0], c[1], c[2], c[3], p.incoming[t], p.replicas[t]}
 	})
 	if add == 0 {
 		return Step{}
@@ -119,61 +120,68 @@ func (p *planner) shrink(n Nest) Step {
 	return Step{}
 }
 
-// spread replaces a voter of a healthy nest if that gains a zone or, without
-// losing one, moves a replica to a member that has at least two fewer.
+// spread replaces a voter of a healthy nest, if there is a swap worth making.
 func (p *planner) spread(n Nest) Step {
 	if len(n.Voters) != p.floor || !p.allUp(n) {
 		return Step{}
 	}
-	var best Step
-	var bestZones, bestGap int
-	var most int
-	var zonesUsed []string
-	for _, v := range n.Voters {
-		most, zonesUsed = max(most, p.replicas[v]), append(zonesUsed, p.members[v].Zone)
+	best, _ := p.bestSwap(n)
+	return best
+}
+
+// bestSwap returns the swap that lessens a nest's crowding most, and by how much. Failing that,
+// it returns one that is no worse and moves a replica to a member that has at least two fewer.
+func (p *planner) bestSwap(n Nest) (best Step, bestGain crowding) {
+	if len(n.Voters) == 0 {
+		return best, bestGain
 	}
+	var most, bestGap int
+	var worst crowding
+	for _, v := range n.Voters {
+		most = max(most, p.replicas[v])
+		if c := p.crowding(n, without(n.Voters, v), v); c.compare(worst) > 0 {
+			worst = c
+		}
+	}
+	zones := p.zones(n.Voters)
 	for _, add := range p.candidates(n) {
-		if most-p.replicas[add] < 2 && slices.Contains(zonesUsed, p.members[add].Zone) {
+		zone := p.members[add].Zone
+		inRegion, inZone := neighbours(zones, zone)
+		if most-p.replicas[add] < 2 && p.crowdingOf(n, zone, max(inRegion-1, 0), max(inZone-1, 0)).compare(worst) >= 0 {
 			continue // It gains nothing, whichever voter it replaces.
 		}
 		remove := p.surplus(n, add)
 		staying := without(n.Voters, remove)
-		zones := min(p.inZone(staying, remove), 1) - min(p.inZone(staying, add), 1)
+		gain := p.crowding(n, staying, remove).minus(p.crowding(n, staying, add))
 		gap := p.replicas[remove] - p.replicas[add]
-		if zones <= 0 && (zones < 0 || gap < 2 || n.Registry) {
+		if sign := gain.compare(crowding{}); sign <= 0 && (sign < 0 || gap < 2 || n.Registry) {
 			continue
 		}
-		if best.Add == 0 || cmp.Or(zones-bestZones, gap-bestGap) > 0 {
-			best, bestZones, bestGap = Step{Add: add, Remove: remove}, zones, gap
+		if best.Add == 0 || cmp.Or(gain.compare(bestGain), gap-bestGap) > 0 {
+			best, bestGain, bestGap = Step{Add: add, Remove: remove}, gain, gap
 		}
 	}
-	return best
+	return best, bestGain
 }
 
 // surplus returns the voter that the nest can best do without, once joined by
 // add, which may be zero.
 func (p *planner) surplus(n Nest, add Node) Node {
-	all := n.after(Step{Add: add}).Voters
+	zones := p.zones(n.Voters)
+	if add != 0 {
+		zones = append(zones, p.members[add].Zone)
+	}
 	return least(n.Voters, func(v Node) rank {
 		m := p.members[v]
-		return rank{first(m.gone()), first(m.Leaving), first(p.inZone(all, v) > 1), -p.replicas[v], first(v != n.Keeper)}
+		inRegion, inZone := neighbours(zones, m.Zone)
+		c := p.crowdingOf(n, m.Zone, inRegion-1, inZone-1)
+		return rank{first(m.gone()), first(m.Leaving), -c[0], -c[1], -c[2], -c[3], -p.replicas[v], first(v != n.Keeper)}
 	})
 }
 
 // candidates returns the members that could be added to a nest, in order.
 func (p *planner) candidates(n Nest) []Node {
 	return slices.DeleteFunc(slices.Clone(p.targets), func(t Node) bool { return slices.Contains(n.Voters, t) })
-}
-
-// inZone counts the nodes that are in the same zone as the given one.
-func (p *planner) inZone(nodes []Node, as Node) (count int) {
-	zone := p.members[as].Zone
-	for _, n := range nodes {
-		if p.members[n].Zone == zone {
-			count++
-		}
-	}
-	return count
 }
 
 func (p *planner) upVoters(n Nest) (count int) {
@@ -188,7 +196,7 @@ func (p *planner) upVoters(n Nest) (count int) {
 func (p *planner) allUp(n Nest) bool { return p.upVoters(n) == len(n.Voters) }
 
 // A rank orders choices by several criteria, the weightiest first.
-type rank [5]int
+type rank [8]int
 
 // first is the criterion that puts the choices for which it holds before the others.
 func first(holds bool) int {

@@ -93,11 +93,14 @@ func (l *Ledger) Swarm(now Clock, keeper Node, holders func(key string) []Node) 
 		}
 		a.age(now.tick())
 		to, gain := l.destination(a, keeper, key, holders)
-		if l.quickMove(a) && a.burst() < longBurst {
+		quick := l.quickMove(a) && a.burst() < longBurst
+		if quick {
 			to, gain = a.move.to, max(gain, 1)
-			a.forgetAllBut(to) // Or the old counts would draw the cell back.
 		}
 		if to != 0 {
+			if to = l.Sites.promote(a, to); quick {
+				a.forgetAllBut(to) // Or the old counts would draw the cell back.
+			}
 			if a.control {
 				l.moveTrials.cancel(&a.move)
 			}
@@ -137,8 +140,10 @@ func (l *Ledger) destination(a *account, keeper Node, key string, holders func(s
 		return 0, 0
 	}
 	held := holders(key)
+	k.node = keeper
+	k = l.Sites.withSiteReads(a, k)
 	for _, u := range a.usages {
-		if u.node == keeper || u.pull == 0 {
+		if u.pull == 0 || l.Sites.Together(u.node, keeper) {
 			continue
 		}
 		// The counters of a very hot cell span milliseconds, in which any node can
@@ -150,7 +155,7 @@ func (l *Ledger) destination(a *account, keeper Node, key string, holders func(s
 		if l.loyalty < minLoyalty && g < sureLead*float32(math.Sqrt(float64(u.pull+k.pull))) {
 			continue
 		}
-		g += readGain(u, k, writes, held)
+		g += l.readGain(l.Sites.withSiteReads(a, u), k, writes, held)
 		if g >= need && g > gain {
 			to, gain = u.node, g
 		}
@@ -158,18 +163,20 @@ func (l *Ledger) destination(a *account, keeper Node, key string, holders func(s
 	return to, gain
 }
 
-// readGain is what a move from k to u saves besides u's writes. A keeper is spared
-// either its reads or what its copy would cost the other writers. If third nodes
+// readGain is what a move from k to u saves besides u's writes. A keeper's site is spared
+// either its reads or what its copies would cost the other writers. If third sites
 // hold copies, that cost is paid anyway.
-func readGain(u, k usage, writes float32, holders []Node) float32 {
-	lost := min(k.reads, writes-k.pull)
-	switch {
-	case len(holders) == 0:
-		return min(u.reads, writes-u.pull) - lost
-	case len(holders) == 1 && holders[0] == u.node:
-		return writes - u.pull - lost
+func (l *Ledger) readGain(u, k usage, writes float32, holders []Node) float32 {
+	saved := min(u.reads, writes-u.pull)
+	for _, holder := range holders {
+		switch {
+		case l.Sites.Together(holder, u.node):
+			saved = writes - u.pull
+		case !l.Sites.Together(holder, k.node):
+			return 0
+		}
 	}
-	return 0
+	return saved - min(k.reads, writes-k.pull)
 }
 
 // changingHands reports whether a writer is new to a cell that mostly one other node wrote.

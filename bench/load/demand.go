@@ -1,15 +1,13 @@
 package load
 
 import (
+	"cmp"
 	"math"
 	"math/rand/v2"
 	"time"
 )
 
-const (
-	zipfExponent = 0.99
-	ownShare     = 0.9 // Of regional demand.
-)
+const zipfExponent = 0.99
 
 // A zipfTable draws ranks in constant time by Walker's alias method: pick a column,
 // then either its own rank or the one that fills the rest of it.
@@ -56,13 +54,14 @@ type chooser struct {
 	keys    int
 	ranks   zipfTable     // Within a region; nil if uniform.
 	regions int           // One, unless demand is regional.
+	own     float64       // The share of calls that stay in their region.
 	shift   time.Duration // Zero if regions stay where they are.
 }
 
 func newChooser(o *Options, stores int) chooser {
-	c := chooser{keys: o.Keys, regions: 1}
+	c := chooser{keys: o.Keys, regions: 1, own: float64(o.Locality) / 100}
 	if o.Demand == Regional || o.Demand == Sun {
-		c.regions = min(stores, o.Keys)
+		c.regions = min(cmp.Or(o.Regions, stores), o.Keys)
 	}
 	if o.Demand == Sun {
 		c.shift = o.Shift
@@ -82,7 +81,7 @@ func (c *chooser) choose(random *rand.PCG, store int, now time.Duration) int {
 		return rank
 	}
 	region := store
-	if r := random.Uint64(); !chance(uint32(r), ownShare) {
+	if r := random.Uint64(); !chance(uint32(r), c.own) {
 		region += 1 + scale(uint32(r>>32), c.regions-1)
 	}
 	if c.shift > 0 {

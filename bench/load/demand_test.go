@@ -40,7 +40,7 @@ func TestEachDemandSendsItsShareOfCallsWhereItSays(t *testing.T) {
 		{Sun, time.Minute, 500, 750, 0.9},
 		{Sun, 3 * time.Minute, 0, 250, 0.9},
 	} {
-		chooser, random := newChooser(&Options{Demand: c.demand, Keys: keys, Shift: time.Minute}, stores), rand.NewPCG(1, 2)
+		chooser, random := newChooser(&Options{Demand: c.demand, Keys: keys, Locality: DefaultLocality, Shift: time.Minute}, stores), rand.NewPCG(1, 2)
 		hits := 0
 		for range draws {
 			if key := chooser.choose(random, 1, c.now); key < 0 || key >= keys {

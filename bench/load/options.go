@@ -43,8 +43,8 @@ type Demand string
 const (
 	Zipfian  Demand = "zipfian"  // All favour the same keys, with exponent 0.99.
 	Uniform  Demand = "uniform"  // No key is favoured.
-	Regional Demand = "regional" // Each store has its own keys, zipfian, for 90% of its calls.
-	Sun      Demand = "sun"      // Regional, and the regions move on to the next store at each Shift.
+	Regional Demand = "regional" // Each region has its own keys, zipfian, for most of its calls.
+	Sun      Demand = "sun"      // Regional, and the keys move on to the next region at each Shift.
 )
 
 // The defaults and limits of [Options].
@@ -52,6 +52,7 @@ const (
 	DefaultKeys      = 20_000
 	DefaultClients   = 64
 	DefaultValueSize = 256
+	DefaultLocality  = 90
 	DefaultDuration  = 10 * time.Second
 
 	MaxKeys      = 100_000_000
@@ -80,6 +81,10 @@ type Options struct {
 	Duration time.Duration `json:"duration_ns"`
 	Shift    time.Duration `json:"shift_ns"` // For Sun; a third of Duration.
 	Seed     uint64        `json:"seed"`
+	// For Regional and Sun, store i is in region i modulo Regions, or else in one of its
+	// own. Locality is the percentage of calls that are for the region's own keys.
+	Regions  int `json:"regions,omitempty"`
+	Locality int `json:"locality"`
 
 	// Timeline fills in [Result.Timeline], for about 1% of a core.
 	Timeline bool `json:"-"`
@@ -103,7 +108,10 @@ func (o *Options) Complete() error {
 	o.ValueSizeMax = cmp.Or(o.ValueSizeMax, o.ValueSize)
 	o.Duration = cmp.Or(o.Duration, DefaultDuration)
 	o.Shift = cmp.Or(o.Shift, max(o.Duration/3, time.Millisecond))
+	o.Locality = cmp.Or(o.Locality, DefaultLocality)
 	errs := []error{
+		Within("the locality", o.Locality, 1, 100),
+		Within("the number of regions", o.Regions, 0, maxClients),
 		Within("the number of keys", o.Keys, 1, MaxKeys),
 		Within("the number of clients", o.Clients, 1, maxClients),
 		cmp.Or(Within("the value size", o.ValueSize, 1, maxValueSize), Within("the largest value size", o.ValueSizeMax, o.ValueSize, maxValueSize)),

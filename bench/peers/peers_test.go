@@ -63,7 +63,7 @@ func TestTheProxyDelaysBothWaysAndKeepsTheBytes(t *testing.T) {
 			_, _ = io.CopyN(conn, conn, 5)
 		}
 	}()
-	p, err := startProxy(echo.Addr().String(), delay)
+	p, err := startProxy(echo.Addr().String(), fixed(delay))
 	if err != nil {
 		t.Fatal(err)
 	}

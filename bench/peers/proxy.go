@@ -18,7 +18,14 @@ type proxy struct {
 	workers  sync.WaitGroup
 }
 
-func startProxy(target string, delay time.Duration) (*proxy, error) {
+// A delayer says how long the bytes of a new connection take each way. An error refuses it.
+type delayer func(net.Conn) (time.Duration, error)
+
+func fixed(delay time.Duration) delayer {
+	return func(net.Conn) (time.Duration, error) { return delay, nil }
+}
+
+func startProxy(target string, delay delayer) (*proxy, error) {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, err
@@ -43,8 +50,12 @@ func (p *proxy) close() {
 	p.workers.Wait()
 }
 
-func link(ctx context.Context, near net.Conn, target string, delay time.Duration) {
+func link(ctx context.Context, near net.Conn, target string, delayOf delayer) {
 	defer near.Close()
+	delay, err := delayOf(near)
+	if err != nil {
+		return
+	}
 	far, err := new(net.Dialer).DialContext(ctx, "tcp", target)
 	if err != nil {
 		return

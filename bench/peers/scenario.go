@@ -18,6 +18,7 @@ var scenarios = []scenario{
 	{"visitors", "throughput with visitors in place of thin clients, against etcd", planVisitors},
 	{"put", "one client's put on 3 nodes, against etcd", planPut},
 	{"regional", "5 nodes far apart under regional demand, against etcd", planRegional},
+	{"regions", "9 nodes in 3 regions at 70% and 90% locality, under both survival goals, against etcd (Linux only)", planRegions},
 	{"uniform", "demand with nothing to learn, with placement on and off", planUniform},
 	{"hot-get", "an embedded get of a hot key, against bbolt", planHotGet},
 	{"durable-put", "embedded puts on one node, against bbolt's Batch", planDurablePut},

@@ -19,7 +19,7 @@ const etcdMaxTxn = 128
 var errMissing = errors.New("the key is missing")
 
 // etcd has its defaults, under which writes are synced and reads linearizable.
-// The connection to its leader comes first.
+// The connection to its leader comes first, unless their order says which region each is in.
 func etcd() store {
 	return store{id: "etcd", name: versioned("etcd", "go.etcd.io/etcd/client/v3"), start: startEtcd}
 }
@@ -66,7 +66,7 @@ func startEtcd(t *turn, nodes int, rtt time.Duration) ([]load.Store, error) {
 				return err
 			}
 			status, err := client.Status(ctx, s.client)
-			if err == nil && status.Leader == status.Header.MemberId {
+			if err == nil && t.regions == 0 && status.Leader == status.Header.MemberId {
 				conns[0], conns[i] = conns[i], conns[0]
 			}
 			return err

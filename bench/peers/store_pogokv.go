@@ -14,6 +14,7 @@ import (
 	"github.com/pogokv/pogokv/bench"
 	"github.com/pogokv/pogokv/bench/load"
 	"github.com/pogokv/pogokv/kv"
+	"github.com/pogokv/pogokv/kv/kvtest"
 )
 
 // pogokv runs "kv serve" with its defaults, but for flags, and dials each node.
@@ -84,6 +85,9 @@ func serveKV(t *turn, sites []site, flags ...string) error {
 	for i, s := range sites {
 		name := fmt.Sprint("n", i+1)
 		args := []string{"serve", "--dir", name, "--name", name, "--listen", s.peer, "--advertise", s.via, "--join", join, "--log-level", "warn"}
+		if t.regions > 0 {
+			args = append(args, "--zone", kvtest.Regions{Count: t.regions}.Zone(i))
+		}
 		if outputs[i], err = t.spawn(program, append(args, flags...)...); err != nil {
 			return err
 		}

@@ -11,7 +11,10 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"time"
+
+	"github.com/pogokv/pogokv/kv/kvtest"
 )
 
 const (
@@ -35,8 +38,12 @@ type turn struct {
 	ctx   context.Context // Also ends when a server does.
 	fail  context.CancelCauseFunc
 	data  string // An empty directory.
-	pids  []int
 	undos []func()
+	// regions is how many regions the servers are dealt to. With none, all are equally far apart.
+	regions int
+
+	mu   sync.Mutex // Guards pids against the proxies.
+	pids []int      // In the order of the sites.
 }
 
 func (l *lab) take(ctx context.Context, measure func(*turn) ([]figure, error)) (_ []figure, err error) {
@@ -97,7 +104,9 @@ func (t *turn) spawn(program string, args ...string) (string, error) {
 	if err := cmd.Start(); err != nil {
 		return "", err
 	}
+	t.mu.Lock()
 	t.pids = append(t.pids, cmd.Process.Pid)
+	t.mu.Unlock()
 	ended := make(chan struct{})
 	go func() {
 		defer close(ended)
@@ -154,7 +163,7 @@ func (t *turn) sites(n int, rtt time.Duration) ([]site, error) {
 			*addr = l.Addr().String()
 		}
 		if s.via = s.peer; rtt > 0 {
-			p, err := startProxy(s.peer, rtt/2)
+			p, err := startProxy(s.peer, t.delayTo(i, rtt))
 			if err != nil {
 				return nil, err
 			}
@@ -163,6 +172,20 @@ func (t *turn) sites(n int, rtt time.Duration) ([]site, error) {
 		}
 	}
 	return sites, nil
+}
+
+// delayTo returns the delay on the way to site i.
+func (t *turn) delayTo(i int, rtt time.Duration) delayer {
+	if t.regions == 0 {
+		return fixed(rtt / 2)
+	}
+	return func(conn net.Conn) (time.Duration, error) {
+		t.mu.Lock()
+		pids := t.pids
+		t.mu.Unlock()
+		from, err := findDialer(conn, pids)
+		return kvtest.Regions{Count: t.regions, Between: rtt}.RTT(from, i) / 2, err
+	}
 }
 
 // list joins what describe says of each site with commas.

@@ -38,7 +38,9 @@ type Options struct {
 	Nodes int
 	Dir   string        // Empty for a temporary one, which Close removes.
 	RTT   time.Duration // Added to the round trip between any two nodes.
-	// Memory, if set, connects the nodes in place of loopback sockets and RTT.
+	// PairRTT, if set, gives the round trip between nodes a and b in place of RTT. See [Regions].
+	PairRTT func(a, b int) time.Duration
+	// Memory, if set, connects the nodes in place of loopback sockets and their delays.
 	Memory *MemoryNetwork
 	// Config and Hooks may change a node's settings, each time that it starts.
 	// For a visitor, i is -1.
@@ -66,7 +68,10 @@ type member struct {
 
 // Start founds a cluster, and returns when every node is ready.
 func Start(ctx context.Context, o Options) (*Cluster, error) {
-	c := &Cluster{options: o, network: newSockets(o.RTT), temporary: o.Dir == ""}
+	if o.PairRTT == nil {
+		o.PairRTT = func(int, int) time.Duration { return o.RTT }
+	}
+	c := &Cluster{options: o, network: newSockets(o.PairRTT), temporary: o.Dir == ""}
 	if o.Memory != nil {
 		c.network = inMemory{o.Memory}
 	}

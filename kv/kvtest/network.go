@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/pogokv/pogokv/kv/internal/sim/memnet"
@@ -32,6 +34,21 @@ type MemoryNetwork = memnet.Network
 // NewMemoryNetwork returns a network in memory with the same round trip everywhere.
 func NewMemoryNetwork(rtt time.Duration) *MemoryNetwork {
 	return memnet.New(func(memnet.Route) time.Duration { return rtt / 2 })
+}
+
+// NewPairedNetwork returns a network in memory on which rtt gives the round trip between nodes a
+// and b. A host that is no node is as far from the others as node 0 is.
+func NewPairedNetwork(rtt func(a, b int) time.Duration) *MemoryNetwork {
+	return memnet.New(func(r memnet.Route) time.Duration { return rtt(NodeOf(r.From), NodeOf(r.To)) / 2 })
+}
+
+// NodeOf returns the node at a host of a MemoryNetwork, or 0 for any other host.
+func NodeOf(host string) int {
+	number, err := strconv.Atoi(strings.TrimPrefix(host, "n"))
+	if err != nil {
+		return 0
+	}
+	return number - 1
 }
 
 // clientHost is the host in a MemoryNetwork from which Cluster.Dial dials.

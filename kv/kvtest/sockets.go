@@ -18,7 +18,7 @@ var errRunning = errors.New("the node is running already")
 // sockets is a network on loopback. It adds delay and partitions, and does
 // so on the dialling side, for both directions.
 type sockets struct {
-	rtt     time.Duration
+	rtt     func(a, b int) time.Duration
 	workers sync.WaitGroup
 	cut     atomic.Pointer[partition] // Nil while nobody is isolated.
 	slow    atomic.Pointer[throttle]  // Nil while no link is slow.
@@ -34,7 +34,9 @@ type partition struct {
 
 type throttle struct{ node, bytesPerSecond int }
 
-func newSockets(rtt time.Duration) *sockets { return &sockets{rtt: rtt, ports: map[string]*port{}} }
+func newSockets(rtt func(a, b int) time.Duration) *sockets {
+	return &sockets{rtt: rtt, ports: map[string]*port{}}
+}
 
 func (n *sockets) reserve(node int) (string, error) {
 	socket, err := net.Listen("tcp", "127.0.0.1:0")
@@ -127,8 +129,8 @@ func (n *sockets) dialer(from int) dialFunc {
 			return nil, err
 		}
 		conn := socket
-		if n.rtt > 0 && from != p.node {
-			conn = n.delay(socket)
+		if rtt := n.rtt(from, p.node); rtt > 0 && from != p.node {
+			conn = n.delay(socket, rtt)
 		}
 		return &cuttable{Conn: conn, network: n, from: from, to: p.node, closed: make(chan struct{})}, nil
 	}
@@ -196,14 +198,14 @@ func (c *cuttable) Close() error {
 
 // delay returns a connection whose bytes take half the round trip to reach
 // socket, and half to come back.
-func (n *sockets) delay(socket net.Conn) net.Conn {
+func (n *sockets) delay(socket net.Conn, rtt time.Duration) net.Conn {
 	near, far := net.Pipe()
-	n.relay(socket, far)
-	n.relay(far, socket)
+	n.relay(socket, far, rtt/2)
+	n.relay(far, socket, rtt/2)
 	return near
 }
 
-func (n *sockets) relay(to, from net.Conn) {
+func (n *sockets) relay(to, from net.Conn, delay time.Duration) {
 	type packet struct {
 		data []byte
 		due  time.Time
@@ -216,7 +218,7 @@ func (n *sockets) relay(to, from net.Conn) {
 			if err != nil {
 				return
 			}
-			inFlight <- packet{bytes.Clone(buf[:size]), time.Now().Add(n.rtt / 2)}
+			inFlight <- packet{bytes.Clone(buf[:size]), time.Now().Add(delay)}
 		}
 	})
 	n.workers.Go(func() {

@@ -14,8 +14,8 @@ import (
 )
 
 // Show serves the live page on l, and keeps the cluster under demand that shifts
-// from node to node. It calls ready, with a key to look up, once there is
-// something to see. It closes l, and returns nil when ctx ends.
+// from node to node, or from region to region. It calls ready, with a key to look up, once
+// there is something to see. It closes l, and returns nil when ctx ends.
 func Show(ctx context.Context, c bench.Cluster, l net.Listener, ready func(key string)) (err error) {
 	defer l.Close()
 	// A short memory and few slots make ants starve and leave while one watches.
@@ -35,6 +35,7 @@ func Show(ctx context.Context, c bench.Cluster, l net.Listener, ready func(key s
 	for i := range loads {
 		o := &loads[i]
 		o.Demand, o.Shift, o.Duration = load.Sun, 20*time.Second, time.Hour
+		o.Regions = c.Regions
 		o.Rate, o.Clients, o.Seed = 60*c.Nodes, 12*c.Nodes, uint64(i)
 		if err := load.Fill(ctx, stores, *o); err != nil {
 			return unlessEnded(ctx, err)

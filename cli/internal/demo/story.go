@@ -43,11 +43,14 @@ type Story struct {
 	BelowFloor int         `json:"nests_below_floor"`
 	Repair     float64     `json:"repair_us"` // From the kill.
 	Repaired   kv.Location `json:"after_repair"`
+
+	Regions *RegionStory `json:"regions,omitempty"` // Nil unless the cluster has several.
 }
 
 type teller struct {
 	Story
 	nodes  *kvtest.Cluster
+	layout kvtest.Regions
 	say    func(format string, args ...any)
 	keys   []string
 	values map[string]string // The last that was acknowledged.
@@ -55,10 +58,10 @@ type teller struct {
 }
 
 // Tell makes reads turn local, moves a cell, kills a node and waits for the floor
-// to return. It gives narrate each line as it happens. The cluster needs at least
-// four nodes.
+// to return. Among regions, it then writes under each survival goal. It gives narrate each
+// line as it happens. The cluster needs at least four nodes.
 func Tell(ctx context.Context, c bench.Cluster, narrate func(line string)) (_ Story, err error) {
-	t := &teller{values: map[string]string{}}
+	t := &teller{values: map[string]string{}, layout: kvtest.Regions{Count: c.Regions}}
 	t.say = func(format string, args ...any) { narrate(fmt.Sprintf(format, args...)) }
 	t.say("Starting %v, in this process, with real sockets and files.", c)
 	if t.nodes, err = c.Start(ctx, func(config *kv.Config) { config.ReplaceAfter = replaceAfter + 4*c.RTT }); err != nil {
@@ -67,7 +70,11 @@ func Tell(ctx context.Context, c bench.Cluster, narrate func(line string)) (_ St
 	defer func() { err = errors.Join(err, t.nodes.Close()) }()
 	ctx, cancel := context.WithTimeout(ctx, storyTimeout)
 	defer cancel()
-	for _, chapter := range []func(context.Context) error{t.store, t.read, t.move, t.kill, t.repair} {
+	chapters := []func(context.Context) error{t.store, t.read, t.move, t.kill, t.repair}
+	if c.Regions > 1 {
+		chapters = append(chapters, t.regions)
+	}
+	for _, chapter := range chapters {
 		if err := chapter(ctx); err != nil {
 			return Story{}, err
 		}
@@ -89,15 +96,21 @@ func (t *teller) store(ctx context.Context) error {
 	return nil
 }
 
-// findNonHolder returns a node, and where one of keys is that the node does not hold.
+// findNonHolder returns a node, and where one of keys is that the node does not hold. No cell moves
+// within a region, so the key's keeper is in another if there are several.
 func (t *teller) findNonHolder(ctx context.Context, node int, keys []string) (*kv.DB, kv.Location, error) {
 	db := t.nodes.DB(node)
-	found, err := bench.Strangers(ctx, db, t.nodes.Name(node), keys, 1)
-	if err != nil {
-		return nil, kv.Location{}, err
+	for {
+		found, err := bench.Strangers(ctx, db, t.nodes.Name(node), keys, 1)
+		if err != nil {
+			return nil, kv.Location{}, err
+		}
+		where, err := db.Where(ctx, found[0])
+		if err != nil || t.layout.Count < 2 || t.layout.Of(t.nodes.Index(where.Keeper)) != t.layout.Of(node) {
+			return db, where, err
+		}
+		keys = keys[slices.Index(keys, found[0])+1:]
 	}
-	where, err := db.Where(ctx, found[0])
-	return db, where, err
 }
 
 func (t *teller) read(ctx context.Context) error {

@@ -25,7 +25,7 @@ const (
 //  3. The floor enforcer adds voters, as to any nest below the floor.
 //  4. The registry opens it, or abandons it. Members drop an abandoned nest.
 //
-// The registry's keeper also asks for handovers, which the nests' keepers carry out.
+// The registry's keeper also pins nests to regions, and asks for handovers, which the nests' keepers carry out.
 type grower struct {
 	*observer
 	opts    Options
@@ -82,6 +82,8 @@ func (g *grower) step(ctx context.Context) bool {
 		log.Info("opened a nest", "nest", cmd.Nest)
 	case registry.OpAbandonNest:
 		log.Info("abandoned a nest that could not reach the floor", "nest", cmd.Nest)
+	case registry.OpPinNest:
+		log.Info("pinned a nest to a region", "nest", cmd.Nest, "region", cmd.Region)
 	case registry.OpBeginHandover:
 		log.Info("asked for a handover", "from", h.From, "to", h.To, "hashes", h.Hashes)
 	}

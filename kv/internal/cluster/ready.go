@@ -11,6 +11,7 @@ import (
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
 	"github.com/pogokv/pogokv/kv/internal/base/retry"
 	"github.com/pogokv/pogokv/kv/internal/replica"
+	"github.com/pogokv/pogokv/placement"
 )
 
 const (
@@ -18,7 +19,7 @@ const (
 	// Nothing signals that a replica has caught up, so that is polled.
 	maxReadyPause = 10 * time.Millisecond
 	// optionalWait is how long after its start a node waits for what it can serve
-	// without: members that do not answer, and a registry without a keeper.
+	// without: members that do not answer, a registry without a keeper, and a lost region.
 	optionalWait = 3 * time.Second
 )
 
@@ -64,7 +65,7 @@ func (r *readiness) awaited() string {
 		}
 		switch {
 		case !r.peers.reaches(report.keeper()):
-			if report.Nest != ident.Registry || early {
+			if early || report.Nest != ident.Registry && !r.isInLostRegion(report) {
 				return name + " to have a keeper, which takes a majority of its members" + r.listDown()
 			}
 		case r.self.visitor:
@@ -78,6 +79,15 @@ func (r *readiness) awaited() string {
 		return "this node's name and address to be recorded"
 	}
 	return ""
+}
+
+// isInLostRegion reports whether a nest belongs to another region, and has no majority that this
+// node reaches. The other regions go on without it.
+func (r *readiness) isInLostRegion(report groupReport) bool {
+	roster := r.members.roster()
+	nest := roster.Nests.List[report.Nest]
+	self, isMember := roster.Member(r.self.id)
+	return nest.Pinned && (!isMember || placement.RegionOf(self.Zone) != nest.Region) && !r.peers.reachesMajority(report.Config.Voters)
 }
 
 // unheardFrom names a member that has neither sent gossip nor failed a dial.

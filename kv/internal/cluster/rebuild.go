@@ -166,7 +166,7 @@ func pickReplica(nest ident.Nest, replicas []survivingReplica) (NestRecovery, *s
 
 // reducedRoster keeps only the survivors, none of them leaving.
 func reducedRoster(old *registry.Roster, survivors []*survivor) (*registry.Roster, *Recovery) {
-	roster, outcome := &registry.Roster{Version: 1, Protocol: old.Protocol, Floor: old.Floor, Access: old.Access}, &Recovery{Floor: old.Floor}
+	roster, outcome := &registry.Roster{Version: 1, Protocol: old.Protocol, Floor: old.Floor, SurviveZone: old.SurviveZone, Access: old.Access}, &Recovery{Floor: old.Floor}
 	for _, s := range survivors {
 		m, listed := old.Member(s.rec.ID)
 		if !listed {

@@ -11,13 +11,14 @@ import (
 
 // A View is the cluster as one node sees it.
 type View struct {
-	Self     ident.Node // Zero for a stopped node.
-	Floor    int
-	Members  []MemberView
-	Nests    []NestView // The open ones, in the order of their numbers, which may have gaps.
-	Making   []NestView // Those that have yet to open, and hold no cells.
-	Registry NestView
-	Table    *NestTable
+	Self        ident.Node // Zero for a stopped node.
+	Floor       int
+	SurviveZone bool // The survival goal is a zone, and not a region.
+	Members     []MemberView
+	Nests       []NestView // The open ones, in the order of their numbers, which may have gaps.
+	Making      []NestView // Those that have yet to open, and hold no cells.
+	Registry    NestView
+	Table       *NestTable
 }
 
 // Nest finds an open nest. Any other has neither a keeper nor voters.
@@ -49,7 +50,7 @@ type NestView struct {
 }
 
 func blankView(r *registry.Roster) View {
-	v := View{Floor: r.Floor, Registry: NestView{Nest: ident.Registry}, Table: newNestTable(r.Nests)}
+	v := View{Floor: r.Floor, SurviveZone: r.SurviveZone, Registry: NestView{Nest: ident.Registry}, Table: newNestTable(r.Nests)}
 	for _, m := range r.Members {
 		v.Members = append(v.Members, MemberView{ID: m.ID, Name: m.Name, Addr: m.Addr, Zone: m.Zone, Leaving: m.Leaving})
 	}
@@ -131,7 +132,11 @@ func (o *observer) floorViewOf(roster *registry.Roster) floor.View {
 		v.Members[m.ID] = member
 	}
 	for _, r := range o.groups.reportsOf(roster, registry.Open, registry.Making) {
-		v.Nests = append(v.Nests, floor.Nest{Nest: r.Nest, Keeper: r.keeper(), Config: r.Config, Empty: len(roster.Nests.Homes.Share(r.Nest)) == 0})
+		n := floor.Nest{Nest: r.Nest, Keeper: r.keeper(), Config: r.Config, Empty: len(roster.Nests.Homes.Share(r.Nest)) == 0}
+		if r.Nest != ident.Registry {
+			n.Pinned, n.Region = roster.Nests.List[r.Nest].Pinned, roster.Nests.List[r.Nest].Region
+		}
+		v.Nests = append(v.Nests, n)
 		for _, id := range replicasOf(r.Config) {
 			if _, known := v.Members[id.Node()]; !known {
 				// The node is retired, or has joined in a roster that this one has yet to see.

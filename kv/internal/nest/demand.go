@@ -42,7 +42,15 @@ func (d *demand) countRead(reader ident.Node, want *msg.Want, copies int) (grant
 	} else {
 		d.env.Ants.Events(1)
 	}
+	copies = d.ledger.Sites.Sharers(placement.Node(reader), copies, func() []placement.Node { return d.holders(want.Key) })
 	return d.ledger.Read(d.env.Ants.Clock(), want.Key, placement.Node(reader), copies, want.Bid)
+}
+
+func (d *demand) holders(key string) (nodes []placement.Node) {
+	for _, node := range d.grants.Holders(key) {
+		nodes = append(nodes, placement.Node(node))
+	}
+	return nodes
 }
 
 func (d *demand) describe(key string, c cell.Cell) *msg.Description {
@@ -63,8 +71,9 @@ func (d *demand) countWrites(c *msg.Request, results []cell.Result) {
 			continue
 		}
 		d.ledger.Write(now, op.Key, placement.Node(c.Writer), placement.Node(c.Member), placement.Node(self))
-		// A visitor's writes feed the cells that they have drawn to its member.
-		if c.Member == self {
+		// A visitor's writes feed the cells that they have drawn to its member, and so do
+		// those of the other members at this site.
+		if d.ledger.Sites.Together(placement.Node(c.Member), placement.Node(self)) {
 			d.env.Ants.Use(op.Key, 1)
 		}
 		if c.Writer != self {
@@ -142,17 +151,13 @@ func (n *Nest) CountReads(entries []*hot.Entry) {
 	})
 }
 
-// Swarm returns the cells that would be better off elsewhere, by destination.
-func (n *Nest) Swarm() (offers map[ident.Node][]msg.MovingCell) {
+// Swarm returns the cells that would be better off elsewhere, by destination. The ledger goes
+// by these sites until the next call.
+func (n *Nest) Swarm(sites placement.Sites) (offers map[ident.Node][]msg.MovingCell) {
 	n.whileServing(func(k *keeper) {
 		now := k.env.Ants.Clock()
-		holders := func(key string) (nodes []placement.Node) {
-			for _, node := range k.book.Holders(key) {
-				nodes = append(nodes, placement.Node(node))
-			}
-			return nodes
-		}
-		for _, ant := range k.demand.ledger.Swarm(now, placement.Node(k.env.Self), holders) {
+		k.demand.ledger.Sites = sites
+		for _, ant := range k.demand.ledger.Swarm(now, placement.Node(k.env.Self), k.demand.holders) {
 			if offers == nil {
 				offers = map[ident.Node][]msg.MovingCell{}
 			}

@@ -50,7 +50,7 @@ type Env struct {
 	Members func() int
 	// Member says what is known of a member.
 	Member func(ident.Node) Member
-	// Arrived says that key now lives in a nest that this node keeps.
+	// Arrived says that key now lives in a nest of which this node has a replica. It may be nil.
 	Arrived func(key string, in ident.Nest)
 	// Inquire finds out what became of a transaction that holds locks in a nest, and
 	// resolves them. It may fail, and is then called again.
@@ -138,6 +138,8 @@ func (n *Nest) apply(e replica.Entry, entry *state.Entry) (checksums []uint64, e
 	n.recent.add(msg.Position(e.Index), effects.Edits)
 	if k := n.keeper; k != nil && e.Term == k.term {
 		k.applied(effects, len(e.Data) > 0)
+	} else if err == nil {
+		n.hintAtGuests(effects.Changes)
 	}
 	return effects.Checksums, nil
 }

@@ -149,28 +149,6 @@ func (k *keeper) proposePart(c call, p *proposal, waitsForLocks bool, reply func
 	}
 }
 
-func (k *keeper) redundancy() msg.Redundancy {
-	var room [8]string
-	voters, zones := k.nest.config.Voters, room[:0]
-	for _, id := range voters {
-		if zone := k.env.Member(id.Node()).Zone; !slices.Contains(zones, zone) {
-			zones = append(zones, zone)
-		}
-	}
-	return msg.Redundancy{Voters: len(voters), Zones: len(zones)}
-}
-
-// Shelters reports whether the nest may take in cells from one of the given redundancy: it is
-// served here, all its voters are caught up, it is not changing them, and it has no fewer
-// voters or zones.
-func (n *Nest) Shelters(source msg.Redundancy) (ok bool) {
-	n.whileServing(func(k *keeper) {
-		own := k.redundancy()
-		ok = n.group.Status().Settled && own.Voters >= source.Voters && own.Zones >= source.Zones
-	})
-	return ok
-}
-
 // chaseOldTxns looks into the locks and commit records that have stood for a while, because
 // a coordinator died or a message was lost.
 func (k *keeper) chaseOldTxns(now time.Duration) {

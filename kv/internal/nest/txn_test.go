@@ -138,8 +138,8 @@ func TestNestSheltersNoCellsOfAStrongerOneNorWithAVoterAway(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		m := newCluster(t, 3, longLease)
 		n := m.nest()
-		eventually(t, "it shelters its equal", func() bool { return n.Shelters(msg.Redundancy{Voters: 3, Zones: 1}) })
-		if n.Shelters(msg.Redundancy{Voters: 4, Zones: 1}) || n.Shelters(msg.Redundancy{Voters: 3, Zones: 2}) {
+		eventually(t, "it shelters its equal", func() bool { return n.Shelters(msg.Redundancy{Voters: 3}) })
+		if n.Shelters(msg.Redundancy{Voters: 4}) || n.Shelters(msg.Redundancy{Voters: 3, PastZone: 1}) || n.Shelters(msg.Redundancy{PastRegion: 1}) {
 			t.Error("a move would weaken a cell")
 		}
 		m.members[int(m.env.Self)%3].isolated.Store(true)

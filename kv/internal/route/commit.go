@@ -116,6 +116,7 @@ func (r *Router) findVersions(ctx context.Context, ops []cell.Op, quorum bool) (
 func (r *Router) commit(ctx context.Context, call once.Call, ops []cell.Op, turn cell.TurnID) ([]cell.Result, error) {
 	results := make([]cell.Result, len(ops)) // Until the commit, Nest says where each op goes.
 	r.findNests(ops, results)
+	all := appendIndexes(make([]int, 0, len(ops)), len(ops))
 	t, try := retrier{router: r}, once.Try{Call: call}
 	// A commit that is refused only keys that it has not read takes a turn here, unseen by its caller.
 	var own front.Reservation
@@ -138,6 +139,7 @@ func (r *Router) commit(ctx context.Context, call once.Call, ops []cell.Op, turn
 			r.findNests(ops, results)
 			needsTurn = false
 		}
+		t.redirect(ctx, all, results, func(i int) string { return ops[i].Key })
 		q, indexes := r.commitRequest(ops, results)
 		q.Turn.ID = cmp.Or(turn, own.ID)
 		if !call.IsZero() && !r.mayTry(&call, q.Nest) {

@@ -90,6 +90,7 @@ func (l *lookup) ask(ctx context.Context, budget int, shared bool) error {
 		if !t.next(ctx) {
 			return t.Err()
 		}
+		t.redirect(ctx, l.pending, l.results, func(i int) string { return l.wants[i].Key })
 		l.fill(budget, shared)
 		l.round.exchange(ctx, l.router, true)
 		if err := l.collect(&t); err != nil {

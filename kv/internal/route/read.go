@@ -99,17 +99,19 @@ type Location struct {
 
 // Locate finds a cell. It reports false if the key is absent.
 func (r *Router) Locate(ctx context.Context, key string) (Location, bool, error) {
-	nest := r.Hints.Nest(key)
+	at := []cell.Result{{Nest: r.Hints.Nest(key)}}
 	t := retrier{router: r}
 	for t.next(ctx) {
+		t.redirect(ctx, []int{0}, at, func(int) string { return key })
+		nest := at[0].Nest
 		q := msg.Request{Verb: msg.Describe, Nest: nest, Purpose: msg.ForUpkeep, Wants: []msg.Want{{Key: key}}}
-		answers, err := r.AskAll(ctx, []msg.Request{q})
-		if err != nil {
-			return Location{}, false, err
-		}
-		switch a := answers[0]; {
+		switch a := r.Exchange(ctx, []msg.Request{q}, true)[0]; {
+		case a.Outcome != msg.Served:
+			if err := t.unserved(&q, &a); err != nil {
+				return Location{}, false, err
+			}
 		case a.Results[0].Status == cell.Elsewhere:
-			nest = r.Hints.Learn(key, a.Results[0].Nest)
+			at[0].Nest = r.Hints.Learn(key, a.Results[0].Nest)
 		case a.Description != nil:
 			// A guest's home is named by the registry, which hears of a handover only at its end.
 			found := Location{nest, r.Hints.Home(key), *a.Description}

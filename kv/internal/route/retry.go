@@ -42,6 +42,7 @@ var errDenied = fmt.Errorf("%w: the members refuse this visitor: its token was r
 type retrier struct {
 	retry.Loop
 	router *Router
+	search search
 }
 
 // next waits until the next round is due. If it returns false, Err says why.

@@ -125,6 +125,7 @@ func (w *write) InDoubt() bool { return len(w.inDoubt) > 0 }
 // Finish implements front.PendingWrite. It runs rounds until every op has its result.
 func (w *write) Finish(ctx context.Context) {
 	for !w.Done() && w.next(ctx) {
+		w.redirect(ctx, w.pending, w.results, func(i int) string { return w.ops[i].Key })
 		w.fill()
 		if err := w.round.exchangeWrites(ctx, w.router, sizeOf(w.ops, w.pending)); err != nil {
 			w.round.reset()

@@ -14,13 +14,19 @@ func init() {
 	register(machineFaults, "restart", (*lane).restart)
 }
 
-// crash cuts the victims' power, and starts them again later. Half of the time
-// their peers are told nothing, as when a machine dies and not just a process.
+// crash cuts the victims' power, and starts them again later.
 func (l *lane) crash(victims []*member) error {
-	down, silent := l.lasting(), l.IntN(2) == 0
+	down := l.lasting()
 	if len(victims) > 2 {
 		down /= 8 // Nothing happens while all are down.
 	}
+	return l.crashFor(victims, down)
+}
+
+// crashFor is crash for a given time. Half of the time the victims' peers are told nothing, as
+// when a machine dies and not just a process.
+func (l *lane) crashFor(victims []*member, down time.Duration) error {
+	silent := l.IntN(2) == 0
 	l.journal.Tell("cutting the power of %v for %v (silently: %v)", l.names(victims), down, silent)
 	mend := l.Network.Impair(memnet.Across(l.names(victims)...), memnet.Condition{Cut: silent})
 	l.members.crash(victims...)

@@ -174,11 +174,15 @@ func (ms *members) whole(ctx context.Context) error {
 	}
 	for _, e := range ms.endpoints() {
 		status, err := e.DB.Status(ctx)
+		// With too few regions that warning stays. Misplaced says whether anything can be done about it.
+		status.Problems = slices.DeleteFunc(status.Problems, func(p string) bool { return strings.HasPrefix(p, "Losing region") })
 		switch {
 		case err != nil:
 			return fmt.Errorf("%s gives no status: %w", e.Name, err)
 		case len(status.Nodes) != len(staying):
 			return fmt.Errorf("%s lists %d members, not %d", e.Name, len(status.Nodes), len(staying))
+		case status.Misplaced > 0:
+			return fmt.Errorf("%s counts %d nests that do not suit the survival goal", e.Name, status.Misplaced)
 		case len(staying) >= status.Floor && (len(status.Problems) > 0 || status.BelowFloor > 0):
 			return fmt.Errorf("%s says: %s", e.Name, strings.Join(status.Problems, " "))
 		}

@@ -92,6 +92,11 @@ func (s *schedule) play(ctx context.Context, inflict func(*schedule, context.Con
 	if err := s.members.awaitWhole(ctx); err != nil {
 		return err
 	}
+	if s.shape.Regions > 0 && s.shape.SurviveZone {
+		if err := s.DB(0).SetSurvival(ctx, kv.SurviveZone); err != nil {
+			return workload.Blame("service", err)
+		}
+	}
 	s.openOthers()
 	load, err := workload.Start(ctx, workload.Options{
 		Seed: s.shape.Seed, Journal: s.journal, Endpoints: s.endpoints, Registers: s.shape.Registers, Slowdown: slowdown,

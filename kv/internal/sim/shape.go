@@ -35,6 +35,10 @@ type shape struct {
 	Registers int
 	// PageRows is the size of a scan's pages. Zero leaves them so large that none needs a pin.
 	PageRows int
+	// Regions is how many regions the members are dealt to, each in a zone of its own, or zero.
+	Regions int
+	// SurviveZone is the goal at the start.
+	SurviveZone bool
 }
 
 // The streams of a seed. The clients of the load have the positive ones.
@@ -62,6 +66,8 @@ func drawShape(seed uint64) shape {
 		MaxCells:     workload.Pick(d, []int{6, 100}),
 		Registers:    workload.Pick(d, []int{6, 12}),
 		PageRows:     workload.Pick(d, []int{0, 4, 4}),
+		Regions:      workload.Pick(d, []int{0, 0, 0, 0, 2, 3}),
+		SurviveZone:  d.IntN(2) == 0,
 	}
 }
 
@@ -78,7 +84,15 @@ func (s shape) secret() string {
 func (s shape) delay(r memnet.Route) time.Duration {
 	h := fnv.New64a()
 	h.Write([]byte(r.From + ">" + r.To))
-	return s.MaxDelay/10 + time.Duration((h.Sum64()^s.Seed*0x9e3779b97f4a7c15)%uint64(s.MaxDelay*9/10))
+	delay := s.MaxDelay/10 + time.Duration((h.Sum64()^s.Seed*0x9e3779b97f4a7c15)%uint64(s.MaxDelay*9/10))
+	if s.Regions > 0 {
+		delay += s.regions().RTT(kvtest.NodeOf(r.From), kvtest.NodeOf(r.To)) / 2
+	}
+	return delay
+}
+
+func (s shape) regions() kvtest.Regions {
+	return kvtest.Regions{Count: s.Regions, Between: 20 * time.Millisecond}
 }
 
 // options make placement and repair eager.
@@ -86,7 +100,10 @@ func (s *schedule) options() story.Options {
 	s.clocks, s.trap = newClocks(s.shape), newTrap(s.shape.Seed)
 	return story.Options{
 		Nodes: s.shape.Nodes, Nests: s.shape.Nests, Seed: s.shape.Seed, Network: memnet.New(s.shape.delay), Point: s.trap.pass,
-		Config: func(_ int, c *kv.Config) {
+		Config: func(i int, c *kv.Config) {
+			if s.shape.Regions > 0 && i >= 0 {
+				c.Zone = s.shape.regions().Zone(i)
+			}
 			c.Lease, c.ReplaceAfter, c.Secret = s.shape.Lease, replaceAfter, s.shape.secret()
 			c.MaxCells, c.HalfLife = s.shape.MaxCells, time.Second
 		},

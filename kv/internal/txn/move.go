@@ -27,6 +27,8 @@ func (c *Coordinator) moveIn(ant *msg.Ant) {
 			if !ant.Homeward {
 				r.Ants.Offer(m.Key, m.Gain, true)
 			}
+		case !r.Cluster.ReachesKeeper(to): // The trail could not be changed, and the other cells would fail with it.
+			continue
 		case !ant.Homeward && hasDestination && r.Ants.Offer(m.Key, m.Gain, false):
 			to, awayFromHome = destination, append(awayFromHome, m.Key)
 		default:
@@ -87,7 +89,7 @@ func (c *Coordinator) move(from, to ident.Nest, homes ident.HomeIndex, cells []m
 		return
 	}
 	var plan movePlan
-	if ok = ok && t.anchor.Shelters(left[0].Redundancy); ok {
+	if ok = ok && t.anchor.Shelters(c.needed(left[0].Redundancy)); ok {
 		plan = planMove(from, to, homes, cells, left[0].Results)
 		_, ok = t.prepare(plan.redirects...)
 	}
@@ -104,6 +106,15 @@ func (c *Coordinator) move(from, to ident.Nest, homes ident.HomeIndex, cells []m
 	if c.point("move/decided") {
 		t.end()
 	}
+}
+
+// needed returns the redundancy that a destination must have, for cells from a nest that has
+// source. So the destination meets the survival goal, or comes as near to it as the source does.
+func (c *Coordinator) needed(source msg.Redundancy) msg.Redundancy {
+	if c.router.Cluster.SurviveZone() {
+		source.PastRegion = 0
+	}
+	return source
 }
 
 // role returns the condition on a nest's part in the move of a cell that has this home.

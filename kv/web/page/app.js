@@ -18,12 +18,16 @@ let silence = 0; // The timer that warns when the next status is overdue.
 const tile = (name, value, note, tone = "") =>
   html("div", { class: "card" }, html("dt", {}, name), html("dd", { class: `value ${tone}` }, value), html("dd", { class: "note" }, note));
 
-function drawTiles({ nodes, floor, below_floor: below, growth }, { total }) {
+function drawTiles({ nodes, floor, below_floor: below, growth, goal, misplaced }, { total }) {
   const down = nodes.filter((node) => node.state === "down").length;
   const copies = nodes.reduce((sum, node) => sum + node.copies, 0);
   const idle = total.reads === null;
   const up = nodes.length - down;
   let floorNote = below ? "some keys have fewer for now" : "every key has that many";
+  if (!below && nodes.some((node) => node.region)) {
+    floorNote = goal === "zone" ? "kept within one region" : "spread over the regions";
+    if (misplaced) floorNote = `moving, to survive a ${goal}`;
+  }
   if (up < floor) floorNote = `only ${up} can be reached`;
   const alone = nodes.length === 1 && floor > 1;
   if (alone) floorNote = "a lone node holds the only copy";
@@ -38,8 +42,8 @@ function drawTiles({ nodes, floor, below_floor: below, growth }, { total }) {
 }
 
 // outlook says what works now, and what a further failure would do.
-function outlook({ nests, unavailable, survives }) {
-  if (!unavailable) return `Every key is available. ${survives}`;
+function outlook({ nests, unavailable, outlook: sentence }) {
+  if (!unavailable) return `Every key is available. ${sentence}`;
   if (unavailable === nests) return "No key can be read or written.";
   return `About ${percent(unavailable / nests)} of the keys cannot be read or written. The others are available.`;
 }
@@ -61,6 +65,7 @@ function draw(status) {
   lastContact = new Date().toLocaleTimeString("en-GB");
   clearTimeout(silence);
   silence = setTimeout(showSilence, maxSilence, "it does not answer. What is shown below is out of date.");
+  status.nodes.sort((a, b) => a.region.localeCompare(b.region)); // Each region's nodes are drawn side by side.
   history.add(status, performance.now());
   main.hidden = false;
   main.classList.remove("stale");

@@ -30,6 +30,21 @@ function place(nodes) {
   }));
 }
 
+// drawRegions puts a band behind the nodes of each region, and its name on the inner side.
+function drawRegions(nodes, places) {
+  const mean = (spots, axis) => spots.reduce((sum, spot) => sum + spot[axis], 0) / spots.length;
+  const all = [...places.values()];
+  return [...Map.groupBy(nodes, (node) => node.region)].filter(([region]) => region).map(([region, members]) => {
+    const spots = members.map((node) => places.get(node.name));
+    const inward = (axis) => (mean(spots, axis) + mean(all, axis)) / 2;
+    const points = [spots[0], ...spots].map(({ x, y }) => `${x},${y}`).join(" ");
+    return svg("g", { class: "region" },
+      svg("polyline", { points, "stroke-width": 2 * spots[0].radius + 14 }),
+      svg("text", { x: inward("x"), y: inward("y") + 4 }, region),
+    );
+  });
+}
+
 // shortLabels returns a label for each name, all different. Long names lose the words that
 // they all share. If that is not enough they are numbered, in the order of the nodes' cards.
 function shortLabels(names) {
@@ -90,6 +105,7 @@ export function drawSwarm({ nodes }, history) {
 
   const spots = nodes.length > 12 ? [] : [...places.values()];
   ground.replaceChildren(
+    ...drawRegions(nodes, places),
     ...spots.flatMap((a, i) => spots.slice(0, i).map((b) => svg("line", { class: "mesh", x1: a.x, y1: a.y, x2: b.x, y2: b.y }))),
     ...Array.from(trails, ([d, cells]) =>
       svg("path", { class: "trail", d, "stroke-width": Math.min(5, 1 + Math.log2(1 + cells) / 2), opacity: Math.min(0.28, cells / 4) })),

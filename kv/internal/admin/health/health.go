@@ -29,7 +29,8 @@ func Problems(v cluster.View, reports map[ident.Node]Report) []string {
 		problems = append(problems, memberProblems(v, m, reports[m.ID])...)
 	}
 	problems = append(problems, floorProblems(v)...)
-	return append(problems, zoneProblems(v)...)
+	problems = append(problems, zoneProblems(v)...)
+	return append(problems, regionProblems(v)...)
 }
 
 // Below returns the nests that have fewer than floor voters up.

@@ -95,13 +95,21 @@ func TestSurvivesCountsMembersAndZones(t *testing.T) {
 		{[]string{"x", "x", "y", "y"}, 0, "but not of zone x or zone y.", 2},
 		{[]string{"x", "x", "y", "y", "z"}, 0, "any 2 members at once, or of any one zone.", 0},
 		{[]string{"x", "x", "y", "y", "z"}, 1, "any one member, but not of zone y.", 0},
+		{[]string{"x", "y"}, 0, "nothing: ", 0},
+		{[]string{"x", "x", "y"}, 0, "node: ", 1},
+		{[]string{"x", "y", "z"}, 0, "zone: ", 0},
+		{[]string{"eu/a", "eu/b", "eu/c"}, 0, "zone: The cluster survives the loss of any one member, or of any one zone. Losing region eu would", 0},
+		{[]string{"eu/a", "eu/b", "us/a"}, 0, "zone: ", 1},
+		{[]string{"eu/a", "as/a", "us/a"}, 0, "region: ", 0},
+		{[]string{"eu/a", "eu/b", "us/a", "us/b", "as/a"}, 1, "zone: ", 0},
 	} {
 		v := cluster.View{Floor: len(c.zones), Nests: make([]cluster.NestView, 1)}
 		for i, zone := range c.zones {
 			v.Members = append(v.Members, cluster.MemberView{ID: ident.Node(i + 1), Zone: zone, Up: i >= c.down})
 			v.Nests[0].Voters = append(v.Nests[0].Voters, ident.Node(i+1))
 		}
-		got, problems := health.Survives(v), strings.Join(health.Problems(v, nil), "\n")
+		loss, sentence := health.Survives(v)
+		got, problems := string(loss)+": "+sentence, strings.Join(health.Problems(v, nil), "\n")
 		if !strings.Contains(got, c.want) || strings.Count(problems, "Losing ") != c.problems {
 			t.Errorf("%q with %d down: %s\n%s", c.zones, c.down, got, problems)
 		}

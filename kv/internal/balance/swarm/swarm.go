@@ -66,12 +66,13 @@ func (s *Swarm) round(elapsed time.Duration) {
 	s.countLocalReads()
 	plan := r.Ants.Learn(elapsed)
 	r.Holder.Evict(plan.Superfluous...)
+	sites := r.Cluster.Sites()
 	for _, i := range r.Cluster.Nests().Open {
 		n := s.Nest(i)
 		if n == nil || r.Cluster.Keeper(i) != r.Cluster.Self() {
 			continue
 		}
-		for to, passengers := range n.Swarm() {
+		for to, passengers := range n.Swarm(sites) {
 			s.offer(to, msg.Ant{From: i}, passengers)
 		}
 		s.sendHome(i, slices.Concat(n.Cells(plan.Homeward[i], false), n.Cells(plan.Tombstones[i], true)))

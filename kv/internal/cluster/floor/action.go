@@ -1,6 +1,7 @@
 package floor
 
 import (
+	"slices"
 	"time"
 
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
@@ -83,21 +84,28 @@ func quorumWithout(s replica.GroupStatus, remove ident.Node) bool {
 }
 
 // successor picks the voter that takes over from a closing keeper: one that is
-// caught up and staying, and among those the one that keeps fewest nests. It
-// returns zero if no other voter is available.
+// caught up and staying, and among those one in the nest's region that keeps fewest
+// nests. It returns zero if no other voter is available.
 func successor(s replica.GroupStatus, v View, keeps map[ident.Node]int) (best ident.Node) {
 	least := 0
+	var nest Nest
+	if i := slices.IndexFunc(v.Nests, func(n Nest) bool { return n.Nest == s.Nest }); i >= 0 {
+		nest = v.Nests[i]
+	}
 	for _, id := range s.Config.Voters {
 		m := v.Members[id.Node()]
 		if id == s.Self || !m.available() {
 			continue
 		}
 		cost := keeps[id.Node()]
-		if m.Leaving || m.LowOnSpace || m.Starved {
+		if nest.Pinned && placement.RegionOf(m.Zone) != nest.Region {
 			cost += ident.MaxNests
 		}
-		if p := s.Peers[id]; !p.CaughtUp || p.Silent > time.Second {
+		if m.Leaving || m.LowOnSpace || m.Starved {
 			cost += 2 * ident.MaxNests
+		}
+		if p := s.Peers[id]; !p.CaughtUp || p.Silent > time.Second {
+			cost += 4 * ident.MaxNests
 		}
 		if best == 0 || cost < least {
 			best, least = id.Node(), cost

@@ -12,6 +12,11 @@ import (
 // placement wants, if there is one. v was made from roster.
 func (v View) Grow(roster *registry.Roster, replaceAfter time.Duration) (cmd registry.Command, ok bool) {
 	table, members := &roster.Nests, v.members(replaceAfter)
+	if roster.SurviveZone {
+		if id, region, ok := placement.NextPin(members, v.nests()); ok {
+			return registry.Command{Op: registry.OpPinNest, Nest: ident.Nest(id), Region: region}, true
+		}
+	}
 	var open []placement.Nest
 	var making []placement.NewNest
 	for _, n := range v.Nests {
@@ -42,6 +47,16 @@ func (v View) Grow(roster *registry.Roster, replaceAfter time.Duration) (cmd reg
 func (v View) HashesToHandOver(table *registry.Nests) uint64 {
 	homes, underWay := v.homes(table)
 	return placement.HashesToHandOver(v.Floor, v.members(0), homes, underWay)
+}
+
+// Misplaced counts the groups that are yet to be pinned, or arranged, as the survival goal asks.
+func (v View) Misplaced(surviveZone bool) int {
+	members, nests := v.members(0), v.nests()
+	count := placement.Misplaced(v.Floor, members, nests)
+	if _, _, due := placement.NextPin(members, nests); due && surviveZone {
+		return max(count, 1)
+	}
+	return count
 }
 
 func (v View) votersUp(n Nest) (up []ident.Node) {

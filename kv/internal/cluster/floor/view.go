@@ -37,6 +37,8 @@ type Nest struct {
 	Keeper ident.Node
 	Config replica.Config
 	Empty  bool // It is home to no key.
+	Pinned bool // To Region.
+	Region string
 }
 
 func (v View) members(replaceAfter time.Duration) []placement.Member {
@@ -68,7 +70,7 @@ func (n Nest) planned() placement.Nest {
 	}
 	return placement.Nest{
 		ID: int(n.Nest), Keeper: placement.Node(n.Keeper), Registry: n.Nest == ident.Registry, Empty: n.Empty,
-		Voters: nodes(n.Config.Voters), Learners: nodes(n.Config.Learners),
+		Voters: nodes(n.Config.Voters), Learners: nodes(n.Config.Learners), Pinned: n.Pinned, Region: n.Region,
 	}
 }
 

@@ -20,6 +20,9 @@ const (
 	OpLeave  Op = "leave"  // Member.ID is to be drained.
 	OpRetire Op = "retire" // Member.ID has been drained.
 
+	OpSurvive Op = "survive"  // SurviveZone is the new survival goal.
+	OpPinNest Op = "pin-nest" // Nest belongs in Region.
+
 	OpMakeNest      Op = "make-nest"      // Nest, which is the next number, begins on Member.ID.
 	OpOpenNest      Op = "open-nest"      // Nest has these Voters, and opens if they meet the floor.
 	OpAbandonNest   Op = "abandon-nest"   // Nest will never open.
@@ -45,6 +48,9 @@ type Command struct {
 	Host     wire.Seed      `json:",omitzero"`
 	Rotation Rotation       `json:",omitzero"`
 	Members  []ident.Node   `json:",omitempty"`
+
+	SurviveZone bool   `json:",omitempty"`
+	Region      string `json:",omitempty"`
 }
 
 // Apply returns the roster after cmd, which is r itself if nothing changes or
@@ -66,6 +72,10 @@ func (r *Roster) Apply(cmd Command) (*Roster, error) {
 		if m, _ := next.Member(cmd.Member.ID); m.Leaving {
 			next.retire(m.ID)
 		}
+	case OpSurvive:
+		next.setGoal(cmd.SurviveZone)
+	case OpPinNest:
+		next.pin(cmd.Nest, cmd.Region)
 	case OpMakeNest:
 		err = next.makeNest(cmd.Nest, cmd.Member.ID)
 	case OpOpenNest:
@@ -84,7 +94,7 @@ func (r *Roster) Apply(cmd Command) (*Roster, error) {
 	default:
 		err = fmt.Errorf("%w: unknown change of membership %.20q", fault.ErrInvalid, cmd.Op)
 	}
-	if err != nil || next.Floor == r.Floor && slices.Equal(next.Members, r.Members) && !next.Nests.changedSince(&r.Nests) {
+	if err != nil || next.Floor == r.Floor && next.SurviveZone == r.SurviveZone && slices.Equal(next.Members, r.Members) && !next.Nests.changedSince(&r.Nests) {
 		return r, err
 	}
 	return next, nil

@@ -6,6 +6,7 @@ import (
 
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
+	"github.com/pogokv/pogokv/placement"
 )
 
 // A NestState is how far a nest has come. Only a nest that is being made changes state.
@@ -26,6 +27,9 @@ type Nest struct {
 	// Opening is the count of openings once this nest had opened. It is zero for
 	// the nests with which the cluster was founded.
 	Opening uint64 `json:",omitempty"`
+	// A nest that is Pinned belongs in Region, whoever keeps it for the moment.
+	Pinned bool   `json:",omitempty"`
+	Region string `json:",omitempty"`
 }
 
 // Nests is the part of a roster that describes the nests. Its slices are never changed.
@@ -92,6 +96,8 @@ func (r *Roster) makeNest(id ident.Nest, founder ident.Node) error {
 		return fmt.Errorf("%w: node %v cannot begin a nest, as it is not a member that stays", fault.ErrInvalid, founder)
 	}
 	r.Nests.List = append(slices.Clip(r.Nests.List), Nest{State: Making, Founder: founder})
+	m, _ := r.Member(founder)
+	r.pin(id, placement.RegionOf(m.Zone))
 	return nil
 }
 
@@ -115,7 +121,9 @@ func (r *Roster) openNest(id ident.Nest, voters []ident.Node) error {
 		return fmt.Errorf("%w: nest %d cannot open below the floor of %d", fault.ErrInvalid, id, r.Floor)
 	}
 	r.Nests.Openings++
-	r.Nests.set(id, Nest{State: Open, Opening: r.Nests.Openings})
+	nest := r.Nests.List[id]
+	nest.State, nest.Founder, nest.Opening = Open, 0, r.Nests.Openings
+	r.Nests.set(id, nest)
 	return nil
 }
 

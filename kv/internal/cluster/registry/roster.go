@@ -1,5 +1,6 @@
 // Package registry keeps the roster: who the members are, where they are, the
-// floor, the nests and the tokens. It is the state of one Raft group, off the data path.
+// floor, the survival goal, the nests and the tokens. It is the state of one Raft group,
+// off the data path.
 package registry
 
 import (
@@ -65,6 +66,8 @@ type Roster struct {
 	Retired  []ident.Node `json:",omitempty"` // Former members, which may never return.
 	Nests    Nests        `json:",omitzero"`
 	Access   Access       `json:",omitzero"`
+	// SurviveZone says that the survival goal is a zone, and not a region. Nests are then pinned to regions.
+	SurviveZone bool `json:",omitempty"`
 }
 
 // upgradedProtocol is what a cluster of the first release speaks once it is upgraded.

@@ -41,7 +41,7 @@ func FuzzReply(f *testing.F) {
 	codectest.Fuzz(f, (*Reply).Write, (*Reply).Read,
 		Reply{Results: []cell.Result{{Cell: ops[0].Cell, Grant: 3}}, Terms: lease.Terms{Epoch: epoch, For: 1e9}},
 		Reply{Outcome: Rejected, Err: fault.ErrNoSpace},
-		Reply{TxnStatus: Aborted, Redundancy: Redundancy{Voters: 3, Zones: 2}},
+		Reply{TxnStatus: Aborted, Redundancy: Redundancy{Voters: 3, PastZone: 2, PastRegion: 1}},
 		Reply{Page: &cell.Page{Items: []cell.Item{{Key: "k"}}, Next: "l"}},
 		Reply{Description: &Description{Holders: []ident.Node{1, 2}, Demand: demand, Preview: cell.Cell{Value: []byte("v"), Version: 2, Expires: 3}, Size: 4}})
 }

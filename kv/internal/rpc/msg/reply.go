@@ -36,9 +36,9 @@ const (
 	Aborted
 )
 
-// A Redundancy says on how many voters, in how many zones, a nest stores its cells.
-// No move may lessen either number.
-type Redundancy struct{ Voters, Zones int }
+// A Redundancy says on how many voters a nest stores its cells, and how many of those, up to
+// a majority, would outlast the worst loss of a zone and of a region.
+type Redundancy struct{ Voters, PastZone, PastRegion int }
 
 // PreviewBytes is how much of a value a Description has.
 const PreviewBytes = 256
@@ -93,7 +93,8 @@ func (p *Reply) Write(w *codec.Writer) {
 	w.Uint(p.Version)
 	w.Uint(p.Counter)
 	w.Byte(byte(p.Redundancy.Voters))
-	w.Byte(byte(p.Redundancy.Zones))
+	w.Byte(byte(p.Redundancy.PastZone))
+	w.Byte(byte(p.Redundancy.PastRegion))
 	if w.Bool(p.Page != nil); p.Page != nil {
 		p.Page.Write(w)
 	}
@@ -121,7 +122,7 @@ func (p *Reply) Read(r *codec.Reader) {
 	p.Terms.Epoch.Read(r)
 	p.Terms.For = time.Duration(r.Int())
 	p.TxnStatus, p.Version, p.Counter = TxnStatus(r.Byte()), r.Uint(), r.Uint()
-	p.Redundancy = Redundancy{Voters: int(r.Byte()), Zones: int(r.Byte())}
+	p.Redundancy = Redundancy{Voters: int(r.Byte()), PastZone: int(r.Byte()), PastRegion: int(r.Byte())}
 	if r.Bool() {
 		p.Page = new(cell.Page)
 		p.Page.Read(r)
