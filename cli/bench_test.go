@@ -157,6 +157,9 @@ func TestBenchAndDemoRefuseBadInputBeforeTheyStart(t *testing.T) {
 	u.write("bad.csv", "client,op,key\n1,del,k\n")
 	for args, cause := range map[string]string{
 		"bench run --workload G":                  "unknown workload",
+		"bench run --survive planet":              "zone or region",
+		"bench run --regions 4 --nodes 3":         "number of regions",
+		"bench run --locality 101":                "locality",
 		"bench run --demand moon":                 "unknown demand",
 		"bench run --direct --demand sun":         "one client of all nodes",
 		"bench run --clients 0":                   "--clients must be more than zero",

@@ -92,6 +92,27 @@ func ExampleDB_SetFloor() {
 	// Output: every cell is on three members
 }
 
+// Members name their regions in Config.Zone, such as "eu/a". These name none, so the
+// cluster cannot promise more than to survive the loss of a node.
+func ExampleDB_SetSurvival() {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	cluster := exampleCluster(3)
+	defer cluster.Close()
+	db := cluster.DB(0)
+
+	if err := db.SetSurvival(ctx, kv.SurviveZone); err != nil {
+		log.Fatal(err)
+	}
+	for ; ctx.Err() == nil; time.Sleep(50 * time.Millisecond) {
+		if status, err := db.Status(ctx); err == nil && status.Misplaced == 0 {
+			fmt.Println("goal:", status.Goal, "survives:", status.Survives)
+			break
+		}
+	}
+	// Output: goal: zone survives: node
+}
+
 // A removed member hands its replicas to the others, and then stops.
 func ExampleDB_RemoveNode() {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)

@@ -109,6 +109,7 @@ func TestASecuredClusterRefusesWhatIsNotAllowedAndTellsNoSecret(t *testing.T) {
 	denied(reader.Update(ctx, func(tx *kv.Tx) error { return tx.Put("k", nil) }))
 	for _, db := range []*kv.DB{reader, writer} {
 		denied(db.SetFloor(ctx, 1))
+		denied(db.SetSurvival(ctx, kv.SurviveZone))
 		denied(db.RemoveNode(ctx, "n1"))
 		denied(db.Compact(ctx))
 		wantValue(t, db, "k", "1")
@@ -120,7 +121,7 @@ func TestASecuredClusterRefusesWhatIsNotAllowedAndTellsNoSecret(t *testing.T) {
 	visitor, err := c.Visit(ctx, 0)
 	must(t, err)
 	for _, db := range []*kv.DB{visitor, dialWith(t, kv.DialConfig{Addrs: c.Addrs(), Secret: secret})} {
-		must(t, errors.Join(db.SetFloor(ctx, 3), db.Compact(ctx)))
+		must(t, errors.Join(db.SetFloor(ctx, 3), db.SetSurvival(ctx, kv.SurviveZone), db.Compact(ctx)))
 	}
 	must(t, c.Close())
 	for _, credential := range []string{secret, other, readOnly, readWrite} {

@@ -47,6 +47,16 @@ func tellsOneFailureFromTwo(t *testing.T, b *browser) {
 	b.await("#results.stale", "Kept by")
 }
 
+func groupsNodesByRegion(t *testing.T, b *browser) {
+	zones := []string{"us/a", "<b>eu/a", "us/b"}
+	c := kvtest.New(t, kvtest.Options{Nodes: 3, Config: func(i int, c *kv.Config) { c.Zone = zones[i] }})
+	b.open(servePort(t, c.DB(0), Options{}).url)
+	b.await("#outlook", "Losing region us would take keys away")
+	b.await("#tiles", "spread over the regions")
+	b.want(`[...document.querySelectorAll("#swarm .region text")].map((e) => e.textContent)`, "<b>eu,us")
+	b.want(`[...document.querySelectorAll("#swarm .name")].map((e) => e.textContent)`, "n2,n1,n3")
+}
+
 func warnsOfAFrozenNodeBehindAProxy(t *testing.T, b *browser) {
 	db := openDB(t, "")
 	p := servePort(t, db, Options{})

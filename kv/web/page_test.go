@@ -30,6 +30,7 @@ func TestLivePage(t *testing.T) {
 		{"ShowsWhatAKeyHoldsAndFollowsIt", showsWhatAKeyHolds},
 		{"ListsKeysInPagesByKeyboard", listsKeysInPages},
 		{"TellsOneFailureFromTwo", tellsOneFailureFromTwo},
+		{"GroupsNodesByRegionWithNamesAsText", groupsNodesByRegion},
 		{"WarnsOfAFrozenNodeBehindAProxy", warnsOfAFrozenNodeBehindAProxy},
 		{"AsksForATokenOverTLS", asksForAToken},
 		{"AnotherSiteCanNeitherReadNorWrite", keepsOtherSitesOut},
