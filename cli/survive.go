@@ -69,7 +69,7 @@ func (c *call) survive() error {
 		sentence += fmt.Sprintf(" It is not met: that takes members that are up in three %ss, and a floor of 3 or more.", goal)
 	}
 	s.Goal = goal // With --no-wait, the node that was asked may not have heard yet.
-	return c.report(survivalOf(s), sentence+" "+screen.Clean(s.Outlook))
+	return c.report(survivalOf(s), sentence+" "+s.Outlook)
 }
 
 // A survival is what "kv survive" prints as JSON.

@@ -22,7 +22,7 @@ func TestSurviveShowsAndSetsTheGoalAndSaysWhetherItIsMet(t *testing.T) {
 	if s := decode[kv.Status](u, "status"); s.Goal != kv.SurviveZone || s.Nodes[0].Region != "eu" {
 		t.Errorf("the status is %+v", s)
 	}
-	if out := u.ok("survive", "region"); !strings.Contains(out, "not met") || !strings.Contains(out, "Losing region eu") {
+	if out := u.start("survive", "region").exits(0).stderr.String(); !strings.Contains(out, "not met") || !strings.Contains(out, "Losing region eu") {
 		t.Errorf("in one region, it says: %s", out)
 	}
 }

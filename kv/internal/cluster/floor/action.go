@@ -1,7 +1,6 @@
 package floor
 
 import (
-	"slices"
 	"time"
 
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
@@ -87,11 +86,7 @@ func quorumWithout(s replica.GroupStatus, remove ident.Node) bool {
 // caught up and staying, and among those one in the nest's region that keeps fewest
 // nests. It returns zero if no other voter is available.
 func successor(s replica.GroupStatus, v View, keeps map[ident.Node]int) (best ident.Node) {
-	least := 0
-	var nest Nest
-	if i := slices.IndexFunc(v.Nests, func(n Nest) bool { return n.Nest == s.Nest }); i >= 0 {
-		nest = v.Nests[i]
-	}
+	least, nest := 0, v.nest(s)
 	for _, id := range s.Config.Voters {
 		m := v.Members[id.Node()]
 		if id == s.Self || !m.available() {

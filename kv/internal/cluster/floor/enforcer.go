@@ -207,7 +207,7 @@ func (e *Enforcer) replaceStuckLearner(t *progress, s replica.GroupStatus, v Vie
 		members = slices.DeleteFunc(slices.Clone(members), func(m placement.Member) bool { return ident.Node(m.Node) == learner.Node() })
 		competing = 1
 	}
-	nest := v.Nests[slices.IndexFunc(v.Nests, func(n Nest) bool { return n.Nest == s.Nest })].planned()
+	nest := v.nest(s).planned()
 	nest.Learners = nil
 	target, ok := placement.Retarget(v.Floor, members, nest, competing, e.rnd)
 	if ok && ident.Node(target) != learner.Node() {

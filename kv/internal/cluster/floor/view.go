@@ -61,6 +61,15 @@ func (v View) nests() []placement.Nest {
 	return nests
 }
 
+// nest returns the nest of which s is its keeper's status.
+func (v View) nest(s replica.GroupStatus) (n Nest) {
+	if i := slices.IndexFunc(v.Nests, func(n Nest) bool { return n.Nest == s.Nest }); i >= 0 {
+		n = v.Nests[i]
+	}
+	n.Nest, n.Keeper, n.Config = s.Nest, s.Leader, s.Config
+	return n
+}
+
 func (n Nest) planned() placement.Nest {
 	nodes := func(ids []replica.ID) (nodes []placement.Node) {
 		for _, id := range ids {
