@@ -7,6 +7,7 @@ package cli
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -31,7 +32,7 @@ const (
 func commands() []command {
 	return []command{
 		putCommand(), getCommand(), delCommand(), addCommand(), scanCommand(),
-		watchCommand(), txnCommand(), importCommand(), exportCommand(),
+		watchCommand(), txnCommand(), lockCommand(), importCommand(), exportCommand(),
 		serveCommand(), statusCommand(), whereCommand(), floorCommand(), surviveCommand(), nodeCommand(),
 		secretCommand(), tokenCommand(), rotateCommand(),
 		backupCommand(), restoreCommand(), checkCommand(), compactCommand(), recoverCommand(),
@@ -57,6 +58,9 @@ func Main(args []string) int {
 	}
 	if err == nil {
 		return exitDone
+	}
+	if code, ok := errors.AsType[commandFailed](err); ok {
+		return int(code)
 	}
 	code, advice := classify(err)
 	if c.jsonLog != nil {

@@ -140,6 +140,7 @@ func checkAddr(addr string) error {
 type database interface {
 	Use(ctx context.Context, fn func(*kv.DB) error) error
 	Follow(ctx context.Context, fn func(context.Context, *kv.DB) error) error
+	Stay(ctx context.Context, fn func(*kv.DB) error) error
 	Close() error
 }
 
@@ -147,6 +148,8 @@ type database interface {
 type remote struct{ *kv.DB }
 
 func (r remote) Use(_ context.Context, fn func(*kv.DB) error) error { return fn(r.DB) }
+
+func (r remote) Stay(_ context.Context, fn func(*kv.DB) error) error { return fn(r.DB) }
 
 func (r remote) Follow(ctx context.Context, fn func(context.Context, *kv.DB) error) error {
 	return fn(ctx, r.DB)

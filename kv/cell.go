@@ -18,7 +18,8 @@ type Cell struct {
 	Key     string
 	Value   []byte
 	Version Version
-	Expires time.Time // The zero time if it never does.
+	// Expires is the zero time if the cell never does. For a [Lock] it is one TTL from now.
+	Expires time.Time
 }
 
 // newCell hands c to a user, with a value of its own.
@@ -33,6 +34,9 @@ func newCell(key string, c cell.Cell) Cell {
 func expiryTime(expires int64) time.Time {
 	if expires == 0 {
 		return time.Time{}
+	}
+	if ttl := (cell.Cell{Expires: expires}).LockTTL(); ttl > 0 {
+		return time.Now().Add(ttl).Round(0)
 	}
 	return time.Unix(0, expires)
 }

@@ -20,6 +20,8 @@ type DB struct {
 	identity *wire.Identity // Nil without a secret or token.
 	pass     *rights.Pass   // Set if service is a node's guard.
 
+	locks sync.Map // Has each *Lock that is held as a key.
+
 	life    context.Context // Ends with the DB; its cause is what Err returns.
 	release func() error
 	once    sync.Once
@@ -35,10 +37,13 @@ type memoryPools = budget.Slot
 // scanner is where the Redis port finds the scans that leave a range out.
 type scanner = front.Slot
 
-// Close hands over what the node keeps, and releases its port, directory and
+// Close hands over what the node keeps, and releases its locks, port, directory and
 // goroutines. Calls in flight end with an error. It may be called again.
 func (db *DB) Close() error {
-	db.once.Do(func() { db.closed = db.release() })
+	db.once.Do(func() {
+		db.unlockAll()
+		db.closed = db.release()
+	})
 	return db.closed
 }
 

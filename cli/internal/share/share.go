@@ -102,6 +102,7 @@ type session struct {
 	err    error // From closing; set before closed is.
 	ofNode bool  // The owner is a node that serves a cluster.
 	ours   bool  // The owner is this process.
+	alone  bool  // The owner is this process, and has no socket.
 }
 
 // New returns a Dir that opens config.Dir, or reaches its owner, when it is
@@ -179,7 +180,7 @@ func (d *Dir) current(ctx context.Context) (*session, error) {
 		owner, err := own(ctx, d.config, ownerCommand)
 		switch {
 		case err == nil:
-			d.session = &session{db: owner.DB, ours: true}
+			d.session = &session{db: owner.DB, ours: true, alone: owner.socket == nil}
 			d.session.start(owner.wanted, owner.Close)
 		case !errors.Is(err, errLocked):
 			return nil, err

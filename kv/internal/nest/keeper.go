@@ -3,6 +3,7 @@ package nest
 import (
 	"time"
 
+	"github.com/pogokv/pogokv/kv/internal/base/cell"
 	"github.com/pogokv/pogokv/kv/internal/base/clock"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
 	"github.com/pogokv/pogokv/kv/internal/lease"
@@ -52,6 +53,11 @@ type keeper struct {
 	holds    holds
 	pins     pinReaders
 
+	// Of users' locks, which have nothing to do with those of transactions.
+	lockTimers lockTimers
+	lockQueues map[string]*lockQueue
+	lockOfTurn map[cell.TurnID]string // The key for which each caller in lockQueues waits.
+
 	sharing, sweeping bool // Such a command is under way.
 }
 
@@ -64,6 +70,8 @@ func newKeeper(n *Nest, term uint64) *keeper {
 		pipeline:   newPipeline(n.group.Wake, &env.Large),
 		parked:     parked{},
 		turns:      newTurns(),
+		lockQueues: map[string]*lockQueue{},
+		lockOfTurn: map[cell.TurnID]string{},
 		txns:       newTxnTable(),
 		pins:       pinReaders{},
 		claims:     spanClaims{},
@@ -115,6 +123,7 @@ func (k *keeper) applied(effects *state.Effects, proposed bool) {
 		k.demand.track(change)
 	}
 	k.demand.rehomed(effects.Rehomed)
+	k.trackLocks(effects)
 	for _, key := range effects.Locked {
 		k.cache.remove(key)
 	}
@@ -142,12 +151,15 @@ func (k *keeper) tick() {
 	k.dropLate(now.Mono)
 	k.dropLateCommands(now.Mono)
 	k.endLapsedTurns(now.Mono)
+	k.endLapsedOffers(now.Mono)
 	if len(k.pipeline.queued.large) > 0 {
 		k.pipeline.wake() // The nest whose turn it is may be stuck.
 	}
 	if k.serving() {
 		k.chaseOldTxns(now.Mono)
 		k.sweepOverdue()
+		k.findLocks()
+		k.expireLocks(now.Mono)
 		k.inheritGuests()
 		k.watchers.reportProgress()
 		k.tidyPins(now.Mono)

@@ -230,6 +230,7 @@ func (n *Nest) Serve(from msg.Peer, q *msg.Request, reply func(msg.Reply)) {
 			k.reserve(c)
 		case msg.Release:
 			k.release(q.Turn.ID)
+			k.leaveLockQueue(q.Turn.ID)
 			c.reply(msg.Reply{})
 		case msg.Inquire:
 			c.reply(msg.Reply{TxnStatus: k.txnStatus(q.Command.Txn), Version: k.state.CommitVersion(q.Command.Txn)})

@@ -51,7 +51,7 @@ func (k *keeper) answer(c call) {
 		c.reply(msg.Reply{})
 	case c.Verb == msg.Snapshot:
 		k.serveReader(c)
-	case c.from.Congested():
+	case c.from.Congested() && c.Verb != msg.RenewLock:
 		c.refuse(msg.Busy)
 	case c.Verb == msg.Scan:
 		k.scan(c)
@@ -196,6 +196,10 @@ func (k *keeper) answerWants(c call, records []state.Record) {
 	}
 	if blocked == len(c.Wants) && c.Purpose != msg.ForRegrant {
 		k.parkRead(c, reply.Results)
+		return
+	}
+	if (c.Verb == msg.AwaitLock || c.Verb == msg.RenewLock) && reply.Results[0].Status != cell.Elsewhere {
+		k.serveLock(c, records[0])
 		return
 	}
 	if c.Verb == msg.Describe {

@@ -140,6 +140,9 @@ func (k *keeper) dismissWaiting(peer msg.Peer) {
 
 // dropTurns turns away all that wait, because the keeper serves no more.
 func (k *keeper) dropTurns() {
+	for key := range k.lockQueues {
+		k.dismissLockQueue(key, msg.NotKeeper)
+	}
 	old := k.turns
 	k.turns = newTurns()
 	for _, r := range old.reservations {

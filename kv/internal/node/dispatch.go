@@ -69,7 +69,7 @@ func (h handler) Message(c *wire.Conn, kind wire.Kind, id uint64, body []byte) {
 
 func (h handler) Stream(c *wire.Conn, kind wire.Kind, s *wire.Stream) { h.front.Stream(c, kind, s) }
 
-// Closed ends the peer's subscriptions. Its leases stand until they are waited
+// Closed ends the peer's subscriptions and waits. Its leases stand until they are waited
 // out: a broken connection does not stop it from reading its copies.
 func (h handler) Closed(c *wire.Conn) {
 	h.front.Closed(c)
@@ -78,6 +78,9 @@ func (h handler) Closed(c *wire.Conn) {
 	}
 	for _, id := range h.Cluster.Nests().Open {
 		h.signal(msg.Remote{Conn: c, Buffers: h.Buffers}, msg.Signal{Kind: msg.Unsubscribe, Nest: id})
+		if nest := h.Nest(id); nest != nil {
+			nest.Disconnected(msg.Remote{Conn: c, Buffers: h.Buffers})
+		}
 	}
 }
 

@@ -62,7 +62,12 @@ func (n *Node) checkSeenSoon(seen uint64) {
 // checkRequest refuses what r does not allow, and any verb that has no rule here.
 func checkRequest(r rights.Rights, sender ident.Node, q *msg.Request) (err error) {
 	switch q.Verb {
-	case msg.Read, msg.Describe, msg.Reserve:
+	case msg.Reserve, msg.AwaitLock, msg.RenewLock: // These hold up writers.
+		for _, want := range q.Wants {
+			err = cmp.Or(err, r.NeedKey(rights.Write, want.Key))
+		}
+		return err
+	case msg.Read, msg.Describe:
 		for _, want := range q.Wants {
 			err = cmp.Or(err, r.NeedKey(rights.Read, want.Key))
 		}

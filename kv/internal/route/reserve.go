@@ -17,6 +17,8 @@ const reserveBytes = 4 << 20
 // Reserve implements front.Service. It asks one nest at a time, in the order of their numbers,
 // so two callers never wait for each other.
 func (r *Router) Reserve(ctx context.Context, turn cell.Turn, ops []cell.Op) ([]cell.Result, error) {
+	ctx, done := r.untilReleased(ctx, turn.ID)
+	defer done()
 	began := r.Clock.Mono() - turn.Age
 	results := make([]cell.Result, len(ops))
 	r.findNests(ops, results)
@@ -37,7 +39,7 @@ tries:
 				}
 				continue
 			}
-			r.Release(turn.ID, nests[:n+1])
+			r.sendRelease(turn.ID, nests[:n+1]...)
 			var err error
 			switch a.Outcome {
 			case msg.Served:
@@ -83,6 +85,26 @@ func reserveRequest(nest ident.Nest, turn cell.Turn, ops []cell.Op, indexes []in
 
 // Release implements front.Service.
 func (r *Router) Release(id cell.TurnID, nests []ident.Nest) {
+	if cancel, ok := r.waits.Load(id); ok {
+		cancel.(context.CancelFunc)()
+	}
+	r.sendRelease(id, nests...)
+}
+
+// untilReleased returns the context of a call that waits for a turn. Release ends it, which is
+// how a thin client says that its caller has given up.
+func (r *Router) untilReleased(ctx context.Context, id cell.TurnID) (_ context.Context, done func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	if id != 0 {
+		r.waits.Store(id, cancel)
+	}
+	return ctx, func() {
+		r.waits.Delete(id)
+		cancel()
+	}
+}
+
+func (r *Router) sendRelease(id cell.TurnID, nests ...ident.Nest) {
 	for _, nest := range nests {
 		r.Send(r.Cluster.Keeper(nest), &msg.Request{Verb: msg.Release, Nest: nest, Turn: cell.Turn{ID: id}}, func(Answer) {})
 	}

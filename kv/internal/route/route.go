@@ -49,6 +49,7 @@ type Router struct {
 
 	numbering once.Numbering
 	lettingGo atomic.Int64 // Holds whose end is on its way to a keeper.
+	waits     sync.Map     // From the cell.TurnID of each call that waits for a turn, to its context.CancelFunc.
 	// Finished calls are used again, so that a call of one key allocates little.
 	writes, lookups sync.Pool
 }

@@ -115,6 +115,9 @@ func (e *encoder) header(h header) error {
 }
 
 func (e *encoder) cell(key string, c cell.Cell) error {
+	if c.LockTTL() > 0 {
+		c.Expires = 1 // Nobody holds a lock in a restored cluster, so it is stored as long expired.
+	}
 	e.item.Byte(kindCell)
 	e.item.Text(key)
 	e.item.Bytes(c.Value)

@@ -22,14 +22,14 @@ const (
 type Cell struct {
 	Value   []byte
 	Version uint64 // Zero: the key is absent.
-	Expires int64  // Nanoseconds since 1970, or zero for never.
+	Expires int64  // Nanoseconds since 1970, or zero for never. For a negative one, see NewLock.
 	// Deleted is set only by a read of an absent key. It is at least the version at which the
 	// key was last deleted, and below any that the key will get. See package absence.
 	Deleted uint64
 }
 
 // Overdue reports whether the cell's deadline has passed at the wall time now.
-func (c Cell) Overdue(now int64) bool { return c.Expires != 0 && c.Expires <= now }
+func (c Cell) Overdue(now int64) bool { return c.Expires > 0 && c.Expires <= now }
 
 // A Range holds the keys from Start up to, but without, End. An empty End
 // means that there is none.

@@ -89,6 +89,9 @@ func (o *Op) Validate() error {
 	if len(o.Value) > MaxValue {
 		return fmt.Errorf("%w: the value has %d bytes, and the limit is %d (8 MiB)", fault.ErrTooLarge, len(o.Value), MaxValue)
 	}
+	if o.Expires < -int64(MaxLockTTL) {
+		return fmt.Errorf("%w: the limit of a lock's TTL is %v", fault.ErrInvalid, MaxLockTTL)
+	}
 	return CheckKey(o.Key)
 }
 

@@ -15,7 +15,7 @@ func (s *State) MayHaveOverdue(now int64) bool { return now >= s.soonest }
 // FetchDeadlines reads the earliest deadlines for Overdue. It may wait for the disk, and is
 // safe beside any other method.
 func (s *State) FetchDeadlines(limit int) *store.Span {
-	return s.table.FetchSpan(Deadlines, "", "", limit, math.MaxInt)
+	return s.table.FetchSpan(Deadlines, "", firstUserLock, limit, math.MaxInt)
 }
 
 // Overdue returns an Expire op for at most limit of the cells in deadlines whose time has

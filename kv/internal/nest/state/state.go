@@ -229,6 +229,8 @@ func (s *State) replace(key string, old, rec Record) {
 		}
 		if rec.Expires != 0 {
 			s.table.Set(Deadlines, DeadlineKey(rec.Expires, key), []byte{})
+		}
+		if rec.Expires > 0 {
 			s.soonest = min(s.soonest, rec.Expires)
 		}
 	}

@@ -92,8 +92,12 @@ func (s *State) perform(op *cell.Op, rec Record) cell.Result {
 }
 
 func (s *State) deadline(op *cell.Op) int64 {
-	if op.TTL <= 0 {
+	switch {
+	case op.TTL > 0:
+	case s.entry.format == Format1: // It has no locks.
 		return max(op.Expires, 0)
+	default:
+		return op.Expires
 	}
 	return s.now + min(int64(op.TTL), math.MaxInt64-s.now)
 }

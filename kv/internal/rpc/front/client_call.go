@@ -139,6 +139,9 @@ func (c *Client) roundTrip(ctx context.Context, conn *wire.Conn, report *keeperR
 	if q.timeout = nodeTimeout(ctx, conn); q.verb == verbSettle {
 		q.timeout = min(cmp.Or(q.timeout, settleTimeout), settleTimeout)
 	}
+	if !q.began.IsZero() {
+		q.turn.Age = time.Since(q.began)
+	}
 	w := c.buffers.Get()
 	defer c.buffers.Put(w)
 	q.write(w)

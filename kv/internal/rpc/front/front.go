@@ -28,6 +28,7 @@ type Service interface {
 	// caller's reservation, or zero.
 	Commit(ctx context.Context, ops []cell.Op, turn cell.TurnID) ([]cell.Result, error)
 	Reserver
+	Locker
 	// CountReadOnly counts a transaction that has succeeded with nothing to commit.
 	CountReadOnly()
 	// Scan takes one step of a scan; see Pages.

@@ -91,11 +91,26 @@ func (g guard) CommitCall(ctx context.Context, call once.Call, ops []cell.Op, tu
 	return g.node.CommitCall(ctx, call, ops, turn)
 }
 
+// Reserve needs the right to write, since it holds up writers.
 func (g guard) Reserve(ctx context.Context, turn cell.Turn, ops []cell.Op) ([]cell.Result, error) {
-	if err := g.needOps(ops); err != nil {
+	if err := cmp.Or(g.need(rights.Write), g.needOps(ops)); err != nil {
 		return nil, err
 	}
 	return g.node.Reserve(ctx, turn, ops)
+}
+
+func (g guard) AwaitLock(ctx context.Context, key string, turn cell.Turn) (ident.Nest, error) {
+	if err := cmp.Or(g.pass.Err(), g.pass.NeedKey(rights.Write, key)); err != nil {
+		return 0, err
+	}
+	return g.node.AwaitLock(ctx, key, turn)
+}
+
+func (g guard) RenewLock(ctx context.Context, key string, token uint64) error {
+	if err := cmp.Or(g.pass.Err(), g.pass.NeedKey(rights.Write, key)); err != nil {
+		return err
+	}
+	return g.node.RenewLock(ctx, key, token)
 }
 
 // Release needs no check: only the caller that waited for a turn knows its random id.

@@ -20,6 +20,8 @@ const (
 	verbScan
 	verbSettle
 	verbReserve
+	verbAwaitLock
+	verbRenewLock
 )
 
 // A request is one call of a thin client.
@@ -33,6 +35,7 @@ type request struct {
 	ticket  once.Ticket // Its Call is that of ops which may change data, or the one to settle.
 	places  int         // How many results the call to settle has.
 	turn    cell.Turn
+	began   time.Time // Not sent. If set, the turn's age counts from it.
 }
 
 func (q *request) write(w *codec.Writer) {
@@ -67,7 +70,7 @@ func (q *request) read(r *codec.Reader, keys []string, ops []cell.Op) {
 		q.quorum = r.Bool()
 	case verbScan:
 		q.query.Read(r)
-	case verbWrite, verbCommit, verbReserve:
+	case verbWrite, verbCommit, verbReserve, verbAwaitLock, verbRenewLock:
 		q.ops = codec.AppendList(ops, r, (*cell.Op).Read)
 		q.readCall(r)
 		q.turn.Read(r)
@@ -102,6 +105,11 @@ const maxSmallWrite = 16 << 10
 func (q *request) smallWrite() bool {
 	return q.verb == verbWrite && len(q.ops) == 1 && q.ops[0].Size() <= maxSmallWrite
 }
+
+func (q *request) isOfLock() bool { return q.verb == verbAwaitLock || q.verb == verbRenewLock }
+
+// onlyNamesKeys reports whether the request's ops are not to be applied.
+func (q *request) onlyNamesKeys() bool { return q.verb == verbReserve || q.isOfLock() }
 
 // changes reports whether the request may change anything.
 func (q *request) changes() bool {
@@ -147,7 +155,8 @@ func (q *request) validate() error {
 }
 
 func (q *request) validateOps() error {
-	if len(q.ops) == 0 || q.changes() == q.ticket.IsZero() || q.verb == verbReserve && (q.changes() || q.turn.ID == 0) {
+	if len(q.ops) == 0 || q.changes() == q.ticket.IsZero() || q.onlyNamesKeys() && q.changes() ||
+		q.verb == verbReserve && q.turn.ID == 0 || q.isOfLock() && len(q.ops) > 1 {
 		return errNotAllowed
 	}
 	var seen map[string]bool
@@ -161,7 +170,7 @@ func (q *request) validateOps() error {
 			return err
 		}
 		size += op.Size()
-		allowed := op.Action <= cell.Add || q.verb == verbReserve
+		allowed := op.Action <= cell.Add || q.onlyNamesKeys()
 		if q.verb == verbCommit {
 			fetches := op.Action == cell.Fetch
 			allowed = op.Action.IsUsers() && op.Action != cell.Add && !seen[op.Key] &&

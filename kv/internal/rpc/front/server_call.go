@@ -88,7 +88,7 @@ func (c *serverCall) start() {
 func (c *serverCall) check() error {
 	q := &c.request
 	switch err := q.validate(); {
-	case err != nil || q.ticket.IsZero() && q.verb != verbReserve:
+	case err != nil || q.ticket.IsZero():
 		return err
 	case !c.server.node.Numbering().Plausible(q.ticket.Call, time.Now().UnixNano()):
 		return errWildClock
@@ -169,6 +169,8 @@ func (c *serverCall) serve(ctx context.Context) (p response) {
 		p.cells, p.err = readCharged(ctx, node, q.keys, q.quorum)
 	case q.verb == verbCommit:
 		p.results, p.err = node.CommitCall(ctx, q.ticket.Call, q.ops, q.turn.ID)
+	case q.isOfLock():
+		p.results, p.err = serveLock(ctx, node, q)
 	case q.verb == verbReserve:
 		p.results, p.err = node.Reserve(ctx, q.turn, q.ops)
 	case q.verb == verbSettle:

@@ -19,7 +19,7 @@ type Reserver interface {
 	// fault.ErrConflict means ask again. Each result names the nest that was asked. That of a
 	// Fetch has the cell, if its status is OK or Absent.
 	Reserve(ctx context.Context, turn cell.Turn, ops []cell.Op) ([]cell.Result, error)
-	// Release ends a reservation. It never waits.
+	// Release ends a turn, or the wait for it. It never waits.
 	Release(id cell.TurnID, nests []ident.Nest)
 }
 
@@ -63,7 +63,15 @@ func (r *Reservation) Release() {
 
 // Reserve implements Service.
 func (c *Client) Reserve(ctx context.Context, turn cell.Turn, ops []cell.Op) ([]cell.Result, error) {
-	p, err := c.call(ctx, &request{verb: verbReserve, ops: ops, turn: turn})
+	return c.wait(ctx, verbReserve, turn, ops)
+}
+
+// wait makes a call that waits for a turn, and gives up its place if ctx ends first.
+func (c *Client) wait(ctx context.Context, v verb, turn cell.Turn, ops []cell.Op) ([]cell.Result, error) {
+	p, err := c.call(ctx, &request{verb: v, ops: ops, turn: turn, began: time.Now().Add(-turn.Age)})
+	if err != nil && ctx.Err() != nil {
+		c.Release(turn.ID, nil)
+	}
 	return p.results, err
 }
 

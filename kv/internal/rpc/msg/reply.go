@@ -161,7 +161,7 @@ func (p *Reply) Fits(q *Request) bool {
 	switch q.Verb {
 	case Read, Describe:
 		return len(p.Results) == len(q.Wants)
-	case Reserve:
+	case Reserve, AwaitLock, RenewLock:
 		return p.Outcome == Refused || len(p.Results) == len(q.Wants)
 	case Propose:
 		if q.Command.Step == state.Settle {

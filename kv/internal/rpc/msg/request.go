@@ -33,6 +33,8 @@ const (
 	Reserve                   // As Read, with Turn: wait for the keys and reserve them. Refused means ask again.
 	Release                   // Turn.ID: the caller has no more use for its turn.
 	Snapshot                  // Reader, Query, Budget, Quorum.
+	AwaitLock                 // As Read of one key, with Turn; see front.Locker. Refused means ask again.
+	RenewLock                 // As Read of one key, whose Have is the token.
 )
 
 // A Purpose says why keys are read, and so how the read counts for placement.
@@ -125,7 +127,7 @@ func (q *Request) Write(w *codec.Writer) {
 	w.Uint(uint64(q.Nest))
 	q.Turn.Write(w)
 	switch q.Verb {
-	case Read, Describe, Reserve:
+	case Read, Describe, Reserve, AwaitLock, RenewLock:
 		codec.WriteList(w, q.Wants, (*Want).write)
 		w.Byte(byte(q.Purpose))
 		w.Bool(q.Quorum)
@@ -165,10 +167,11 @@ func (q *Request) Read(r *codec.Reader) {
 	*q = Request{Verb: Verb(r.Byte()), Nest: ident.Nest(r.Uint())}
 	q.Turn.Read(r)
 	switch q.Verb {
-	case Read, Describe, Reserve:
+	case Read, Describe, Reserve, AwaitLock, RenewLock:
 		q.Wants = codec.ReadList(r, (*Want).read)
 		q.Purpose, q.Quorum, q.Budget = Purpose(r.Byte()), r.Bool(), readBudget(r)
-		if len(q.Wants) == 0 || len(q.Wants) > cell.MaxTxnKeys || len(q.Wants) > cell.MaxPage && q.Verb != Reserve {
+		if len(q.Wants) == 0 || len(q.Wants) > cell.MaxTxnKeys || len(q.Wants) > cell.MaxPage && q.Verb != Reserve ||
+			len(q.Wants) > 1 && (q.Verb == AwaitLock || q.Verb == RenewLock) {
 			r.Fail()
 		}
 	case Propose, Transact:
