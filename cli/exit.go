@@ -68,6 +68,7 @@ func classify(err error) (code int, advice string) {
 		{kv.ErrDenied, exitFailed, "Check --token-file or --secret-file. Changing the cluster needs the secret."},
 		{kv.ErrNoSpace, exitFailed, "Free some space or delete keys; \"kv status\" shows what each node holds."},
 		{kv.ErrCorrupt, exitFailed, "\"kv check\" shows how far the damage goes."},
+		{kv.ErrFeedGone, exitFailed, "Read the feed with --state to start again."},
 		{kv.ErrInUse, exitFailed, ""},
 		{kv.ErrConflict, exitNotApplied, "Nothing was changed. Try again."},
 		{context.Canceled, exitNotApplied, ""},

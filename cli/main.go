@@ -32,7 +32,7 @@ const (
 func commands() []command {
 	return []command{
 		putCommand(), getCommand(), delCommand(), addCommand(), scanCommand(),
-		watchCommand(), txnCommand(), lockCommand(), importCommand(), exportCommand(),
+		watchCommand(), feedCommand(), txnCommand(), lockCommand(), importCommand(), exportCommand(),
 		serveCommand(), statusCommand(), whereCommand(), floorCommand(), surviveCommand(), nodeCommand(),
 		secretCommand(), tokenCommand(), rotateCommand(),
 		backupCommand(), restoreCommand(), checkCommand(), compactCommand(), recoverCommand(),

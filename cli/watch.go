@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 
+	"github.com/pogokv/pogokv/cli/internal/records"
+	"github.com/pogokv/pogokv/cli/internal/screen"
 	"github.com/pogokv/pogokv/cli/internal/share"
 	"github.com/pogokv/pogokv/kv"
 )
@@ -57,23 +59,41 @@ func (c *call) watch() error {
 }
 
 func (c *call) printEvent(e kv.Event) error {
-	var err error
-	if e.Kind != kv.EventPut {
-		e.Cell = kv.Cell{Key: e.Cell.Key}
+	if err := c.writeEvent(e); err != nil {
+		return err
 	}
+	return c.out.Flush()
+}
+
+type eventLine struct {
+	records.Line
+	rangeLine
+}
+
+func eventLineOf(e kv.Event) eventLine {
+	line := eventLine{lineOf(printedCell(e)), rangeLineOf(e.Range)}
+	line.Kind = string(e.Kind)
+	return line
+}
+
+func printedCell(e kv.Event) kv.Cell {
+	if e.Kind == kv.EventPut {
+		return e.Cell
+	}
+	return kv.Cell{Key: e.Cell.Key}
+}
+
+func (c *call) writeEvent(e kv.Event) error {
 	switch {
 	case c.wantsJSON():
-		line := lineOf(e.Cell)
-		line.Kind = string(e.Kind)
-		err = c.printJSON(line)
+		return c.printJSON(eventLineOf(e))
+	case e.Kind == kv.EventDeleteRange:
+		c.printf("%s\t%s\t%s\n", e.Kind, screen.Quote(e.Range.Start), screen.Quote(e.Range.End))
 	case e.Cell.Key == "":
 		c.printf("%s\n", e.Kind)
 	default:
 		c.printf("%s\t", e.Kind)
-		err = c.printCell(e.Cell)
+		return c.printCell(printedCell(e))
 	}
-	if err != nil {
-		return err
-	}
-	return c.out.Flush()
+	return nil
 }

@@ -7,7 +7,7 @@ import (
 
 // Match these with errors.Is. They match across the network too.
 var (
-	// ErrNotFound means that the key is absent.
+	// ErrNotFound means that the key is absent, or that there is no such feed.
 	ErrNotFound = fault.ErrNotFound
 	// ErrConditionFailed means that a write's condition did not hold, so it
 	// changed nothing.
@@ -48,6 +48,9 @@ var (
 	// since it began than a nest keeps for it, or it was cut off from the cluster for a
 	// minute. Start it again.
 	ErrSnapshotGone = fault.ErrSnapshotGone
+	// ErrFeedGone means that a feed no longer has all that follows a cursor. Start
+	// again from [FromState].
+	ErrFeedGone = fault.ErrFeedGone
 )
 
 // What is past these limits is refused at once with [ErrTooLarge].

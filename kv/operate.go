@@ -55,6 +55,8 @@ func operate(ctx context.Context, n *node.Node, order front.AdminRequest, out io
 			return err
 		}
 		return json.NewEncoder(out).Encode(l)
+	case verbFeeds, verbChanges, verbCreateFeed, verbDeleteFeed:
+		return operateFeed(ctx, n, order, out)
 	case verbCheck:
 		report, err := audit.Cluster(ctx, n)
 		if err != nil {

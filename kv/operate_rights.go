@@ -19,6 +19,10 @@ func checkOrder(order front.AdminRequest) error {
 	switch r := order.Rights; order.Verb {
 	case verbStatus:
 		return r.Need(rights.Read)
+	case verbFeeds, verbChanges: // The feed's range is checked once it is known.
+		return r.Need(rights.Read)
+	case verbCreateFeed, verbDeleteFeed:
+		return r.Need(rights.Write)
 	case verbWhere:
 		return r.NeedKey(rights.Read, string(order.Args))
 	case verbCheck, verbBackup:

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/pogokv/pogokv/kv/internal/admin/reconcile"
+	"github.com/pogokv/pogokv/kv/internal/base/change"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
 	"github.com/pogokv/pogokv/kv/internal/cluster"
 	"github.com/pogokv/pogokv/kv/internal/disk/store"
@@ -45,8 +46,8 @@ func Recover(ctx context.Context, dirs []string) (Recovery, error) {
 		return Recovery{}, err
 	}
 	r := Recovery{Intact: []int{}, MayHaveLost: []int{}, Lost: []int{}}
-	outcome, err := cluster.Recover(dirs, nest.Offline(founded), func(tables []*store.Table, homes ident.Homes) (err error) {
-		r.Mended, err = reconcile.Tables(ctx, tables, founded, homes)
+	outcome, err := cluster.Recover(dirs, nest.Offline(founded), func(tables []*store.Table, homes ident.Homes, feeds change.Catalog) (err error) {
+		r.Mended, err = reconcile.Tables(ctx, tables, founded, homes, feeds)
 		return err
 	})
 	if err != nil {

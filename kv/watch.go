@@ -14,8 +14,11 @@ type EventKind string
 const (
 	// EventPut gives a key's present cell.
 	EventPut EventKind = "put"
-	// EventDelete says that a key was deleted or has expired. Only Cell.Key is set.
+	// EventDelete says that a key was deleted or has expired. Only Cell.Key is set,
+	// and in a feed Cell.Version.
 	EventDelete EventKind = "delete"
+	// EventDeleteRange says that all keys in Event.Range were deleted. Only a feed reports it.
+	EventDeleteRange EventKind = "delete_range"
 	// EventSynced ends the listing of the present state. Changes follow.
 	EventSynced EventKind = "synced"
 	// EventReset says that changes may have been missed. Forget what the watch
@@ -28,10 +31,11 @@ var eventKinds = [...]EventKind{
 	cell.EventSynced: EventSynced, cell.EventReset: EventReset,
 }
 
-// An Event is one report of a watch.
+// An Event is one report of a watch or a feed.
 type Event struct {
-	Kind EventKind
-	Cell Cell
+	Kind  EventKind
+	Cell  Cell
+	Range Range // For an EventDeleteRange.
 }
 
 // Watch reports the present state of r as puts, then [EventSynced], and then

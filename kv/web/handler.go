@@ -91,6 +91,7 @@ func newHandler(node backend, o Options) *handler {
 			http.MethodDelete: {h.delete, []string{"key"}},
 		}},
 		"/v1/kv":     {needsDB: true, methods: get(h.list, "prefix", "cursor", "limit", "values", "reverse")},
+		"/v1/feeds/": {needsDB: true, keyed: true, methods: get(h.feed, "after", "state")},
 		"/v1/where/": {needsDB: true, keyed: true, methods: get(h.where, "key")},
 		"/v1/where":  {needsDB: true, keyed: true, methods: get(h.where, "key")},
 		"/v1/status": {needsDB: true, methods: get(h.status)},

@@ -42,6 +42,7 @@ func httpErrorOf(err error) *httpError {
 		// it, and the 503 for a timeout would invite the client to write again.
 		{kv.ErrUnknownOutcome, http.StatusGatewayTimeout, "unknown_outcome"},
 		{kv.ErrNotFound, http.StatusNotFound, "not_found"},
+		{kv.ErrFeedGone, http.StatusGone, "feed_gone"},
 		{kv.ErrConditionFailed, http.StatusPreconditionFailed, "condition_failed"},
 		{kv.ErrTooLarge, http.StatusRequestEntityTooLarge, "too_large"},
 		{kv.ErrInvalid, http.StatusBadRequest, "invalid"},

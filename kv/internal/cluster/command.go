@@ -125,7 +125,10 @@ func (r *registrar) serve(from wire.Hello, body []byte) (*registry.Roster, error
 }
 
 // operatorOps are the changes that a visitor with the secret may ask for.
-var operatorOps = []registry.Op{registry.OpFloor, registry.OpSurvive, registry.OpLeave, registry.OpCreateToken, registry.OpRevokeToken, registry.OpRotate}
+var operatorOps = []registry.Op{
+	registry.OpFloor, registry.OpSurvive, registry.OpLeave, registry.OpCreateToken, registry.OpRevokeToken, registry.OpRotate,
+	registry.OpCreateFeed, registry.OpStartFeed, registry.OpDeleteFeed,
+}
 
 func mayCommand(h wire.Hello, cmd registry.Command) bool {
 	switch {

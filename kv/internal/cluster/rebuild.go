@@ -104,7 +104,7 @@ func rebuild(survivors []*survivor, newMachine func(*replica.Group) replica.Mach
 		}
 	}
 	slices.SortFunc(tables, func(a, b *store.Table) int { return cmp.Compare(a.Nest(), b.Nest()) })
-	if err := reconcile(tables, roster.Nests.Homes); err != nil {
+	if err := reconcile(tables, roster.Nests.Homes, roster.Catalog); err != nil {
 		return nil, err
 	}
 	for _, s := range survivors {
@@ -166,7 +166,7 @@ func pickReplica(nest ident.Nest, replicas []survivingReplica) (NestRecovery, *s
 
 // reducedRoster keeps only the survivors, none of them leaving.
 func reducedRoster(old *registry.Roster, survivors []*survivor) (*registry.Roster, *Recovery) {
-	roster, outcome := &registry.Roster{Version: 1, Protocol: old.Protocol, Floor: old.Floor, SurviveZone: old.SurviveZone, Access: old.Access}, &Recovery{Floor: old.Floor}
+	roster, outcome := &registry.Roster{Version: 1, Protocol: old.Protocol, Floor: old.Floor, SurviveZone: old.SurviveZone, Access: old.Access, Catalog: old.Catalog}, &Recovery{Floor: old.Floor}
 	for _, s := range survivors {
 		m, listed := old.Member(s.rec.ID)
 		if !listed {

@@ -3,6 +3,7 @@ package cluster
 import (
 	"slices"
 
+	"github.com/pogokv/pogokv/kv/internal/base/change"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
 	"github.com/pogokv/pogokv/kv/internal/cluster/registry"
 	"github.com/pogokv/pogokv/kv/internal/disk/store"
@@ -32,4 +33,4 @@ func recoveredNests(old registry.Nests, replicas map[ident.Nest][]survivingRepli
 }
 
 // A Reconciler makes one consistent state, with these homes, of a table of each open nest.
-type Reconciler func(tables []*store.Table, homes ident.Homes) error
+type Reconciler func(tables []*store.Table, homes ident.Homes, feeds change.Catalog) error

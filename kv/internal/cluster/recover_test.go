@@ -8,13 +8,14 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/pogokv/pogokv/kv/internal/base/change"
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
 	"github.com/pogokv/pogokv/kv/internal/disk/store"
 	"github.com/pogokv/pogokv/kv/internal/replica"
 )
 
-func markReconciled(tables []*store.Table, _ ident.Homes) error {
+func markReconciled(tables []*store.Table, _ ident.Homes, _ change.Catalog) error {
 	for _, t := range tables {
 		t.Set(testSpace, "mended", []byte{1})
 		t.Commit(t.Mark())

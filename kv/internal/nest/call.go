@@ -25,7 +25,7 @@ func (c call) replyInOrder(r msg.Reply) { c.send(c.stamp(r)) }
 // stamp adds what every reply says of the nest.
 func (c call) stamp(r msg.Reply) msg.Reply {
 	if s := c.nest.state; s != nil {
-		r.Counter, r.Openings = s.Meta().Counter, s.Openings()
+		r.Counter, r.Openings, r.Catalog = s.Meta().Counter, s.Openings(), s.Catalog().Generation
 	}
 	return r
 }

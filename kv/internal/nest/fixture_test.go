@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/pogokv/pogokv/kv/internal/balance/ants"
+	"github.com/pogokv/pogokv/kv/internal/base/change"
 	"github.com/pogokv/pogokv/kv/internal/base/clock"
 	"github.com/pogokv/pogokv/kv/internal/base/hooks"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
@@ -87,6 +88,7 @@ func newCluster(t *testing.T, n int, lease time.Duration) *member {
 			LowOnSpace: func() bool { return false },
 			Member:     func(ident.Node) Member { return Member{} },
 			Inquire:    func(_ ident.Nest, a state.TxnID) { m.chased.Store(a, true) },
+			Catalog:    func() *change.Catalog { return new(change.Catalog) },
 			Finish:     func(a state.TxnID, _ uint64, _ []ident.Nest) { m.chased.Store(a, true) },
 		}
 		t.Cleanup(m.env.Reads.Close)

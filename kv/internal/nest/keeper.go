@@ -58,6 +58,9 @@ type keeper struct {
 	lockQueues map[string]*lockQueue
 	lockOfTurn map[cell.TurnID]string // The key for which each caller in lockQueues waits.
 
+	feedReaders feedReaders
+	feedUpkeep  feedUpkeep
+
 	sharing, sweeping bool // Such a command is under way.
 }
 
@@ -77,6 +80,7 @@ func newKeeper(n *Nest, term uint64) *keeper {
 		claims:     spanClaims{},
 		watchers:   watchers{nest: id, recent: &n.recent, byPeer: map[msg.Peer]*subscriber{}},
 	}
+	k.feedReaders.waiting, k.feedUpkeep.due = map[feedReader]waitingQuery{}, map[uint64]int64{}
 	k.cache = cache{env.Hot, k.rounds.lease}
 	k.book = lease.NewGrants(id, term, env.Lease, k.pipeline.release)
 	k.demand = newDemand(env, id, k.state, k.book)
@@ -138,6 +142,7 @@ func (k *keeper) applied(effects *state.Effects, proposed bool) {
 		k.spansUnlocked(effects.UnlockedSpans)
 	}
 	k.reviewHolds()
+	k.wakeFeedReaders()
 	k.maybeSurrender()
 }
 
@@ -161,6 +166,8 @@ func (k *keeper) tick() {
 		k.findLocks()
 		k.expireLocks(now.Mono)
 		k.inheritGuests()
+		k.keepFeeds()
+		k.wakeFeedReaders()
 		k.watchers.reportProgress()
 		k.tidyPins(now.Mono)
 	}
@@ -222,6 +229,7 @@ func (k *keeper) turnCallersAway() {
 	k.rounds.end()
 	k.parked.giveUp(never)
 	k.reviewHolds()
+	k.wakeFeedReaders()
 	k.watchers.endAll()
 }
 

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/pogokv/pogokv/kv/internal/balance/ants"
+	"github.com/pogokv/pogokv/kv/internal/base/change"
 	"github.com/pogokv/pogokv/kv/internal/base/clock"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
 	"github.com/pogokv/pogokv/kv/internal/base/workers"
@@ -46,6 +47,8 @@ type Env struct {
 
 	// LowOnSpace reports whether this node's disk is nearly full.
 	LowOnSpace func() bool
+	// Catalog returns the latest feeds that this node has heard of.
+	Catalog func() *change.Catalog
 	// Members counts the cluster's members.
 	Members func() int
 	// Member says what is known of a member.
@@ -232,6 +235,8 @@ func (n *Nest) Serve(from msg.Peer, q *msg.Request, reply func(msg.Reply)) {
 			k.release(q.Turn.ID)
 			k.leaveLockQueue(q.Turn.ID)
 			c.reply(msg.Reply{})
+		case msg.Changes:
+			k.serveChanges(c)
 		case msg.Inquire:
 			c.reply(msg.Reply{TxnStatus: k.txnStatus(q.Command.Txn), Version: k.state.CommitVersion(q.Command.Txn)})
 		default:

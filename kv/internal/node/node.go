@@ -125,6 +125,7 @@ func (n *Node) attach(c *cluster.Cluster) (wire.Handler, func(*replica.Group) re
 		Members:     func() int { return len(*n.members.Load()) },
 		Member:      func(id ident.Node) nest.Member { return (*n.members.Load())[id] },
 		Arrived:     func(key string, in ident.Nest) { n.Hints.Learn(key, in) },
+		Catalog:     c.Catalog,
 		Inquire:     n.coordinator.Inquire,
 		Finish:      n.coordinator.Finish,
 	}

@@ -31,7 +31,7 @@ func (c *Coordinator) handOverBatch(h ident.Handover) (committed bool) {
 	if !c.point("handover/prepared") {
 		return false
 	}
-	if ok && t.anchor.Shelters(c.needed(given[0].Redundancy)) {
+	if ok && t.mayTakeFrom(&given[0].Reply) {
 		take := t.request(state.Commit, msg.Part{Nest: h.To, Ops: given[0].Take.Ops})
 		take.Command.Spans, take.Command.Batch = given[0].Take.Spans, given[0].Take.Batch
 		committed = t.decide(take).Outcome == msg.Served

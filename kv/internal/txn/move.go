@@ -89,7 +89,7 @@ func (c *Coordinator) move(from, to ident.Nest, homes ident.HomeIndex, cells []m
 		return
 	}
 	var plan movePlan
-	if ok = ok && t.anchor.Shelters(c.needed(left[0].Redundancy)); ok {
+	if ok = ok && t.mayTakeFrom(&left[0].Reply); ok {
 		plan = planMove(from, to, homes, cells, left[0].Results)
 		_, ok = t.prepare(plan.redirects...)
 	}

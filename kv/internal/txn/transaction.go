@@ -92,6 +92,11 @@ func (t *transaction) send(requests ...msg.Request) (answers []route.Answer, ok 
 	return answers, ok
 }
 
+// mayTakeFrom reports whether the anchor may take cells from the nest that gave this reply to its prepare.
+func (t *transaction) mayTakeFrom(source *msg.Reply) bool {
+	return t.anchor.Shelters(t.needed(source.Redundancy)) && t.anchor.KnowsFeeds(source.Catalog)
+}
+
 // commit proposes the anchor's entry, and waits to learn what became of it.
 func (t *transaction) commit(ops []cell.Op) msg.Reply {
 	return t.decide(t.request(state.Commit, msg.Part{Nest: t.id.Anchor, Ops: ops}))

@@ -24,7 +24,7 @@ func (h *History) Check(ctx context.Context, patience time.Duration) []Violation
 			found = append(found, h.checkLinearizable(key, patience)...)
 		}
 	}
-	return slices.Concat(found, h.checkScans(), h.checkWatches(), h.checkAudits(), h.checkTransfers(), h.checkSnapshots())
+	return slices.Concat(found, h.checkScans(), h.checkWatches(), h.checkAudits(), h.checkTransfers(), h.checkSnapshots(), h.checkFeed())
 }
 
 // puts returns the puts of key, by value.

@@ -17,6 +17,9 @@ type History struct {
 	Audits    []Audit
 	Marks     []Mark
 	Snapshots []Snapshot
+	// Feed has what a feed told of the keys in Ops. It is judged only if it was read to its end.
+	Feed        []Change
+	FeedIsWhole bool
 
 	// Total is what the accounts hold together.
 	Total int64

@@ -46,6 +46,7 @@ func (j *Journal) writeHistory(w io.Writer) (err error) {
 		Watch    int               `json:"watch,omitempty"`
 		Sighting *history.Sighting `json:"sighting,omitempty"`
 		Transfer *history.Transfer `json:"transfer,omitempty"`
+		Change   *history.Change   `json:"change,omitempty"`
 		Audit    *history.Audit    `json:"audit,omitempty"`
 		Mark     *history.Mark     `json:"mark,omitempty"`
 		Snapshot *history.Snapshot `json:"snapshot,omitempty"`
@@ -71,6 +72,9 @@ func (j *Journal) writeHistory(w io.Writer) (err error) {
 	}
 	for _, t := range h.Transfers {
 		write(line{Transfer: &t})
+	}
+	for _, c := range h.Feed {
+		write(line{Change: &c})
 	}
 	for _, a := range h.Audits {
 		write(line{Audit: &a})

@@ -114,7 +114,7 @@ func (s *surveyor) take(space store.Space, key string, value []byte) (err error)
 		s.deadlines.add(key, -1)
 	case state.Guests:
 		s.guests.add(key, -1)
-	case state.Outcomes, state.Deletions: // Replicas must agree on these too.
+	case state.Outcomes, state.Deletions, state.Feeds, state.Changes: // Replicas must agree on these too.
 	case state.Locks, state.Format1Locks:
 		s.Locks += len(codec.ReadList(&codec.Reader{B: value}, (*cell.Op).Read))
 	default:

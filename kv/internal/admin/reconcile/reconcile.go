@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
+	"github.com/pogokv/pogokv/kv/internal/base/change"
 	"github.com/pogokv/pogokv/kv/internal/base/codec"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
 	"github.com/pogokv/pogokv/kv/internal/disk/store"
@@ -31,8 +32,8 @@ type mender struct {
 // Tables mends a table of each open nest, and counts the locks and records that it has changed.
 // founded is how many nests the cluster began with. Afterwards each nest has its share of homes,
 // there is no lock, commit record or cursor, every key lives in one nest, to which its home leads,
-// and no version can recur.
-func Tables(ctx context.Context, tables []*store.Table, founded int, homes ident.Homes) (mended int, err error) {
+// no version can recur, and the feeds are empty.
+func Tables(ctx context.Context, tables []*store.Table, founded int, homes ident.Homes, feeds change.Catalog) (mended int, err error) {
 	m := &mender{
 		tables: map[ident.Nest]*store.Table{}, states: map[ident.Nest]*state.State{},
 		homes: homes, index: homes.Index(), before: map[ident.Nest]state.Home{},
@@ -59,6 +60,9 @@ func Tables(ctx context.Context, tables []*store.Table, founded int, homes ident
 	counter = state.FreshCounter(counter, time.Now())
 	for _, s := range m.states {
 		s.Lift(counter)
+		if err := s.MendFeeds(feeds); err != nil {
+			return 0, err
+		}
 	}
 	m.commit()
 	return m.mended, ctx.Err()

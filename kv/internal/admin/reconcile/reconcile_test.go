@@ -5,6 +5,7 @@ import (
 
 	"github.com/pogokv/pogokv/kv/internal/admin/reconcile"
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
+	"github.com/pogokv/pogokv/kv/internal/base/change"
 	"github.com/pogokv/pogokv/kv/internal/base/codec"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
 	"github.com/pogokv/pogokv/kv/internal/disk/store"
@@ -68,7 +69,7 @@ func (r *remains) apply(i int, c state.Command) {
 // mendTo mends, and expects these records and nothing unfinished.
 func (r *remains) mendTo(want [nests]state.Record) {
 	r.t.Helper()
-	_, err := reconcile.Tables(r.t.Context(), r.tables, nests, ident.FoundingHomes(nests))
+	_, err := reconcile.Tables(r.t.Context(), r.tables, nests, ident.FoundingHomes(nests), change.Catalog{})
 	r.must(err)
 	for i := range nests {
 		s := r.state(i)

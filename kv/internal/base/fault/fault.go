@@ -27,6 +27,7 @@ var (
 	ErrNotInteger      = errors.New("value is not a 64-bit decimal integer")
 	ErrOverflow        = errors.New("counter would overflow")
 	ErrSnapshotGone    = errors.New("snapshot is gone")
+	ErrFeedGone        = errors.New("the feed's changes are gone")
 )
 
 // ErrOverloaded marks an ErrUnavailable from a node that works, and has too much to do.
@@ -36,7 +37,7 @@ var ErrOverloaded = errors.New("overloaded")
 var kinds = [...]error{
 	ErrNotFound, ErrConditionFailed, ErrConflict, ErrUnavailable, ErrUnknownOutcome,
 	ErrTooLarge, ErrNoSpace, ErrCorrupt, ErrDenied, ErrClosed, ErrInvalid, ErrInUse,
-	ErrNotInteger, ErrOverflow, context.DeadlineExceeded, ErrOverloaded, ErrSnapshotGone,
+	ErrNotInteger, ErrOverflow, context.DeadlineExceeded, ErrOverloaded, ErrSnapshotGone, ErrFeedGone,
 }
 
 // Unavailable says that a request was not applied, because of cause.
@@ -51,6 +52,9 @@ func Unavailable(cause error) error {
 func Overloaded(why string) error {
 	return fmt.Errorf("%w: %w: %s", ErrUnavailable, ErrOverloaded, why)
 }
+
+// Reword returns an error with this text that matches the same kinds as err.
+func Reword(err error, text string) error { return &carried{text: text, bits: bitsOf(err)} }
 
 // Unknown says that a write may yet be applied. It never matches
 // ErrUnavailable, even if cause does: that would invite a second try.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/pogokv/pogokv/kv/internal/base/change"
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
 	"github.com/pogokv/pogokv/wire"
@@ -32,6 +33,10 @@ const (
 	OpCreateToken Op = "create-token" // Token is good. Host becomes the host key, if there is none.
 	OpRevokeToken Op = "revoke-token" // Token is no longer good.
 	OpRotate      Op = "rotate"       // Rotation takes effect, if it was offered to all Members that are up.
+
+	OpCreateFeed Op = "create-feed" // Feed.Definition is listed.
+	OpStartFeed  Op = "start-feed"  // Feed.ID has this Feed.Start.
+	OpDeleteFeed Op = "delete-feed" // Feed.ID is no longer listed.
 )
 
 // A Command is one change. Applying it twice in a row does no harm, so one
@@ -43,6 +48,7 @@ type Command struct {
 	Floor    int            `json:",omitempty"`
 	Nest     ident.Nest     `json:",omitempty"`
 	Voters   []ident.Node   `json:",omitempty"`
+	Feed     change.Feed    `json:",omitzero"`
 	Handover ident.Handover `json:",omitzero"`
 	Token    Token          `json:",omitzero"`
 	Host     wire.Seed      `json:",omitzero"`
@@ -91,10 +97,17 @@ func (r *Roster) Apply(cmd Command) (*Roster, error) {
 		if changed, err = next.applyAccess(cmd); changed && err == nil {
 			return next, nil
 		}
+	case OpCreateFeed:
+		err = next.Catalog.Create(cmd.Feed.Definition)
+	case OpStartFeed:
+		next.Catalog.SetStart(cmd.Feed.ID, cmd.Feed.Start)
+	case OpDeleteFeed:
+		next.Catalog.Delete(cmd.Feed.ID)
 	default:
 		err = fmt.Errorf("%w: unknown change of membership %.20q", fault.ErrInvalid, cmd.Op)
 	}
-	if err != nil || next.Floor == r.Floor && next.SurviveZone == r.SurviveZone && slices.Equal(next.Members, r.Members) && !next.Nests.changedSince(&r.Nests) {
+	if err != nil || next.Floor == r.Floor && slices.Equal(next.Members, r.Members) && slices.Equal(next.Catalog.Feeds, r.Catalog.Feeds) &&
+		next.SurviveZone == r.SurviveZone && !next.Nests.changedSince(&r.Nests) {
 		return r, err
 	}
 	return next, nil

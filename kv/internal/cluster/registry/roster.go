@@ -1,5 +1,5 @@
 // Package registry keeps the roster: who the members are, where they are, the
-// floor, the survival goal, the nests and the tokens. It is the state of one Raft group,
+// floor, the survival goal, the nests, the feeds and the tokens. It is the state of one Raft group,
 // off the data path.
 package registry
 
@@ -11,6 +11,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/pogokv/pogokv/kv/internal/base/change"
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
 	"github.com/pogokv/pogokv/wire"
@@ -62,10 +63,11 @@ type Roster struct {
 	// Protocol is the version that the cluster speaks. Use Speaks to read it.
 	Protocol wire.Version `json:",omitempty"`
 	Floor    int
-	Members  []Member     // In the order in which they joined. Names are unique.
-	Retired  []ident.Node `json:",omitempty"` // Former members, which may never return.
-	Nests    Nests        `json:",omitzero"`
-	Access   Access       `json:",omitzero"`
+	Members  []Member       // In the order in which they joined. Names are unique.
+	Retired  []ident.Node   `json:",omitempty"` // Former members, which may never return.
+	Nests    Nests          `json:",omitzero"`
+	Catalog  change.Catalog `json:",omitzero"`
+	Access   Access         `json:",omitzero"`
 	// SurviveZone says that the survival goal is a zone, and not a region. Nests are then pinned to regions.
 	SurviveZone bool `json:",omitempty"`
 }

@@ -13,6 +13,7 @@ import (
 type Census struct {
 	// Stored is what the nest says of itself, and Counted what its records add up to.
 	Stored, Counted Meta
+	feeds           feedCensus
 }
 
 // Add counts one row.
@@ -20,6 +21,8 @@ func (c *Census) Add(space store.Space, key string, value []byte) (err error) {
 	switch space {
 	case Metas:
 		c.Stored, err = DecodeMeta(value)
+	case Feeds, Changes:
+		err = c.feeds.add(space, key, value)
 	case Records:
 		var rec Record
 		rec, err = DecodeRecord(key, value)
@@ -39,7 +42,7 @@ func (c *Census) AddCounts(m Meta) {
 func (c *Census) Check() error {
 	s, n := c.Stored, c.Counted
 	if s.Cells == n.Cells && s.Bytes == n.Bytes && s.Trails == n.Trails {
-		return nil
+		return c.feeds.check()
 	}
 	return fmt.Errorf("%w: the nest counts %d cells, %d bytes and %d trails, and has %d, %d and %d",
 		fault.ErrCorrupt, s.Cells, s.Bytes, s.Trails, n.Cells, n.Bytes, n.Trails)

@@ -2,6 +2,7 @@ package state
 
 import (
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
+	"github.com/pogokv/pogokv/kv/internal/base/change"
 	"github.com/pogokv/pogokv/kv/internal/base/codec"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
 	"github.com/pogokv/pogokv/kv/internal/base/once"
@@ -63,6 +64,10 @@ const (
 	TrimPin
 	// Checksum changes nothing. It marks the entry at which the replicas are to be compared.
 	Checksum
+	// Declare has the nest record for the feeds of Catalog, unless it has a later one.
+	Declare
+	// TrimFeed drops the oldest changes of a feed.
+	TrimFeed
 )
 
 // A Command is one change to a nest. A log entry holds as many commands
@@ -82,6 +87,9 @@ type Command struct {
 	// Version is, in a Commit, the highest counter of the nests that have prepared. In a
 	// Resolve it is the commit's version, and in a Lift the least counter.
 	Version uint64
+
+	Catalog  *change.Catalog // For a Declare.
+	Trimming *Trimming       // For a TrimFeed.
 
 	// For a Prepare or a Commit.
 	Spans Spans
@@ -106,6 +114,12 @@ func (c *Command) Write(w *codec.Writer) {
 	if c.Step.hasPin() {
 		c.Pin.write(w)
 	}
+	switch c.Step {
+	case Declare:
+		c.Catalog.Write(w)
+	case TrimFeed:
+		c.Trimming.write(w)
+	}
 	c.writeTry(w)
 }
 
@@ -129,6 +143,14 @@ func (c *Command) read(r *codec.Reader, format Format, room []cell.Op) {
 		l.read(r)
 		c.Spans, c.Batch, c.Openings = l.spans, l.batch, r.Uint()
 	}
+	switch c.Step {
+	case Declare:
+		c.Catalog = new(change.Catalog)
+		c.Catalog.Read(r)
+	case TrimFeed:
+		c.Trimming = new(Trimming)
+		c.Trimming.read(r)
+	}
 	if format > Format1 {
 		if c.Step.hasPin() {
 			c.Pin = new(PinChange)
@@ -136,7 +158,7 @@ func (c *Command) read(r *codec.Reader, format Format, room []cell.Op) {
 		}
 		c.readTry(r)
 	}
-	if c.Step < Write || c.Step > Checksum || c.Step.hasPin() && c.Pin == nil || c.Step == Settle && c.Try.IsZero() {
+	if c.Step < Write || c.Step > TrimFeed || c.Step.hasPin() && c.Pin == nil || c.Step == Settle && c.Try.IsZero() {
 		r.Fail()
 	}
 }

@@ -13,6 +13,8 @@ import (
 
 // The spaces of a nest's table.
 const (
+	// Feeds has the nest's catalog of feeds at the empty key, and a History at each feed's id.
+	Feeds store.Space = 'F'
 	// Homes has the nest's Home and its count of openings; see HomeRows. It sorts before Records,
 	// so whoever reads a whole table knows in time which keys are at home.
 	Homes store.Space = 'H'
@@ -26,6 +28,8 @@ const (
 	Deletions store.Space = 'd'
 	// Deadlines has an empty value at 8 big-endian bytes of expiry and a key.
 	Deadlines store.Space = 'e'
+	// Changes has the events that the nest has recorded for feeds; see orderedLane.
+	Changes store.Space = 'f'
 	// Guests has an empty value at each key that lives here, away from home.
 	Guests store.Space = 'g'
 	// Format1Locks is Locks for entries of Format1, and has no counters.

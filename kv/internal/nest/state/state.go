@@ -26,7 +26,8 @@ type State struct {
 	spanLocks map[TxnID]spanLock // Their transactions are in prepared too.
 	commits   map[TxnID][]ident.Nest
 	outcomes  *outcomes
-	pins      []Pin             // By id.
+	pins      []Pin // By id.
+	feeds     feeds
 	deletions map[uint16]uint64 // The rows of Deletions.
 	soonest   int64             // No cell here expires before this.
 
@@ -61,7 +62,7 @@ func Load(table *store.Table, founded int) (*State, error) {
 	if s.outcomes, err = loadOutcomes(table); err != nil {
 		return nil, err
 	}
-	err = errors.Join(s.loadHome(founded), s.loadPins(), s.loadDeletions(), s.loadLocksAndCommits(), s.loadTxns(SpanLocks, "span locks", func(a TxnID, r *codec.Reader) {
+	err = errors.Join(s.loadHome(founded), s.loadPins(), s.loadDeletions(), s.loadFeeds(), s.loadLocksAndCommits(), s.loadTxns(SpanLocks, "span locks", func(a TxnID, r *codec.Reader) {
 		var l spanLock
 		l.read(r)
 		s.spanLocks[a] = l
@@ -170,6 +171,7 @@ func (s *State) Apply(e *Entry, mark store.Mark, replicas int) (*Effects, error)
 		s.effects.Outcomes = append(s.effects.Outcomes, outcome)
 	}
 	s.outcomes.save(e.wall)
+	s.closeRows()
 	if s.meta != before {
 		s.table.Set(Metas, "", s.meta.Encode())
 	}
@@ -187,7 +189,6 @@ func (s *State) run(c *Command) (Outcome, error) {
 	case Commit:
 		return s.commit(c)
 	case Resolve, Abort:
-		s.commitVersion = c.Version
 		return Outcome{}, s.resolve(c.Txn, c.Step == Resolve)
 	case Forget:
 		s.deleteCommit(c.Txn)
@@ -199,6 +200,10 @@ func (s *State) run(c *Command) (Outcome, error) {
 		s.trimPin(c.Pin)
 	case Checksum:
 		s.effects.Checksums = append(s.effects.Checksums, c.Pin.ID)
+	case Declare:
+		s.declare(c.Catalog)
+	case TrimFeed:
+		s.trim(c.Trimming)
 	case Share:
 		s.meta.Shared = true
 	case Surrender:

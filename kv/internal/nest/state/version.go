@@ -23,7 +23,10 @@ const latestWallVersion = 1 << 52
 
 // beginCommand sets the versions that the changes of c may get.
 func (s *State) beginCommand(c *Command) {
-	s.leastVersion, s.commitVersion = 0, 0
+	s.leastVersion, s.commitVersion, s.feeds.resolving = 0, 0, ""
+	if c.Step == Resolve && c.Version != 0 {
+		s.commitVersion, s.feeds.resolving = c.Version, c.Txn.key()
+	}
 	if s.entry.format != Format1 {
 		s.leastVersion = max(c.Try.Seen+1, min(uint64(max(s.now, 0)/1000), latestWallVersion))
 	}

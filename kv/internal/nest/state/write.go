@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
+	"github.com/pogokv/pogokv/kv/internal/base/change"
 )
 
 func (s *State) write(ops []cell.Op) (Outcome, error) {
@@ -105,14 +106,17 @@ func (s *State) deadline(op *cell.Op) int64 {
 func (s *State) put(key string, old Record, value []byte, expires int64) cell.Result {
 	c := cell.Cell{Value: value, Version: s.takeVersion(), Expires: expires}
 	s.replace(key, old, Record{Kind: Live, Cell: c})
+	s.recordChange(change.Put, key, c)
 	s.effects.Edits = append(s.effects.Edits, cell.Edit{Key: key, Before: old.Visible().Version, After: c.Version})
 	return cell.Result{Cell: cell.Cell{Version: c.Version}}
 }
 
 // remove deletes a cell and returns what is left in its place.
 func (s *State) remove(key string, old Record) Record {
-	rec := s.tombstone(key, s.takeVersion())
+	version := s.takeVersion()
+	rec := s.tombstone(key, version)
 	s.replace(key, old, rec)
+	s.recordChange(change.Delete, key, cell.Cell{Version: version})
 	s.effects.Edits = append(s.effects.Edits, cell.Edit{Key: key, Before: old.Visible().Version})
 	return rec
 }

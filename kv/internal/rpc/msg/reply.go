@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
+	"github.com/pogokv/pogokv/kv/internal/base/change"
 	"github.com/pogokv/pogokv/kv/internal/base/codec"
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
@@ -71,11 +72,13 @@ type Reply struct {
 	Redundancy  Redundancy // Set by a nest that has prepared a move.
 	Page        *cell.Page
 	Description *Description
+	Changes     *change.Page
 	// Home says, with a Page, of which keys the nest was home.
 	Home *state.Home
 	// Counter and Openings are the nest's, as it answers. If the caller's count of openings
 	// is lower, its list of nests is stale.
 	Counter, Openings uint64
+	Catalog           uint64 // The generation of the nest's catalog of feeds.
 	// Take is the new home's part in the batch of a handover that the old home has prepared.
 	Take *state.Command
 	// Held answers the steps of a Snapshot that hold or pin.
@@ -92,6 +95,10 @@ func (p *Reply) Write(w *codec.Writer) {
 	w.Byte(byte(p.TxnStatus))
 	w.Uint(p.Version)
 	w.Uint(p.Counter)
+	w.Uint(p.Catalog)
+	if w.Bool(p.Changes != nil); p.Changes != nil {
+		p.Changes.Write(w)
+	}
 	w.Byte(byte(p.Redundancy.Voters))
 	w.Byte(byte(p.Redundancy.PastZone))
 	w.Byte(byte(p.Redundancy.PastRegion))
@@ -122,6 +129,10 @@ func (p *Reply) Read(r *codec.Reader) {
 	p.Terms.Epoch.Read(r)
 	p.Terms.For = time.Duration(r.Int())
 	p.TxnStatus, p.Version, p.Counter = TxnStatus(r.Byte()), r.Uint(), r.Uint()
+	if p.Catalog = r.Uint(); r.Bool() {
+		p.Changes = new(change.Page)
+		p.Changes.Read(r)
+	}
 	p.Redundancy = Redundancy{Voters: int(r.Byte()), PastZone: int(r.Byte()), PastRegion: int(r.Byte())}
 	if r.Bool() {
 		p.Page = new(cell.Page)
@@ -175,6 +186,8 @@ func (p *Reply) Fits(q *Request) bool {
 			ops += len(part.Ops)
 		}
 		return len(p.Results) == ops
+	case Changes:
+		return p.Changes != nil
 	case Scan:
 		return p.Page != nil && p.Home != nil
 	case Snapshot:

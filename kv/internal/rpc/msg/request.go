@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
+	"github.com/pogokv/pogokv/kv/internal/base/change"
 	"github.com/pogokv/pogokv/kv/internal/base/codec"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
 	"github.com/pogokv/pogokv/kv/internal/lease"
@@ -35,6 +36,7 @@ const (
 	Snapshot                  // Reader, Query, Budget, Quorum.
 	AwaitLock                 // As Read of one key, with Turn; see front.Locker. Refused means ask again.
 	RenewLock                 // As Read of one key, whose Have is the token.
+	Changes                   // Changes: a feed's next events.
 )
 
 // A Purpose says why keys are read, and so how the read counts for placement.
@@ -100,6 +102,7 @@ type Request struct {
 	Turn cell.Turn
 
 	Query        cell.Query
+	Changes      change.Query
 	Subscription *SubscriptionUpdate
 	Ant          *Ant
 	Reader       Reader
@@ -153,6 +156,8 @@ func (q *Request) Write(w *codec.Writer) {
 		q.Query.Write(w)
 		w.Len(q.Budget)
 		w.Bool(q.Quorum)
+	case Changes:
+		q.Changes.Write(w)
 	case Inquire:
 		q.Command.Txn.Write(w)
 	case Offer:
@@ -195,6 +200,8 @@ func (q *Request) Read(r *codec.Reader) {
 		q.Reader.read(r)
 		q.Query.Read(r)
 		q.Budget, q.Quorum = readBudget(r), r.Bool()
+	case Changes:
+		q.Changes.Read(r)
 	case Inquire:
 		q.Command.Txn.Read(r)
 	case Offer:
