@@ -26,9 +26,11 @@ func (r *Router) RenewLock(ctx context.Context, key string, token uint64) error 
 // askOfLock has the keeper of a lock say yes, or no with fault.ErrConditionFailed.
 func (r *Router) askOfLock(ctx context.Context, verb msg.Verb, want msg.Want, turn cell.Turn) (ident.Nest, error) {
 	want.Key = strings.Clone(want.Key) // The keeper may keep it.
-	began, nest := r.Clock.Mono()-turn.Age, r.Hints.Nest(want.Key)
+	began, at := r.Clock.Mono()-turn.Age, []cell.Result{{Nest: r.Hints.Nest(want.Key)}}
 	t := retrier{router: r}
 	for t.next(ctx) {
+		t.redirect(ctx, []int{0}, at, func(int) string { return want.Key })
+		nest := at[0].Nest
 		turn.Age = r.Clock.Mono() - began
 		q := msg.Request{Verb: verb, Nest: nest, Turn: turn, Purpose: msg.ForUpkeep, Wants: []msg.Want{want}}
 		switch a := r.Exchange(ctx, []msg.Request{q}, true)[0]; {
@@ -42,12 +44,12 @@ func (r *Router) askOfLock(ctx context.Context, verb msg.Verb, want msg.Want, tu
 				return nest, err
 			}
 		case a.Results[0].Status == cell.Elsewhere:
-			nest = r.Hints.Learn(want.Key, a.Results[0].Nest)
+			at[0].Nest = r.Hints.Learn(want.Key, a.Results[0].Nest)
 		case a.Results[0].Status == cell.Again:
 			t.Note(a.cause(nest))
 		default:
 			return nest, a.Results[0].Error(want.Key)
 		}
 	}
-	return nest, t.Err()
+	return at[0].Nest, t.Err()
 }

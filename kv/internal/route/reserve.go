@@ -25,6 +25,7 @@ func (r *Router) Reserve(ctx context.Context, turn cell.Turn, ops []cell.Op) ([]
 	t, lookedUp := retrier{router: r}, false
 tries:
 	for t.next(ctx) {
+		t.redirect(ctx, appendIndexes(nil, len(ops)), results, func(i int) string { return ops[i].Key })
 		byNest, budget := groupByNest(results), reserveBytes
 		nests := slices.Sorted(maps.Keys(byNest))
 		for n, nest := range nests {
