@@ -87,9 +87,10 @@ func (k *keyring) certificateFor(expected []string) *tls.Certificate {
 // Key returns the key that the peer proved in the handshake. It is zero without an Identity.
 func (c *Conn) Key() Key { return c.key }
 
-// Authorized reports whether the Identity would still let the peer in.
+// Authorized reports whether the Identity would still let the peer in. A thin client serves
+// its peer nothing, and so keeps to the node that it has met.
 func (c *Conn) Authorized() bool {
-	if c.opts.Identity == nil {
+	if c.opts.Identity == nil || c.self.Role.thin() {
 		return true
 	}
 	keys := c.opts.Identity.keys.Load()

@@ -12,6 +12,7 @@ import (
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
 	"github.com/pogokv/pogokv/kv/internal/base/retry"
+	"github.com/pogokv/pogokv/kv/internal/base/rights"
 	"github.com/pogokv/pogokv/kv/internal/cluster/registry"
 	"github.com/pogokv/pogokv/kv/internal/replica"
 	"github.com/pogokv/pogokv/wire"
@@ -115,7 +116,12 @@ func (r *registrar) serve(from wire.Hello, body []byte) (*registry.Roster, error
 	ctx, cancel := context.WithTimeout(r.life.ctx, commandTimeout)
 	defer cancel()
 	if from.Cluster != 0 {
-		return r.propose(ctx, cmd)
+		before := r.members.roster().Version
+		roster, err := r.propose(ctx, cmd)
+		if err == nil && from.Role == wire.RoleVisitor && roster.Version > before { // A visitor may keep no log.
+			r.life.log.Info("audit", "action", cmd.Op, "token", rights.Secret.Name, "visitor", ident.Node(from.Node))
+		}
+		return roster, err
 	}
 	err := r.submit(ctx, cmd)
 	if err != nil && ctx.Err() != nil {
