@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"time"
 
 	"github.com/pogokv/pogokv/kv"
 )
@@ -74,6 +75,20 @@ func gather[T any](seq func(func(T, error) bool)) (all []T, err error) {
 	return all, nil
 }
 
+// lockTTL is short, so that a lock that is held for as long has been renewed.
+const lockTTL = 200 * time.Millisecond
+
+func whileLocked(ctx context.Context, take func(context.Context, string, ...kv.LockOption) (*kv.Lock, error), key string, fn func(*kv.Lock) error) error {
+	lock, err := take(ctx, key+"/lock", kv.LockTTL(lockTTL))
+	if err != nil {
+		return err
+	}
+	return errors.Join(fn(lock), context.Cause(lock.Context()), lock.Unlock(ctx))
+}
+
+// feedOf names the feed of a seeded key.
+func feedOf(key string) string { return strings.ReplaceAll(key, "/", "-") }
+
 // ownCalls are the methods that ask nothing of the cluster, or that only a node's owner can use.
 var ownCalls = strings.Fields("DB.Addr DB.Authorize DB.Close DB.Done DB.Err DB.HasSecret DB.Latencies DB.Rights DB.Secured DB.ServeClients DB.Stats DB.WithToken")
 
@@ -102,11 +117,34 @@ func goCalls(secret string) []call {
 		{"Tx.Delete", mayWrite, oneKey, update(func(tx *kv.Tx, key string) error { return tx.Delete(key) })},
 		{"Tx.Add", mayWrite, oneKey, update(func(tx *kv.Tx, key string) error { return tx.Add(key, 1) })},
 		{"DB.Scan", mayRead, lists, func(ctx ctx, db *kv.DB, _ string) (any, error) { return gather(db.Scan(ctx, kv.Range{})) }},
+		{"DB.Scan in reverse", mayRead, lists, func(ctx ctx, db *kv.DB, _ string) (any, error) { return gather(db.Scan(ctx, kv.Range{}, kv.Reverse())) }},
+		{"DB.Lock", mayWrite, oneKey, func(ctx ctx, db *kv.DB, key string) (any, error) {
+			return nil, whileLocked(ctx, db.Lock, key, func(*kv.Lock) error { time.Sleep(lockTTL); return nil })
+		}},
+		{"DB.TryLock", mayWrite, oneKey, func(ctx ctx, db *kv.DB, key string) (any, error) {
+			return nil, whileLocked(ctx, db.TryLock, key, func(*kv.Lock) error { return nil })
+		}},
+		{"Tx.Holding", mayWrite, oneKey, func(ctx ctx, db *kv.DB, key string) (any, error) {
+			return nil, whileLocked(ctx, db.Lock, key, func(lock *kv.Lock) error {
+				return db.Update(ctx, func(tx *kv.Tx) error { return errors.Join(tx.Holding(lock), tx.Put(key, nil)) })
+			})
+		}},
+		{"DB.Changes", mayRead, oneKey, func(ctx ctx, db *kv.DB, key string) (any, error) {
+			return gather(db.Changes(ctx, feedOf(key), "", kv.UntilNow()))
+		}},
+		{"DB.Feeds", mayRead, lists, func(ctx ctx, db *kv.DB, _ string) (any, error) { return db.Feeds(ctx) }},
+		// Whoever may delete a feed makes it again in the next row.
+		{"DB.DeleteFeed", mayWrite, oneKey, func(ctx ctx, db *kv.DB, key string) (any, error) { return nil, db.DeleteFeed(ctx, feedOf(key)) }},
+		{"DB.CreateFeed", mayWrite, oneKey, func(ctx ctx, db *kv.DB, key string) (any, error) {
+			return nil, db.CreateFeed(ctx, feedOf(key), kv.Prefix(key))
+		}},
 		{"DB.Count", mayRead, lists, func(ctx ctx, db *kv.DB, _ string) (any, error) {
 			n, err := db.Count(ctx, kv.Range{})
 			return seededKeys[:min(n, len(seededKeys))], err
 		}},
 		{"DB.Watch", mayRead, lists, func(ctx ctx, db *kv.DB, _ string) (any, error) {
+			ctx, cancel := context.WithTimeout(ctx, time.Second)
+			defer cancel()
 			var events []kv.Event
 			for e, err := range db.Watch(ctx, kv.Range{}) {
 				if events = append(events, e); err != nil || e.Kind == kv.EventSynced {
@@ -119,6 +157,7 @@ func goCalls(secret string) []call {
 		{"DB.Check", mayRead, everyKey, func(ctx ctx, db *kv.DB, _ string) (any, error) { return db.Check(ctx) }},
 		{"DB.Backup", mayRead, everyKey, func(ctx ctx, db *kv.DB, _ string) (any, error) { return db.Backup(ctx, io.Discard) }},
 		{"DB.SetFloor", mayManage, noKey, func(ctx ctx, db *kv.DB, _ string) (any, error) { return nil, db.SetFloor(ctx, 3) }},
+		{"DB.SetSurvival", mayManage, noKey, func(ctx ctx, db *kv.DB, _ string) (any, error) { return nil, db.SetSurvival(ctx, kv.SurviveRegion) }},
 		{"DB.RemoveNode", mayManage, noKey, func(ctx ctx, db *kv.DB, _ string) (any, error) {
 			return refusedAs(db.RemoveNode(ctx, "nobody"), kv.ErrInvalid)
 		}},
@@ -130,7 +169,7 @@ func goCalls(secret string) []call {
 	}
 }
 
-// textCalls makes rows of commands or requests, in which $K stands for the key.
+// textCalls makes rows of commands or requests, in which $K stands for the key and $F for its feed.
 func textCalls(needs level, reach reach, texts ...string) (calls []call) {
 	for _, text := range texts {
 		calls = append(calls, call{name: text, needs: needs, reach: reach})
@@ -168,7 +207,7 @@ func redisCalls() (calls []call) {
 func httpCalls() (calls []call) {
 	for _, group := range [][]call{
 		textCalls(loggedIn, noKey, "GET /metrics"),
-		textCalls(mayRead, oneKey, "GET /v1/kv/$K", "HEAD /v1/kv/$K", "GET /v1/where/$K", "GET /v1/where?key=$K"),
+		textCalls(mayRead, oneKey, "GET /v1/kv/$K", "HEAD /v1/kv/$K", "GET /v1/where/$K", "GET /v1/where?key=$K", "HEAD /v1/feeds/$F"),
 		textCalls(mayWrite, oneKey, "PUT /v1/kv/$K", "DELETE /v1/kv/$K"),
 		textCalls(mayRead, lists, "GET /v1/kv"),
 		textCalls(mayRead, noKey, "GET /v1/status"),

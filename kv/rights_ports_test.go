@@ -137,7 +137,7 @@ func httpSession(c *story.Cluster, as credential) session {
 	transport := &http.Transport{DialContext: c.Network.Dialer("client"), DisableCompression: true}
 	c.T.Cleanup(transport.CloseIdleConnections)
 	return func(row call, key string) (string, error) {
-		method, path, _ := strings.Cut(strings.ReplaceAll(row.name, "$K", key), " ")
+		method, path, _ := strings.Cut(strings.NewReplacer("$K", key, "$F", feedOf(key)).Replace(row.name), " ")
 		request, err := http.NewRequestWithContext(c.Context(), method, "http://"+httpAddr+path, nil)
 		c.Must(err)
 		request.Header.Set("Authorization", "Bearer "+as.secret+as.token)

@@ -1,6 +1,7 @@
 package kv_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -70,9 +71,13 @@ func TestEveryCallOnEveryPortWithEveryKindOfToken(t *testing.T) {
 			{"a token that was revoked after it connected", createToken(c, "revoked", kv.ReadWrite), nothing, true},
 			{"another cluster's token", credential{token: tokenOf(t, kv.NewSecret(), kv.ReadWrite)}, nothing, true},
 		}
+		var inUse []*kv.DB
 		goPort := func(name string, open func(credential) (*kv.DB, error)) port {
 			return port{name: name, calls: goCalls(secret), open: func(as credential) session {
 				db, err := open(as)
+				if err == nil && db != c.DB(1) {
+					inUse = append(inUse, db)
+				}
 				return goSession(c, db, err)
 			}}
 		}
@@ -101,6 +106,9 @@ func TestEveryCallOnEveryPortWithEveryKindOfToken(t *testing.T) {
 
 		data := &seededData{Cluster: c}
 		data.restore()
+		for _, key := range seededKeys {
+			c.Must(c.DB(0).CreateFeed(c.Context(), feedOf(key), kv.Prefix(key)))
+		}
 		c.HolderOf(hiddenKey)
 		c.Eventually(func() error { // Or a status would have nothing to hide.
 			s := fmt.Sprint(statusFrom(t, c.DB(0)))
@@ -123,6 +131,9 @@ func TestEveryCallOnEveryPortWithEveryKindOfToken(t *testing.T) {
 					}
 				}
 			}
+			for ; len(inUse) > 0; inUse = inUse[1:] {
+				c.Must(inUse[0].Close())
+			}
 		}
 	})
 }
@@ -133,8 +144,12 @@ func (p port) allows(h holder, row call, key string) bool {
 		return row.needs == mayManage
 	case h.level < row.needs:
 		return false
+	case !h.limited:
+		return true
+	case row.reach == lists || row.reach == sweeps:
+		return !p.refusesRanges || row.name == "DB.Feeds" // A member makes that list.
 	default:
-		return !h.limited || key != hiddenKey && row.reach != everyKey && (!p.refusesRanges || row.reach != lists && row.reach != sweeps)
+		return key != hiddenKey && row.reach != everyKey
 	}
 }
 
@@ -173,7 +188,7 @@ func (d *seededData) try(p port, h holder, s session, row call, key string) {
 		d.T.Errorf("%s of %s, through %s with %s: %.300s", row.name, key, p.name, h.name, fmt.Sprintf(format, args...))
 	}
 	told, err := s(row, key)
-	if p.refusesRanges && row.name == "DB.Watch" && errors.Is(err, kv.ErrUnavailable) {
+	if p.refusesRanges && row.name == "DB.Watch" && (errors.Is(err, kv.ErrUnavailable) || errors.Is(err, context.DeadlineExceeded)) {
 		err = kv.ErrDenied // A watch asks again whatever a keeper answers, until it gives up.
 	}
 	allowed := p.allows(h, row, key)

@@ -84,7 +84,7 @@ func checkRequest(r rights.Rights, sender ident.Node, q *msg.Request) (err error
 		for _, keys := range q.Query.Keys().Parts() {
 			err = cmp.Or(err, r.NeedRange(rights.Read, keys))
 		}
-		return err
+		return cmp.Or(err, r.Need(rights.Read))
 	case msg.Subscribe:
 		for _, keys := range q.Subscription.Add {
 			err = cmp.Or(err, r.NeedRange(rights.Read, keys))

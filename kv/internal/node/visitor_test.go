@@ -19,6 +19,7 @@ func about(verb msg.Verb, key string) *msg.Request {
 	return &msg.Request{
 		Verb: verb, Wants: []msg.Want{{Key: key}}, Command: state.Command{Step: state.Write, Ops: ops}, Parts: []msg.Part{{Ops: ops}},
 		Query: cell.Query{Range: keys}, Subscription: &msg.SubscriptionUpdate{Add: []cell.Range{keys}}, Ant: new(msg.Ant),
+		Reader: msg.Reader{ID: 1, Step: msg.Hold},
 	}
 }
 
@@ -28,11 +29,13 @@ func TestEveryVerbHasARuleForVisitorsWithTokens(t *testing.T) {
 		keyed bool
 	}
 	rules := map[msg.Verb]rule{
-		msg.Read: {rights.Read, true}, msg.Describe: {rights.Read, true}, msg.Reserve: {rights.Read, true},
+		msg.Read: {rights.Read, true}, msg.Describe: {rights.Read, true}, msg.Snapshot: {rights.Read, true},
 		msg.Scan: {rights.Read, true}, msg.Subscribe: {rights.Read, true},
+		msg.Reserve: {rights.Write, true}, msg.AwaitLock: {rights.Write, true}, msg.RenewLock: {rights.Write, true},
 		msg.Propose: {rights.Write, true}, msg.Transact: {rights.Write, true},
 		msg.Renew: {needs: rights.Read}, msg.Probe: {needs: rights.Read}, msg.Release: {needs: rights.Read},
 		msg.Inquire: {needs: rights.Manage}, msg.Offer: {needs: rights.Manage},
+		msg.Changes: {needs: rights.Manage}, // A member reads feeds for such a visitor.
 	}
 	for verb := range msg.Verb(64) {
 		rule, listed := rules[verb]
@@ -64,7 +67,7 @@ func TestAVisitorWithATokenCannotSendWhatOnlyKeepersDo(t *testing.T) {
 		func(q *msg.Request) { q.Command.Batch = new(state.Batch) },
 		func(q *msg.Request) { q.Command.Version = 1 },
 	}
-	for _, step := range []state.Step{state.Prepare, state.Resolve, state.Abort, state.Forget, state.Share, state.Surrender, state.Lift} {
+	for _, step := range []state.Step{state.Prepare, state.Resolve, state.Abort, state.Forget, state.Share, state.Surrender, state.Lift, state.AddPin, state.TrimPin, state.Checksum} {
 		changes = append(changes, func(q *msg.Request) { q.Command.Step = step })
 	}
 	for action := cell.Expire; action <= cell.TakeTrail; action++ {
