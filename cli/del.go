@@ -15,7 +15,7 @@ func delCommand() command {
 	return command{
 		name: "del", group: groupData, args: "[KEY...]",
 		summary:  "delete keys",
-		about:    "A missing key is no error. Several keys are not deleted atomically; \"kv txn\" does that.",
+		about:    "A missing key is no error. The keys under a prefix go at one moment. Several named keys do not; \"kv txn\" does that.",
 		examples: []string{"kv del greeting lock", "kv del --prefix session/"},
 		flags: clientFlags(
 			&urfave.StringFlag{Name: "prefix", Usage: "delete the keys that begin with `PREFIX`"},
@@ -44,50 +44,57 @@ func (c *call) del() error {
 			return err
 		}
 	}
+	if len(c.args) == 0 {
+		return c.deleteRange(kv.Prefix(c.flags.String("prefix")))
+	}
+	return c.deleteKeys(opts)
+}
+
+func (c *call) deleteRange(keys kv.Range) error {
 	progress := c.progress("deleting")
-	defer progress.Stop()
 	deleted := 0
-	remove := func(ifMissing missingPolicy, ops []kv.Op) error {
-		return c.use(ifMissing, func(ctx context.Context, db *kv.DB) error {
-			results, _ := db.Batch(ctx, ops)
-			for _, r := range results {
-				if r.Deleted {
-					deleted++
-				}
+	err := c.use(readAsEmpty, func(ctx context.Context, db *kv.DB) (err error) {
+		deleted, err = db.DeleteRange(ctx, keys)
+		return err
+	})
+	if progress.Stop(); err != nil {
+		return err
+	}
+	return c.reportDeleted(deleted)
+}
+
+func (c *call) deleteKeys(opts []kv.WriteOption) error {
+	ifMissing := readAsEmpty
+	if len(opts) > 0 {
+		ifMissing = refuse // The condition would go unchecked.
+	}
+	ops := make([]kv.Op, len(c.args))
+	for i, key := range c.args {
+		ops[i] = kv.DeleteOp(key, opts...)
+	}
+	deleted := 0
+	err := c.use(ifMissing, func(ctx context.Context, db *kv.DB) error {
+		results, _ := db.Batch(ctx, ops)
+		for _, r := range results {
+			if r.Deleted {
+				deleted++
 			}
-			progress.Set("deleted " + screen.Count(deleted, "key"))
-			_, err := batchError(results)
-			return err
-		})
-	}
-	if len(c.args) > 0 {
-		ifMissing := readAsEmpty
-		if len(opts) > 0 {
-			ifMissing = refuse // The condition would go unchecked.
 		}
-		err = remove(ifMissing, deleteOps(c.args, func(key string) kv.Op { return kv.DeleteOp(key, opts...) }))
-	} else {
-		err = c.eachPage(query{Range: kv.Prefix(c.flags.String("prefix")), keysOnly: true, noSnapshot: true}, func(page []kv.Cell) error {
-			return remove(refuse, deleteOps(page, func(cell kv.Cell) kv.Op { return kv.DeleteOp(cell.Key) }))
-		})
-	}
-	progress.Stop()
+		_, err := batchError(results)
+		return err
+	})
 	switch {
 	case err != nil && deleted > 0:
 		return fmt.Errorf("after deleting %s: %w", screen.Count(deleted, "key"), partlyApplied(err))
-	case err != nil || len(c.args) > 0 && !c.wantsJSON():
+	case err != nil || !c.wantsJSON():
 		return err
 	}
-	c.applied = true
-	return c.report(map[string]int{"deleted": deleted}, "Deleted "+screen.Count(deleted, "key")+".")
+	return c.reportDeleted(deleted)
 }
 
-func deleteOps[T any](items []T, op func(T) kv.Op) []kv.Op {
-	ops := make([]kv.Op, len(items))
-	for i, item := range items {
-		ops[i] = op(item)
-	}
-	return ops
+func (c *call) reportDeleted(keys int) error {
+	c.applied = true
+	return c.report(map[string]int{"deleted": keys}, "Deleted "+screen.Count(keys, "key")+".")
 }
 
 // batchError returns the index of the first result that failed, and the batch's

@@ -58,5 +58,6 @@ const (
 	MaxKeyBytes   = cell.MaxKey      // 4 KiB
 	MaxValueBytes = cell.MaxValue    // 8 MiB
 	MaxTxKeys     = cell.MaxTxnKeys  // 10,000 keys, read or written
+	MaxTxRanges   = cell.MaxRanges   // 1,000 scans in a transaction, of any size
 	MaxTxBytes    = cell.MaxTxnBytes // 16 MiB of keys and written values
 )

@@ -41,7 +41,7 @@ const firstValidation = 100 * time.Millisecond
 
 func (db *DB) transact(ctx context.Context, writable bool, fn func(*Tx) error) error {
 	var loop retry.Loop
-	var lost []cell.Op // The ops of the last run, which met a conflict.
+	var lost lostRun
 	start, interval, conflicts := time.Now(), firstValidation, 0
 	for loop.Next(ctx, db.life, nil) {
 		tx := &Tx{ctx: ctx, db: db, writable: writable, keys: map[string]*txKey{}, interval: interval}
@@ -58,7 +58,10 @@ func (db *DB) transact(ctx context.Context, writable bool, fn func(*Tx) error) e
 
 		conflicts++
 		interval = tx.interval // Each run gets further than the last before it is stopped.
-		lost, _ = tx.ops(fnErr == nil)
+		lost = lostRun{}
+		if lost.ops, lost.writes = tx.ops(fnErr == nil); len(tx.ranges) > 0 {
+			lost.hull = new(tx.hull())
+		}
 		if tx.turn == 0 && conflicts > 1 {
 			loop.BackOff(err)
 		}
@@ -69,22 +72,32 @@ func (db *DB) transact(ctx context.Context, writable bool, fn func(*Tx) error) e
 	return fmt.Errorf("%w, %d times (%w)", ErrConflict, conflicts, loop.Stopped())
 }
 
-// runAfter is run for a transaction that began at start. If its last run met a conflict, lost has
-// that run's ops. A writer then waits for its turn at their keys, and a reader fetches them.
-func (tx *Tx) runAfter(lost []cell.Op, start time.Time, fn func(*Tx) error) (fnErr, err error) {
-	asks := make([]cell.Op, len(lost))
-	for i, op := range lost {
+// A lostRun describes a run that has met a conflict.
+type lostRun struct {
+	ops    []cell.Op
+	writes bool
+	hull   *cell.Range // Covers all that it read. Nil unless it scanned.
+}
+
+// runAfter is run for a transaction that began at start, and may have lost a run. A writer then
+// waits for its turn at that run's keys. A reader fetches them, or takes a snapshot if it scans.
+func (tx *Tx) runAfter(lost lostRun, start time.Time, fn func(*Tx) error) (fnErr, err error) {
+	asks := make([]cell.Op, len(lost.ops))
+	for i, op := range lost.ops {
 		if asks[i] = (cell.Op{Action: cell.Fetch, Key: op.Key}); op.If == cell.Always {
 			asks[i].Action = cell.Check // The run has not read the key.
 		}
 	}
 	// What cannot be had here, the run reads as usual, and so meets any error that lasts.
 	var results []cell.Result
-	if slices.ContainsFunc(lost, func(op cell.Op) bool { return op.Action.Changes() }) {
+	switch {
+	case lost.writes:
 		turn, _ := front.AwaitTurn(tx.ctx, tx.db.service, start, asks)
 		defer turn.Release()
 		tx.turn, tx.pastSnapshot, results = turn.ID, true, turn.Results
-	} else if len(lost) > 0 {
+	case lost.hull != nil:
+		defer tx.freeze(*lost.hull)()
+	case len(asks) > 0:
 		// Reading under locks needs no validation, so busy writers cannot starve even a slow reader.
 		results, _ = tx.db.service.Commit(tx.ctx, asks, 0)
 	}
@@ -116,8 +129,7 @@ func (tx *Tx) run(fn func(*Tx) error) (fnErr, err error) {
 	fnErr = fn(tx)
 	returned = true
 	if ops, writes := tx.ops(true); writes && fnErr == nil && tx.err == nil {
-		_, err = tx.db.service.Commit(tx.ctx, ops, tx.turn)
-		return nil, err
+		return nil, tx.commit(ops, tx.turn)
 	}
 	err = cmp.Or(tx.checkReads(), tx.err)
 	if err == nil && fnErr == nil {

@@ -28,9 +28,10 @@ type Tx struct {
 	db       *DB
 	writable bool
 
-	keys  map[string]*txKey
-	order []string // The keys, in the order of their first use.
-	bytes int
+	keys   map[string]*txKey
+	order  []string // The keys, in the order of their first use.
+	bytes  int
+	ranges []*txRange // One for each scan.
 	// err ends the run, even if the function goes on regardless: a read failed, the reads
 	// were found inconsistent, or the function broke a rule.
 	err error
@@ -38,9 +39,10 @@ type Tx struct {
 	turn cell.TurnID // The run's reservation, if it has one.
 	// readAhead has cells that came with the reservation, or else were read together under locks.
 	readAhead    map[string]cell.Cell
-	pastSnapshot bool // A key has been read that was not among those read under locks.
-	reads        int  // How many keys have been read,
-	validReads   int  // and how many of them are known to have been true at one moment.
+	frozen       *frozenRange // Nil unless the run reads from a snapshot instead.
+	pastSnapshot bool         // Something has been read that was neither read under locks nor frozen.
+	reads        int          // How many keys and ranges have been read,
+	validReads   int          // and how many of them are known to have been true at one moment.
 	// A long run is validated when validateAt has passed, which then moves on by twice the
 	// interval. So a function that loops on a mix of states is stopped, at little cost.
 	validateAt time.Time
@@ -107,7 +109,7 @@ func (tx *Tx) validate() error {
 		return nil
 	}
 	checks, _ := tx.ops(false)
-	if _, err := tx.db.service.Commit(tx.ctx, checks, 0); err != nil {
+	if err := tx.commit(checks, 0); err != nil {
 		return err
 	}
 	tx.validReads = tx.reads
@@ -152,8 +154,12 @@ func (tx *Tx) load(keys ...string) error {
 		}
 	}
 	slices.Sort(missing)
+	missing, err := tx.readFrozen(slices.Compact(missing))
+	if err != nil {
+		return tx.fail(err)
+	}
 	tx.pastSnapshot = tx.pastSnapshot || len(missing) > 0
-	return tx.fail(front.ReadAll(tx.ctx, tx.db.service, slices.Compact(missing), false, tx.noteRead))
+	return tx.fail(front.ReadAll(tx.ctx, tx.db.service, missing, false, tx.noteRead))
 }
 
 func (tx *Tx) noteRead(key string, c cell.Cell) {

@@ -60,7 +60,7 @@ func (b *budget) advance(n int) {
 	b.progress = 0
 }
 
-// exclude gives back time that was spent waiting for the client to read.
+// exclude gives back time that was spent waiting for the client to read, or on a long write.
 func (b *budget) exclude(waited time.Duration) {
 	if !b.fixed {
 		b.start = b.start.Add(waited)
@@ -83,6 +83,20 @@ func (c *conn) callDB(call func(context.Context) error) error {
 	ctx, cancel := context.WithDeadline(c.dbCtx, b.deadline())
 	defer cancel()
 	return call(ctx)
+}
+
+// callDBAtLength is callDB for a write that takes time in proportion to the data. Unless the
+// budget is fixed, the write may take as long as it needs, and costs the pipeline nothing if it succeeds.
+func (c *conn) callDBAtLength(call func(context.Context) error) error {
+	began := time.Now()
+	if c.budget.fixed || c.budget.spent(began) {
+		return c.callDB(call)
+	}
+	err := call(c.dbCtx)
+	if err == nil {
+		c.budget.exclude(time.Since(began))
+	}
+	return err
 }
 
 // writeIsPending reports whether a write is among the commands that have been

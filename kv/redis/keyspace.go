@@ -133,39 +133,17 @@ func (c *conn) flush(args [][]byte, ranges []kv.Range) error {
 		return errSyntax
 	}
 	c.audit(word(args[0]), "database", int(c.database))
-	switch started, err := c.deleteRanges(ranges); {
-	case err == nil:
-		return c.ok()
-	case started:
-		return replyErrorf("UNKNOWNOUTCOME only some keys may have been deleted; flush again (%v)", err)
-	default:
+	err := c.callDBAtLength(func(ctx context.Context) error {
+		_, err := c.db.DeleteRanges(ctx, ranges...)
+		return err
+	})
+	if err != nil {
 		return err
 	}
+	return c.ok()
 }
 
 // audit logs who is about to do something that affects many keys or clients.
 func (c *conn) audit(action string, details ...any) {
 	c.log.Info("audit", append([]any{"action", action, "token", c.token.Name, "client", c.transport.socket.RemoteAddr().String()}, details...)...)
-}
-
-// deleteRanges also reports whether it has sent any delete.
-func (c *conn) deleteRanges(ranges []kv.Range) (started bool, err error) {
-	var ops []kv.Op
-	sendOps := func(ctx context.Context) error {
-		_, err := c.db.Batch(ctx, ops)
-		c.budget.advance(len(ops))
-		started, ops = true, ops[:0]
-		return err
-	}
-	for cell, err := range c.storedKeys(ranges, keyPage) {
-		if err == nil && len(ops) == maxBatch {
-			err = c.callDB(sendOps)
-		}
-		if err != nil {
-			return started, err
-		}
-		ops = append(ops, kv.DeleteOp(cell.Key))
-	}
-	err = c.callDB(sendOps)
-	return started, err
 }

@@ -12,11 +12,14 @@ import (
 )
 
 // Query implements [ds.Read] with one [kv.DB.Scan]. Results stream if they are in the
-// order of their keys, or in none. Any other order is sorted in memory.
+// order of their keys, either way, or in none. Any other order is sorted in memory.
 func (d *Datastore) Query(ctx context.Context, q query.Query) (query.Results, error) {
 	var opts []kv.ScanOption
 	if q.KeysOnly && !q.ReturnsSizes {
 		opts = append(opts, kv.KeysOnly())
+	}
+	if descends(q) {
+		opts = append(opts, kv.Reverse())
 	}
 	if q.Limit > 0 && len(q.Filters) == 0 && inKeyOrder(q) {
 		opts = append(opts, kv.Limit(q.Offset+q.Limit))
@@ -34,10 +37,18 @@ func inKeyOrder(q query.Query) bool {
 		return true
 	}
 	_, byKey := q.Orders[0].(query.OrderByKey)
-	return byKey
+	return byKey || descends(q)
 }
 
-// results answers q from the cells of its range, which come in the order of their keys.
+func descends(q query.Query) bool {
+	if len(q.Orders) == 0 {
+		return false
+	}
+	_, descending := q.Orders[0].(query.OrderByKeyDescending)
+	return descending
+}
+
+// results answers q from the cells of its range, which come in the order of their keys, or against it if q descends.
 func (d *Datastore) results(q query.Query, cells iter.Seq2[kv.Cell, error]) query.Results {
 	next, stop := iter.Pull2(cells)
 	all := query.ResultsFromIterator(q, query.Iterator{

@@ -15,11 +15,11 @@ var errStale = fmt.Errorf("%w: another writer has changed what the transaction r
 // calls, while one of kv is a function. So each call runs a transaction of kv, which
 // first checks that the earlier reads still hold.
 type readSet struct {
-	versions map[string]kv.Version // Zero for a key that was absent.
-	counts   map[kv.Range]int      // How many keys each listed range had. All of them are in versions.
+	versions map[string]kv.Version  // Zero for a key that was absent.
+	ranges   map[kv.Range][]kv.Cell // What each listed range had, without the values.
 }
 
-func newReadSet() readSet { return readSet{map[string]kv.Version{}, map[kv.Range]int{}} }
+func newReadSet() readSet { return readSet{map[string]kv.Version{}, map[kv.Range][]kv.Cell{}} }
 
 // get returns the cell at key, whose Version is zero if it is absent.
 func (s readSet) get(ctx context.Context, db *kv.DB, key string) (kv.Cell, error) {
@@ -27,13 +27,18 @@ func (s readSet) get(ctx context.Context, db *kv.DB, key string) (kv.Cell, error
 	if err != nil {
 		return kv.Cell{}, err
 	}
+	s.versions[key] = cells[0].Version
 	return cells[0], nil
 }
 
 func (s readSet) list(ctx context.Context, db *kv.DB, keys kv.Range) ([]kv.Cell, error) {
-	cells, err := s.read(ctx, db, func(tx *kv.Tx) ([]kv.Cell, error) { return readRange(ctx, db, tx, keys) })
+	cells, err := s.read(ctx, db, func(tx *kv.Tx) ([]kv.Cell, error) { return readRange(tx, keys) })
 	if err == nil {
-		s.counts[keys] = len(cells)
+		listed := make([]kv.Cell, len(cells))
+		for i, c := range cells {
+			listed[i] = kv.Cell{Key: c.Key, Version: c.Version}
+		}
+		s.ranges[keys] = listed
 	}
 	return cells, err
 }
@@ -43,19 +48,16 @@ func (s readSet) read(ctx context.Context, db *kv.DB, read func(*kv.Tx) ([]kv.Ce
 		if cells, err = read(tx); err != nil {
 			return err
 		}
-		return s.check(ctx, db, tx)
+		return s.check(tx)
 	})
 	if err != nil {
 		return nil, err
-	}
-	for _, c := range cells {
-		s.versions[c.Key] = c.Version
 	}
 	return cells, nil
 }
 
 // check returns errStale unless tx finds all that has been read unchanged.
-func (s readSet) check(ctx context.Context, db *kv.DB, tx *kv.Tx) error {
+func (s readSet) check(tx *kv.Tx) error {
 	cells, err := tx.GetMany(slices.Collect(maps.Keys(s.versions)))
 	if err != nil {
 		return err
@@ -63,26 +65,23 @@ func (s readSet) check(ctx context.Context, db *kv.DB, tx *kv.Tx) error {
 	if slices.ContainsFunc(cells, func(c kv.Cell) bool { return c.Version != s.versions[c.Key] }) {
 		return errStale
 	}
-	for keys, count := range s.counts {
-		if cells, err := readRange(ctx, db, tx, keys); err != nil {
+	same := func(a, b kv.Cell) bool { return a.Key == b.Key && a.Version == b.Version }
+	for keys, listed := range s.ranges {
+		if cells, err := readRange(tx, keys, kv.KeysOnly()); err != nil {
 			return err
-		} else if len(cells) != count {
+		} else if !slices.EqualFunc(cells, listed, same) {
 			return errStale
 		}
 	}
 	return nil
 }
 
-// readRange reads in tx the keys that a scan finds. The scan is not part of tx, so a key
-// that is added between the scan and the commit goes unnoticed.
-func readRange(ctx context.Context, db *kv.DB, tx *kv.Tx, r kv.Range) ([]kv.Cell, error) {
-	var keys []string
-	for c, err := range db.Scan(ctx, r, kv.KeysOnly(), kv.Limit(kv.MaxTxKeys+1)) {
+func readRange(tx *kv.Tx, r kv.Range, opts ...kv.ScanOption) (cells []kv.Cell, err error) {
+	for c, err := range tx.Scan(r, opts...) {
 		if err != nil {
 			return nil, err
 		}
-		keys = append(keys, c.Key)
+		cells = append(cells, c)
 	}
-	cells, err := tx.GetMany(keys)
-	return slices.DeleteFunc(cells, func(c kv.Cell) bool { return c.Version == 0 }), err
+	return cells, nil
 }

@@ -89,6 +89,9 @@ func (t *txn) Query(ctx context.Context, q query.Query) (query.Results, error) {
 		}
 	}
 	slices.SortFunc(cells, func(a, b kv.Cell) int { return strings.Compare(a.Key, b.Key) })
+	if descends(q) {
+		slices.Reverse(cells)
+	}
 	return t.store.results(q, func(yield func(kv.Cell, error) bool) {
 		for _, c := range cells {
 			if !yield(c, nil) {
@@ -128,7 +131,7 @@ func (t *txn) Commit(ctx context.Context) error {
 		return nil // The last read checked all the others.
 	}
 	return t.store.db.Update(ctx, func(tx *kv.Tx) error {
-		if err := t.reads.check(ctx, t.store.db, tx); err != nil {
+		if err := t.reads.check(tx); err != nil {
 			return err
 		}
 		for _, key := range slices.Sorted(maps.Keys(t.writes)) {

@@ -100,8 +100,8 @@ func (n *Nest) Home() (rows state.HomeRows) {
 	return rows
 }
 
-// rehomed tells placement of keys whose home has just become this nest, or another. Either
-// way, none of them is a guest here.
+// rehomed tells placement of keys whose home has just become this nest or another, or that a
+// Clear has removed. Either way, none of them is a guest here.
 func (d *demand) rehomed(keys []string) {
 	for _, key := range keys {
 		d.env.Ants.Leave(d.nest, key)

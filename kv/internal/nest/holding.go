@@ -24,10 +24,11 @@ func (k *keeper) holdLength() time.Duration { return k.env.Lease * 3 / 4 }
 // nests at once would deadlock if they queued, each behind writers that wait for the other.
 func (k *keeper) takeTurn(c call) {
 	now := k.env.Clock.Mono()
+	_, deleting := k.state.DeletingLock(c.Query.Range) // That may outlast many holds, each of which would stall other writers.
 	switch {
 	case k.phase != serving:
 		c.refuse(msg.NotKeeper)
-	case len(k.holds.queued)+len(k.holds.active) >= maxHolds,
+	case deleting, len(k.holds.queued)+len(k.holds.active) >= maxHolds,
 		c.Reader.Step == msg.Hold && k.holds.writersGoFirst(c.Query.Keys(), now):
 		c.refuse(msg.Busy)
 	default:

@@ -61,7 +61,7 @@ type keeper struct {
 	feedReaders feedReaders
 	feedUpkeep  feedUpkeep
 
-	sharing, sweeping bool // Such a command is under way.
+	sharing, sweeping, clearing bool // Such a command is under way.
 }
 
 func newKeeper(n *Nest, term uint64) *keeper {
@@ -140,6 +140,7 @@ func (k *keeper) applied(effects *state.Effects, proposed bool) {
 	}
 	if len(effects.UnlockedSpans) > 0 {
 		k.spansUnlocked(effects.UnlockedSpans)
+		k.clearDeleted()
 	}
 	k.reviewHolds()
 	k.wakeFeedReaders()
@@ -165,6 +166,7 @@ func (k *keeper) tick() {
 		k.sweepOverdue()
 		k.findLocks()
 		k.expireLocks(now.Mono)
+		k.clearDeleted()
 		k.inheritGuests()
 		k.keepFeeds()
 		k.wakeFeedReaders()

@@ -60,7 +60,7 @@ func (k *keeper) admit(c *state.Command, p *proposal) msg.Reply {
 			return msg.Reply{Outcome: msg.Busy}
 		}
 		return msg.Reply{} // These free what others wait for.
-	case state.Share, state.Surrender, state.AddPin, state.TrimPin, state.Checksum, state.TrimFeed:
+	case state.Share, state.Surrender, state.AddPin, state.TrimPin, state.Checksum, state.TrimFeed, state.Clear:
 		return msg.Reply{Outcome: msg.Rejected, Err: fmt.Errorf("%w: only a keeper proposes that", fault.ErrInvalid)}
 	}
 	if !k.pipeline.hasRoom(p) {

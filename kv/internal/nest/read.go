@@ -51,6 +51,10 @@ func (k *keeper) answer(c call) {
 		c.reply(msg.Reply{})
 	case c.Verb == msg.Snapshot:
 		k.serveReader(c)
+	case c.Verb == msg.Survey:
+		k.survey(c)
+	case c.Verb == msg.AwaitCleared:
+		k.awaitCleared(c)
 	case c.from.Congested() && c.Verb != msg.RenewLock:
 		c.refuse(msg.Busy)
 	case c.Verb == msg.Scan:

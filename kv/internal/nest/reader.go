@@ -123,6 +123,10 @@ func (k *keeper) list(c call, l *state.Listing, then func()) {
 			c.reply(msg.Reply{Outcome: msg.Rejected, Err: errSnapshotGone})
 			return
 		}
+		if l.Pin == 0 && k.state.IsClearing(l.Query.Range) {
+			c.refuse(msg.Busy)
+			return
+		}
 		switch current, err := k.state.List(l); {
 		case err != nil:
 			k.refuseUnreadable(c, err)

@@ -37,12 +37,10 @@ func mayChange(spans state.Spans, key string) bool {
 
 // yieldsToSpan reports whether a part of a transaction should be sent again later, because a
 // span is in its way. That is no conflict: nothing that the transaction has read need have changed.
-func (k *keeper) yieldsToSpan(c *state.Command, waitsForLocks bool) bool {
+// A fetch does not wait for a span either, whose owner may be waiting for the fetch's other locks.
+func (k *keeper) yieldsToSpan(c *state.Command) bool {
 	return slices.ContainsFunc(c.Ops, func(op cell.Op) bool {
-		if k.state.IsSpanLocked(op.Key) {
-			return !waitsForLocks
-		}
-		return c.Step == state.Prepare && k.claims.contain(op.Key)
+		return k.state.IsSpanLocked(op.Key) || c.Step == state.Prepare && k.claims.contain(op.Key)
 	})
 }
 

@@ -87,7 +87,7 @@ func (k *keeper) acceptPart(c call, p *proposal) {
 	// A part that only fetches waits for locks; see txn.Coordinator for why that cannot
 	// deadlock. Any other is refused before it invalidates anything.
 	waits := !slices.ContainsFunc(cmd.Ops, func(op cell.Op) bool { return op.Action != cell.Fetch })
-	if k.yieldsToSpan(cmd, waits) {
+	if k.yieldsToSpan(cmd) {
 		c.refuse(msg.Busy)
 		return
 	}
@@ -124,8 +124,9 @@ func (k *keeper) proposePart(c call, p *proposal, waitsForLocks bool, reply func
 		}
 		refusal := msg.Reply{Outcome: msg.Refused, Results: out.Results}
 		i := slices.IndexFunc(out.Results, func(res cell.Result) bool { return res.Status == cell.Locked })
-		if i >= 0 && k.yieldsToSpan(cmd, false) {
-			refusal = msg.Reply{Outcome: msg.Busy}
+		if i >= 0 && k.yieldsToSpan(cmd) {
+			reply(msg.Reply{Outcome: msg.Busy})
+			return
 		}
 		if i < 0 || !waitsForLocks {
 			reply(refusal)

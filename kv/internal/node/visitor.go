@@ -100,9 +100,16 @@ func checkRequest(r rights.Rights, sender ident.Node, q *msg.Request) (err error
 			return checkCommand(r, &q.Command)
 		}
 		for _, part := range q.Parts {
-			err = cmp.Or(err, checkOps(r, part.Ops))
+			if err = cmp.Or(err, checkOps(r, part.Ops)); q.Ranges != nil {
+				err = cmp.Or(err, q.Ranges.Validate(part.Ops))
+			}
+		}
+		if q.Ranges != nil {
+			err = cmp.Or(err, r.NeedRanges(q.Ranges))
 		}
 		return err
+	case msg.AwaitCleared:
+		return r.Need(rights.Write)
 	default:
 		return errNodesOnly
 	}

@@ -34,24 +34,32 @@ func (r *Router) CommitCall(ctx context.Context, call once.Call, ops []cell.Op, 
 	if onlyChecksPresentKeys(ops) {
 		results, err = r.checkVersions(ctx, ops)
 	} else {
-		results, err = r.commit(ctx, call, ops, turn)
+		results, err = r.commit(ctx, call, ops, nil, turn)
 	}
-	took, fetches := r.Clock.Mono()-start, ops[0].Action == cell.Fetch
+	took := r.Clock.Mono() - start
 	r.Timings.observe(TransactionCall, took, ops[0].Key, len(ops))
-	switch {
-	case err == nil && fetches:
+	if !fetches(ops) { // Otherwise the transaction goes on, and is counted when it ends.
+		r.countCommit(ops, results, !readOnly(ops), took, err)
+	} else if err == nil {
 		r.Counters.countReads(len(ops), len(ops)-r.keptElsewhere(ops, cell.Fetch), took)
-	case err == nil && !readOnly(ops):
+	}
+	return results, err
+}
+
+func fetches(ops []cell.Op) bool { return len(ops) > 0 && ops[0].Action == cell.Fetch }
+
+func (r *Router) countCommit(ops []cell.Op, results []cell.Result, changes bool, took time.Duration, err error) {
+	switch {
+	case err == nil && changes:
 		r.Counters.Transactions.Add(1)
-		r.Counters.countWrites(ops, results, r.keptElsewhere(ops, cell.Put, cell.Delete, cell.Adjust), took)
-	case err == nil || fetches: // The transaction goes on, and is counted when it ends.
+		r.Counters.countWrites(ops, results[:len(ops)], r.keptElsewhere(ops, cell.Put, cell.Delete, cell.Adjust), took)
+	case err == nil: // The transaction goes on, and is counted when it ends.
 	case errors.Is(err, fault.ErrConflict):
 		r.Counters.Conflicts.Add(1)
 	case errors.Is(err, fault.ErrConditionFailed), errors.Is(err, fault.ErrNotInteger), errors.Is(err, fault.ErrOverflow):
 	default:
 		r.Counters.Errors.Add(1)
 	}
-	return results, err
 }
 
 // CountReadOnly implements front.Service.
@@ -113,7 +121,8 @@ func (r *Router) findVersions(ctx context.Context, ops []cell.Op, quorum bool) (
 	return found, nil
 }
 
-func (r *Router) commit(ctx context.Context, call once.Call, ops []cell.Op, turn cell.TurnID) ([]cell.Result, error) {
+// commit returns a result for each op. If ranges is not nil, it adds one for the whole.
+func (r *Router) commit(ctx context.Context, call once.Call, ops []cell.Op, ranges *cell.Ranges, turn cell.TurnID) ([]cell.Result, error) {
 	results := make([]cell.Result, len(ops)) // Until the commit, Nest says where each op goes.
 	r.findNests(ops, results)
 	all := appendIndexes(make([]int, 0, len(ops)), len(ops))
@@ -123,7 +132,7 @@ func (r *Router) commit(ctx context.Context, call once.Call, ops []cell.Op, turn
 	defer own.Release()
 	start, needsTurn := time.Now(), false
 	for first := true; t.next(ctx); first = false {
-		if !first && ops[0].Action == cell.Fetch {
+		if !first && fetches(ops) {
 			// A fetch locks one nest at a time and stops at the first cell that has moved.
 			// From its refusals alone it would learn of moves more slowly than they happen.
 			var err error
@@ -140,7 +149,15 @@ func (r *Router) commit(ctx context.Context, call once.Call, ops []cell.Op, turn
 			needsTurn = false
 		}
 		t.redirect(ctx, all, results, func(i int) string { return ops[i].Key })
-		q, indexes := r.commitRequest(ops, results)
+		var q msg.Request
+		var indexes []int
+		if ranges == nil {
+			q, indexes = r.commitRequest(ops, results)
+		} else if q, indexes = r.rangesRequest(ops, results, ranges); len(indexes) < len(ops) {
+			t.BackOff(errUnknownNest)
+			r.findNests(ops, results)
+			continue
+		}
 		q.Turn.ID = cmp.Or(turn, own.ID)
 		if !call.IsZero() && !r.mayTry(&call, q.Nest) {
 			return nil, fault.ErrConflict // The client runs it again, and then knows of the nest.
@@ -154,10 +171,13 @@ func (r *Router) commit(ctx context.Context, call once.Call, ops []cell.Op, turn
 		}
 		a := &rd.requests[0].answer
 		if a.Outcome == msg.InDoubt && !call.IsZero() {
-			if committed, err := r.settleCommit(ctx, q.Nest, try); err != nil {
+			if whole, err := r.settleCommit(ctx, q.Nest, try); err != nil {
 				return nil, err
-			} else if committed {
-				return make([]cell.Result, len(ops)), nil
+			} else if whole.Status == cell.OK {
+				a.Outcome, a.Results = msg.Served, make([]cell.Result, len(ops))
+				if ranges != nil {
+					a.Results = append(a.Results, whole)
+				}
 			}
 		}
 		switch a.Outcome {
@@ -165,7 +185,7 @@ func (r *Router) commit(ctx context.Context, call once.Call, ops []cell.Op, turn
 			for j, i := range indexes {
 				results[i] = a.Results[j]
 			}
-			return results, nil
+			return append(results, a.Results[len(ops):]...), nil
 		case msg.Refused:
 			var err error
 			if needsTurn, err = r.judgeRefusal(ops, indexes, a.Results, results); err != nil {
@@ -192,15 +212,17 @@ func (r *Router) commit(ctx context.Context, call once.Call, ops []cell.Op, turn
 func (r *Router) judgeRefusal(ops []cell.Op, indexes []int, refusal, results []cell.Result) (locked bool, err error) {
 	var moved, conflict bool
 	var counterErr error
+	// The transaction then runs again, in a new call.
+	if i := slices.IndexFunc(refusal, func(res cell.Result) bool { return res.Status == cell.Stale }); i >= 0 {
+		r.numbering.Lift(uint64(refusal[i].Number))
+		conflict = true
+	}
 	for j, i := range indexes {
 		switch res := &refusal[j]; {
 		case res.Status == cell.Elsewhere:
 			results[i].Nest, moved = r.Hints.Learn(ops[i].Key, res.Nest), true
 		case res.Status == cell.Damaged:
 			return false, res.Error(ops[i].Key)
-		case res.Status == cell.Stale: // The transaction runs again, in a new call.
-			r.numbering.Lift(uint64(res.Number))
-			conflict = true
 		case res.Status == cell.Locked && ops[i].If == cell.Always && ops[i].Action.Changes():
 			locked = true
 		case res.Status == cell.Locked || res.Status == cell.Failed:

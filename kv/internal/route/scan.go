@@ -27,11 +27,15 @@ func (r *Router) Scan(ctx context.Context, q cell.Query) (page cell.Page, err er
 		page, err = r.livePage(ctx, q)
 	case q.Step == cell.ScanFirst:
 		page, err = r.firstPage(ctx, q)
+	case q.Step == cell.ScanPin:
+		var pinned Pinned
+		pinned, err = r.Pin(ctx, q.Range, false)
+		page.Snapshot = pinned.Snapshot
 	case q.Step == cell.ScanCount:
 		page.Count, err = r.count(ctx, q)
 	case q.Snapshot.ID == 0 || len(q.Snapshot.Nests) == 0:
 		err = fmt.Errorf("%w: the request names no snapshot", fault.ErrInvalid)
-	case q.Step == cell.ScanNext:
+	case q.Step == cell.ScanNext || q.Step == cell.ScanPinned:
 		page, err = r.pinnedPage(ctx, q)
 	case q.Step == cell.ScanRenew:
 		r.Exchange(ctx, readerRequests(q, msg.RenewPin), true)

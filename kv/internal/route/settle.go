@@ -86,15 +86,14 @@ func (r *Router) mergeSettled(results, answer []cell.Result) {
 	}
 }
 
-// settleCommit reports whether the commit of a try is applied, in the nest that was its anchor.
-func (r *Router) settleCommit(ctx context.Context, anchor ident.Nest, try once.Try) (committed bool, err error) {
+// settleCommit asks the nest that was the anchor of a try for its outcome, which is cell.OK if it has committed.
+func (r *Router) settleCommit(ctx context.Context, anchor ident.Nest, try once.Try) (cell.Result, error) {
 	answers, err := r.AskAll(ctx, []msg.Request{settleRequest(anchor, try, 1)})
 	if err != nil {
-		return false, r.unknownOutcome(err)
+		return cell.Result{}, r.unknownOutcome(err)
 	}
-	status := answers[0].Results[0].Status
-	if status == cell.Unknown {
-		return false, r.unknownOutcome(errForgotten)
+	if answers[0].Results[0].Status == cell.Unknown {
+		return cell.Result{}, r.unknownOutcome(errForgotten)
 	}
-	return status == cell.OK, nil
+	return answers[0].Results[0], nil
 }

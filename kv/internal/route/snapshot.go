@@ -92,7 +92,11 @@ func (r *Router) firstPage(ctx context.Context, q cell.Query) (page cell.Page, e
 
 func (r *Router) pinnedPage(ctx context.Context, q cell.Query) (cell.Page, error) {
 	q.Quorum = false // No keeper can give a pinned page that is out of date.
-	answers, err := r.AskAll(ctx, r.pageRequests(q, msg.ReadPage))
+	step := msg.ReadPage
+	if q.Step == cell.ScanPinned {
+		step = msg.ReadPinned
+	}
+	answers, err := r.AskAll(ctx, r.pageRequests(q, step))
 	if err != nil {
 		return cell.Page{}, err
 	}

@@ -157,7 +157,7 @@ func (t *transaction) end() {
 
 func (c *Coordinator) transact(q *msg.Request, reply func(msg.Reply)) {
 	last := len(q.Parts) - 1
-	t := c.begin(q.Parts[last].Nest)
+	t := c.begin(q.Nest)
 	if t == nil {
 		reply(msg.Reply{Outcome: msg.NotKeeper})
 		return
@@ -165,6 +165,10 @@ func (c *Coordinator) transact(q *msg.Request, reply func(msg.Reply)) {
 	t.writer, t.member, t.try, t.turn = q.Writer, q.Member, q.Command.Try, q.Turn
 	if q.Timeout > 0 {
 		t.due = time.Now().Add(q.Timeout)
+	}
+	if q.Ranges != nil {
+		t.commitRanges(q, reply)
+		return
 	}
 	stride := max(last, 1) // How many parts are prepared at once.
 	if q.Parts[last].Ops[0].Action == cell.Fetch {

@@ -18,9 +18,6 @@ type told struct {
 	whole cell.Range
 }
 
-// noKeys is an empty range.
-var noKeys = cell.Range{Start: "\x00", End: "\x00"}
-
 // version returns what the consumer has of key, or false if that is forgotten.
 func (t *told) version(key string) (version uint64, known bool) {
 	version, known = t.versions[key]

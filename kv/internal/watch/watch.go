@@ -156,7 +156,7 @@ func (w *watch) follow() error {
 		}
 		changes = changes[len(cells):]
 	}
-	return w.forgetIfFull(noKeys)
+	return w.forgetIfFull(cell.NoKeys)
 }
 
 // laterChanges returns the changes in the inbox, once it has all that any read so far may have seen.

@@ -45,7 +45,7 @@ func Tables(ctx context.Context, tables []*store.Table, founded int, homes ident
 		}
 	}
 	// Each pass is finished in all nests before the next begins in any.
-	for _, pass := range []func(context.Context, ident.Nest) error{m.settle, m.forget, m.rehome, m.placeGuests, m.carryHome, m.dropDeadTrails} {
+	for _, pass := range []func(context.Context, ident.Nest) error{m.settle, m.clear, m.forget, m.rehome, m.placeGuests, m.carryHome, m.dropDeadTrails} {
 		for _, t := range tables {
 			if err := pass(ctx, t.Nest()); err != nil {
 				return 0, fmt.Errorf("mending nest %d: %w", t.Nest(), err)
@@ -96,6 +96,22 @@ func (m *mender) settle(_ context.Context, nest ident.Nest) error {
 			return err
 		}
 		m.mended += len(ops)
+	}
+	return nil
+}
+
+// clear finishes the deletions of ranges that have committed.
+func (m *mender) clear(ctx context.Context, nest ident.Nest) error {
+	for s := m.states[nest]; s.IsClearing(cell.Range{}); {
+		for txn, spans := range maps.Collect(s.Clearing()) {
+			batch, err := s.NextClear(txn, spans, state.ClearRows)
+			if err = errors.Join(err, ctx.Err()); err != nil {
+				return err
+			}
+			if err := m.apply(nest, *batch); err != nil {
+				return err
+			}
+		}
 	}
 	return nil
 }

@@ -175,3 +175,17 @@ func TestAHalfDoneHandoverIsUndone(t *testing.T) {
 		})
 	}
 }
+
+func TestACommittedDeletionOfARangeIsFinished(t *testing.T) {
+	r := newRemains(t)
+	txn := state.TxnID{Anchor: nestAt(1), Term: 1, Number: 1}
+	spans := state.Spans{{Hashes: ident.AllHashes(), Changes: true, Deletes: true}}
+	r.apply(0, state.Command{Step: state.Write, Ops: []cell.Op{{Action: cell.Put, Key: key}}})
+	r.apply(0, state.Command{Step: state.Prepare, Txn: txn, Spans: spans})
+	r.apply(1, state.Command{Step: state.Prepare, Txn: txn, Spans: spans})
+	r.apply(1, state.Command{Step: state.Commit, Txn: txn, Others: []ident.Nest{nestAt(0)}})
+	r.mendTo([nests]state.Record{})
+	if r.state(0).IsLocked(key) || r.state(1).IsLocked(key) {
+		t.Error("the range is still locked")
+	}
+}

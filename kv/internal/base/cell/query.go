@@ -22,6 +22,10 @@ const (
 	ScanFirst
 	// ScanNext lists a page of the Snapshot, which may then forget the keys outside the range.
 	ScanNext
+	// ScanPin takes a snapshot and names it, but lists nothing.
+	ScanPin
+	// ScanPinned lists a page of the Snapshot, which stays whole.
+	ScanPinned
 	// ScanCount takes a snapshot and counts its keys.
 	ScanCount
 	// ScanRenew says that the Snapshot is still being read.

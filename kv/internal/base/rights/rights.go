@@ -116,6 +116,20 @@ func (r Rights) NeedRange(level Level, keys cell.Range) error {
 	return fmt.Errorf("%w: this reaches keys outside the prefixes of the token %s", fault.ErrDenied, r.Name)
 }
 
+// NeedRanges returns fault.ErrDenied unless the rights allow a commit to check these ranges, or to delete them.
+func (r Rights) NeedRanges(ranges *cell.Ranges) error {
+	level := Read
+	if ranges.Deletes {
+		level = Write
+	}
+	for _, keys := range ranges.Keys {
+		if err := r.NeedRange(level, keys); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // NeedOps returns fault.ErrDenied unless the rights allow all of a user's ops.
 func (r Rights) NeedOps(ops []cell.Op) error {
 	for i := range ops {

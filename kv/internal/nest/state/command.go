@@ -42,7 +42,7 @@ const (
 	// Prepare checks all ops, locks their keys and stores them, or does nothing.
 	Prepare
 	// Commit checks all ops and applies them, or does nothing. With Others it
-	// records that the transaction is committed.
+	// records that the transaction is committed. It resolves what the transaction has prepared here.
 	Commit
 	// Resolve applies what the transaction prepared, and unlocks it.
 	Resolve
@@ -68,7 +68,11 @@ const (
 	Declare
 	// TrimFeed drops the oldest changes of a feed.
 	TrimFeed
+	// Clear removes the records at the keys of Ops, which Txn has deleted, and unlocks all but Spans.
+	Clear
 )
+
+func (step Step) hasSpans() bool { return step == Prepare || step == Commit || step == Clear }
 
 // A Command is one change to a nest. A log entry holds as many commands
 // as were waiting; see Format.
@@ -91,7 +95,10 @@ type Command struct {
 	Catalog  *change.Catalog // For a Declare.
 	Trimming *Trimming       // For a TrimFeed.
 
-	// For a Prepare or a Commit.
+	// Cells is, in a Commit, how many cells its ranges had. It is stored as the outcome of Try.
+	Cells int64
+
+	// For a Prepare, a Commit or a Clear.
 	Spans Spans
 	Batch *Batch
 	// Openings is how many nests the coordinator knows to have been opened since the founding.
@@ -107,9 +114,10 @@ func (c *Command) Write(w *codec.Writer) {
 		writeNests(w, c.Others)
 		w.Uint(c.Version)
 	}
-	if c.Step == Prepare || c.Step == Commit {
-		(&spanLock{c.Spans, c.Batch}).write(w)
+	if c.Step.hasSpans() {
+		(&spanLock{spans: c.Spans, batch: c.Batch}).write(w)
 		w.Uint(c.Openings)
+		w.Int(c.Cells)
 	}
 	if c.Step.hasPin() {
 		c.Pin.write(w)
@@ -138,10 +146,10 @@ func (c *Command) read(r *codec.Reader, format Format, room []cell.Op) {
 			c.Version = r.Uint()
 		}
 	}
-	if (c.Step == Prepare || c.Step == Commit) && format >= Format2 {
+	if c.Step.hasSpans() && format >= Format2 {
 		var l spanLock
 		l.read(r)
-		c.Spans, c.Batch, c.Openings = l.spans, l.batch, r.Uint()
+		c.Spans, c.Batch, c.Openings, c.Cells = l.spans, l.batch, r.Uint(), r.Int()
 	}
 	switch c.Step {
 	case Declare:
@@ -158,7 +166,7 @@ func (c *Command) read(r *codec.Reader, format Format, room []cell.Op) {
 		}
 		c.readTry(r)
 	}
-	if c.Step < Write || c.Step > TrimFeed || c.Step.hasPin() && c.Pin == nil || c.Step == Settle && c.Try.IsZero() {
+	if c.Step < Write || c.Step > Clear || c.Step.hasPin() && c.Pin == nil || c.Step == Settle && c.Try.IsZero() {
 		r.Fail()
 	}
 }
@@ -203,7 +211,8 @@ type Effects struct {
 	Unlocked []string
 	// UnlockedSpans may have keys that are still locked.
 	UnlockedSpans Spans
-	// Rehomed has the keys whose records a handover has brought or taken. They are not Changes.
+	// Rehomed has the keys whose records a handover has brought or taken, and the guests that
+	// a Clear has removed. They are not Changes.
 	Rehomed []string
 	// Edits has those of the Changes that are not moves.
 	Edits []cell.Edit

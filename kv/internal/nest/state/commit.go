@@ -120,7 +120,7 @@ func (s *State) prepare(c *Command) (Outcome, error) {
 	}
 	s.noteOpenings(c.Openings)
 	if len(c.Spans) > 0 {
-		s.lockSpans(c.Txn, spanLock{c.Spans, c.Batch})
+		s.lockSpans(c.Txn, spanLock{spans: c.Spans, batch: c.Batch})
 	}
 	s.lock(c.Txn, ops)
 	s.storeLocks(c.Txn, ops)
@@ -159,7 +159,7 @@ func (s *State) commit(c *Command) (Outcome, error) {
 	if len(c.Others) > 0 {
 		s.storeCommit(c)
 	}
-	return out, nil
+	return out, s.resolve(c.Txn, true)
 }
 
 // resolve touches only the locks of its own transaction, so it can be repeated.

@@ -51,7 +51,7 @@ func (s *State) Prefetch(data []byte, alone bool) (*Entry, error) {
 	e.pinned.begin(s.pins, e.commands)
 	for i := range e.commands {
 		ops := e.commands[i].Ops
-		if e.commands[i].Step == Resolve {
+		if step := e.commands[i].Step; step == Resolve || step == Commit && len(ops) == 0 {
 			ops = s.prepared[e.commands[i].Txn]
 		}
 		for j := range ops {

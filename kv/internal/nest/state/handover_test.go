@@ -26,7 +26,7 @@ func (r *replica) run(c Command) Outcome { return r.apply(entry(r.wall, c), 3).O
 func (h handover) txn() TxnID { return TxnID{Anchor: h.To, Term: 5, Number: h.Number} }
 
 func (h handover) lock(keys cell.Range) Command {
-	return Command{Step: Prepare, Txn: h.txn(), Spans: Spans{{keys, h.Hashes, true}}, Batch: &Batch{Handover: h.Handover}}
+	return Command{Step: Prepare, Txn: h.txn(), Spans: Spans{{Keys: keys, Hashes: h.Hashes, Changes: true}}, Batch: &Batch{Handover: h.Handover}}
 }
 
 // give prepares a batch of at most so many rows, and returns the new home's part.

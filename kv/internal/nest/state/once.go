@@ -19,7 +19,7 @@ func (s *State) runOnce(c *Command) (out Outcome, err error) {
 	caller := s.outcomes.caller(c.Try.Call)
 	if caller == nil || caller.isFenced(c.Try) {
 		stale := cell.Result{Status: cell.Stale, Number: int64(s.outcomes.horizon)}
-		return Outcome{Results: slices.Repeat([]cell.Result{stale}, len(c.Ops)), Refused: c.Step == Commit}, nil
+		return Outcome{Results: slices.Repeat([]cell.Result{stale}, max(len(c.Ops), 1)), Refused: c.Step == Commit}, nil
 	}
 	if out, err = s.run(c); err != nil {
 		return out, err
@@ -28,7 +28,7 @@ func (s *State) runOnce(c *Command) (out Outcome, err error) {
 	if c.Step == Write {
 		writeResults(note, c.Ops, out.Results)
 	} else if !out.Refused {
-		writeResults(note, []cell.Op{{}}, []cell.Result{{Status: cell.OK}})
+		writeResults(note, []cell.Op{{}}, []cell.Result{{Status: cell.OK, Number: c.Cells}})
 	}
 	s.outcomes.addNote(caller, c.Try.Number)
 	return out, nil

@@ -119,7 +119,7 @@ func (s *State) findPin(id uint64) (int, bool) {
 
 func (s *State) addPin(c *PinChange) (added bool) {
 	i, exists := s.findPin(c.ID)
-	if exists || len(s.pins) >= maxPins {
+	if exists || len(s.pins) >= maxPins || s.IsClearing(c.Keys) {
 		return false
 	}
 	s.meta.Counter = max(s.meta.Counter, c.Lift)

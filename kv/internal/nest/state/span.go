@@ -17,6 +17,8 @@ type Span struct {
 	// Changes says that the transaction may change any key of the span, so the keeper
 	// recalls all copies of them first.
 	Changes bool
+	// Deletes says that its commit deletes every key of the span; see Clear.
+	Deletes bool
 }
 
 // Contains reports whether key lies in the span.
@@ -34,12 +36,13 @@ func (p *Span) write(w *codec.Writer) {
 	w.Text(p.Keys.End)
 	writeInterval(&p.Hashes, w)
 	w.Bool(p.Changes)
+	w.Bool(p.Deletes)
 }
 
 func (p *Span) read(r *codec.Reader) {
 	p.Keys = cell.Range{Start: r.Text(), End: r.Text()}
 	readInterval(&p.Hashes, r)
-	p.Changes = r.Bool()
+	p.Changes, p.Deletes = r.Bool(), r.Bool()
 }
 
 // Spans are those of one command.
@@ -54,10 +57,13 @@ func (spans Spans) Contains(key string) bool {
 type spanLock struct {
 	spans Spans
 	batch *Batch
+	// deletedAt is the version of a commit that has deleted the spans. They stay locked until they are cleared.
+	deletedAt uint64
 }
 
 func (l *spanLock) write(w *codec.Writer) {
 	codec.WriteList(w, l.spans, (*Span).write)
+	w.Uint(l.deletedAt)
 	if w.Bool(l.batch != nil); l.batch != nil {
 		writeHandover(&l.batch.Handover, w)
 		w.Uint(l.batch.Counter)
@@ -65,7 +71,7 @@ func (l *spanLock) write(w *codec.Writer) {
 }
 
 func (l *spanLock) read(r *codec.Reader) {
-	*l = spanLock{spans: codec.ReadList(r, (*Span).read)}
+	*l = spanLock{spans: codec.ReadList(r, (*Span).read), deletedAt: r.Uint()}
 	if !r.Bool() {
 		return
 	}
@@ -124,7 +130,19 @@ func (s *State) resolveSpans(txn TxnID, committed bool) {
 	if committed && l.batch != nil {
 		s.advance(l.batch.Handover, l.spans[0].Keys.End)
 	}
-	s.effects.UnlockedSpans = append(s.effects.UnlockedSpans, l.spans...)
+	if committed && l.spans[0].Deletes {
+		for _, span := range l.spans {
+			s.recordRangeDelete(span.Keys)
+		}
+		l.deletedAt = s.commitVersion
+		s.lockSpans(txn, l)
+	} else {
+		s.unlockSpans(txn)
+	}
+}
+
+func (s *State) unlockSpans(txn TxnID) {
+	s.effects.UnlockedSpans = append(s.effects.UnlockedSpans, s.spanLocks[txn].spans...)
 	delete(s.spanLocks, txn)
 	s.table.Delete(SpanLocks, txn.key())
 }
@@ -134,7 +152,7 @@ func (spans Spans) MayChange(keys cell.Range) bool {
 	return slices.ContainsFunc(spans, func(p Span) bool { return p.Changes && p.Keys.Overlaps(keys) })
 }
 
-// HasPreparedChange reports whether a transaction that holds locks may change a key in keys.
+// HasPreparedChange reports whether a transaction that holds locks, even a resolved one, may change a key in keys.
 func (s *State) HasPreparedChange(keys cell.KeySet) bool {
 	changes := func(op cell.Op) bool { return op.Action.Changes() && keys.Contains(op.Key) }
 	for txn, ops := range s.prepared {
@@ -142,7 +160,7 @@ func (s *State) HasPreparedChange(keys cell.KeySet) bool {
 			return true
 		}
 	}
-	return false
+	return s.IsClearing(keys.Range)
 }
 
 // Changes reports whether the command may change a key, by an op or in a span.

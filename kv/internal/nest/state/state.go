@@ -23,7 +23,7 @@ type State struct {
 	meta      Meta
 	locks     map[string]TxnID
 	prepared  map[TxnID][]cell.Op
-	spanLocks map[TxnID]spanLock // Their transactions are in prepared too.
+	spanLocks map[TxnID]spanLock // Their transactions are in prepared too, until they are resolved.
 	commits   map[TxnID][]ident.Nest
 	outcomes  *outcomes
 	pins      []Pin // By id.
@@ -192,6 +192,8 @@ func (s *State) run(c *Command) (Outcome, error) {
 		return Outcome{}, s.resolve(c.Txn, c.Step == Resolve)
 	case Forget:
 		s.deleteCommit(c.Txn)
+	case Clear:
+		return Outcome{}, s.clear(c)
 	case Lift:
 		s.lift(c.Version)
 	case AddPin:

@@ -43,7 +43,7 @@ func (s *State) takeVersion() uint64 {
 
 // chooseCommitVersion gives a Commit that has passed its checks its one version.
 func (s *State) chooseCommitVersion(c *Command) {
-	if s.entry.format != Format1 && (c.Changes() || len(c.Others) > 0) {
+	if _, prepared := s.prepared[c.Txn]; s.entry.format != Format1 && (c.Changes() || len(c.Others) > 0 || prepared) {
 		s.lift(c.Version)
 		s.commitVersion = s.takeVersion()
 	}

@@ -99,6 +99,12 @@ func (c *Client) Commit(ctx context.Context, ops []cell.Op, turn cell.TurnID) ([
 	return p.results, err
 }
 
+// CommitRanges implements Service.
+func (c *Client) CommitRanges(ctx context.Context, ops []cell.Op, ranges *cell.Ranges, turn cell.TurnID) (int, error) {
+	p, err := c.call(ctx, &request{verb: verbCommit, ops: ops, ranges: ranges, turn: cell.Turn{ID: turn}})
+	return p.rangeCells, err
+}
+
 // CountReadOnly implements Service. The count is lost if there is no connection.
 func (c *Client) CountReadOnly() {
 	if conn := c.usable(); conn != nil {

@@ -57,7 +57,7 @@ func (c *Client) settleCommit(ctx context.Context, q *request, p *response, doub
 	case err != nil:
 		return stillInDoubt(doubt, err)
 	case results[0].Status == cell.OK:
-		p.results = make([]cell.Result, len(q.ops))
+		p.results, p.rangeCells = make([]cell.Result, len(q.ops)), int(results[0].Number)
 		return nil
 	case results[0].Status == cell.Stale:
 		return fault.ErrConflict // The transaction runs again.

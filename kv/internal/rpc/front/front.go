@@ -27,6 +27,8 @@ type Service interface {
 	// Commit applies all ops or none; fault.ErrConflict means none, this time. turn is the
 	// caller's reservation, or zero.
 	Commit(ctx context.Context, ops []cell.Op, turn cell.TurnID) ([]cell.Result, error)
+	// CommitRanges is Commit with ranges that it checks or deletes. It returns how many cells they had.
+	CommitRanges(ctx context.Context, ops []cell.Op, ranges *cell.Ranges, turn cell.TurnID) (int, error)
 	Reserver
 	Locker
 	// CountReadOnly counts a transaction that has succeeded with nothing to commit.
@@ -53,6 +55,8 @@ type Node interface {
 	StartWrite(call once.Call, ops []cell.Op, results []cell.Result, timeout time.Duration, notify func(PendingWrite))
 	// CommitCall is Commit for a call that a client has numbered.
 	CommitCall(ctx context.Context, call once.Call, ops []cell.Op, turn cell.TurnID) ([]cell.Result, error)
+	// CommitRangesCall is CommitRanges for such a call.
+	CommitRangesCall(ctx context.Context, call once.Call, ops []cell.Op, ranges *cell.Ranges, turn cell.TurnID) (int, error)
 	// Settle finds out what came of a call that any node may have had, and makes sure that
 	// nothing more does. It gives a result for each op of a write, or one for a commit. That
 	// is cell.Stale for what was not applied.

@@ -127,6 +127,11 @@ func (g guard) Settle(ctx context.Context, call once.Call, places int) ([]cell.R
 // Scan takes one snapshot of all the parts of the range that are in reach. Only its reader knows a
 // snapshot's random id, so renewing or ending one needs no check of keys.
 func (g guard) Scan(ctx context.Context, q cell.Query) (cell.Page, error) {
+	if q.Step == cell.ScanPin {
+		if err := g.pass.NeedRange(rights.Read, q.Range); err != nil {
+			return cell.Page{}, err
+		}
+	}
 	parts := g.pass.Clip(q.Range)
 	switch err := g.need(rights.Read); {
 	case err != nil:

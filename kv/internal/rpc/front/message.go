@@ -35,7 +35,8 @@ type request struct {
 	ticket  once.Ticket // Its Call is that of ops which may change data, or the one to settle.
 	places  int         // How many results the call to settle has.
 	turn    cell.Turn
-	began   time.Time // Not sent. If set, the turn's age counts from it.
+	began   time.Time    // Not sent. If set, the turn's age counts from it.
+	ranges  *cell.Ranges // Of a commit, or nil.
 }
 
 func (q *request) write(w *codec.Writer) {
@@ -54,6 +55,9 @@ func (q *request) write(w *codec.Writer) {
 		codec.WriteList(w, q.ops, (*cell.Op).Write)
 		q.writeCall(w)
 		q.turn.Write(w)
+		if w.Bool(q.ranges != nil); q.ranges != nil {
+			q.ranges.Write(w)
+		}
 	}
 }
 
@@ -73,7 +77,10 @@ func (q *request) read(r *codec.Reader, keys []string, ops []cell.Op) {
 	case verbWrite, verbCommit, verbReserve, verbAwaitLock, verbRenewLock:
 		q.ops = codec.AppendList(ops, r, (*cell.Op).Read)
 		q.readCall(r)
-		q.turn.Read(r)
+		if q.turn.Read(r); r.Bool() {
+			q.ranges = new(cell.Ranges)
+			q.ranges.Read(r)
+		}
 	case verbSettle:
 		q.places = int(r.Uint())
 		q.readCall(r)
@@ -118,7 +125,7 @@ func (q *request) changes() bool {
 			return true
 		}
 	}
-	return false
+	return q.ranges != nil && q.ranges.Deletes
 }
 
 var errNotAllowed = fmt.Errorf("%w: the request is not one that a client makes", fault.ErrInvalid)
@@ -155,7 +162,15 @@ func (q *request) validate() error {
 }
 
 func (q *request) validateOps() error {
-	if len(q.ops) == 0 || q.changes() == q.ticket.IsZero() || q.onlyNamesKeys() && q.changes() ||
+	if q.ranges != nil {
+		if q.verb != verbCommit || len(q.ops) > 0 && q.ops[0].Action == cell.Fetch {
+			return errNotAllowed
+		}
+		if err := q.ranges.Validate(q.ops); err != nil {
+			return err
+		}
+	}
+	if len(q.ops) == 0 && q.ranges == nil || q.changes() == q.ticket.IsZero() || q.onlyNamesKeys() && q.changes() ||
 		q.verb == verbReserve && q.turn.ID == 0 || q.isOfLock() && len(q.ops) > 1 {
 		return errNotAllowed
 	}
@@ -197,14 +212,15 @@ const (
 
 // A response answers a request.
 type response struct {
-	admission admission
-	horizon   uint64 // The client's next calls must be numbered from here.
-	openings  uint64 // See Node.Openings.
-	seen      uint64 // See Node.Seen.
-	err       error
-	cells     []cell.Cell
-	results   []cell.Result
-	page      cell.Page
+	admission  admission
+	horizon    uint64 // The client's next calls must be numbered from here.
+	openings   uint64 // See Node.Openings.
+	seen       uint64 // See Node.Seen.
+	err        error
+	cells      []cell.Cell
+	results    []cell.Result
+	page       cell.Page
+	rangeCells int // How many cells the ranges of a commit had.
 }
 
 func (p *response) write(w *codec.Writer, v verb) {
@@ -229,6 +245,7 @@ func (p *response) write(w *codec.Writer, v verb) {
 		p.page.Write(w)
 	default:
 		codec.WriteList(w, p.results, (*cell.Result).Write)
+		w.Len(p.rangeCells)
 	}
 }
 
@@ -261,5 +278,6 @@ func (p *response) read(r *codec.Reader, q *request) {
 		for i := range p.results {
 			p.results[i].Read(r)
 		}
+		p.rangeCells = int(r.Uint())
 	}
 }

@@ -43,7 +43,7 @@ type Pager struct {
 	done bool
 }
 
-// NewPager returns a pager at the start of q, whose Step is ScanFirst, ScanLive, or ScanNext for a
+// NewPager returns a pager at the start of q, whose Step is ScanFirst, ScanLive, or ScanNext or ScanPinned for a
 // snapshot that has been taken. q.Limit counts the items of all pages, and zero means no limit.
 func NewPager(q cell.Query) Pager {
 	p := Pager{next: q, left: q.Limit}
@@ -101,7 +101,7 @@ func tell(ctx context.Context, s Scanner, snapshot cell.Snapshot, step cell.Scan
 }
 
 // Pages hands the pages of a scan to yield, until that returns false. It keeps the snapshot
-// meanwhile, and then ends it. See NewPager for q.
+// meanwhile, and then ends it, unless q.Step is ScanPinned. See NewPager for q.
 func Pages(ctx context.Context, s Scanner, q cell.Query, yield func([]cell.Item) bool) error {
 	var end func()
 	defer func() {
@@ -111,7 +111,7 @@ func Pages(ctx context.Context, s Scanner, q cell.Query, yield func([]cell.Item)
 	}()
 	for p := NewPager(q); !p.Done(); {
 		items, err := p.Next(ctx, s)
-		if end == nil && p.Snapshot().ID != 0 {
+		if end == nil && q.Step != cell.ScanPinned && p.Snapshot().ID != 0 {
 			end = KeepSnapshot(ctx, s, p.Snapshot())
 		}
 		if err != nil || !yield(items) {

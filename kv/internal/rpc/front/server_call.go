@@ -167,6 +167,9 @@ func (c *serverCall) serve(ctx context.Context) (p response) {
 		p.results = node.WriteCall(ctx, q.ticket.Call, q.ops)
 	case q.verb == verbRead:
 		p.cells, p.err = readCharged(ctx, node, q.keys, q.quorum)
+	case q.ranges != nil:
+		p.results = make([]cell.Result, len(q.ops))
+		p.rangeCells, p.err = node.CommitRangesCall(ctx, q.ticket.Call, q.ops, q.ranges, q.turn.ID)
 	case q.verb == verbCommit:
 		p.results, p.err = node.CommitCall(ctx, q.ticket.Call, q.ops, q.turn.ID)
 	case q.isOfLock():

@@ -82,7 +82,8 @@ type Reply struct {
 	// Take is the new home's part in the batch of a handover that the old home has prepared.
 	Take *state.Command
 	// Held answers the steps of a Snapshot that hold or pin.
-	Held *Held
+	Held   *Held
+	Survey *state.Survey
 }
 
 // Write appends the reply.
@@ -120,6 +121,9 @@ func (p *Reply) Write(w *codec.Writer) {
 	}
 	if w.Bool(p.Held != nil); p.Held != nil {
 		p.Held.write(w)
+	}
+	if w.Bool(p.Survey != nil); p.Survey != nil {
+		p.Survey.Write(w)
 	}
 }
 
@@ -159,6 +163,10 @@ func (p *Reply) Read(r *codec.Reader) {
 		p.Held = new(Held)
 		p.Held.read(r)
 	}
+	if r.Bool() {
+		p.Survey = new(state.Survey)
+		p.Survey.Read(r)
+	}
 	if p.Outcome > InDoubt || p.TxnStatus > Aborted || p.Outcome == Rejected && p.Err == nil {
 		r.Fail()
 	}
@@ -185,9 +193,14 @@ func (p *Reply) Fits(q *Request) bool {
 		for _, part := range q.Parts {
 			ops += len(part.Ops)
 		}
+		if q.Ranges != nil {
+			ops++
+		}
 		return len(p.Results) == ops
 	case Changes:
 		return p.Changes != nil
+	case Survey:
+		return p.Survey != nil
 	case Scan:
 		return p.Page != nil && p.Home != nil
 	case Snapshot:

@@ -2,6 +2,7 @@ package msg
 
 import (
 	"math"
+	"slices"
 	"time"
 
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
@@ -21,22 +22,24 @@ type Verb byte
 
 // The verbs, with the fields that each uses.
 const (
-	Read      Verb = iota + 1 // Wants, Purpose, Quorum, Budget.
-	Propose                   // Command, Member, Yielded, Timeout, Turn.
-	Transact                  // Parts, Command.Try, Member, Timeout, Turn: coordinate these, as the anchor.
-	Scan                      // Query, Budget.
-	Renew                     // Extend the sender's lease.
-	Inquire                   // Command.Txn: what became of it?
-	Subscribe                 // Subscription.
-	Offer                     // Ant: move these cells to your node, if placement agrees.
-	Describe                  // Wants[0].Key: who holds it, and why is it here?
-	Probe                     // Only report the nest's counter.
-	Reserve                   // As Read, with Turn: wait for the keys and reserve them. Refused means ask again.
-	Release                   // Turn.ID: the caller has no more use for its turn.
-	Snapshot                  // Reader, Query, Budget, Quorum.
-	AwaitLock                 // As Read of one key, with Turn; see front.Locker. Refused means ask again.
-	RenewLock                 // As Read of one key, whose Have is the token.
-	Changes                   // Changes: a feed's next events.
+	Read         Verb = iota + 1 // Wants, Purpose, Quorum, Budget.
+	Propose                      // Command, Member, Yielded, Timeout, Turn.
+	Transact                     // Parts, Ranges, Command.Try, Member, Timeout, Turn: coordinate these, as the anchor.
+	Scan                         // Query, Budget.
+	Renew                        // Extend the sender's lease.
+	Inquire                      // Command.Txn: what became of it?
+	Subscribe                    // Subscription.
+	Offer                        // Ant: move these cells to your node, if placement agrees.
+	Describe                     // Wants[0].Key: who holds it, and why is it here?
+	Probe                        // Only report the nest's counter.
+	Reserve                      // As Read, with Turn: wait for the keys and reserve them. Refused means ask again.
+	Release                      // Turn.ID: the caller has no more use for its turn.
+	Snapshot                     // Reader, Query, Budget, Quorum.
+	AwaitLock                    // As Read of one key, with Turn; see front.Locker. Refused means ask again.
+	RenewLock                    // As Read of one key, whose Have is the token.
+	Changes                      // Changes: a feed's next events.
+	Survey                       // Command.Txn, Survey, Quorum: take its next step.
+	AwaitCleared                 // Query.Range: answer once no deletion of a range has a lock there.
 )
 
 // A Purpose says why keys are read, and so how the read counts for placement.
@@ -91,6 +94,10 @@ type Request struct {
 
 	Command state.Command
 	Parts   []Part
+	// Ranges is set in a transaction that has a part for each open nest, in order. The
+	// anchor's part is then the first and not the last, and the reply has a result more, for the whole.
+	Ranges *cell.Ranges
+	Survey *state.Survey
 	// Writer is the node whose demand a write is, and Member the one nearest to
 	// it. Both are zero for a write that no user asked for.
 	Writer, Member ident.Node
@@ -139,8 +146,7 @@ func (q *Request) Write(w *codec.Writer) {
 		if q.Verb == Propose {
 			q.Command.Write(w)
 		} else {
-			codec.WriteList(w, q.Parts, (*Part).write)
-			q.Command.Try.Write(w)
+			q.writeTransaction(w)
 		}
 		w.Uint(uint64(q.Writer))
 		w.Uint(uint64(q.Member))
@@ -160,6 +166,12 @@ func (q *Request) Write(w *codec.Writer) {
 		q.Changes.Write(w)
 	case Inquire:
 		q.Command.Txn.Write(w)
+	case Survey:
+		q.Command.Txn.Write(w)
+		q.Survey.Write(w)
+		w.Bool(q.Quorum)
+	case AwaitCleared:
+		q.Query.Range.Write(w)
 	case Offer:
 		w.Uint(uint64(q.Ant.From))
 		w.Bool(q.Ant.Homeward)
@@ -182,10 +194,8 @@ func (q *Request) Read(r *codec.Reader) {
 	case Propose, Transact:
 		if q.Verb == Propose {
 			q.Command.Read(r)
-		} else if q.Parts = codec.ReadList(r, (*Part).read); len(q.Parts) == 0 {
-			r.Fail()
 		} else {
-			q.Command.Try.Read(r)
+			q.readTransaction(r)
 		}
 		q.Writer, q.Member = ident.Node(r.Uint()), ident.Node(r.Uint())
 		q.Timeout = time.Duration(min(r.Uint(), uint64(MaxTimeout)))
@@ -204,11 +214,37 @@ func (q *Request) Read(r *codec.Reader) {
 		q.Changes.Read(r)
 	case Inquire:
 		q.Command.Txn.Read(r)
+	case Survey:
+		q.Survey = new(state.Survey)
+		q.Command.Txn.Read(r)
+		q.Survey.Read(r)
+		q.Quorum = r.Bool()
+	case AwaitCleared:
+		q.Query.Range.Read(r)
 	case Offer:
 		q.Ant = &Ant{From: ident.Nest(r.Uint()), Homeward: r.Bool()}
 		q.Ant.Cells = codec.ReadList(r, (*MovingCell).read)
 	case Renew, Probe, Release:
 	default:
+		r.Fail()
+	}
+}
+
+func (q *Request) writeTransaction(w *codec.Writer) {
+	codec.WriteList(w, q.Parts, (*Part).write)
+	q.Command.Try.Write(w)
+	if w.Bool(q.Ranges != nil); q.Ranges != nil {
+		q.Ranges.Write(w)
+	}
+}
+
+func (q *Request) readTransaction(r *codec.Reader) {
+	q.Parts = codec.ReadList(r, (*Part).read)
+	if q.Command.Try.Read(r); r.Bool() {
+		q.Ranges = new(cell.Ranges)
+		q.Ranges.Read(r)
+	}
+	if len(q.Parts) == 0 || q.Ranges == nil && slices.ContainsFunc(q.Parts, func(p Part) bool { return len(p.Ops) == 0 }) {
 		r.Fail()
 	}
 }
@@ -233,9 +269,6 @@ func (p *Part) write(w *codec.Writer) {
 
 func (p *Part) read(r *codec.Reader) {
 	*p = Part{Nest: ident.Nest(r.Uint()), Ops: codec.ReadList(r, (*cell.Op).Read)}
-	if len(p.Ops) == 0 {
-		r.Fail()
-	}
 }
 
 func (p *MovingCell) write(w *codec.Writer) {
