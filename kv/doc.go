@@ -19,7 +19,7 @@
 //
 // A call waits out elections and repairs until its context ends. If the context
 // has no deadline, it gives up with [ErrUnavailable] after 30 seconds without
-// progress.
+// progress. Only [DB.Lock] waits for as long as it takes.
 //
 // The package has no global state, logs only to [Config.Logger], and never exits
 // or panics its host.
