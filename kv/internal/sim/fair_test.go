@@ -267,3 +267,36 @@ func TestBoundThatFailsOnAStaleReadIsARerun(t *testing.T) {
 		}
 	})
 }
+
+func TestBoundThatFailsOnAStaleScanIsARerunAndOtherwiseCommitsNothing(t *testing.T) {
+	for _, nests := range []int{1, 4} {
+		story.Run(t, story.Options{Nodes: 3, Nests: nests, Config: withoutPlacement}, func(c *story.Cluster) {
+			for _, db := range c.Running() {
+				for _, balance := range keysIn(4) {
+					runs := 0
+					c.Put(db, "fee/1", "")
+					c.Put(db, balance, "0")
+					c.Must(db.Update(c.Context(), func(tx *kv.Tx) error {
+						var fees int64
+						for _, err := range tx.Scan(kv.Prefix("fee/")) {
+							if fees++; err != nil {
+								return err
+							}
+						}
+						if runs++; runs == 1 {
+							c.Must(db.Delete(c.Context(), "fee/1"))
+						}
+						return tx.Add(balance, -fees, kv.Min(0))
+					}))
+					wantError(t, db.Update(c.Context(), func(tx *kv.Tx) error {
+						for _, err := range tx.Scan(kv.Prefix("fee/")) {
+							return err
+						}
+						return errors.Join(tx.Add(balance, -1, kv.Min(0)), tx.Put("paid", nil))
+					}), kv.ErrConditionFailed)
+					c.WantGetError(db, "paid", kv.ErrNotFound)
+				}
+			}
+		})
+	}
+}
