@@ -24,7 +24,8 @@ func benchRunCommand() command {
 		name:    "run",
 		summary: "run a YCSB workload",
 		about: "A is 50% gets and 50% puts, B 95% gets, C all gets and W all puts. D reads the newest\n" +
-			"keys and E scans, each with 5% inserts. F is 50% gets and 50% a get and then a put.\n\n" +
+			"keys and E scans, each with 5% inserts. F is 50% gets and 50% a get and then a put.\n" +
+			"S is all scans, of 1 to 100 keys. T is all transfers: transactions that change two keys.\n\n" +
 			"Zipfian demand favours the same keys at every node, and uniform none. Regional gives\n" +
 			"each node, or each of the --regions, its own keys for --locality percent of its calls.\n" +
 			"Sun moves those on at each --shift.\n\n" +
@@ -37,7 +38,7 @@ func benchRunCommand() command {
 			"kv bench run --addr db1:7400,db2:7400,db3:7400 --token-file bench.token",
 		},
 		flags: experimentFlags(bench.Cluster{Nodes: 3},
-			&urfave.StringFlag{Name: "workload", Value: "A", Usage: "run the workload `A|B|C|D|E|F|W`"},
+			&urfave.StringFlag{Name: "workload", Value: "A", Usage: "run the workload `A|B|C|D|E|F|S|T|W`"},
 			&urfave.StringFlag{Name: "demand", Value: string(load.Zipfian), Usage: "choose keys by `zipfian|uniform|regional|sun`"},
 			countFlag("clients", load.DefaultClients, "run `N` clients at once, spread over the nodes"),
 			countFlag("keys", load.DefaultKeys, "store `N` keys of 24 bytes"),

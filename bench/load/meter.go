@@ -228,7 +228,7 @@ func (m *meter) result() Result {
 	for i := range m.periods {
 		p := &m.periods[i]
 		if m.options.Timeline {
-			point := Point{Seconds: p.end.Seconds(), Reads: summarize(p.tallies[get], p.tallies[scan]), Writes: summarize(p.tallies[put], p.tallies[modify])}
+			point := Point{Seconds: p.end.Seconds(), Reads: summarize(p.tallies[get], p.tallies[scan]), Writes: summarize(p.tallies[put], p.tallies[modify], p.tallies[transfer])}
 			point.OpsPerSecond = float64(point.Reads.Ops+point.Writes.Ops-p.late) / (p.end - began).Seconds()
 			point.LocalReads, point.Moves = p.counters.since(previous)
 			r.Timeline = append(r.Timeline, point)
@@ -245,6 +245,7 @@ func (m *meter) result() Result {
 	}
 	r.Latency = summarize(all[:]...)
 	r.Get, r.Put, r.Scan, r.Modify = summarize(all[get]), summarize(all[put]), summarize(all[scan]), summarize(all[modify])
+	r.Transfer = summarize(all[transfer])
 	r.Seconds = max(began-m.options.WarmUp, 1).Seconds()
 	r.OpsPerSecond = float64(r.Ops-late) / r.Seconds
 	r.LocalReads, r.Moves = previous.since(warmed)

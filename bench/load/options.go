@@ -25,7 +25,7 @@ type Store interface {
 	Put(ctx context.Context, key string, value []byte) error
 }
 
-// A Scanner is a Store that can run workload E. Scan reads the first n cells from
+// A Scanner is a Store that can run workloads E and S. Scan reads the first n cells from
 // start on that begin with prefix.
 type Scanner interface {
 	Scan(ctx context.Context, prefix, start string, n int) error
@@ -64,7 +64,7 @@ const (
 
 // Options describe a run. A zero field takes its default.
 type Options struct {
-	Workload string `json:"workload"` // A to F as in YCSB, or W for writes alone; A.
+	Workload string `json:"workload"` // A to F as in YCSB, or only writes (W), scans (S) or transfers (T); A.
 	Demand   Demand `json:"demand"`   // Zipfian.
 	Keys     int    `json:"keys"`
 	// Prefix begins every key, and 12 more bytes follow. The default has 12.
@@ -73,6 +73,8 @@ type Options struct {
 	// Values are of random bytes, and of a size from ValueSize to ValueSizeMax.
 	ValueSize    int `json:"value_size"`
 	ValueSizeMax int `json:"value_size_max"`
+	// ScanLength is the keys in each scan. With zero, each takes from 1 to 100.
+	ScanLength int `json:"scan_length,omitempty"`
 	// Rate fixes the calls a second of all clients together. Latency then counts
 	// from when a call was due, so a stall shows in every call that it held up.
 	// With zero, each client calls again as soon as it has its answer.
@@ -115,13 +117,16 @@ func (o *Options) Complete() error {
 		Within("the number of keys", o.Keys, 1, MaxKeys),
 		Within("the number of clients", o.Clients, 1, maxClients),
 		cmp.Or(Within("the value size", o.ValueSize, 1, maxValueSize), Within("the largest value size", o.ValueSizeMax, o.ValueSize, maxValueSize)),
+		Within("the length of a scan", o.ScanLength, 0, MaxKeys),
 		Within("the rate", o.Rate, 0, maxRate),
 		Within("the warm-up", o.WarmUp, 0, maxDuration),
 		Within("the duration", o.Duration, time.Millisecond, maxDuration),
 		Within("the shift", o.Shift, time.Millisecond, maxDuration),
 	}
 	if _, ok := o.mix(); !ok {
-		errs = append(errs, fmt.Errorf("unknown workload %.20q; choose A, B, C, D, E, F or W", o.Workload))
+		errs = append(errs, fmt.Errorf("unknown workload %.20q; choose A, B, C, D, E, F, S, T or W", o.Workload))
+	} else if o.Workload == "T" && o.Keys == 1 {
+		errs = append(errs, errors.New("workload T needs at least two keys"))
 	}
 	if !slices.Contains([]Demand{Zipfian, Uniform, Regional, Sun}, o.Demand) {
 		errs = append(errs, fmt.Errorf("unknown demand %.20q; choose zipfian, uniform, regional or sun", o.Demand))
@@ -146,6 +151,7 @@ const (
 	put
 	scan
 	modify // A get and then a put, timed as one.
+	transfer
 	kinds
 )
 
@@ -165,6 +171,8 @@ func (o *Options) mix() (mix, bool) {
 		"D": {share: 0.95, first: get, second: put, inserts: true, newest: true},
 		"E": {share: 0.95, first: scan, second: put, inserts: true},
 		"F": {share: 0.5, first: get, second: modify},
+		"S": {share: 1, first: scan},
+		"T": {share: 1, first: transfer},
 		"W": {share: 1, first: put},
 	}[o.Workload]
 	return m, ok

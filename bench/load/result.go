@@ -33,10 +33,11 @@ type Result struct {
 	Moves      uint64  `json:"moves"`
 	Seconds    float64 `json:"seconds"`
 
-	Get    Latency `json:"get,omitzero"`
-	Put    Latency `json:"put,omitzero"`
-	Scan   Latency `json:"scan,omitzero"`
-	Modify Latency `json:"read_modify_write,omitzero"`
+	Get      Latency `json:"get,omitzero"`
+	Put      Latency `json:"put,omitzero"`
+	Scan     Latency `json:"scan,omitzero"`
+	Modify   Latency `json:"read_modify_write,omitzero"`
+	Transfer Latency `json:"transfer,omitzero"`
 
 	Timeline []Point `json:"timeline,omitempty"` // The warm-up too.
 }
@@ -60,7 +61,7 @@ type Row struct {
 // Rows returns each kind of call that was made, and their sum if there are several.
 func (r Result) Rows() []Row {
 	var rows []Row
-	for _, row := range []Row{{"get", r.Get}, {"put", r.Put}, {"scan", r.Scan}, {"get+put", r.Modify}} {
+	for _, row := range []Row{{"get", r.Get}, {"put", r.Put}, {"scan", r.Scan}, {"get+put", r.Modify}, {"transfer", r.Transfer}} {
 		if row.Ops > 0 {
 			rows = append(rows, row)
 		}

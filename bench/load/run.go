@@ -1,6 +1,7 @@
 package load
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math/rand/v2"
@@ -50,7 +51,9 @@ func Run(ctx context.Context, stores []Store, o Options) (Result, error) {
 	g := newGenerator(o, len(stores))
 	for _, s := range stores {
 		if _, ok := s.(Scanner); !ok && g.mix.first == scan {
-			return Result{}, errors.New("workload E needs a store that can scan")
+			return Result{}, errors.New("workloads E and S need a store that can scan")
+		} else if _, ok := s.(Transferer); !ok && g.mix.first == transfer {
+			return Result{}, errors.New("workload T needs a store that has transactions")
 		}
 	}
 	result, err := newMeter(&o).run(ctx, func(ctx context.Context, i int, p *probe) {
@@ -75,9 +78,10 @@ type client struct {
 	_      [64]byte
 }
 
+// keepBusy makes at least one call, however late the client starts.
 func (c *client) keepBusy(ctx context.Context) {
 	m, end := c.probe.meter, c.WarmUp+c.Duration
-	for n, now := 1, m.now(); now < end && !m.stopped(); n++ {
+	for n, now := 1, m.now(); (n == 1 || now < end) && !m.stopped(); n++ {
 		k, err := c.call(ctx, now)
 		now = c.probe.observe(k, now, err)
 		if err != nil {
@@ -140,7 +144,13 @@ func (c *client) call(ctx context.Context, now time.Duration) (kind, error) {
 	case put:
 		return k, c.put(ctx, key)
 	case scan:
-		return k, c.store.(Scanner).Scan(ctx, c.Prefix, key, 1+scale(uint32(r>>32), maxScan))
+		return k, c.store.(Scanner).Scan(ctx, c.Prefix, key, cmp.Or(c.ScanLength, 1+scale(uint32(r>>32), maxScan)))
+	case transfer:
+		other := c.chooser.choose(&c.random, c.place, now)
+		if other == i {
+			other = (i + 1) % c.Keys
+		}
+		return k, c.store.(Transferer).Transfer(ctx, key, c.keys.key(other))
 	}
 	value, err := c.store.Get(ctx, key)
 	if err == nil && len(value) < c.ValueSize {
