@@ -17,6 +17,7 @@ type plan struct {
 	title    string
 	notes    []string
 	contests []contest
+	once     []contest // Those that take too long for more than one round.
 }
 
 // A contest is one piece of work, done by each entrant in turn. The first is the
@@ -45,12 +46,13 @@ const (
 	micros    unit = "us"
 	mebibytes unit = "MiB"
 	percent   unit = "%"
+	whole     unit = "count"
 	number    unit = ""
 )
 
 func (u unit) format(v float64) string {
 	switch u {
-	case perSecond:
+	case perSecond, whole:
 		return load.Thousands(v)
 	case micros:
 		return load.Micros(v)
@@ -91,16 +93,16 @@ type row struct {
 }
 
 // compete runs the rounds. Who goes first changes with each.
-func (l *lab) compete(ctx context.Context, contests []contest) ([]row, error) {
+func (l *lab) compete(ctx context.Context, rounds int, contests []contest) ([]row, error) {
 	results := make([]map[int][][]figure, len(contests)) // By entrant, then round.
-	for round := range l.rounds {
+	for round := range rounds {
 		for i, c := range contests {
 			if round == 0 {
 				results[i] = map[int][][]figure{}
 			}
 			for j := range c.entrants {
 				j = (j + round) % len(c.entrants)
-				fmt.Fprintf(l.log, "round %d of %d: %s, %s\n", round+1, l.rounds, c.name, c.entrants[j].name)
+				fmt.Fprintf(l.log, "round %d of %d: %s, %s\n", round+1, rounds, c.name, c.entrants[j].name)
 				debug.FreeOSMemory() // The last turn's garbage is not this one's to collect.
 				figures, err := l.take(ctx, c.entrants[j].measure)
 				if err != nil {
@@ -117,9 +119,17 @@ func (l *lab) compete(ctx context.Context, contests []contest) ([]row, error) {
 	return rows, nil
 }
 
-// tabulate gives rows for the figures of the first entrant.
+// tabulate gives rows for the figures of the first entrant, and then for those that only others have.
 func (c contest) tabulate(results map[int][][]figure) (rows []row) {
-	for _, wanted := range results[0][0] {
+	var figures []figure
+	for j := range c.entrants {
+		for _, f := range results[j][0] {
+			if !slices.ContainsFunc(figures, func(known figure) bool { return known.name == f.name }) {
+				figures = append(figures, f)
+			}
+		}
+	}
+	for _, wanted := range figures {
 		first := len(rows)
 		for j, e := range c.entrants {
 			r := row{Work: c.name, Figure: wanted.name, Store: e.name, Weaker: e.weaker, Unit: wanted.unit}
@@ -133,7 +143,7 @@ func (c contest) tabulate(results map[int][][]figure) (rows []row) {
 			}
 			sorted := slices.Sorted(slices.Values(r.Values))
 			r.Median = (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
-			if j > 0 && r.Median > 0 {
+			if len(rows) > first && rows[first].Store == c.entrants[0].name && r.Median > 0 {
 				r.Ratio = rows[first].Median / r.Median
 			}
 			rows = append(rows, r)

@@ -1,5 +1,5 @@
 // Command peers measures PogoKV side by side with etcd, NATS KV, Valkey or Redis,
-// and bbolt. From the top of the repository:
+// Dragonboat, bbolt, Pebble and Badger. From the top of the repository:
 //
 //	go run -C bench/peers . -scenario throughput
 //
@@ -32,17 +32,21 @@ import (
 
 // settings are the flags.
 type settings struct {
-	scenarios []scenario
-	workloads []string
-	stores    []string
-	load      load.Options
-	rounds    int
-	settle    time.Duration
-	rtt       time.Duration
-	manyKeys  int
-	requests  int
-	kv, svg   string
-	json      bool
+	scenarios                       []scenario
+	workloads                       []string
+	stores                          []string
+	load                            load.Options
+	rounds                          int
+	settle                          time.Duration
+	rtt                             time.Duration
+	manyKeys                        int
+	requests                        int
+	kv, svg                         string
+	json                            bool
+	markdown                        bool
+	rows                            []string
+	before, profiles                string
+	importKeys, largeKeys, cacheMiB int
 }
 
 func main() {
@@ -81,6 +85,13 @@ func parse(args []string, help io.Writer) (settings, error) {
 	f.StringVar(&s.kv, "kv", "", "use this kv program instead of building one")
 	f.StringVar(&s.svg, "svg", "", "write a bar chart of throughput to this file")
 	f.BoolVar(&s.json, "json", false, "print a JSON object for each scenario")
+	f.BoolVar(&s.markdown, "markdown", false, "print the tables as Markdown")
+	rows := f.String("rows", "", "the rows of overview, from "+strings.Join(rowNames(), ",")+" (default all)")
+	f.StringVar(&s.before, "before", "", "in overview, also measure this earlier kv program")
+	f.StringVar(&s.profiles, "cpuprofile", "", "in overview and large, write CPU profiles of PogoKV to this directory")
+	f.IntVar(&s.importKeys, "import-keys", 3_000_000, "the keys of overview's import, which are compared with a tenth as many")
+	f.IntVar(&s.largeKeys, "large-keys", 10_000_000, "the keys of large")
+	f.IntVar(&s.cacheMiB, "cache-mib", 512, "the MiB of page cache that each node's file may have in large")
 	f.SetOutput(io.Discard)
 	if err := f.Parse(args); errors.Is(err, flag.ErrHelp) {
 		fmt.Fprintln(help, "Usage: go run -C bench/peers . [flags]\nRun that way, relative paths start at bench/peers.\n\nScenarios:")
@@ -94,7 +105,7 @@ func parse(args []string, help io.Writer) (settings, error) {
 	} else if err != nil {
 		return s, fmt.Errorf("%w; -help lists the flags", err)
 	}
-	s.workloads, s.stores = split(strings.ToUpper(*workloads)), split(*stores)
+	s.workloads, s.stores, s.rows = split(strings.ToUpper(*workloads)), split(*stores), split(strings.ToLower(*rows))
 	return s, s.check(split(*names), f.Args())
 }
 
@@ -106,6 +117,8 @@ func (s *settings) check(names, surplus []string) error {
 		s.load.Complete(), load.Within("-rounds", s.rounds, 1, 100), load.Within("-settle", s.settle, 0, time.Hour),
 		load.Within("-rtt", s.rtt, time.Millisecond, 200*time.Millisecond),
 		load.Within("-many-keys", s.manyKeys, 10, load.MaxKeys), load.Within("-requests", s.requests, 100, 1<<30),
+		load.Within("-import-keys", s.importKeys, 10, load.MaxKeys), load.Within("-large-keys", s.largeKeys, 1000, load.MaxKeys),
+		load.Within("-cache-mib", s.cacheMiB, 0, 1<<20),
 	}
 	among := func(what string, given, known []string) {
 		for _, name := range given {
@@ -122,9 +135,13 @@ func (s *settings) check(names, surplus []string) error {
 	}
 	among("scenario", names, known)
 	among("store", s.stores, storeNames)
+	among("row", s.rows, rowNames())
 	among("workload", s.workloads, []string{"A", "B", "C", "D", "F", "W"})
 	if len(surplus) > 0 || len(names) == 0 || !slices.Contains(s.stores, "pogokv") {
 		errs = append(errs, errors.New("name the scenarios with -scenario, and keep pogokv among the -stores"))
+	}
+	if s.profiles != "" && s.kv != "" {
+		errs = append(errs, errors.New("-cpuprofile builds its own kv program, and does not go with -kv"))
 	}
 	if s.svg != "" && (len(s.scenarios) == 0 || s.scenarios[0].name != "throughput") {
 		errs = append(errs, errors.New("-svg needs the scenario throughput"))
@@ -145,11 +162,20 @@ func run(ctx context.Context, s settings, out, log io.Writer) (err error) {
 			return fmt.Errorf("%s: %w", sc.name, err)
 		}
 		t := table{Scenario: sc.name, Title: p.title, Machine: machine, Rounds: s.rounds, Notes: p.notes}
-		if t.Rows, err = l.compete(ctx, p.contests); err != nil {
+		if t.Rows, err = l.compete(ctx, s.rounds, p.contests); err != nil {
 			return fmt.Errorf("%s: %w", sc.name, err)
+		}
+		once, err := l.compete(ctx, 1, p.once)
+		if err != nil {
+			return fmt.Errorf("%s: %w", sc.name, err)
+		}
+		if t.Rows = append(t.Rows, once...); len(p.contests) == 0 {
+			t.Rounds = 1
 		}
 		if s.json {
 			err = json.NewEncoder(out).Encode(t)
+		} else if s.markdown {
+			err = t.writeMarkdown(out)
 		} else {
 			err = t.writeText(out)
 		}

@@ -26,8 +26,8 @@ func TestEntrantsTakeTurnsAndAreComparedByTheirMedians(t *testing.T) {
 			return []figure{{throughput, perSecond, value}, {failedCalls, number, 0}}, nil
 		}}
 	}
-	l := &lab{settings: settings{rounds: 3}, dir: t.TempDir(), log: io.Discard}
-	rows, err := l.compete(t.Context(), []contest{{"A", []entrant{scoring("ours", "", 9000, 1000, 6000), scoring("a<b", "it forgets", 2000, 1500, 8000)}}})
+	l := &lab{dir: t.TempDir(), log: io.Discard}
+	rows, err := l.compete(t.Context(), 3, []contest{{"A", []entrant{scoring("ours", "", 9000, 1000, 6000), scoring("a<b", "it forgets", 2000, 1500, 8000)}}})
 	if want := []string{"ours", "a<b", "a<b", "ours", "ours", "a<b"}; err != nil || !slices.Equal(order, want) {
 		t.Fatalf("the turns were %v, with the error %v", order, err)
 	}
@@ -83,7 +83,7 @@ func TestTheProxyDelaysBothWaysAndKeepsTheBytes(t *testing.T) {
 func TestBadFlagsAreRefusedWithTheirCause(t *testing.T) {
 	for args, want := range map[string]string{
 		"-scenario moon": `unknown scenario "moon"`, "-stores etcd": "keep pogokv", "-workloads E": `unknown workload "E"`,
-		"-rounds 0": "-rounds is 0", "-scenario put -svg x": "-svg needs", "put": "with -scenario",
+		"-rounds 0": "-rounds is 0", "-scenario put -svg x": "-svg needs", "put": "with -scenario", "-rows moon": `unknown row "moon"`,
 	} {
 		if _, err := parse(strings.Fields(args), io.Discard); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s gives %v, want %q", args, err, want)

@@ -15,6 +15,8 @@ type scenario struct {
 
 var scenarios = []scenario{
 	{"throughput", "3 nodes under YCSB A, B, C and write-only W, against etcd, NATS KV and Valkey or Redis", planThroughput},
+	{"overview", "each kind of work beside its best peers: etcd, Dragonboat, bbolt, Pebble and Badger", planOverview},
+	{"large", "3 nodes with more data than page cache, checked for lost writes (Linux, as root)", planLarge},
 	{"visitors", "throughput with visitors in place of thin clients, against etcd", planVisitors},
 	{"put", "one client's put on 3 nodes, against etcd", planPut},
 	{"regional", "5 nodes far apart under regional demand, against etcd", planRegional},

@@ -10,7 +10,7 @@ import (
 )
 
 // storeNames are what -stores takes.
-var storeNames = []string{"pogokv", "etcd", "nats", "redis", "bbolt"}
+var storeNames = []string{"pogokv", "etcd", "nats", "redis", "bbolt", "pebble", "badger", "dragonboat"}
 
 // A store is a database that can be started for a turn.
 type store struct {

@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"context"
+	"errors"
 	"path/filepath"
 	"time"
 
@@ -61,4 +62,33 @@ func (f boltFile) PutAll(_ context.Context, keys []string, values [][]byte) erro
 		}
 		return err
 	})
+}
+
+func (f boltFile) Scan(_ context.Context, prefix, start string, n int) error {
+	return f.db.View(func(tx *bbolt.Tx) error {
+		rows, within := tx.Bucket(f.bucket).Cursor(), []byte(prefix)
+		var seen scanned
+		for key, value := rows.Seek([]byte(start)); bytes.HasPrefix(key, within) && seen.add(key, value) < n; {
+			key, value = rows.Next()
+		}
+		return seen.err()
+	})
+}
+
+func (f boltFile) Transfer(_ context.Context, from, to string) error {
+	return f.db.Batch(func(tx *bbolt.Tx) error {
+		bucket := tx.Bucket(f.bucket)
+		debited, credited, err := load.Transfer(bucket.Get([]byte(from)), bucket.Get([]byte(to)))
+		if err != nil {
+			return err
+		}
+		return errors.Join(bucket.Put([]byte(from), debited), bucket.Put([]byte(to), credited))
+	})
+}
+
+// loneBolt writes with Update. Batch would keep a lone caller waiting for others.
+type loneBolt struct{ boltFile }
+
+func (f loneBolt) Put(ctx context.Context, key string, value []byte) error {
+	return f.PutAll(ctx, []string{key}, [][]byte{value})
 }

@@ -106,3 +106,27 @@ func (c etcdConn) PutAll(ctx context.Context, keys []string, values [][]byte) er
 	}
 	return nil
 }
+
+// Transfer takes two calls: one reads both keys, and one writes them if neither has changed.
+// If one has, the second call reads them again.
+func (c etcdConn) Transfer(ctx context.Context, from, to string) error {
+	gets := []clientv3.Op{clientv3.OpGet(from), clientv3.OpGet(to)}
+	reply, err := c.client.Txn(ctx).Then(gets...).Commit()
+	for err == nil {
+		a, b := reply.Responses[0].GetResponseRange().Kvs, reply.Responses[1].GetResponseRange().Kvs
+		if len(a) == 0 || len(b) == 0 {
+			return errMissing
+		}
+		debited, credited, short := load.Transfer(a[0].Value, b[0].Value)
+		if short != nil {
+			return short
+		}
+		reply, err = c.client.Txn(ctx).
+			If(clientv3.Compare(clientv3.ModRevision(from), "=", a[0].ModRevision), clientv3.Compare(clientv3.ModRevision(to), "=", b[0].ModRevision)).
+			Then(clientv3.OpPut(from, string(debited)), clientv3.OpPut(to, string(credited))).Else(gets...).Commit()
+		if err == nil && reply.Succeeded {
+			return nil
+		}
+	}
+	return err
+}

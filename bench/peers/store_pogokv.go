@@ -72,11 +72,16 @@ func served(name string, flags []string, span int, connect func(ctx context.Cont
 	}}
 }
 
-func serveKV(t *turn, sites []site, flags ...string) error {
-	program, err := filepath.Abs(t.kv)
-	if t.kv == "" {
-		program, err = t.build(module, module+"/cli/kv")
+// kvProgram returns the path of the kv program that the turn runs.
+func (t *turn) kvProgram() (string, error) {
+	if t.kv != "" {
+		return filepath.Abs(t.kv)
 	}
+	return t.build(module, module+"/cli/kv")
+}
+
+func serveKV(t *turn, sites []site, flags ...string) error {
+	program, err := t.kvProgram()
 	if err != nil {
 		return err
 	}
