@@ -15,7 +15,7 @@ func TestTheOperatorsPageRunsAsWritten(t *testing.T) {
 			t.Errorf("the session never printed %q:\n%s", want, out)
 		}
 	}
-	for _, name := range []string{"cluster.secret", "app.token", "monday.kvb", "a", "copy"} {
+	for _, name := range []string{"cluster.secret", "shop.token", "monday.kvb", "a", "copy"} {
 		u.wantPrivate(name)
 	}
 }
