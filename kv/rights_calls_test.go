@@ -138,6 +138,18 @@ func goCalls(secret string) []call {
 		{"DB.CreateFeed", mayWrite, oneKey, func(ctx ctx, db *kv.DB, key string) (any, error) {
 			return nil, db.CreateFeed(ctx, feedOf(key), kv.Prefix(key))
 		}},
+		{"Tx.Scan", mayRead, lists, view(func(tx *kv.Tx, _ string) (any, error) { return gather(tx.Scan(kv.Range{})) })},
+		{"Tx.Scan before a write", mayWrite, lists, func(ctx ctx, db *kv.DB, key string) (told any, err error) {
+			err = db.Update(ctx, func(tx *kv.Tx) (err error) {
+				told, err = gather(tx.Scan(kv.Range{}))
+				return errors.Join(err, tx.Put(key, nil))
+			})
+			return told, err
+		}},
+		{"DB.DeleteRange", mayWrite, oneKey, func(ctx ctx, db *kv.DB, key string) (any, error) { return db.DeleteRange(ctx, kv.Prefix(key)) }},
+		{"DB.DeleteRanges", mayWrite, sweeps, func(ctx ctx, db *kv.DB, _ string) (any, error) {
+			return db.DeleteRanges(ctx, kv.Range{End: "b/z"}, kv.Range{Start: "c"})
+		}},
 		{"DB.Count", mayRead, lists, func(ctx ctx, db *kv.DB, _ string) (any, error) {
 			n, err := db.Count(ctx, kv.Range{})
 			return seededKeys[:min(n, len(seededKeys))], err

@@ -128,7 +128,15 @@ func TestTokensAreCheckedAndTheirUseIsLogged(t *testing.T) {
 
 		_, err = opened(c)(visitAs(c, all)).Backup(c.Context(), io.Discard)
 		c.Must(errors.Join(err, opened(c)(dialAs(c, credential{secret: secret}, false)).SetFloor(c.Context(), 1)))
-		c.Must(opened(c)(visitAs(c, credential{secret: secret})).RevokeToken(c.Context(), "some"))
+		owner := credential{secret: secret}
+		for i, db := range []*kv.DB{opened(c)(dialAs(c, some, false)), opened(c)(visitAs(c, some)), opened(c)(dialAs(c, owner, false)), opened(c)(visitAs(c, owner))} {
+			_, err := db.DeleteRange(c.Context(), kv.Prefix(fmt.Sprint("a/", i)))
+			c.Must(err)
+			if line := fmt.Sprintf(`action="delete ranges" token=%s ranges="[{\"a/%d`, []string{"some", "secret"}[i/2], i); !strings.Contains(c.Logs(), line) {
+				t.Errorf("the log lacks %s", line)
+			}
+		}
+		c.Must(opened(c)(visitAs(c, owner)).RevokeToken(c.Context(), "some"))
 		for _, line := range []string{"action=backup token=nightly", "action=revoke-token token=secret", `action="set the floor" token=secret floor=1`, `action="create a token" token=none name=some`} {
 			if !strings.Contains(c.Logs(), line) {
 				t.Errorf("the log lacks %s", line)

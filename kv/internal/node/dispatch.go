@@ -39,6 +39,7 @@ func (h handler) Message(c *wire.Conn, kind wire.Kind, id uint64, body []byte) {
 				h.Buffers.Put(w)
 			}
 			if c.Trusted() {
+				h.logVisitorsDeletion(c, q.Ranges)
 				h.serve(from, q, reply)
 			} else {
 				h.serveToken(c, from, q, reply)

@@ -36,6 +36,7 @@ func (n *Node) serveToken(c *wire.Conn, from msg.Peer, q *msg.Request, reply fun
 		reply(msg.Reply{Outcome: msg.Busy})
 		return
 	}
+	n.logDeletion(pass.Name, q.Ranges)
 	keys := q.Query.Range
 	n.serve(from, q, func(p msg.Reply) {
 		if p.Home != nil {

@@ -18,7 +18,7 @@ func about(verb msg.Verb, key string) *msg.Request {
 	keys, ops := cell.Range{Start: key, End: cell.After(key)}, []cell.Op{{Action: cell.Put, Key: key}}
 	return &msg.Request{
 		Verb: verb, Wants: []msg.Want{{Key: key}}, Command: state.Command{Step: state.Write, Ops: ops}, Parts: []msg.Part{{Ops: ops}},
-		Query: cell.Query{Range: keys}, Subscription: &msg.SubscriptionUpdate{Add: []cell.Range{keys}}, Ant: new(msg.Ant),
+		Query: cell.Query{Range: keys}, Subscription: &msg.SubscriptionUpdate{Add: []cell.Range{keys}}, Ant: new(msg.Ant), Survey: new(state.Survey),
 		Reader: msg.Reader{ID: 1, Step: msg.Hold},
 	}
 }
@@ -33,8 +33,8 @@ func TestEveryVerbHasARuleForVisitorsWithTokens(t *testing.T) {
 		msg.Scan: {rights.Read, true}, msg.Subscribe: {rights.Read, true},
 		msg.Reserve: {rights.Write, true}, msg.AwaitLock: {rights.Write, true}, msg.RenewLock: {rights.Write, true},
 		msg.Propose: {rights.Write, true}, msg.Transact: {rights.Write, true},
-		msg.Renew: {needs: rights.Read}, msg.Probe: {needs: rights.Read}, msg.Release: {needs: rights.Read},
-		msg.Inquire: {needs: rights.Manage}, msg.Offer: {needs: rights.Manage},
+		msg.Renew: {needs: rights.Read}, msg.Probe: {needs: rights.Read}, msg.Release: {needs: rights.Read}, msg.AwaitCleared: {needs: rights.Write},
+		msg.Inquire: {needs: rights.Manage}, msg.Offer: {needs: rights.Manage}, msg.Survey: {needs: rights.Manage},
 		msg.Changes: {needs: rights.Manage}, // A member reads feeds for such a visitor.
 	}
 	for verb := range msg.Verb(64) {

@@ -1,11 +1,34 @@
 package rights
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
+	"github.com/pogokv/pogokv/wire"
 )
+
+// OfTrusted returns the rights of a peer that has shown the secret, or that needed none.
+func OfTrusted(c *wire.Conn) Rights {
+	if c.Key() == (wire.Key{}) {
+		return Local
+	}
+	return Secret
+}
+
+type callerKey struct{}
+
+// WithCaller names, for the log, the token on whose behalf a call is made. It grants nothing.
+func WithCaller(ctx context.Context, name string) context.Context {
+	return context.WithValue(ctx, callerKey{}, name)
+}
+
+// Caller returns the name that WithCaller was last given, or that of Local.
+func Caller(ctx context.Context) string {
+	name, _ := ctx.Value(callerKey{}).(string)
+	return cmp.Or(name, Local.Name)
+}
 
 // ErrRevoked is the error of every call with a token that is no longer good.
 var ErrRevoked = fmt.Errorf("%w: the token was revoked, or went with a secret that was changed", fault.ErrDenied)

@@ -14,7 +14,7 @@ func (g guard) CommitRanges(ctx context.Context, ops []cell.Op, ranges *cell.Ran
 	if err != nil {
 		return 0, err
 	}
-	return g.node.CommitRanges(ctx, ops, inReach, turn)
+	return g.node.CommitRanges(rights.WithCaller(ctx, g.pass.Name), ops, inReach, turn)
 }
 
 func (g guard) CommitRangesCall(ctx context.Context, call once.Call, ops []cell.Op, ranges *cell.Ranges, turn cell.TurnID) (int, error) {
@@ -22,7 +22,7 @@ func (g guard) CommitRangesCall(ctx context.Context, call once.Call, ops []cell.
 	if err != nil {
 		return 0, err
 	}
-	return g.node.CommitRangesCall(ctx, call, ops, inReach, turn)
+	return g.node.CommitRangesCall(rights.WithCaller(ctx, g.pass.Name), call, ops, inReach, turn)
 }
 
 // clipRanges leaves out the keys that a scan would. It refuses to delete ranges that are wholly out of reach.

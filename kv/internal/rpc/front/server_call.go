@@ -11,6 +11,7 @@ import (
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
 	"github.com/pogokv/pogokv/kv/internal/base/codec"
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
+	"github.com/pogokv/pogokv/kv/internal/base/rights"
 	"github.com/pogokv/pogokv/wire"
 )
 
@@ -169,6 +170,7 @@ func (c *serverCall) serve(ctx context.Context) (p response) {
 		p.cells, p.err = readCharged(ctx, node, q.keys, q.quorum)
 	case q.ranges != nil:
 		p.results = make([]cell.Result, len(q.ops))
+		ctx = rights.WithCaller(ctx, rights.OfTrusted(c.conn).Name) // A guard names its token instead.
 		p.rangeCells, p.err = node.CommitRangesCall(ctx, q.ticket.Call, q.ops, q.ranges, q.turn.ID)
 	case q.verb == verbCommit:
 		p.results, p.err = node.CommitCall(ctx, q.ticket.Call, q.ops, q.turn.ID)

@@ -68,10 +68,7 @@ func (s *Server) Stream(c *wire.Conn, kind wire.Kind, stream *wire.Stream) {
 	case !c.Authorized():
 		err = errNoLongerGood
 	case kind == kindOperate:
-		req := AdminRequest{Verb: request.Text(), Args: request.Bytes(), Rights: rights.Secret} // A guard lowers them.
-		if c.Key() == (wire.Key{}) {
-			req.Rights = rights.Local
-		}
+		req := AdminRequest{Verb: request.Text(), Args: request.Bytes(), Rights: rights.OfTrusted(c)} // A guard lowers them.
 		if err = request.Done(); err == nil {
 			err = s.nodeFor(c).Operate(stream.Context(), req, chunks{stream})
 		}
