@@ -18,7 +18,7 @@ type BackupInfo struct {
 }
 
 // Backup writes the whole cluster, as it was at one moment, to w: a checksummed
-// zstd file with every cell, its version and its expiry. The cluster serves
+// zstd file with every cell, its version and its expiry, and with the definitions of the feeds. The cluster serves
 // meanwhile, but for a pause of writes that lasts a few round trips. Every nest
 // needs a quorum. A backup is a [DB.Scan] of all keys, and survives what that does.
 //

@@ -261,7 +261,7 @@ func TestAReaderFollowsItsKeysIntoNestsThatOpen(t *testing.T) {
 	})
 }
 
-func TestARecoveryKeepsAFeedAndEndsItsCursors(t *testing.T) {
+func TestARestoreOrARecoveryKeepsAFeedAndEndsItsCursors(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	db := openDir(t, dir)
@@ -272,11 +272,40 @@ func TestARecoveryKeepsAFeedAndEndsItsCursors(t *testing.T) {
 	cursor := wantChanges(t, db, "f", "", "put a v")[0].Cursor
 	must(t, db.Close())
 
+	copied := restored(t, backupOf(t, dir))
 	_, err := kv.Recover(t.Context(), []string{dir})
 	must(t, err)
-	db = openDir(t, dir)
-	put(t, db, "b", "v")
-	wantChanges(t, db, "f", "", "put b v")
-	wantChangesError(t, db, "f", cursor, kv.ErrFeedGone)
-	wantClean(t, db)
+	for _, dir := range []string{copied, dir} {
+		db = openDir(t, dir)
+		put(t, db, "b", "v")
+		wantChanges(t, db, "f", "", "put b v")
+		wantChanges(t, db, "f", kv.FromState, "reset", "put a v, put b v", "synced")
+		wantChangesError(t, db, "f", cursor, kv.ErrFeedGone)
+		wantClean(t, db)
+	}
+}
+
+func TestATokenReachesOnlyFeedsWithinItsPrefixes(t *testing.T) {
+	secret := kv.NewSecret()
+	story.Run(t, story.Options{Config: func(_ int, c *kv.Config) { c.Secret = secret }}, func(c *story.Cluster) {
+		t, ctx, db := c.T, c.Context(), c.DB(0)
+		must(t, errors.Join(db.CreateFeed(ctx, "all", kv.Range{}), db.CreateFeed(ctx, "own", kv.Prefix("app/"))))
+		put(t, db, "app/1", "v")
+		for _, access := range []kv.Access{kv.ReadOnly, kv.ReadWrite} {
+			token, err := db.CreateToken(ctx, "app-"+string(access), access, "app/")
+			must(t, err)
+			limited := c.Client(string(access), kv.DialConfig{Token: token})
+			if feeds, err := limited.Feeds(ctx); err != nil || len(feeds) != 1 {
+				t.Fatalf("the token sees %+v, %v", feeds, err)
+			}
+			wantChanges(t, limited, "own", "", "put app/1 v")
+			wantChangesError(t, limited, "all", "", kv.ErrDenied)
+			wantChangesError(t, limited, "all", kv.FromState, kv.ErrDenied)
+			wantErr(t, limited.CreateFeed(ctx, "wide", kv.Prefix("app")), kv.ErrDenied)
+			wantErr(t, limited.DeleteFeed(ctx, "all"), kv.ErrDenied)
+			if err := limited.DeleteFeed(ctx, "own"); (err == nil) != (access == kv.ReadWrite) {
+				t.Fatalf("with a %s token, deleting gave %v", access, err)
+			}
+		}
+	})
 }

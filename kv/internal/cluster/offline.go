@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/pogokv/pogokv/kv/internal/base/change"
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
 	"github.com/pogokv/pogokv/kv/internal/cluster/registry"
@@ -23,7 +24,7 @@ func Replay(dir string, s *store.Store, newMachine func(*replica.Group) replica.
 
 // Create makes the empty directory dir a new cluster of one member, with the
 // rows that fill puts in each nest's table. If fill fails, dir stays empty.
-func Create(dir string, floor, nests int, lease time.Duration, fill func(tables []*store.Staging) error) (err error) {
+func Create(dir string, floor, nests int, lease time.Duration, feeds change.Catalog, fill func(tables []*store.Staging) error) (err error) {
 	if err := checkShape(floor, nests, lease); err != nil {
 		return err
 	}
@@ -44,6 +45,7 @@ func Create(dir string, floor, nests int, lease time.Duration, fill func(tables 
 	if err != nil {
 		return err
 	}
+	b.Roster.Catalog = feeds
 	staged, err := stageFilled(s, b.Settings.Nests, fill)
 	if err != nil {
 		return err

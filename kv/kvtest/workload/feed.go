@@ -19,8 +19,9 @@ func init() { register("all changes", startFeed) }
 
 const feedName = "all"
 
-// startFeed has a consumer replay a feed of all keys. It stops often, and resumes by its cursor
-// through any endpoint. At the end its copy must equal the database.
+// startFeed has two consumers replay a feed of all keys: one from its beginning, and one now and again
+// from the state. They stop often, and resume by their cursors through any endpoint. At the end their
+// copies must equal the database.
 func startFeed(ctx context.Context, l *Load) (func(context.Context) error, error) {
 	ctx, cancel := context.WithTimeout(ctx, Patience)
 	defer cancel()
@@ -34,12 +35,19 @@ func startFeed(ctx context.Context, l *Load) (func(context.Context) error, error
 			c.consumeBriefly(l.workers.Ctx, whole)
 		}
 	})
+	recent := newReplay(l.journal, kv.FromState)
+	l.spawn(1, func(c *client, ctx context.Context) {
+		if Sleep(ctx, 300*time.Millisecond) && c.IntN(3) == 0 {
+			recent.cursor = kv.FromState
+		}
+		c.consumeBriefly(ctx, recent)
+	})
 	l.spawn(1, (*client).writeInSequence)
 	return func(ctx context.Context) error {
 		c.endpoint = Pick(c.Dice, l.options.Endpoints())
 		err := whole.catchUp(ctx, c.endpoint.DB)
 		l.journal.record(func(h *history.History) { h.FeedIsWhole = err == nil })
-		return err
+		return errors.Join(err, recent.catchUp(ctx, c.endpoint.DB))
 	}, nil
 }
 
@@ -108,8 +116,6 @@ func (r *replay) apply(commit kv.Commit) (err error) {
 		switch e.Kind {
 		case kv.EventReset:
 			clear(r.cells)
-		case kv.EventSynced:
-			r.opened = true
 		case kv.EventDeleteRange:
 			maps.DeleteFunc(r.cells, func(key string, _ kv.Cell) bool {
 				return key >= e.Range.Start && (e.Range.End == "" || key < e.Range.End)

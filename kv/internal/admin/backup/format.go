@@ -1,7 +1,7 @@
 // Package backup writes the cells of a running cluster to one file, and makes a
 // new cluster from such a file.
 //
-// # Format 1
+// # Formats 1 and 2
 //
 // A backup is a valid zstd file: ordinary frames with a window of at most 1 MiB,
 // and then one skippable frame, the seal.
@@ -13,13 +13,15 @@
 // number as a uvarint, and items. An item is a uvarint length, and that many
 // bytes, of which the first is its kind:
 //
-//	'h'  once, first: floor, nests (uvarints); lease, time taken (varints, ns)
+//	'h'  once, first: floor, nests (uvarints); lease, time taken (varints, ns).
+//	     Format 2 adds the feeds, as change.Catalog writes them, and is used
+//	     only for a cluster that has some
 //	'c'  for each cell, in any order: key and value (each behind a uvarint
 //	     length), version (uvarint), expiry (varint, ns since 1970, or 0)
 //	'e'  once, last: the number of cells, and a number that is at least every
 //	     version ever given out (uvarints)
 //
-// It may import cell, cluster, codec, fault, front, ident, node, state and store.
+// It may import cell, change, cluster, codec, fault, feed, front, ident, node, state and store.
 package backup
 
 import (
@@ -37,15 +39,17 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
+	"github.com/pogokv/pogokv/kv/internal/base/change"
 	"github.com/pogokv/pogokv/kv/internal/base/codec"
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
 )
 
 const (
-	magic   = "PogoKV backup\n"
-	version = 1
-	window  = 1 << 20
+	magic = "PogoKV backup\n"
+	// The formats.
+	withoutFeeds, withFeeds = 1, 2
+	window                  = 1 << 20
 
 	kindHeader, kindCell, kindEnd = 'h', 'c', 'e'
 	maxItem                       = cell.MaxKey + cell.MaxValue + 64
@@ -59,6 +63,7 @@ type header struct {
 	Floor, Nests int
 	Lease        time.Duration
 	Taken        time.Time
+	Catalog      change.Catalog
 }
 
 // totals close a backup.
@@ -103,6 +108,10 @@ func (e *encoder) emit() error {
 }
 
 func (e *encoder) header(h header) error {
+	var version uint64 = withoutFeeds
+	if len(h.Catalog.Feeds) > 0 {
+		version = withFeeds
+	}
 	if _, err := e.z.Write(binary.AppendUvarint([]byte(magic), version)); err != nil {
 		return err
 	}
@@ -111,6 +120,9 @@ func (e *encoder) header(h header) error {
 	e.item.Uint(uint64(h.Nests))
 	e.item.Int(int64(h.Lease))
 	e.item.Int(h.Taken.UnixNano())
+	if version == withFeeds {
+		h.Catalog.Write(&e.item)
+	}
 	return e.emit()
 }
 
@@ -216,14 +228,26 @@ func (d *decoder) readHeader() error {
 	if _, err := io.ReadFull(d.in, head); err != nil || string(head) != magic {
 		return d.refuse("this is not a PogoKV backup, or its beginning is damaged")
 	}
-	if v, err := binary.ReadUvarint(d.in); err != nil {
+	version, err := binary.ReadUvarint(d.in)
+	if err != nil {
 		return d.cutOrAltered()
-	} else if v != version {
-		return d.refuse(fmt.Sprintf("the backup says that it has format %d, and this version reads format %d", v, version))
+	}
+	if version != withoutFeeds && version != withFeeds {
+		return d.refuse(fmt.Sprintf("the backup says that it has format %d, and this version reads formats up to %d", version, withFeeds))
 	}
 	r := d.next()
 	kind, floor, nests := r.Byte(), r.Uint(), r.Uint()
 	d.header = header{Floor: int(floor), Nests: int(nests), Lease: time.Duration(r.Int()), Taken: time.Unix(0, r.Int())}
+	if version == withFeeds {
+		d.Catalog.Read(&r)
+	}
+	for i := range d.Catalog.Feeds {
+		f := &d.Catalog.Feeds[i]
+		if f.Check() != nil || f.ID == 0 || f.ID > d.Catalog.Generation {
+			r.Fail()
+		}
+		f.Start = 1 // The nests of a restored cluster record from its first change.
+	}
 	if r.Done() != nil || kind != kindHeader || floor < 1 || floor > 255 || nests < 1 || nests > ident.MaxNests || d.Lease <= 0 {
 		return d.cutOrAltered()
 	}

@@ -30,7 +30,7 @@ func Restore(ctx context.Context, dir string, r io.Reader, nests int) (info Info
 	}
 	err = decode(r, func(d *decoder) error {
 		ours := false // cluster.Create has locked the directory and found it empty.
-		err := cluster.Create(dir, d.Floor, nests, d.Lease, func(tables []*store.Staging) error {
+		err := cluster.Create(dir, d.Floor, nests, d.Lease, d.Catalog, func(tables []*store.Staging) error {
 			ours = true
 			t, err := fill(ctx, d, tables)
 			info = d.info(t)
@@ -96,7 +96,7 @@ func fill(ctx context.Context, d *decoder, tables []*store.Staging) (totals, err
 	counter := state.FreshCounter(t.Counter, time.Now())
 	for i := 0; err == nil && i < len(tables); i++ {
 		metas[i].Counter = counter
-		err = tables[i].Put(state.Metas, "", metas[i].Encode())
+		err = errors.Join(tables[i].Put(state.Metas, "", metas[i].Encode()), state.StageFeeds(tables[i], d.Catalog))
 	}
 	return t, err
 }

@@ -12,16 +12,21 @@ import (
 	"github.com/pogokv/pogokv/kv/internal/nest/state"
 	"github.com/pogokv/pogokv/kv/internal/node"
 	"github.com/pogokv/pogokv/kv/internal/rpc/front"
+	"github.com/pogokv/pogokv/kv/internal/watch/feed"
 )
 
 // Write writes a backup of n's cluster, from a snapshot of all keys.
 func Write(ctx context.Context, n *node.Node, out io.Writer) error {
+	catalog, _, err := feed.List(ctx, n.Router)
+	if err != nil {
+		return err
+	}
 	pinned, err := n.Pin(ctx, cell.Range{}, false)
 	if err != nil {
 		return err
 	}
 	defer front.KeepSnapshot(ctx, n, pinned.Snapshot)()
-	h := header{Floor: n.Cluster.View().Floor, Nests: len(pinned.Nests), Lease: n.Cluster.Settings().Lease, Taken: time.Now()}
+	h := header{Floor: n.Cluster.View().Floor, Nests: len(pinned.Nests), Lease: n.Cluster.Settings().Lease, Taken: time.Now(), Catalog: *catalog}
 	// What is written cannot be taken back. So a keeper that has lost cells must find that
 	// out first, and give way to another replica.
 	if _, err := n.CountPinned(ctx, cell.Query{Snapshot: pinned.Snapshot}); err != nil {

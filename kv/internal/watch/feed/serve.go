@@ -23,8 +23,8 @@ type Request struct {
 // flushBytes is how much of a stream is gathered for one write.
 const flushBytes = 256 << 10
 
-// A stream writes commits, each behind its length in four bytes. One with no events says
-// that the request was accepted.
+// A stream writes commits, each behind its length in four bytes. One with no events only says
+// that the node is serving the request.
 type stream struct {
 	out io.Writer
 	at  position // Its version is that of the latest commit.
@@ -79,6 +79,8 @@ func Serve(ctx context.Context, r *route.Router, may rights.Rights, q Request, o
 	switch q.Cursor {
 	case "":
 		s.at.version = f.Start
+	case FromState:
+		err = s.sendState(ctx, r, f.Keys)
 	default:
 		if s.at.version, err = resume(q.Cursor, s.at); err == nil && s.at.version < f.Start {
 			err = droppedError(f.Start)
