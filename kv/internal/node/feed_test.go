@@ -20,7 +20,7 @@ func TestANestTakesNoCellUntilItKnowsEveryFeed(t *testing.T) {
 	r, key := newMember(t, nil), keyIn(0, "k")
 	r.write(put(key, "v"))
 	r.move(key, 1)
-	r.wantValue(key, "v")
+	eventually(t, "the cell to leave", func() bool { return r.Nest(0).Meta().Cells == 0 })
 	r.declare(1)
 	goesHome := func() bool {
 		r.ask(msg.Request{Verb: msg.Offer, Ant: &msg.Ant{From: 1, Homeward: true, Cells: []msg.MovingCell{{Key: key}}}})
