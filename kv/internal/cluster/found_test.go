@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/pogokv/pogokv/kv/internal/base/change"
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
 	"github.com/pogokv/pogokv/kv/internal/disk/store"
 	"github.com/pogokv/pogokv/wire"
@@ -184,9 +185,9 @@ func TestCreateFillsOnlyAnEmptyDirectory(t *testing.T) {
 		return err
 	}
 	cut := errors.New("cut short")
-	w.wantError(Create(a.opts.Dir, 0, testNests, 0, func(tables []*store.Staging) error { return errors.Join(fill(tables), cut) }), cut, "")
-	w.must(Create(a.opts.Dir, 2, testNests, 0, fill))
-	w.wantError(Create(a.opts.Dir, 0, testNests, 0, fill), fault.ErrInvalid, "already holds")
+	w.wantError(Create(a.opts.Dir, 0, testNests, 0, change.Catalog{}, func(tables []*store.Staging) error { return errors.Join(fill(tables), cut) }), cut, "")
+	w.must(Create(a.opts.Dir, 2, testNests, 0, change.Catalog{}, fill))
+	w.wantError(Create(a.opts.Dir, 0, testNests, 0, change.Catalog{}, fill), fault.ErrInvalid, "already holds")
 
 	s, err := openOffline(a.opts.Dir)
 	w.must(err)
