@@ -150,7 +150,7 @@ func ExamplePrefix() {
 	// Output: {Start:user/ End:user0}
 }
 
-// Paging. The key that follows k most closely is k + "\x00".
+// Paging. Each page is a snapshot of its own.
 func ExampleLimit() {
 	db, remove := exampleDB("a", "1", "b", "2", "c", "3")
 	defer remove()
@@ -162,7 +162,7 @@ func ExampleLimit() {
 				log.Fatal(err)
 			}
 			page = append(page, cell.Key)
-			rest.Start = cell.Key + "\x00"
+			rest = rest.After(cell.Key)
 		}
 		if len(page) == 0 {
 			break
@@ -172,6 +172,58 @@ func ExampleLimit() {
 	// Output:
 	// [a b]
 	// [c]
+}
+
+// Newest first, a page at a time.
+func ExampleReverse() {
+	db, remove := exampleDB("post/1", "first", "post/2", "second", "post/3", "third")
+	defer remove()
+
+	last := ""
+	for range 2 {
+		var page []string
+		for cell, err := range db.Scan(context.Background(), kv.Prefix("post/").Before(last), kv.Reverse(), kv.Limit(2)) {
+			if err != nil {
+				log.Fatal(err)
+			}
+			page, last = append(page, string(cell.Value)), cell.Key
+		}
+		fmt.Println(page)
+	}
+	// Output:
+	// [third second]
+	// [first]
+}
+
+func ExampleNoSnapshot() {
+	db, remove := exampleDB("session/1", "Ada", "session/2", "Grace")
+	defer remove()
+
+	for cell, err := range db.Scan(context.Background(), kv.Prefix("session/"), kv.NoSnapshot()) {
+		fmt.Println(cell.Key, err)
+	}
+	// Output:
+	// session/1 <nil>
+	// session/2 <nil>
+}
+
+// A long scan with a deadline for each page.
+func ExamplePager() {
+	db, remove := exampleDB("a", "1", "b", "2")
+	defer remove()
+
+	pager := kv.NewPager(kv.Range{})
+	defer pager.Close(context.Background(), db)
+	for !pager.Done() {
+		ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
+		page, err := pager.Next(ctx, db)
+		if cancel(); err != nil {
+			fmt.Println(err)
+			return
+		}
+		fmt.Println(len(page), "cells")
+	}
+	// Output: 2 cells
 }
 
 func ExampleKeysOnly() {

@@ -114,6 +114,16 @@ func (m *specimen) judge(table *Table, keys []string, damage string) {
 		rightOrCorrupt("the start of a scan", right, nil)
 		rightOrCorrupt("the length of a scan", next == len(m.keys), err)
 	}
+	for _, end := range []int{len(m.keys), len(m.keys) / 4 * 2} {
+		next, right := end-2, true
+		err := rangeReverse(table, 'c', "", append(slices.Clip(m.keys), "")[end], func(k string, v []byte) bool {
+			right = right && k == m.keys[next] && string(v) == m.want["c"+k]
+			next -= 2
+			return right
+		})
+		rightOrCorrupt("the start of a reverse scan", right, nil)
+		rightOrCorrupt("the length of a reverse scan", next == -2, err)
+	}
 	got, err := readTable(table)
 	rightOrCorrupt("a view", maps.Equal(got, m.want), err)
 	if err := scrub(table); !errors.Is(err, fault.ErrCorrupt) {

@@ -127,6 +127,19 @@ func (x *simulation) step() {
 	}
 }
 
+// rangeReverse is Table.Range from the end, in small spans.
+func rangeReverse(t *Table, space Space, start, end string, fn func(string, []byte) bool) error {
+	for {
+		next, current, err := t.RangeSpan(t.FetchReverse(space, start, end, 37, batchBytes), fn)
+		if !current {
+			continue
+		}
+		if end = next; next == "" {
+			return err
+		}
+	}
+}
+
 func (x *simulation) compareRange(m *model, space Space) {
 	var start, end string
 	if x.rnd.IntN(2) == 0 {
@@ -143,7 +156,14 @@ func (x *simulation) compareRange(m *model, space Space) {
 	}
 	slices.Sort(want)
 	limit := 1 + x.rnd.IntN(len(want)+3)
-	check(x, m.table.Range(space, start, end, func(key string, value []byte) bool {
+	walk := m.table.Range
+	if x.rnd.IntN(2) == 0 {
+		slices.Reverse(want)
+		walk = func(space Space, start, end string, fn func(string, []byte) bool) error {
+			return rangeReverse(m.table, space, start, end, fn)
+		}
+	}
+	check(x, walk(space, start, end, func(key string, value []byte) bool {
 		if string(value) != m.now[string(appendKey(nil, space, key))] {
 			x.Errorf("Range gave the wrong value for %.20q", key)
 		}

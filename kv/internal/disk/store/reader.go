@@ -2,8 +2,10 @@ package store
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
+	"strings"
 )
 
 // A reader reads one bucket of the file at a time, through a read transaction.
@@ -83,17 +85,18 @@ func near(key string, err error) error {
 	return fmt.Errorf("%w, at or next to key %q", err, key)
 }
 
+// pastAllKeys is longer than a key may be, and sorts after every one.
+var pastAllKeys = strings.Repeat("\xff", 4201)
+
 // fill copies the rows that s covers from the bucket, leaving out those below lowest. It cuts s
 // short once that has maxRows, or maxBytes.
 func (r *reader) fill(s *Span, lowest string, maxRows, maxBytes int) error {
 	at, advance := lowest, r.cursor.next
 	if s.reverse {
-		at, advance = s.end, r.cursor.prev
+		at, advance = cmp.Or(s.end, pastAllKeys), r.cursor.prev
 	}
-	if r.scratch = appendKey(r.scratch[:0], s.space, at); s.reverse && at == "" {
-		r.scratch[0]++ // Where the next space starts.
-	}
-	var copies arena
+	r.scratch = appendKey(r.scratch[:0], s.space, at)
+	copies := arena{rows: min(maxRows, usualRows) + 1}
 	err := guard(func() error {
 		k, v, err := r.cursor.seek(r.scratch)
 		if s.reverse && err == nil {
@@ -114,5 +117,5 @@ func (r *reader) fill(s *Span, lowest string, maxRows, maxBytes int) error {
 		}
 		return err
 	})
-	return near(at, err)
+	return near(strings.TrimPrefix(at, pastAllKeys), err)
 }
