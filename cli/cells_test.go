@@ -135,6 +135,8 @@ func TestScanAndDeleteCrossPages(t *testing.T) {
 	u.piping(table.String()+"p0,next\n").ok("import", "-", "--no-header")
 	u.prints(keys.String(), "scan", "p/", "--keys")
 	u.prints("p/0010\t10\np/0011\t11\n", "scan", "p/", "--after", "p/0009", "--limit", "2")
+	u.prints("p/0008\t8\np/0007\t7\n", "scan", "p/", "--reverse", "--after", "p/0009", "--limit", "2")
+	u.prints("9001\n", "scan", "--count")
 	u.prints("p0\x00", "scan", "p0", "--null")
 	u.prints("{\"count\":5000}\n", "scan", "--count", "--limit", "5000", "--json")
 	u.prints("{\"deleted\":1}\n", "del", "p/0000", "absent", "--json")

@@ -181,7 +181,7 @@ func TestPagesListAPrefixOnceAndInOrder(t *testing.T) {
 		}
 		return string(bytes)
 	}
-	for limit, wantPages := range map[string]int{"": 3, "&limit=64": 4, "&limit=1000": 1} {
+	for limit, wantPages := range map[string]int{"": 3, "&limit=64": 4, "&limit=1000": 1, "&reverse=true": 3} {
 		var got []string
 		pages := 0
 		for cursor := ""; pages == 0 || cursor != ""; pages++ {
@@ -193,6 +193,9 @@ func TestPagesListAPrefixOnceAndInOrder(t *testing.T) {
 				}
 			}
 			cursor = page.Next
+		}
+		if limit == "&reverse=true" {
+			slices.Reverse(got)
 		}
 		if !slices.Equal(got, want) || pages != wantPages {
 			t.Errorf("%q: %d pages listed %q", limit, pages, got)

@@ -134,6 +134,8 @@ func TestHoldsThatDidNotOverlapGiveNoSnapshot(t *testing.T) {
 	inStillCluster(t, story.Options{}, func(t *testing.T, c *story.Cluster) {
 		c.Advance(5 * time.Second)
 		first, second := rowIn(0), rowIn(1)
+		c.Put(c.DB(0), first, "0")
+		c.Put(c.DB(0), second, "0")
 		reader, far := c.Visitor("reader"), c.Name(c.KeeperOf(second))
 		if c.KeeperOf(first) == c.KeeperOf(second) {
 			t.Fatal("the two nests have one keeper")
@@ -208,6 +210,7 @@ func historyRows(c *story.Cluster, member int) (rows int) {
 func TestAScanThatWaitsForOneNestDoesNotKeepHoldingTheOthers(t *testing.T) {
 	inStillCluster(t, story.Options{}, func(t *testing.T, c *story.Cluster) {
 		c.Advance(5 * time.Second)
+		c.Put(c.DB(0), rowIn(1), "0")
 		reader, keeper := c.Visitor("reader"), c.KeeperOf(rowIn(1))
 		adders := startAdders(c, c.DB(0), rowIn(0))
 		defer adders.Stop()
@@ -242,9 +245,7 @@ func TestReadersAndWritersInTightLoopsAllGetTheirTurns(t *testing.T) {
 				return err
 			})
 		}
-		start := time.Now()
 		counts, total := race(c, 600, calls...)
-		t.Log(counts, time.Since(start))
 		for i, n := range counts {
 			if n < total/50 {
 				t.Errorf("loop %d starves: %v", i, counts)
