@@ -210,21 +210,18 @@ func historyRows(c *story.Cluster, member int) (rows int) {
 func TestAScanThatWaitsForOneNestDoesNotKeepHoldingTheOthers(t *testing.T) {
 	inStillCluster(t, story.Options{}, func(t *testing.T, c *story.Cluster) {
 		c.Advance(5 * time.Second)
+		c.Put(c.DB(0), rowIn(0), "0")
 		c.Put(c.DB(0), rowIn(1), "0")
-		reader, keeper := c.Visitor("reader"), c.KeeperOf(rowIn(1))
-		adders := startAdders(c, c.DB(0), rowIn(0))
+		reader, adders := c.Visitor("reader"), startAdders(c, c.DB(c.KeeperOf(rowIn(0))), rowIn(0))
 		defer adders.Stop()
-		mend := c.Network.Impair(func(r memnet.Route) bool { return r.From == "reader" && r.To == c.Name(keeper) }, memnet.Condition{Cut: true})
-		done := make(chan error)
-		go func() { _, err := scanRows(c.Context(), reader); done <- err }()
-		c.Advance(2 * scanLease)
-		adders.slowerThan(0)
-		c.Advance(10 * time.Second)
-		if n, slowest := adders.slowerThan(2*scanRoundTrip + scanRoundTrip/2); n > 0 {
+		c.Advance(time.Second)
+		_, usual := adders.slowerThan(0)
+		c.Crash(c.KeeperOf(rowIn(1))) // The next keeper refuses all until it has waited out a lease.
+		_, err := scanRows(c.Context(), reader)
+		c.Must(err)
+		if n, slowest := adders.slowerThan(usual + scanRoundTrip/4); n > 3 {
 			t.Errorf("%d adds were held up, for up to %v", n, slowest)
 		}
-		mend()
-		c.Must(<-done)
 	})
 }
 

@@ -13,7 +13,9 @@ type arena struct {
 	rows int
 }
 
-func (a *arena) blockSize(last, need int) int { return max(need, min(max(2*last, a.rows*need), maxBlock)) }
+func (a *arena) blockSize(last, need int) int {
+	return max(need, min(max(2*last, a.rows*need), maxBlock))
+}
 
 func (a *arena) text(b []byte) string {
 	if last := a.keys.Cap(); last-a.keys.Len() < len(b) {
