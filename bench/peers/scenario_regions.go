@@ -2,7 +2,9 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"runtime"
 	"time"
 
 	"github.com/pogokv/pogokv/bench"
@@ -14,6 +16,9 @@ const regionCount, regionNodes = 3, 9
 
 // planRegions measures each locality on the same servers, with keys of its own.
 func planRegions(l *lab) (plan, error) {
+	if runtime.GOOS != "linux" {
+		return plan{}, errors.New("only Linux tells the proxies which server calls")
+	}
 	o := l.load
 	o.Workload, o.Demand, o.Regions, o.WarmUp = "A", load.Regional, regionCount, l.settle
 	measure := func(t *turn, s store) (figures []figure, err error) {
