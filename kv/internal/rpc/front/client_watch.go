@@ -26,6 +26,7 @@ func (c *Client) Watch(ctx context.Context, keys cell.Range, yield func(cell.Eve
 		again, err := c.watchOneNode(ctx, keys, func(e cell.Event) bool {
 			reset := delivered && !heard
 			delivered, heard = true, true
+			c.numbering.Saw(e.Version)
 			return (!reset || yield(cell.Event{Kind: cell.EventReset})) && yield(e)
 		})
 		if heard {
