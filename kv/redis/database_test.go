@@ -1,9 +1,11 @@
 package redis
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/pogokv/pogokv/kv"
 )
@@ -182,4 +184,26 @@ func TestLongWalksCrossPagesAndTheReservedPrefix(t *testing.T) {
 		"DBSIZE => :8192", "KEYS *4095 => *[$'A4095' $'z4095']", "FLUSHDB => +OK", "DBSIZE => :0",
 		"SELECT 1 => +OK", "DBSIZE => :8192", "FLUSHDB => +OK", "DBSIZE => :0",
 	)
+}
+
+func TestAFlushBesideMSETLeavesAllOfItsKeysOrNone(t *testing.T) {
+	inMemoryCluster(t, func(t *testing.T, c *memoryCluster) {
+		ctx, writer, flusher := t.Context(), c.goRedis(), c.goRedis()
+		// Database 0 is two ranges, one on each side of the other databases.
+		keys := []string{"A", "B", "C", "x", "y", "z"}
+		var pairs []any
+		for _, key := range keys {
+			pairs = append(pairs, key, "v")
+		}
+		for round := range 40 {
+			must(t, writer.MSet(ctx, pairs...).Err())
+			flushed := make(chan error)
+			go func() { flushed <- flusher.FlushDB(ctx).Err() }()
+			time.Sleep(time.Duration(round) * 500 * time.Microsecond)
+			must(t, errors.Join(writer.MSet(ctx, pairs...).Err(), <-flushed))
+			if left, err := writer.Exists(ctx, keys...).Result(); err != nil || int(left)%len(keys) != 0 {
+				t.Fatalf("round %d left %d keys: %v", round, left, err)
+			}
+		}
+	})
 }
