@@ -38,7 +38,7 @@ func linkOf(c kv.Cell) link {
 // links keeps the links in the database.
 type links struct{ db *kv.DB }
 
-// create makes both keys or neither. Of instances that race for a code, one wins.
+// create makes all of a link's keys or none. Of instances that race for a code, one wins.
 func (s links) create(ctx context.Context, l link) error {
 	counterExpires := l.Expires
 	if !l.Expires.IsZero() {
@@ -51,6 +51,9 @@ func (s links) create(ctx context.Context, l link) error {
 			return err
 		}
 		if err := tx.Put(urlPrefix+l.Code, []byte(l.URL), kv.ExpiresAt(l.Expires)); err != nil {
+			return err
+		}
+		if err := addToIndex(tx, l); err != nil {
 			return err
 		}
 		return tx.Put(clicksPrefix+l.Code, []byte("0"), kv.ExpiresAt(counterExpires))
@@ -92,6 +95,9 @@ func (s links) remove(ctx context.Context, code string) error {
 			return err
 		}
 		if err := tx.Delete(urlPrefix + code); err != nil {
+			return err
+		}
+		if err := removeFromIndex(tx, code); err != nil {
 			return err
 		}
 		return tx.Put(clicksPrefix+code, []byte("0"), kv.TTL(counterGrace))

@@ -11,9 +11,12 @@
 //	curl 127.0.0.1:8081/links -d '{"url": "https://example.com/", "code": "docs", "ttl": "24h"}'
 //	curl -i 127.0.0.1:8082/docs
 //	curl 127.0.0.1:8083/links/docs
+//	curl '127.0.0.1:8082/links?host=example.com'
 //	curl -X DELETE 127.0.0.1:8081/links/docs
 //
-// links.go has all that it asks of the database. The service has no accounts,
+// links.go has the links and their counters, index.go a secondary index that is
+// listed newest first, and outbox.go the delivery of every change to the URL
+// given with -webhook. The service has no accounts,
 // so whoever reaches its HTTP port can make and delete links. It imports only
 // package kv.
 package main
@@ -29,6 +32,7 @@ import (
 	"os"
 	"os/signal"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -44,12 +48,13 @@ func main() {
 		return nil
 	})
 	addr := flag.String("http", "127.0.0.1:8080", "the `address` of the web service")
+	webhook := flag.String("webhook", "", "a `URL` to which each change of a link is posted, in order and at least once")
 	flag.Parse()
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	l, err := net.Listen("tcp", *addr)
 	if err == nil {
-		err = run(ctx, config, l)
+		err = run(ctx, config, l, *webhook)
 	}
 	stop()
 	if err != nil {
@@ -59,7 +64,7 @@ func main() {
 }
 
 // run is one instance. It serves on l until ctx ends or its node stops.
-func run(ctx context.Context, config kv.Config, l net.Listener) (err error) {
+func run(ctx context.Context, config kv.Config, l net.Listener, webhook string) (err error) {
 	defer l.Close()
 	db, err := kv.Open(ctx, config) // Waits until the cluster can serve.
 	if err != nil {
@@ -67,8 +72,13 @@ func run(ctx context.Context, config kv.Config, l net.Listener) (err error) {
 	}
 	defer func() { err = errors.Join(err, db.Close()) }()
 
+	var delivering sync.WaitGroup
+	defer delivering.Wait()
 	streams, endStreams := context.WithCancel(ctx)
 	defer endStreams()
+	if webhook != "" {
+		delivering.Go(func() { outbox{db, webhook, config.Logger}.run(streams) })
+	}
 	server := &http.Server{
 		Handler:     newService(links{db}, streams, config.Logger),
 		ReadTimeout: 10 * time.Second,

@@ -3,14 +3,17 @@ package main
 import (
 	"bufio"
 	"context"
+	"encoding/json"
 	"fmt"
 	"io"
 	"log/slog"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -36,7 +39,7 @@ func listen(t *testing.T) net.Listener {
 }
 
 // startInstances does not wait: a request waits in the port's backlog instead.
-func startInstances(t *testing.T, n int) []*instance {
+func startInstances(t *testing.T, n int, webhook string) []*instance {
 	t.Parallel()
 	configs, join := make([]kv.Config, n), make([]string, n)
 	for i := range configs {
@@ -49,7 +52,7 @@ func startInstances(t *testing.T, n int) []*instance {
 		ctx, cancel := context.WithCancel(context.Background())
 		var running sync.WaitGroup
 		running.Go(func() {
-			if err := run(ctx, config, l); err != nil {
+			if err := run(ctx, config, l, webhook); err != nil {
 				t.Errorf("an instance ended with: %v", err)
 			}
 		})
@@ -124,7 +127,7 @@ func clickAtOnce(instances []*instance, path string, each int) {
 }
 
 func TestThreeInstancesShareLinksAndOutliveOne(t *testing.T) {
-	all := startInstances(t, 3)
+	all := startInstances(t, 3, "")
 	a, b, c := all[0], all[1], all[2]
 	await := c.events()
 	await("synced", "")
@@ -155,7 +158,7 @@ func TestThreeInstancesShareLinksAndOutliveOne(t *testing.T) {
 }
 
 func TestALinkExpiresAndTheStreamSaysSo(t *testing.T) {
-	in := startInstances(t, 1)[0]
+	in := startInstances(t, 1, "")[0]
 	await := in.events()
 	await("synced", "")
 	in.want("POST", "/links", newLink("brief", "2s"), http.StatusCreated, `"expires"`)
@@ -164,7 +167,7 @@ func TestALinkExpiresAndTheStreamSaysSo(t *testing.T) {
 }
 
 func TestBadLinksAreRefusedWithTheCause(t *testing.T) {
-	in := startInstances(t, 1)[0]
+	in := startInstances(t, 1, "")[0]
 	for body, cause := range map[string]string{
 		`{"url": "javascript:alert(1)"}`: "http://",
 		`{"link": "x"}`:                  "unknown field",
@@ -176,4 +179,76 @@ func TestBadLinksAreRefusedWithTheCause(t *testing.T) {
 	}
 	in.want("POST", "/links", newLink("", ""), http.StatusCreated, target)
 	in.want("DELETE", "/links/absent", "", http.StatusNotFound, "")
+}
+
+func TestTheLinksToAHostAreListedNewestFirst(t *testing.T) {
+	in := startInstances(t, 1, "")[0]
+	var want, got []string
+	for i := range pageSize + 5 {
+		want = slices.Insert(want, 0, fmt.Sprint("c", i))
+		in.want("POST", "/links", newLink(want[0], ""), http.StatusCreated, "")
+	}
+	in.want("POST", "/links", `{"url": "http://127.0.0.10/"}`, http.StatusCreated, "")
+	in.want("DELETE", "/links/"+want[3], "", http.StatusNoContent, "")
+	want = slices.Delete(want, 3, 4)
+
+	var p page
+	for _, size := range []int{pageSize, 4} {
+		_, text := in.do("GET", "/links?host=127.0.0.1&next="+p.Next, "")
+		p = page{}
+		if err := json.Unmarshal([]byte(text), &p); err != nil || len(p.Links) != size {
+			t.Fatalf("got %s, want %d links: %v", text, size, err)
+		}
+		for _, l := range p.Links {
+			got = append(got, l.Code)
+		}
+	}
+	if !slices.Equal(got, want) || p.Next != "" {
+		t.Errorf("got %q and then %q, want %q", got, p.Next, want)
+	}
+	in.want("GET", "/links", "", http.StatusBadRequest, "host")
+}
+
+func TestTheWebhookHearsOfEveryChangeInOrderThroughFailures(t *testing.T) {
+	messages := make(chan message, 100)
+	var down atomic.Bool
+	webhook := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		var m message
+		if err := json.NewDecoder(r.Body).Decode(&m); err != nil || down.Load() {
+			w.WriteHeader(http.StatusServiceUnavailable)
+			return
+		}
+		messages <- m
+	}))
+	t.Cleanup(webhook.Close)
+	all := startInstances(t, 3, webhook.URL)
+	var latest kv.Version
+	await := func(event kv.EventKind, code string) {
+		t.Helper()
+		for timeout := time.After(time.Minute); ; {
+			select {
+			case m := <-messages:
+				if m.Event == event && m.Link.Code == code && (m.Version > latest || code == "") {
+					latest = m.Version
+					return
+				}
+				if m.Version > latest {
+					t.Fatalf("got %+v before %s of %q", m, event, code)
+				}
+			case <-timeout:
+				t.Fatalf("no %s of %q came", event, code)
+			}
+		}
+	}
+	await(kv.EventSynced, "")
+	all[0].want("POST", "/links", newLink("first", ""), http.StatusCreated, "")
+	await(kv.EventPut, "first")
+
+	down.Store(true)
+	all[1].want("POST", "/links", newLink("brief", ""), http.StatusCreated, "")
+	all[2].want("DELETE", "/links/brief", "", http.StatusNoContent, "")
+	all[0].stop()
+	down.Store(false)
+	await(kv.EventPut, "brief")
+	await(kv.EventDelete, "brief")
 }

@@ -20,6 +20,8 @@ import (
 const (
 	requestTimeout = 5 * time.Second // Long enough to wait out a failover.
 	maxRequest     = 16 << 10
+	maxHost        = 255
+	pageSize       = 20
 )
 
 var validCode = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
@@ -35,6 +37,7 @@ func newService(links links, streams context.Context, log *slog.Logger) http.Han
 	s := &service{links, streams, log}
 	mux := http.NewServeMux()
 	mux.Handle("POST /links", s.handle(s.create))
+	mux.Handle("GET /links", s.handle(s.list))
 	mux.Handle("GET /links/{code}", s.handle(s.describe))
 	mux.Handle("DELETE /links/{code}", s.handle(s.remove))
 	mux.Handle("GET /{code}", s.handle(s.follow))
@@ -86,7 +89,7 @@ func readLink(w http.ResponseWriter, r *http.Request) (link, error) {
 		return link{}, fmt.Errorf("send JSON with a url, and if you like a code and a ttl: %w", err)
 	}
 	l := link{Code: cmp.Or(in.Code, strings.ToLower(rand.Text()[:10])), URL: in.URL}
-	if u, err := url.Parse(in.URL); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+	if u, err := url.Parse(in.URL); err != nil || u.Host == "" || len(u.Host) > maxHost || u.Scheme != "http" && u.Scheme != "https" {
 		return link{}, errors.New("the url must begin with http:// or https:// and a host")
 	}
 	if !validCode.MatchString(l.Code) || l.Code == "links" || l.Code == "events" {
@@ -113,6 +116,20 @@ func (s *service) follow(w http.ResponseWriter, r *http.Request) error {
 	}
 	http.Redirect(w, r, l.URL, http.StatusFound)
 	return nil
+}
+
+func (s *service) list(w http.ResponseWriter, r *http.Request) error {
+	host := r.FormValue("host")
+	if host == "" || strings.Contains(host, "/") {
+		http.Error(w, "name the host whose links you want, as in /links?host=example.com", http.StatusBadRequest)
+		return nil
+	}
+	p, err := s.links.list(r.Context(), host, r.FormValue("next"), pageSize)
+	if err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	return json.NewEncoder(w).Encode(p)
 }
 
 func (s *service) describe(w http.ResponseWriter, r *http.Request) error {
