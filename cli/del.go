@@ -51,9 +51,15 @@ func (c *call) del() error {
 }
 
 func (c *call) deleteRange(keys kv.Range) error {
+	ctx := c.ctx // The time that it takes grows with the range, so the default timeout does not apply.
+	if c.flags.IsSet("timeout") {
+		var cancel func()
+		ctx, cancel = c.timed()
+		defer cancel()
+	}
 	progress := c.progress("deleting")
 	deleted := 0
-	err := c.use(readAsEmpty, func(ctx context.Context, db *kv.DB) (err error) {
+	err := c.useWithin(ctx, readAsEmpty, func(ctx context.Context, db *kv.DB) (err error) {
 		deleted, err = db.DeleteRange(ctx, keys)
 		return err
 	})

@@ -12,8 +12,6 @@ type query struct {
 	kv.Range
 	limit             int // Zero means none.
 	keysOnly, reverse bool
-	// noSnapshot is for a command that uses the database between the pages.
-	noSnapshot bool
 }
 
 func (q query) options() []kv.ScanOption {
@@ -23,9 +21,6 @@ func (q query) options() []kv.ScanOption {
 	}
 	if q.reverse {
 		opts = append(opts, kv.Reverse())
-	}
-	if q.noSnapshot {
-		opts = append(opts, kv.NoSnapshot())
 	}
 	return opts
 }
@@ -49,7 +44,7 @@ func (c *call) eachPage(q query, fn func([]kv.Cell) error) error {
 			continue
 		}
 		stop := func() {}
-		if !q.noSnapshot && !pager.Done() {
+		if !pager.Done() {
 			stop = c.keepRenewing(pager)
 		}
 		err = fn(page)

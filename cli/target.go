@@ -169,6 +169,11 @@ const (
 func (c *call) use(ifMissing missingPolicy, fn func(context.Context, *kv.DB) error) error {
 	ctx, cancel := c.timed()
 	defer cancel()
+	return c.useWithin(ctx, ifMissing, fn)
+}
+
+// useWithin is use with a context in place of the command's timeout.
+func (c *call) useWithin(ctx context.Context, ifMissing missingPolicy, fn func(context.Context, *kv.DB) error) error {
 	if err := c.connect(ctx, ifMissing); err != nil || c.database == nil {
 		return err
 	}
