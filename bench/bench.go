@@ -1,6 +1,4 @@
 // Package bench measures PogoKV on real nodes, with real sockets and files.
-//
-// It may import kv, kvtest, bench/load and bench/trace.
 package bench
 
 import (

@@ -206,7 +206,7 @@ func recent(n *node.Node) []Activity {
 	view, all := n.Cluster.View(), []Activity{}
 	for _, a := range n.Ants.Recent() {
 		activity := Activity{Seq: a.Seq, Time: a.Time, Kind: ActivityMove, Key: a.Key, Cells: a.Cells, From: view.Name(a.From)}
-		switch a.Deed {
+		switch a.Kind {
 		case ants.Copied:
 			activity.Kind = ActivityCopy
 		case ants.Dropped:

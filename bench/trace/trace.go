@@ -1,5 +1,5 @@
 // Package trace reads recorded demand: a table with the columns client, op and
-// key. It imports nothing of PogoKV.
+// key.
 //
 // It takes a file as a spreadsheet or a person saves it: UTF-8, or UTF-16 with a
 // byte-order mark; any line ending; commas, semicolons, tabs or bars; a title

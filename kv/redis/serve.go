@@ -12,8 +12,6 @@
 // them. Database 0 has the keys of the [kv.DB], except those that begin with
 // __redis_db__/, where databases 1 to 15 are stored. docs/redis.md lists the
 // commands and what differs from Redis.
-//
-// The package may import kv, absence, budget, cell, guard and its own internal packages.
 package redis
 
 import (

@@ -9,8 +9,7 @@
 //
 // A program with a server or a registry of its own uses [Handler] or [Collector].
 //
-// docs/http.md is the reference. The package uses only the public calls of kv,
-// and may import wire, kv/internal/base/guard and budget, and the Prometheus client.
+// docs/http.md is the reference. The package uses only the public calls of kv.
 package web
 
 import (

@@ -1,7 +1,6 @@
 // Package argv reads a command line the way people type it, with flags before,
 // between and after the arguments, and completes one. urfave/cli stops parsing
-// at the first argument, so the line is put in order before it gets there. The
-// package may import nothing of ours.
+// at the first argument, so the line is put in order before it gets there.
 package argv
 
 import (

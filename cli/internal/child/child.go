@@ -1,5 +1,5 @@
 // Package child runs another program on this process's standard streams, and ends it on
-// demand. It may import nothing of ours.
+// demand.
 package child
 
 import (

@@ -1,5 +1,4 @@
 // Package demo shows what PogoKV does, on a temporary cluster inside this process.
-// It may import bench, bench/load, kv, kvtest and kv/web.
 package demo
 
 import (

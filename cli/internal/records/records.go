@@ -1,7 +1,7 @@
 // Package records reads and writes cells as files: JSON Lines both ways, and
 // CSV, TSV and the exports of etcd and Consul to read. It streams, and never alters
 // a key or a value: where a file could mean two things, it stops and names the
-// line. It may import screen and textfile.
+// line.
 package records
 
 import (

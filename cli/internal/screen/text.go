@@ -1,5 +1,5 @@
 // Package screen puts things before a person: text that cannot steer a
-// terminal, sizes, and a line of progress. It may import nothing of ours.
+// terminal, sizes, and a line of progress.
 package screen
 
 import (

@@ -6,7 +6,7 @@
 //	put KEY VALUE [ttl DURATION]
 //
 // A word is bare, or in single quotes that keep everything, or in double quotes
-// with Go's escapes. The package may import nothing of ours.
+// with Go's escapes.
 package script
 
 import (

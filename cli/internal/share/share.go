@@ -1,5 +1,4 @@
-// Package share lets any number of commands use one directory at once. It may
-// import kv and wire/fdlimit.
+// Package share lets any number of commands use one directory at once.
 //
 // The command that holds the directory's lock file is its owner: it opens the
 // database, and serves it on a socket there. The other commands are its clients.

@@ -1,5 +1,4 @@
 // Package textfile turns a file's bytes into UTF-8 without altering a character.
-// It may import nothing of ours.
 package textfile
 
 import (

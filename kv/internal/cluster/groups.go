@@ -54,8 +54,8 @@ func newGroupTable(roster func() *registry.Roster, changes *broadcast) *groupTab
 	return &groupTable{roster: roster, changes: changes, reports: map[ident.Nest]groupReport{}}
 }
 
-// keeperSlot returns nil if no group can have the number n.
-func (t *groupTable) keeperSlot(n ident.Nest) *atomic.Uint64 {
+// keeperEntry returns nil if no group can have the number n.
+func (t *groupTable) keeperEntry(n ident.Nest) *atomic.Uint64 {
 	switch {
 	case n < ident.MaxNests:
 		return &t.keepers[n]
@@ -67,8 +67,8 @@ func (t *groupTable) keeperSlot(n ident.Nest) *atomic.Uint64 {
 
 // keeper returns zero if n has no known keeper. It takes no lock.
 func (t *groupTable) keeper(n ident.Nest) ident.Node {
-	if slot := t.keeperSlot(n); slot != nil {
-		return ident.Node(slot.Load())
+	if entry := t.keeperEntry(n); entry != nil {
+		return ident.Node(entry.Load())
 	}
 	return 0
 }
@@ -105,9 +105,9 @@ func (t *groupTable) merge(reports []groupReport) (newer []groupReport) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, r := range reports {
-		if slot, known := t.keeperSlot(r.Nest), t.reportLocked(r.Nest); slot != nil && known.merge(r) {
+		if entry, known := t.keeperEntry(r.Nest), t.reportLocked(r.Nest); entry != nil && known.merge(r) {
 			t.reports[r.Nest] = known
-			slot.Store(uint64(known.keeper()))
+			entry.Store(uint64(known.keeper()))
 			newer = append(newer, r)
 		}
 	}

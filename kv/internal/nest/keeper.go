@@ -17,7 +17,7 @@ type phase int
 
 const (
 	elected     phase = iota // Has yet to apply an entry of its own term.
-	waiting                  // For every older lease to end.
+	waiting                  // Waits for every older lease to end.
 	serving                  // Answers requests.
 	draining                 // Serves no more; waits for its writes and holders.
 	surrendered              // Has proposed its surrender.
@@ -61,7 +61,7 @@ type keeper struct {
 	feedReaders feedReaders
 	feedUpkeep  feedUpkeep
 
-	sharing, sweeping, clearing bool // Such a command is under way.
+	sharing, sweeping, clearing bool // A Share, a sweep of expired cells, or a Clear is under way.
 }
 
 func newKeeper(n *Nest, term uint64) *keeper {

@@ -15,11 +15,11 @@ import (
 // to come back.
 const maxSmallBytes = 4 << 20
 
-// maxQueued bounds the steps that maxSmallBytes lets pass, which are asked for again and
-// again while a disk stalls. Writes alone never queue so many.
+// maxQueued bounds the queue for the commands that are exempt from maxSmallBytes, such as
+// Resolve and Settle. Their senders repeat them while a disk stalls. Writes alone never queue so many.
 const maxQueued = 2 * maxSmallBytes / proposalOverhead
 
-// accept takes on p, which is the command of c, or says why not.
+// accept sends p, the proposal of the call c, towards the log, or answers c with a refusal.
 func (k *keeper) accept(c call, p *proposal) {
 	if refusal := k.admit(&c.Command, p); refusal.Outcome != msg.Served {
 		c.reply(refusal)
@@ -33,7 +33,7 @@ func (k *keeper) accept(c call, p *proposal) {
 		}
 		p.deadline = now + c.Timeout
 	}
-	yielded := c.Yielded
+	yielded := c.Yielded // Copies that the writer has given up by itself, so that its write need not wait for them.
 	for _, n := range yielded {
 		k.book.Yield(c.from, n)
 	}
@@ -98,9 +98,11 @@ func (k *keeper) admitGrowth() msg.Reply {
 // propose sends a command on its way, and calls ended exactly once.
 func (k *keeper) propose(c *state.Command, ended proposerFunc) { k.submit(newProposal(c), ended) }
 
-// submit makes the keys of p busy, which invalidates their demand copies, and gives p to the
-// pipeline. The keys stay busy until p is applied or dropped, even if its caller gives up.
-// A hold makes p wait before any of that, or refuses it.
+// submit marks the keys of p as busy, which invalidates their demand copies and bars new ones,
+// and gives p to the pipeline.
+//
+// The keys stay busy until p is applied or dropped, even if its caller gives up.
+// If a snapshot's hold covers one of the keys, p waits before any of that, or is refused.
 func (k *keeper) submit(p *proposal, owner proposer) {
 	p.owner = owner
 	if len(k.holds.active) > 0 && k.holdBack(p) {

@@ -31,9 +31,9 @@ func votersLeft(places []string) int {
 	return left
 }
 
-// Shelters reports whether the nest may take in cells that need the given redundancy: it is
+// CanTakeCells reports whether the nest may take in cells that need the given redundancy: it is
 // served here, all its voters are caught up, it is not changing them, and it has that much.
-func (n *Nest) Shelters(needed msg.Redundancy) (ok bool) {
+func (n *Nest) CanTakeCells(needed msg.Redundancy) (ok bool) {
 	n.whileServing(func(k *keeper) {
 		own := k.redundancy()
 		ok = n.group.Status().Settled && own.Voters >= needed.Voters && own.PastZone >= needed.PastZone && own.PastRegion >= needed.PastRegion

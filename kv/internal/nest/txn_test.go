@@ -138,12 +138,12 @@ func TestNestSheltersNoCellsOfAStrongerOneNorWithAVoterAway(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		m := newCluster(t, 3, longLease)
 		n := m.nest()
-		eventually(t, "it shelters its equal", func() bool { return n.Shelters(msg.Redundancy{Voters: 3}) })
-		if n.Shelters(msg.Redundancy{Voters: 4}) || n.Shelters(msg.Redundancy{Voters: 3, PastZone: 1}) || n.Shelters(msg.Redundancy{PastRegion: 1}) {
+		eventually(t, "it shelters its equal", func() bool { return n.CanTakeCells(msg.Redundancy{Voters: 3}) })
+		if n.CanTakeCells(msg.Redundancy{Voters: 4}) || n.CanTakeCells(msg.Redundancy{Voters: 3, PastZone: 1}) || n.CanTakeCells(msg.Redundancy{PastRegion: 1}) {
 			t.Error("a move would weaken a cell")
 		}
 		m.members[int(m.env.Self)%3].isolated.Store(true)
-		eventually(t, "it shelters none", func() bool { return !n.Shelters(msg.Redundancy{}) })
+		eventually(t, "it shelters none", func() bool { return !n.CanTakeCells(msg.Redundancy{}) })
 	})
 }
 

@@ -27,7 +27,7 @@ func (h *Host) Begin(nest ident.Nest, fill func(*store.Staging) error) (made boo
 	if !h.isNew(nest, id) {
 		return false, nil
 	}
-	if err := h.create(id, staged, heading{index: foundingIndex, term: foundingTerm, config: Config{Voters: []ID{id}}}); err != nil {
+	if err := h.create(id, staged, imageHeader{index: foundingIndex, term: foundingTerm, config: Config{Voters: []ID{id}}}); err != nil {
 		return false, err
 	}
 	h.Group(nest).post(func(r *replica) { r.electAtStart() })

@@ -147,7 +147,7 @@ func (*tape) Close() error { return nil }
 func FuzzImage(f *testing.F) {
 	image := sampleImage(f)
 	var pieces tape
-	s := watch(f.Context(), &pieces)
+	s := newStream(f.Context(), &pieces)
 	must(f, s.writeImage(bytes.NewReader(image)))
 	s.close()
 	f.Add(pieces.Bytes())
@@ -155,7 +155,7 @@ func FuzzImage(f *testing.F) {
 	must(f, err)
 	f.Add(chunks)
 	f.Fuzz(func(t *testing.T, b []byte) {
-		s := watch(t.Context(), &tape{*bytes.NewBuffer(b)})
+		s := newStream(t.Context(), &tape{*bytes.NewBuffer(b)})
 		defer s.close()
 		for _, from := range []io.Reader{s, bytes.NewReader(zstd.EncodeTo(nil, b))} {
 			head, err := readImage(from, func(store.Space, string, []byte) error { return nil })

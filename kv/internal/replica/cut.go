@@ -4,9 +4,8 @@ import (
 	"errors"
 
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
+	"github.com/pogokv/pogokv/kv/internal/disk/wal"
 )
-
-import "github.com/pogokv/pogokv/kv/internal/disk/wal"
 
 // A cutPlanner decides when the log is cut: when its old segments are given up. A cut
 // first logs again every entry whose effect the store has not synced. So it follows a
@@ -31,7 +30,7 @@ func cutNeedOf(log *wal.Log) cutNeed {
 	switch {
 	case log.WantsCut():
 		return cutSoon
-	case log.WelcomesCut():
+	case log.WantsCutAfterFlush():
 		return cutAfterFlush
 	}
 	return noCut

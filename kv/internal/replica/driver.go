@@ -21,7 +21,7 @@ type driver struct {
 	log    *batchLog
 	outbox outbox
 	stall  stall
-	hold   commitHold
+	delay  commitDelay
 	cuts   cutPlanner
 
 	proposers []*replica // Those whose machines have something to drain.
@@ -102,7 +102,7 @@ func (d *driver) pass(ticked, flushed bool) error {
 	d.spare = groups[:0]
 
 	d.maybeCut()
-	if !d.log.busy() && !d.holdBatch() {
+	if !d.log.busy() && !d.delayBatch() {
 		d.startBatch()
 	}
 	d.outbox.flush()
@@ -124,17 +124,17 @@ func (d *driver) finishBatch() []*Group {
 	}
 	d.host.queue.setLogBusy(false)
 	d.stall.log = 0
-	d.hold.synced(time.Now(), b.took, b.shared)
+	d.delay.synced(time.Now(), b.took, b.shared)
 	if d.cuts.logged(b.number, b.cutNeed) {
 		signal(d.host.flushRequests)
 	}
 	return b.groups
 }
 
-// holdBatch reports whether the next batch is to wait for more writers; see commitHold.
-func (d *driver) holdBatch() bool {
-	if !d.hold.active() || !d.log.next.empty() ||
-		!d.hold.check(time.Now(), d.host.queue.proposals.Load(), d.applying > 0) {
+// delayBatch reports whether the next batch is to wait for more writers; see commitDelay.
+func (d *driver) delayBatch() bool {
+	if !d.delay.active() || !d.log.next.empty() ||
+		!d.delay.check(time.Now(), d.host.queue.proposals.Load(), d.applying > 0) {
 		return false
 	}
 	// With nothing waiting yet, the first writer to come back wakes the driver.
@@ -147,7 +147,7 @@ func (d *driver) holdBatch() bool {
 
 // startBatch takes the machines' proposals, and gives the writer all that is to be logged.
 func (d *driver) startBatch() {
-	d.hold.release(d.host.queue.proposals.Load())
+	d.delay.release(d.host.queue.proposals.Load())
 	d.proposers = slices.DeleteFunc(d.proposers, (*replica).propose)
 	if d.log.next.empty() {
 		return

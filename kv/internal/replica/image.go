@@ -13,10 +13,10 @@ import (
 	"github.com/pogokv/pogokv/kv/internal/disk/store"
 )
 
-// An image is a table as one zstd frame with a checksum. Inside are chunks, each
-// behind its length as a varint: first the mark (index, term, and the sender's
-// id and configuration), then one for each row (space, key, value), and then an
-// empty one.
+// An image is the content of a Raft snapshot: a table as one zstd frame with a checksum.
+// Inside are chunks, each behind its length as a varint: first the mark (index, term, and
+// the sender's id and configuration), then one for each row (space, key, value), and then
+// an empty one.
 const (
 	imageWindow = 1 << 20
 	// maxChunk is above the largest row that the store takes.
@@ -30,7 +30,8 @@ type Census interface {
 	Check() error
 }
 
-// writeImage ends the image properly only if it passes census, which may be nil.
+// writeImage writes view as an image. If the rows fail census, which may be nil, it leaves
+// out the empty last chunk, so that the receiver refuses the image.
 func writeImage(to io.Writer, view *store.View, census Census) error {
 	z, err := zstd.NewWriter(to, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1),
 		zstd.WithWindowSize(imageWindow), zstd.WithEncoderCRC(true), zstd.WithLowerEncoderMem(true))
@@ -74,32 +75,32 @@ func writeImage(to io.Writer, view *store.View, census Census) error {
 	return errors.Join(err, z.Close())
 }
 
-// An image's heading is its mark.
-type heading struct {
+// An imageHeader names the last entry that an image has applied, and the configuration then.
+type imageHeader struct {
 	index, term uint64
 	config      Config
 }
 
-// readImage gives each row to put, which may keep it. The rows count only if
-// there is no error.
-func readImage(from io.Reader, put func(store.Space, string, []byte) error) (heading, error) {
+// readImage gives each row to put, which may keep it. After an error the caller must
+// discard all the rows, since the checksum comes last.
+func readImage(from io.Reader, put func(store.Space, string, []byte) error) (imageHeader, error) {
 	z, err := zstd.NewReader(from, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(imageWindow), zstd.WithDecoderLowmem(true))
 	if err != nil {
-		return heading{}, err
+		return imageHeader{}, err
 	}
 	defer z.Close()
 	in := bufio.NewReader(z)
 	r, err := readChunk(in)
 	if err != nil {
-		return heading{}, err
+		return imageHeader{}, err
 	}
-	h := heading{index: r.Uint(), term: r.Uint()}
+	h := imageHeader{index: r.Uint(), term: r.Uint()}
 	if _, h.config, err = decodeConfig(r.B); err != nil || h.index == 0 || h.term == 0 {
-		return heading{}, codec.ErrMalformed
+		return imageHeader{}, codec.ErrMalformed
 	}
 	for {
 		if r, err = readChunk(in); err != nil {
-			return heading{}, err
+			return imageHeader{}, err
 		}
 		if !r.More() {
 			break
@@ -109,12 +110,12 @@ func readImage(from io.Reader, put func(store.Space, string, []byte) error) (hea
 			err = put(space, key, r.B)
 		}
 		if err != nil {
-			return heading{}, err
+			return imageHeader{}, err
 		}
 	}
 	// Reading to the end of the frame is what checks its sum.
 	if _, err := in.ReadByte(); !errors.Is(err, io.EOF) {
-		return heading{}, errors.Join(codec.ErrMalformed, err)
+		return imageHeader{}, errors.Join(codec.ErrMalformed, err)
 	}
 	return h, nil
 }

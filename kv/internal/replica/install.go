@@ -13,13 +13,13 @@ import (
 	"github.com/pogokv/pogokv/kv/internal/disk/store"
 )
 
-// turnPatience is how long a snapshot waits for the one before it, so that a
-// run of small ones goes through without any being turned away.
-const turnPatience = 500 * time.Millisecond
+// receiveWait is how long an offered snapshot waits for the one that is being received,
+// since a node takes one at a time. Several small ones then pass with none turned away.
+const receiveWait = 500 * time.Millisecond
 
 // ServeStream serves a stream that a peer opened, and closes it.
 func (h *Host) ServeStream(from ident.Node, conn io.ReadWriteCloser) {
-	s := watch(h.ctx, conn)
+	s := newStream(h.ctx, conn)
 	defer s.close()
 	if !h.enter() {
 		return
@@ -44,11 +44,11 @@ func (h *Host) serve(from ident.Node, s *stream) error {
 	if req.Fetch {
 		return h.serveFetch(req, s)
 	}
-	if !h.takeTurn() {
+	if !h.beginReceiving() {
 		return s.answer(busy)
 	}
-	defer h.endTurn()
-	a := h.consider(req)
+	defer h.endReceiving()
+	a := h.answerOffer(req)
 	if a == proceed {
 		if err := s.answer(proceed); err != nil {
 			return err
@@ -64,20 +64,21 @@ func (h *Host) serve(from ident.Node, s *stream) error {
 	return s.answer(a)
 }
 
-func (h *Host) takeTurn() bool {
+// beginReceiving reports whether the caller may now receive a snapshot.
+func (h *Host) beginReceiving() bool {
 	select {
 	case h.receiving <- struct{}{}:
 		return true
-	case <-time.After(turnPatience):
+	case <-time.After(receiveWait):
 	case <-h.ctx.Done():
 	}
 	return false
 }
 
-func (h *Host) endTurn() { <-h.receiving }
+func (h *Host) endReceiving() { <-h.receiving }
 
-// consider decides whether an offered snapshot is worth sending.
-func (h *Host) consider(req request) answer {
+// answerOffer decides whether this node needs an offered snapshot, and has room for it.
+func (h *Host) answerOffer(req request) answer {
 	if h.isNew(req.Nest, req.To) {
 		if h.o.Store.LowOnSpace() {
 			return busy
@@ -103,7 +104,8 @@ func (r *replica) acknowledge(req request) {
 }
 
 // receiveTable stages the image on s and makes it the table of the replica id.
-// An image shows committed state, so it is good whoever sent it and whenever.
+// An image shows committed state, so it is safe to install whichever replica sent it,
+// and however late it arrives.
 func (h *Host) receiveTable(nest ident.Nest, id ID, s *stream) error {
 	staged, err := h.o.Store.Stage(nest)
 	if err != nil {
@@ -132,7 +134,7 @@ func (h *Host) receiveTable(nest ident.Nest, id ID, s *stream) error {
 }
 
 // install is the commit point of a snapshot. An error is fatal.
-func (h *Host) install(id ID, staged *store.Staging, head heading) (*store.Table, error) {
+func (h *Host) install(id ID, staged *store.Staging, head imageHeader) (*store.Table, error) {
 	if err := errors.Join(h.ctx.Err(), h.at("snapshot/before-install")); err != nil {
 		return nil, err
 	}
@@ -144,7 +146,8 @@ func (h *Host) install(id ID, staged *store.Staging, head heading) (*store.Table
 	return tables[0], h.at("snapshot/after-install")
 }
 
-func (h *Host) create(id ID, staged *store.Staging, head heading) error {
+// create installs staged as the table of a replica that is new to this node, and starts it.
+func (h *Host) create(id ID, staged *store.Staging, head imageHeader) error {
 	t, err := h.install(id, staged, head)
 	if err != nil {
 		return err
@@ -162,7 +165,7 @@ func (h *Host) create(id ID, staged *store.Staging, head heading) error {
 
 // replaceTable keeps g voting and logging, but not applying, while the store
 // switches tables.
-func (h *Host) replaceTable(g *Group, staged *store.Staging, head heading) error {
+func (h *Host) replaceTable(g *Group, staged *store.Staging, head imageHeader) error {
 	wanted := false
 	err := g.await(h.ctx, func(r *replica) (bool, error) {
 		if r.apply.paused = true; r.apply.busy {

@@ -95,10 +95,10 @@ func (g *Group) nextFetch(attempt, damagedInARow int) (req request, needed bool)
 
 func (g *Group) fetch(req request) error {
 	h := g.host
-	if !h.takeTurn() {
+	if !h.beginReceiving() {
 		return errBusy
 	}
-	defer h.endTurn()
+	defer h.endReceiving()
 	s, a, err := h.open(h.ctx, req)
 	if err != nil {
 		return err

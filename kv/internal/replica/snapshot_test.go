@@ -153,10 +153,10 @@ func TestSecondSnapshotIsTurnedAwayAndSentLater(t *testing.T) {
 		c := newCluster(t, 2, 1, 1, hooks.Hooks{})
 		c.write(1, 1)
 		h := c.nodes[1].host.Load()
-		h.takeTurn()
+		h.beginReceiving()
 		id := c.addLearner(c.nodes[1])
 		eventually(t, "it is turned away", func() bool { return c.nodes[0].status().Peers[id].TurnedAway })
-		h.endTurn()
+		h.endReceiving()
 		c.wantAll(c.nodes...)
 	})
 }

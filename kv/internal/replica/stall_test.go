@@ -66,11 +66,11 @@ func (c *cluster) outcome(done <-chan bool) (acknowledged bool) {
 	return acknowledged
 }
 
-// awaitStalled returns once n has acted on finding its disk hung.
+// awaitStalled returns once n has acted on finding its disk stalled.
 func (n *node) awaitStalled() {
 	n.c.t.Helper()
 	g := n.group(0)
-	eventually(n.c.t, "the disk counts as hung", func() (hung bool) {
+	eventually(n.c.t, "the disk counts as stalled", func() (hung bool) {
 		must(n.c.t, g.call(func(r *replica) error { hung = r.driver.stall.severe(); return nil }))
 		return hung
 	})
@@ -229,7 +229,7 @@ func TestStallOutlastsOnlyWhatAPeerSharedOfIt(t *testing.T) {
 
 func TestPeersFullStoreCountsOnlyBesideAFullStore(t *testing.T) {
 	if got := (stall{log: 50}).overlap(0, 3, 40); got != 3 {
-		t.Errorf("beside a hung log: %d ticks, want 3", got)
+		t.Errorf("beside a stalled log: %d ticks, want 3", got)
 	}
 	if got := (stall{store: 50}).overlap(0, 3, 40); got != 40 {
 		t.Errorf("beside a full store: %d ticks, want 40", got)

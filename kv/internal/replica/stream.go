@@ -26,13 +26,14 @@ import (
 const (
 	pieceBytes = 64 << 10
 	endOfImage = 1<<32 - 1
-	// streamPatience is how long a stream may stand still.
-	streamPatience = 20 * time.Second
-	keepAliveEvery = time.Second
-	// maxSpoolMemory is the largest image that is not worth a file.
+	// streamIdleTimeout is how long a stream may carry nothing before it is closed.
+	streamIdleTimeout = 20 * time.Second
+	keepAliveEvery    = time.Second
+	// maxSpoolMemory is how much of an image a spool keeps in memory. The rest goes to a file.
 	maxSpoolMemory = 1 << 20
 )
 
+// An answer is the one byte by which the other end takes or declines a request.
 type answer byte
 
 const (
@@ -46,14 +47,14 @@ const (
 // A request opens a stream.
 type request struct {
 	Version  uint8
-	Fetch    bool // The opener's table is damaged, and it wants ours.
+	Fetch    bool // The opener's table is damaged, and it asks for the other end's.
 	Nest     ident.Nest
 	From, To ID
 	Term     uint64
-	Index    uint64 // The least that the snapshot has applied, or must have.
+	Index    uint64 // An offered snapshot has applied at least this entry, and a fetched one must have.
 }
 
-// A stream closes itself when its context ends or it stands still.
+// A stream closes itself when its context ends, or after streamIdleTimeout with no progress.
 type stream struct {
 	conn     io.ReadWriteCloser
 	watchdog *time.Timer
@@ -61,9 +62,9 @@ type stream struct {
 	left     uint32 // Unread in the current piece.
 }
 
-func watch(ctx context.Context, conn io.ReadWriteCloser) *stream {
+func newStream(ctx context.Context, conn io.ReadWriteCloser) *stream {
 	abort := func() { _ = conn.Close() }
-	return &stream{conn: conn, watchdog: time.AfterFunc(streamPatience, abort), unwatch: context.AfterFunc(ctx, abort)}
+	return &stream{conn: conn, watchdog: time.AfterFunc(streamIdleTimeout, abort), unwatch: context.AfterFunc(ctx, abort)}
 }
 
 func (s *stream) close() {
@@ -78,7 +79,7 @@ func (h *Host) open(ctx context.Context, req request) (*stream, answer, error) {
 	if err != nil {
 		return nil, 0, err
 	}
-	s := watch(ctx, conn)
+	s := newStream(ctx, conn)
 	req.Version = messageVersion
 	var a answer
 	if err = binary.Write(conn, binary.LittleEndian, req); err == nil {
@@ -104,7 +105,7 @@ func (s *stream) readAnswer() (answer, error) {
 
 // writePiece sends piece, whose first four bytes are room for length.
 func (s *stream) writePiece(piece []byte, length uint32) error {
-	s.watchdog.Reset(streamPatience)
+	s.watchdog.Reset(streamIdleTimeout)
 	binary.LittleEndian.PutUint32(piece, length)
 	_, err := s.conn.Write(piece)
 	return err
@@ -129,7 +130,7 @@ func (s *stream) writeImage(image io.Reader) error {
 // Read returns the image, and io.EOF only at its proper end.
 func (s *stream) Read(p []byte) (n int, err error) {
 	for s.left == 0 && err == nil {
-		s.watchdog.Reset(streamPatience)
+		s.watchdog.Reset(streamIdleTimeout)
 		err = binary.Read(s.conn, binary.LittleEndian, &s.left)
 	}
 	switch {
@@ -148,16 +149,17 @@ func (s *stream) Read(p []byte) (n int, err error) {
 	return n, err
 }
 
-// A spool holds an image, so that a slow link does not keep the store's pages
-// from being reused. It keeps its stream alive meanwhile.
+// A spool takes a whole image before any of it is sent. The view of the table can then be
+// closed, so a slow link does not keep the store's pages from being reused. While it fills,
+// the spool sends empty pieces, which keep its stream from timing out.
 type spool struct {
-	ctx    context.Context
-	dir    string
-	stream *stream
-	alive  time.Time
-	memory bytes.Buffer // The start of the image.
-	file   *os.File     // The rest, if any.
-	spilt  int64
+	ctx       context.Context
+	dir       string
+	stream    *stream
+	alive     time.Time
+	memory    bytes.Buffer // The start of the image.
+	file      *os.File     // The rest, if any.
+	fileBytes int64
 }
 
 func (s *spool) Write(p []byte) (n int, err error) {
@@ -182,7 +184,7 @@ func (s *spool) Write(p []byte) (n int, err error) {
 		}
 	}
 	n, err = s.file.Write(p)
-	s.spilt += int64(n)
+	s.fileBytes += int64(n)
 	return n, err
 }
 
@@ -190,7 +192,7 @@ func (s *spool) reader() io.Reader {
 	if s.file == nil {
 		return &s.memory
 	}
-	return io.MultiReader(&s.memory, io.NewSectionReader(s.file, 0, s.spilt))
+	return io.MultiReader(&s.memory, io.NewSectionReader(s.file, 0, s.fileBytes))
 }
 
 func (s *spool) close() {

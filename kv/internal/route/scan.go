@@ -118,7 +118,7 @@ func merge(answers []Answer, q *cell.Query) (page cell.Page) {
 		page.Items = interleave(lists, q, min(total, q.Limit+1))
 	}
 	if len(page.Items) > q.Limit {
-		page.Cut(q, q.Limit)
+		page.Truncate(q, q.Limit)
 	}
 	return page
 }
@@ -177,7 +177,7 @@ func (r *Router) complete(ctx context.Context, page *cell.Page, q *cell.Query) e
 		page.Items[at[j]].Result = cell.Result{Cell: c}
 	}
 	if len(cells) < len(keys) {
-		page.Cut(q, at[len(cells)])
+		page.Truncate(q, at[len(cells)])
 	}
 	page.Items = slices.DeleteFunc(page.Items, func(item cell.Item) bool { return item.Version == 0 })
 	return nil

@@ -115,7 +115,7 @@ func (r *Router) readWithheld(ctx context.Context, page *cell.Page, q cell.Query
 			continue
 		}
 		if room -= item.Number; room < 0 && len(at) > 0 {
-			page.Cut(&q, i)
+			page.Truncate(&q, i)
 			break
 		}
 		one := cell.Query{Range: cell.Range{Start: item.Key, End: cell.After(item.Key)}, Limit: 1}

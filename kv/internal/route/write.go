@@ -25,7 +25,7 @@ type write struct {
 	retrier
 	round   round
 	try     once.Try    // Of the latest round.
-	ticket  once.Ticket // Numbers a call that is this node's own.
+	ticket  once.Ticket // Numbers a call that is this node's own. Zero for a thin client's.
 	ops     []cell.Op
 	results []cell.Result // While an op is pending, Nest says where to send it.
 	pending []int         // Indexes of the ops that have certainly not been applied yet.
@@ -154,8 +154,8 @@ func (w *write) Finish(ctx context.Context) {
 	}
 }
 
-// fill makes the next round. It settles the ops in doubt, and sends the pending ones as this
-// node's demand.
+// fill makes the next round: a request to settle the ops in doubt, and one to write the pending
+// ops, for each nest that has any. Placement counts the writes as this node's demand.
 func (w *write) fill() {
 	if w.InDoubt() {
 		for _, q := range w.round.split(w.inDoubt, w.results) {

@@ -20,7 +20,7 @@ func (c *Coordinator) handOverBatch(h ident.Handover) (committed bool) {
 	}
 	home := t.anchor.Home().Home
 	cursor, ok := home.Cursor(h)
-	if !ok || !t.anchor.Shelters(msg.Redundancy{}) {
+	if !ok || !t.anchor.CanTakeCells(msg.Redundancy{}) {
 		t.end()
 		return false
 	}

@@ -56,7 +56,7 @@ func (c *Coordinator) moveIn(ant *msg.Ant) {
 func (c *Coordinator) destination(from ident.Nest) (ident.Nest, bool) {
 	var ours []ident.Nest
 	for _, i := range c.router.Cluster.Nests().Open {
-		if n := c.nest(i); n != nil && i != from && n.Shelters(msg.Redundancy{}) {
+		if n := c.nest(i); n != nil && i != from && n.CanTakeCells(msg.Redundancy{}) {
 			ours = append(ours, i)
 		}
 	}
@@ -79,7 +79,7 @@ func (c *Coordinator) move(from, to ident.Nest, homes ident.HomeIndex, cells []m
 	for _, m := range cells {
 		leave.Ops = append(leave.Ops, cell.Op{Action: cell.Leave, If: role(from, homes.Home(m.Key)), Key: m.Key, To: to})
 	}
-	if !t.anchor.Shelters(msg.Redundancy{}) {
+	if !t.anchor.CanTakeCells(msg.Redundancy{}) {
 		t.end()
 		return
 	}
@@ -140,7 +140,7 @@ func planMove(from, to ident.Nest, homes ident.HomeIndex, cells []msg.MovingCell
 		switch left[i].Status {
 		case cell.OK:
 		case cell.Absent:
-			op.Action = cell.Bury
+			op.Action = cell.ArriveTombstone
 		default:
 			continue
 		}

@@ -94,7 +94,7 @@ func (t *transaction) send(requests ...msg.Request) (answers []route.Answer, ok 
 
 // mayTakeFrom reports whether the anchor may take cells from the nest that gave this reply to its prepare.
 func (t *transaction) mayTakeFrom(source *msg.Reply) bool {
-	return t.anchor.Shelters(t.needed(source.Redundancy)) && t.anchor.KnowsFeeds(source.Catalog)
+	return t.anchor.CanTakeCells(t.needed(source.Redundancy)) && t.anchor.KnowsFeeds(source.Catalog)
 }
 
 // commit proposes the anchor's entry, and waits to learn what became of it.

@@ -1,6 +1,6 @@
 // Package history holds what clients asked and were told, and judges it against
-// the database's promises. It reads no clock and makes no call, and may import
-// porcupine. Times count from the start of the run.
+// the database's promises. It reads no clock and makes no call. Times count from
+// the start of the run.
 package history
 
 import (

@@ -1,5 +1,5 @@
 // Package fleet runs "kv serve" processes on loopback, none of which outlives
-// the process that started it. It may import golang.org/x/sys.
+// the process that started it.
 package fleet
 
 import (

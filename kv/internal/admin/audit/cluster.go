@@ -144,7 +144,7 @@ func Unfinished(n *node.Node) (all []string) {
 			continue // The survey tells of damage.
 		}
 		name := func(a state.TxnID) string {
-			return fmt.Sprintf("attempt %d of term %d in nest %d", a.Number, a.Term, a.Anchor)
+			return fmt.Sprintf("transaction %d of term %d in nest %d", a.Number, a.Term, a.Anchor)
 		}
 		for a, ops := range s.Prepared() {
 			what := "a range of keys"

@@ -1,9 +1,6 @@
 // Package audit checks that what a cluster, or a stopped directory, has stored is
 // whole and consistent. Each replica is read once, in constant memory, into a small
 // survey; the surveys are then compared.
-//
-// It may import cell, cluster, codec, fault, front, health, ident, nest,
-// node, replica, state and store.
 package audit
 
 import (

@@ -20,8 +20,6 @@
 //	     length), version (uvarint), expiry (varint, ns since 1970, or 0)
 //	'e'  once, last: the number of cells, and a number that is at least every
 //	     version ever given out (uvarints)
-//
-// It may import cell, change, cluster, codec, fault, feed, front, ident, node, state and store.
 package backup
 
 import (

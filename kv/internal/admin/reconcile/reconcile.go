@@ -1,5 +1,5 @@
 // Package reconcile makes one consistent state of nests that survive from different
-// moments. It may import cell, codec, ident, state and store.
+// moments.
 package reconcile
 
 import (
@@ -45,7 +45,7 @@ func Tables(ctx context.Context, tables []*store.Table, founded int, homes ident
 		}
 	}
 	// Each pass is finished in all nests before the next begins in any.
-	for _, pass := range []func(context.Context, ident.Nest) error{m.settle, m.clear, m.forget, m.rehome, m.placeGuests, m.carryHome, m.dropDeadTrails} {
+	for _, pass := range []func(context.Context, ident.Nest) error{m.resolve, m.clear, m.forget, m.rehome, m.placeGuests, m.carryHome, m.dropDeadTrails} {
 		for _, t := range tables {
 			if err := pass(ctx, t.Nest()); err != nil {
 				return 0, fmt.Errorf("mending nest %d: %w", t.Nest(), err)
@@ -85,8 +85,8 @@ func (m *mender) apply(nest ident.Nest, c state.Command) error {
 	return err
 }
 
-// settle ends each attempt as its anchor would answer now.
-func (m *mender) settle(_ context.Context, nest ident.Nest) error {
+// resolve ends each prepared transaction as its anchor would answer now.
+func (m *mender) resolve(_ context.Context, nest ident.Nest) error {
 	for a, ops := range maps.Clone(m.states[nest].Prepared()) {
 		c := state.Command{Step: state.Abort, Txn: a}
 		if anchor := m.states[a.Anchor]; anchor != nil && anchor.Committed()[a] != nil {

@@ -23,7 +23,7 @@ const (
 type Activity struct {
 	Seq   uint64
 	Time  time.Time
-	Deed  Kind
+	Kind  Kind
 	Key   string // The first of the cells.
 	Cells int
 	From  ident.Node // Where they moved from.
@@ -48,12 +48,12 @@ func (l *activityLog) note(kind Kind, key string, cells int, from ident.Node) {
 		return // The destination lists the move.
 	}
 	for i := range l.round {
-		if a := &l.round[i]; a.Deed == kind && a.From == from {
+		if a := &l.round[i]; a.Kind == kind && a.From == from {
 			a.Cells += cells
 			return
 		}
 	}
-	l.round = append(l.round, Activity{Time: time.Now(), Deed: kind, Key: key, Cells: cells, From: from})
+	l.round = append(l.round, Activity{Time: time.Now(), Kind: kind, Key: key, Cells: cells, From: from})
 }
 
 // endRound numbers the round's activities, and adds them to the recent ones.

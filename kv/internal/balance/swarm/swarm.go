@@ -2,8 +2,6 @@
 // ants, drops superfluous copies, offers cells to the nodes that want them, and
 // weighs whether this member is the patron. It also keeps the leases of this
 // node's copies alive.
-//
-// It may import cell, hot, ident, msg, nest, route and placement.
 package swarm
 
 import (

@@ -26,7 +26,7 @@ type Pool struct {
 	used    int
 	waiting list.List // Of *waiter. Empty unless the pool is full.
 	holds   map[*Hold]struct{}
-	// overdrawn may grow although the pool is full, until it has given all back. Otherwise
+	// overdrawn is the one Hold that may grow in a full pool, until it has given all back. Otherwise
 	// holds that each wait for more could wait for each other.
 	overdrawn *Hold
 	sweptAt   time.Time

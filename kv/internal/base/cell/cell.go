@@ -1,6 +1,5 @@
 // Package cell has the vocabulary that every layer shares: a cell, an
-// operation on one, and its result, with their limits and encodings. It may
-// import codec, fault and ident.
+// operation on one, and its result, with their limits and encodings.
 package cell
 
 import (

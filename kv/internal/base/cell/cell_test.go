@@ -16,7 +16,7 @@ func FuzzOp(f *testing.F) {
 	codectest.Fuzz(f, (*Op).Write, (*Op).Read,
 		Op{Action: Put, Key: "k", Cell: Cell{Value: []byte("v")}},
 		Op{Action: Delete, Key: "k", If: IfExists},
-		Op{Action: Bury, Key: "k", Cell: Cell{Version: 1}},
+		Op{Action: ArriveTombstone, Key: "k", Cell: Cell{Version: 1}},
 		Op{Action: Expire, Key: "k", Cell: Cell{Expires: 1}},
 		Op{Action: Put, Key: "k", TTL: 1},
 		Op{Action: Put, Key: "k", KeepTTL: true},

@@ -7,34 +7,34 @@ import (
 	"strconv"
 )
 
-// A Term is one addition to a counter, with the bounds within which the sum must lie.
-type Term struct{ Delta, Min, Max int64 }
+// An Addition is an amount to add to a counter, with the bounds within which the sum must lie.
+type Addition struct{ Delta, Min, Max int64 }
 
-// termSize is the length of an encoded Term.
-const termSize = 24
+// additionSize is the length of an encoded Addition.
+const additionSize = 24
 
-// Unbounded returns a term that allows any sum.
-func Unbounded(delta int64) Term { return Term{delta, math.MinInt64, math.MaxInt64} }
+// Unbounded returns an addition that allows any sum.
+func Unbounded(delta int64) Addition { return Addition{delta, math.MinInt64, math.MaxInt64} }
 
-// Append appends the term to the Value of an Adjust.
-func (t Term) Append(terms []byte) []byte {
-	for _, n := range [...]int64{t.Delta, t.Min, t.Max} {
-		terms = binary.BigEndian.AppendUint64(terms, uint64(n))
+// Append appends the addition to the Value of an Adjust.
+func (a Addition) Append(additions []byte) []byte {
+	for _, n := range [...]int64{a.Delta, a.Min, a.Max} {
+		additions = binary.BigEndian.AppendUint64(additions, uint64(n))
 	}
-	return terms
+	return additions
 }
 
-func readTerm(b []byte) Term {
+func readAddition(b []byte) Addition {
 	field := func(i int) int64 { return int64(binary.BigEndian.Uint64(b[8*i:])) }
-	return Term{field(0), field(1), field(2)}
+	return Addition{field(0), field(1), field(2)}
 }
 
-// AddTo returns the sum of n and the term, with OK, Overflow or OutOfBounds.
-func (t Term) AddTo(n int64) (int64, Status) {
-	switch sum := n + t.Delta; {
-	case (sum < n) != (t.Delta < 0):
+// AddTo returns the sum of n and the addition, with OK, Overflow or OutOfBounds.
+func (a Addition) AddTo(n int64) (int64, Status) {
+	switch sum := n + a.Delta; {
+	case (sum < n) != (a.Delta < 0):
 		return 0, Overflow
-	case sum < t.Min || sum > t.Max:
+	case sum < a.Min || sum > a.Max:
 		return 0, OutOfBounds
 	default:
 		return sum, OK
@@ -60,9 +60,9 @@ func (o *Op) AsPut(old Cell) (put Op, status Status) {
 	if old.Version != 0 {
 		n, status = ParseCounter(old.Value)
 	}
-	for term := range slices.Chunk(o.Value, termSize) {
+	for addition := range slices.Chunk(o.Value, additionSize) {
 		if status == OK {
-			n, status = readTerm(term).AddTo(n)
+			n, status = readAddition(addition).AddTo(n)
 		}
 	}
 	put = *o

@@ -14,20 +14,20 @@ type Action byte
 
 // The actions. Users ask for those up to Fetch, and for Adjust; the rest are the keepers' own.
 const (
-	Put       Action = iota + 1
-	Delete           // Removes the cell, if there is one.
-	Add              // Adds Delta to a decimal counter.
-	Check            // Only tests the condition, in a transaction.
-	Fetch            // Hands back the cell, in a transaction.
-	Expire           // Removes the cell if it is overdue.
-	Leave            // In a move's source: hands back the cell, which goes to To.
-	Redirect         // In a move's home: turns the trail from From to To.
-	Arrive           // In a move's destination: takes the cell in from From.
-	Bury             // As Arrive, for a tombstone.
-	Give             // In a handover's old home: drops the cell or trail.
-	Take             // In a handover's new home: takes the cell in.
-	TakeTrail        // As Take, for a trail that names To.
-	Adjust           // In a transaction: adds each Term in Value to a decimal counter.
+	Put             Action = iota + 1
+	Delete                 // Removes the cell, if there is one.
+	Add                    // Adds Delta to a decimal counter.
+	Check                  // Only tests the condition, in a transaction.
+	Fetch                  // Hands back the cell, in a transaction.
+	Expire                 // Removes the cell if it is overdue.
+	Leave                  // In a move's source: hands back the cell, which goes to To.
+	Redirect               // In a move's home: turns the trail from From to To.
+	Arrive                 // In a move's destination: takes the cell in from From.
+	ArriveTombstone        // As Arrive, for a tombstone.
+	Give                   // In a handover's old home: drops the cell or trail.
+	Take                   // In a handover's new home: takes the cell in.
+	TakeTrail              // As Take, for a trail that names To.
+	Adjust                 // In a transaction: adds each Addition in Value to a decimal counter.
 )
 
 // IsUsers reports whether users ask for the action.
@@ -138,7 +138,7 @@ func (o *Op) Read(r *codec.Reader) {
 		o.From = ident.Nest(r.Uint())
 		o.To = ident.Nest(r.Uint())
 	}
-	if o.Action < Put || o.Action > Adjust || o.Action == Adjust && len(o.Value)%termSize != 0 || o.If > IfStillAbsent || o.Key == "" {
+	if o.Action < Put || o.Action > Adjust || o.Action == Adjust && len(o.Value)%additionSize != 0 || o.If > IfStillAbsent || o.Key == "" {
 		r.Fail()
 	}
 }

@@ -178,8 +178,8 @@ type Page struct {
 	Snapshot Snapshot // See ScanFirst.
 }
 
-// Cut keeps the first n items of a page that has more.
-func (p *Page) Cut(q *Query, n int) { p.Items, p.Next = p.Items[:n], q.Edge(p.Items[n].Key) }
+// Truncate keeps the first n items of a page that has more.
+func (p *Page) Truncate(q *Query, n int) { p.Items, p.Next = p.Items[:n], q.Edge(p.Items[n].Key) }
 
 // Write appends the page.
 func (p *Page) Write(w *codec.Writer) {

@@ -11,7 +11,7 @@ import (
 // A Status says how a read or an Op ended for one key.
 type Status byte
 
-// The statuses. Only OK, Absent and Unknown leave room for a change.
+// The statuses. With any but OK, Absent and Unknown, the op has certainly changed nothing.
 const (
 	OK          Status = iota
 	Absent             // There is no cell to read or delete.
@@ -32,7 +32,7 @@ const (
 // FailsCounter reports whether the status says that a counter cannot take an addition.
 func (s Status) FailsCounter() bool { return s == NotInteger || s == Overflow || s == OutOfBounds }
 
-// EndsOp reports whether a write with this status has had its turn, and must not be sent again.
+// EndsOp reports whether a write with this status has its final result, and must not be sent again.
 func (s Status) EndsOp() bool { return s <= Damaged }
 
 // A Result is the answer for one key.

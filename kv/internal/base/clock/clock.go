@@ -1,5 +1,4 @@
-// Package clock reads a machine's two clocks together, and lets a test skew
-// them. It imports nothing of ours.
+// Package clock reads a machine's two clocks together, and lets a test skew them.
 package clock
 
 import (

@@ -1,6 +1,5 @@
 // Package codec has the few primitives from which our binary formats are
-// built: varints, and byte strings behind their length. It imports nothing of
-// ours.
+// built: varints, and byte strings behind their length.
 package codec
 
 import (

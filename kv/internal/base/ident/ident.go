@@ -1,5 +1,4 @@
-// Package ident names the things in a cluster, and says where a key is at
-// home. It imports nothing of ours.
+// Package ident names the things in a cluster, and says where a key is at home.
 package ident
 
 import (

@@ -12,7 +12,7 @@ import (
 // dirty a page, from growing without bound.
 const entryOverhead = 192
 
-// overwriteOverhead takes its place for a key that is buffered already. Such a
+// overwriteOverhead replaces entryOverhead for a key that is buffered already. Such a
 // write takes no more of the buffer, but the caller's log grows by it.
 const overwriteOverhead = 24
 
@@ -23,7 +23,7 @@ const commitOverhead = 160
 type state uint8
 
 const (
-	void    state = iota // Rolled back: it hides nothing.
+	void    state = iota // Rolled back, so reads look past it to the older layer or the file.
 	present              // Set.
 	deleted
 )
@@ -37,8 +37,8 @@ type entry struct {
 
 func (e *entry) cost() int64 { return int64(len(e.key) + len(e.value) + entryOverhead) }
 
-// A run holds the entries of one space. Writes pay only for a hash table; the
-// order is brought up to date when a scan needs it.
+// A run holds one layer's entries of one space. A write only updates a hash table, and
+// the entries are sorted when a scan needs them in order.
 type run struct {
 	space   Space
 	entries []entry // In order of first write.
@@ -62,7 +62,7 @@ func (l layer) run(space Space) *run {
 	return nil
 }
 
-// find returns the entry that decides key, or nil.
+// find returns the layer's write of key, or nil if it has none that counts.
 func (l layer) find(space Space, key string) *entry {
 	if r := l.run(space); r != nil {
 		if i, _ := r.index.find(r.entries, key); i >= 0 && r.entries[i].state != void {

@@ -199,7 +199,7 @@ func (s *Store) swap(c *compaction) (old *file, err error) {
 	}
 	clear(s.abandoned)
 	s.hasDebris.Store(false)
-	s.settle()
+	s.afterFileChange()
 	return old, s.opts.Hooks.At("compact/after-swap")
 }
 

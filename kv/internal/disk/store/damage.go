@@ -35,17 +35,17 @@ func (t *Table) Stuck() error {
 	return nil
 }
 
-// noted returns err, and remembers it if it is damage.
-func (t *Table) noted(err error) error {
+// noteDamage returns err, and remembers it if it is damage.
+func (t *Table) noteDamage(err error) error {
 	if err != nil && errors.Is(err, fault.ErrCorrupt) && t.damage.CompareAndSwap(nil, new(err)) {
 		signal(t.store.damageFound)
 	}
 	return err
 }
 
-// stick gives up flushing the table. Its frozen writes no longer count against the
+// markStuck gives up flushing the table. Its frozen writes no longer count against the
 // buffer, which the other tables need.
-func (t *Table) stick(cause error) {
+func (t *Table) markStuck(cause error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.store.buffered.Add(-t.frozenCost)

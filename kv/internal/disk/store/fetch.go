@@ -86,7 +86,7 @@ func (t *Table) RangeSpan(s *Span, fn func(key string, value []byte) bool) (next
 	if raise && err == nil {
 		*lowest = max(*lowest, s.end)
 	}
-	return next, true, t.noted(err)
+	return next, true, t.noteDamage(err)
 }
 
 // The most that Range and a view copy out of the file at a time.

@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	// commitSlack exceeds what one commit adds beyond copies of existing pages.
+	// commitSlack is more than one commit can add to the file, apart from its copies of existing pages.
 	commitSlack = 2 << 30
 	minGrowth   = 128 << 10
 )
@@ -29,7 +29,8 @@ type file struct {
 	db     *bbolt.DB
 	handle *os.File // bbolt's own, for reading pages without the mapping.
 	mapped int64
-	// Set by Open, and empty for a file that this process has written.
+	// disputed has the pages that two branches name, and checked those that have passed
+	// checkPage. Both are set by Open, and empty for a file that this process has written.
 	disputed pageSet
 	checked  checkedPages
 	// roomy says that the next commit cannot outgrow the mapping, and so will
@@ -96,7 +97,7 @@ func (f *file) pagesWritten() int64 {
 	return stats.TxStats.GetPageCount()
 }
 
-// leave ends one user's hold on the file.
+// leave counts one user of the file less, and closes the file after the last.
 func (f *file) leave() error {
 	if f.users.Add(-1) > 0 {
 		return nil

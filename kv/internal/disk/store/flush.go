@@ -133,7 +133,7 @@ func (s *Store) flushSome(tables []*Table) ([]*Table, error) {
 		if i < 0 {
 			return tables, err
 		}
-		batches[i].table.stick(err)
+		batches[i].table.markStuck(err)
 		batches = slices.Delete(batches, i, i+1)
 	}
 	return tables, nil
@@ -152,7 +152,7 @@ func (s *Store) commitBatches(batches []batch) error {
 	}
 	var cost int64
 	for _, b := range batches {
-		cost += b.table.thaw(b.mark)
+		cost += b.table.dropFrozen(b.mark)
 	}
 	s.measureScatter(cost, s.file.Load().pagesWritten()-pagesBefore)
 	signal(s.flushed)

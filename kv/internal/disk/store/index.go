@@ -28,7 +28,7 @@ func (x *index) find(entries []entry, key string) (position int32, hash uint32) 
 	}
 }
 
-// add lists an entry that find did not.
+// add indexes an entry whose key find has reported as absent.
 func (x *index) add(hash uint32, position int32) {
 	if x.used++; 2*x.used > len(x.slots) {
 		old := x.slots

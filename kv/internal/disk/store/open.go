@@ -104,7 +104,7 @@ func (s *Store) load() (err error) {
 	if err != nil {
 		return err
 	}
-	s.settle()
+	s.afterFileChange()
 	if s.opts.ReadOnly {
 		return nil
 	}

@@ -105,7 +105,7 @@ func (r *reader) fill(s *Span, lowest string, maxRows, maxBytes int) error {
 		for ; k != nil && Space(k[0]) == s.space && s.reaches(k[1:], lowest); k, v, err = advance() {
 			at = copies.text(k[1:])
 			if len(s.rows) > 0 && (len(s.rows) >= maxRows || maxBytes <= 0) {
-				s.cutAt(at)
+				s.truncateAt(at)
 				break
 			}
 			if s.rows == nil {

@@ -111,5 +111,5 @@ func (t *Table) read(fn func(*reader) error) error {
 	if err != nil && t.dead.Load() {
 		return t.errDead() // Its bucket may have gone during the read, which is no damage.
 	}
-	return t.noted(err)
+	return t.noteDamage(err)
 }

@@ -8,8 +8,8 @@ const (
 	overheadCost = 256 << 10
 )
 
-// A scatter relates the buffered writes of recent commits to the pages that they
-// changed, all of which bbolt holds in memory until it commits. In a large file a
+// A scatter measures how many pages recent commits have changed for each buffered byte.
+// bbolt holds all those pages in memory until it commits. In a large file a
 // small write has a page to itself, and takes ten times its share of the buffer.
 type scatter struct{ cost, pages int64 }
 

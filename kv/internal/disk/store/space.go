@@ -32,7 +32,7 @@ type space struct {
 	reserve  atomic.Int64
 	room     atomic.Int64 // What may be used before the reserve. It can be negative.
 	flushAt  atomic.Int64 // The buffered cost that starts a flush.
-	spillAt  atomic.Int64 // The same for stagings, whose writes are not scattered.
+	spillAt  atomic.Int64 // The cost at which a staging is written out. Its writes are not scattered.
 }
 
 // Usage describes the file as of the last commit.
@@ -57,7 +57,7 @@ func (s *Store) Reserve() int64 { return s.reserve.Load() }
 // reserve, which deleting keys would not give back.
 func (s *Store) maxGrowth() int64 { return max(s.reserve.Load()/16, minGrowth) }
 
-// measureFile follows each commit, under writeMu.
+// measureFile updates the figures of the file's size. It is called after each commit, under writeMu.
 func (s *Store) measureFile() {
 	f := s.file.Load()
 	if info, err := f.handle.Stat(); err == nil {
@@ -76,7 +76,7 @@ func (s *Store) measureFile() {
 	s.measureDisk()
 }
 
-// measureScatter follows each flush of writes that cost so much.
+// measureScatter notes how many pages a flush has changed for writes of the given cost.
 func (s *Store) measureScatter(cost, pages int64) {
 	s.spaceMu.Lock()
 	s.scatter.note(cost, pages)

@@ -5,7 +5,7 @@ type Span struct {
 	space      Space
 	start, end string // The keys that it covers.
 	reverse    bool   // Its rows are in descending order.
-	cut        bool   // It stops short of the range that was asked for.
+	truncated  bool   // It stops short of the range that was asked for.
 	rows       []spanRow
 	err        error // Met after the last row.
 	flushed    *Mark // The table's durable mark when the read began.
@@ -22,19 +22,19 @@ func (s *Span) reaches(key []byte, lowest string) bool {
 	return s.end == "" || string(key) < s.end
 }
 
-// cutAt takes key, and the keys that follow it in the span's order, out of the span.
-func (s *Span) cutAt(key string) {
-	if s.cut = true; s.reverse {
+// truncateAt takes key, and the keys that follow it in the span's order, out of the span.
+func (s *Span) truncateAt(key string) {
+	if s.truncated = true; s.reverse {
 		s.start = key + "\x00"
 	} else {
 		s.end = key
 	}
 }
 
-// rest returns the edge at which the span was cut, or "".
+// rest returns the edge at which the span was truncated, or "".
 func (s *Span) rest() string {
 	switch {
-	case !s.cut:
+	case !s.truncated:
 		return ""
 	case s.reverse:
 		return s.start

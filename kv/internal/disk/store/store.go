@@ -25,7 +25,7 @@ type Store struct {
 	views     *viewSet
 	readers   *readerPool
 	lastID    atomic.Uint64
-	hasDebris atomic.Bool           // abandoned is not empty.
+	hasDebris atomic.Bool           // Says, with no lock, that abandoned is not empty.
 	failure   atomic.Pointer[error] // Why nothing more may be written.
 
 	// writeMu serialises changes to the file. It is taken before a View's or
@@ -121,7 +121,7 @@ func (s *Store) writeLocked(fn func() error) (firstFailure bool, err error) {
 	return false, nil
 }
 
-// commitAt is commit between the two crash points of area.
+// commitAt is commit, with the crash points area/before-commit and area/after-commit around it.
 func (s *Store) commitAt(area string, edits []edit) error {
 	if err := s.opts.Hooks.At(area + "/before-commit"); err != nil {
 		return err
@@ -132,7 +132,8 @@ func (s *Store) commitAt(area string, edits []edit) error {
 	return s.opts.Hooks.At(area + "/after-commit")
 }
 
-// commitTwice is commitAt for changes that the caller's log could not bring back.
+// commitTwice is commitAt followed by repeatCommit. It is for changes that the caller's log
+// could not bring back if bbolt fell back to the commit before.
 func (s *Store) commitTwice(area string, edits []edit) error {
 	if err := s.commitAt(area, edits); err != nil {
 		return err
@@ -160,13 +161,12 @@ func (s *Store) commit(edits []edit) error {
 	}
 	s.unrepeated = true
 	s.copy.mirror(edits)
-	s.settle()
+	s.afterFileChange()
 	return nil
 }
 
-// settle follows each change of the file. It ends the readers'
-// transactions, which show the old contents.
-func (s *Store) settle() {
+// afterFileChange measures the file, and ends the readers' transactions, which show its old contents.
+func (s *Store) afterFileChange() {
 	s.measureFile()
 	s.readers.expire()
 }
@@ -187,7 +187,7 @@ func (s *Store) removeBuckets(names []string) error {
 			s.opts.Logger.Warn("a damaged table is no longer used, and keeps its space until the file is compacted", "error", err)
 		}
 		s.copy.mirror([]edit{e})
-		s.settle()
+		s.afterFileChange()
 	}
 	return nil
 }

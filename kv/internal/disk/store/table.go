@@ -79,8 +79,8 @@ func (t *Table) put(space Space, e entry) {
 	}
 }
 
-// Commit closes the writes since the last Commit. They reach the file
-// atomically with m.
+// Commit makes one unit of the writes since the last Commit. It writes nothing to the disk:
+// a later flush stores them and m, all or none.
 func (t *Table) Commit(m Mark) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -154,9 +154,9 @@ func (t *Table) freeze() (frozen layer, m Mark, dirty bool) {
 	return t.frozen, t.mark, true
 }
 
-// thaw forgets the frozen writes, which the file now holds up to m, and returns
+// dropFrozen forgets the frozen writes, which the file now holds up to m, and returns
 // their cost.
-func (t *Table) thaw(m Mark) (cost int64) {
+func (t *Table) dropFrozen(m Mark) (cost int64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.store.buffered.Add(-t.frozenCost)

@@ -58,7 +58,7 @@ func (s *Store) verify(ctx context.Context) (inTables, err error) {
 			}
 			complete = complete && err == nil
 			if t := tables[name]; t != nil && err != nil {
-				inTables = cmp.Or(inTables, fmt.Errorf("nest %d: %w", t.nest, t.noted(err)))
+				inTables = cmp.Or(inTables, fmt.Errorf("nest %d: %w", t.nest, t.noteDamage(err)))
 			}
 		}
 		for id := uint64(2); complete && id < tx.pageCount(); id++ {

@@ -13,8 +13,10 @@ import (
 
 var errForeign = fmt.Errorf("%w: %s is not PogoKV's file; choose another directory", fault.ErrInvalid, fileName)
 
-// A version is what the store remembers of one bbolt commit, to judge page numbers
-// by. A free page keeps its old contents, checksums included, so only this can tell
+// A version is one bbolt commit's roots and free pages, against which page numbers are
+// checked. It has nothing to do with the versions of cells.
+//
+// A free page keeps its old contents, checksums included, so only the free list can tell
 // that a damaged page number leads to stale records. A version never changes.
 type version struct {
 	id        int

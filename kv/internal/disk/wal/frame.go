@@ -24,13 +24,15 @@ func checksum(b []byte) uint32 { return crc32.Checksum(b, castagnoli) }
 
 func aligned(n int) int { return (n + alignment - 1) &^ (alignment - 1) }
 
-// A stamp ties batches to one use of one segment.
+// A stamp ties batches to one use of one segment, so that those left from an earlier use
+// fail their checksums.
 type stamp struct {
 	version byte
 	salt    uint64
 }
 
-// masks returns what hides a batch's sequence number, and its oldest segment.
+// masks returns the values with which a batch's sequence number, and the number of the
+// oldest needed segment, are XORed on disk.
 func (s stamp) masks() (sequence, oldest uint64) {
 	if s.version == 1 {
 		return 0, 0

@@ -32,7 +32,7 @@ type Log struct {
 	hooks        *hooks.Hooks
 	segmentBytes int
 
-	live     []segment // Oldest first; file is the last.
+	live     []segment // Those in use, oldest first. The last is open as file.
 	file     vfs.File
 	offset   int
 	sequence uint64
@@ -57,7 +57,7 @@ type spare struct {
 // and drops a torn last batch. All that it returns is synced.
 func Open(dir string, segmentBytes int, h *hooks.Hooks) (*Log, States, error) {
 	l := &Log{folder: folder{dir, h.FS()}, hooks: h, segmentBytes: aligned(max(segmentBytes, minSegmentBytes))}
-	s, err := l.survey()
+	s, err := l.inventory()
 	if err != nil {
 		return nil, nil, err
 	}
@@ -88,7 +88,7 @@ func (l *Log) begin() error {
 	return l.enter(first)
 }
 
-func (l *Log) resume(s survey) (err error) {
+func (l *Log) resume(s inventory) (err error) {
 	l.live, l.offset, l.sequence, l.sinceCut = s.live, s.last.end, s.sequence, s.bytes
 	for _, seg := range l.live {
 		l.bytes.Add(int64(seg.size))
@@ -134,7 +134,8 @@ func (l *Log) enter(s segment) error {
 // Bytes returns the size of the segments that are in use, or kept for that.
 func (l *Log) Bytes() uint64 { return uint64(l.bytes.Load()) }
 
-// Poll says whether Append waits for the disk as vfs.Poll describes.
+// Poll chooses how Append waits for the disk: through Go's poller (see vfs.Poll), or in a
+// blocking system call.
 func (l *Log) Poll(on bool) { l.wait = vfs.Wait(on) }
 
 // Append writes records as one batch, and syncs it.
@@ -163,8 +164,9 @@ func (l *Log) markEnd() error {
 // flush that comes before it.
 func (l *Log) WantsCut() bool { return l.grownBy(segmentsPerCut) }
 
-// WelcomesCut is WantsCut for when there has been a flush anyway.
-func (l *Log) WelcomesCut() bool { return l.grownBy(segmentsPerCut / 2) }
+// WantsCutAfterFlush reports whether enough has been written to be worth a Cut if the
+// store has just flushed for its own reasons.
+func (l *Log) WantsCutAfterFlush() bool { return l.grownBy(segmentsPerCut / 2) }
 
 func (l *Log) grownBy(segments int) bool {
 	return len(l.live) > 1 && l.sinceCut >= max(segments*l.segmentBytes, l.carried)
@@ -191,7 +193,8 @@ func (l *Log) Cut(records []Record) error {
 	return nil
 }
 
-// giveUp keeps as many segments as are filled until the next cut, and deletes others.
+// giveUp keeps a freed segment for reuse, or deletes it if enough are kept to last until
+// the next cut.
 func (l *Log) giveUp(s segment) error {
 	if s.size == l.segmentBytes && len(l.cut) < segmentsPerCut {
 		l.cut = append(l.cut, s)
@@ -209,8 +212,8 @@ func (l *Log) dropCut() {
 	l.cut = nil
 }
 
-// Close closes the log. If it has grown, only records are kept, as by Cut, in
-// a small segment that is quick to open.
+// Close closes the log. If the log has grown, Close first replaces it by records, as Cut
+// does, in a small segment that is quick to open.
 func (l *Log) Close(records []Record) error {
 	defer l.Abort()
 	defer l.dropCut()
@@ -305,7 +308,7 @@ func (l *Log) makeSpare(s segment) {
 	}()
 }
 
-// seal gives a batch its header and its place, and returns that.
+// seal fills in a batch's header, and returns the offset at which to write the batch.
 func (l *Log) seal(frame, body []byte) (offset int64) {
 	s, offset := l.current(), int64(l.offset)
 	l.sequence++

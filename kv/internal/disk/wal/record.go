@@ -7,7 +7,8 @@ import (
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
 )
 
-// A Replica names one Raft id in one nest. Records of one never reach another.
+// A Replica names one Raft id in one nest. A member that joins a nest again has a new id,
+// and so inherits none of its earlier records.
 type Replica struct {
 	Nest ident.Nest
 	ID   uint64

@@ -16,8 +16,8 @@ func Damaged(path string, cause error) error {
 		fault.ErrCorrupt, path, cause)
 }
 
-// A survey is what reading a log found.
-type survey struct {
+// An inventory is what reading a log found.
+type inventory struct {
 	states   States
 	live     []segment // Oldest first. Empty if there is no log.
 	needless []uint64  // Segments that were cut, or never used.
@@ -29,14 +29,14 @@ type survey struct {
 // Read returns what the log in dir holds, or nil if there is no log. It changes
 // nothing.
 func Read(dir string) (States, error) {
-	s, err := folder{dir, vfs.OS{}}.survey()
+	s, err := folder{dir, vfs.OS{}}.inventory()
 	return s.states, err
 }
 
-// survey reads from the newest segment back, because the last batch says which
+// inventory reads from the newest segment back, because the last batch says which
 // segments count.
-func (f folder) survey() (survey, error) {
-	var s survey
+func (f folder) inventory() (inventory, error) {
+	var s inventory
 	numbers, err := f.list()
 	if err != nil || len(numbers) == 0 {
 		return s, err
@@ -50,11 +50,11 @@ func (f folder) survey() (survey, error) {
 		}
 		data, err := f.fs.ReadFile(f.path(number))
 		if err != nil {
-			return survey{}, err
+			return inventory{}, err
 		}
 		c, err := parseSegment(data)
 		if err != nil {
-			return survey{}, Damaged(f.path(number), err)
+			return inventory{}, Damaged(f.path(number), err)
 		}
 		if len(s.live) == 0 {
 			if len(c.batches) > 0 {
@@ -70,15 +70,15 @@ func (f folder) survey() (survey, error) {
 		s.bytes += c.end
 	}
 	if newest := s.live[len(s.live)-1].number; uint64(len(s.live)) != newest-oldest+1 {
-		return survey{}, Damaged(f.dir, fmt.Errorf("some of the segments %x to %x are missing", oldest, newest))
+		return inventory{}, Damaged(f.dir, fmt.Errorf("some of the segments %x to %x are missing", oldest, newest))
 	}
 	s.states = States{}
 	for i, b := range batches {
 		if i > 0 && b.sequence != s.sequence+1 {
-			return survey{}, Damaged(f.dir, fmt.Errorf("batch %d is bad or missing", s.sequence+1))
+			return inventory{}, Damaged(f.dir, fmt.Errorf("batch %d is bad or missing", s.sequence+1))
 		}
 		if err := s.states.replay(b.body); err != nil {
-			return survey{}, Damaged(f.dir, fmt.Errorf("batch %d: %w", b.sequence, err))
+			return inventory{}, Damaged(f.dir, fmt.Errorf("batch %d: %w", b.sequence, err))
 		}
 		s.sequence = b.sequence
 	}

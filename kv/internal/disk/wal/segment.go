@@ -57,8 +57,8 @@ func (f folder) create(number uint64, size int) (segment, error) {
 	return f.finishDraft(number, size, true)
 }
 
-// reuse makes a segment of one that was cut, which spares the disk as many zeros
-// as it will get batches. Under a new salt, the old batches are only noise.
+// reuse makes a segment of one that was cut, which saves filling a new file with zeros.
+// The new salt makes the old batches in it invalid.
 func (f folder) reuse(old segment, number uint64) (segment, error) {
 	if err := f.fs.Rename(f.path(old.number), filepath.Join(f.dir, draftName)); err != nil {
 		return f.create(number, old.size)

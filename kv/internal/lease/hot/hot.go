@@ -38,7 +38,7 @@ func (l *Lease) Left(now clock.Instant) time.Duration {
 	return now.Until(clock.Instant{Mono: time.Duration(l.mono.Load()), Wall: l.wall.Load()})
 }
 
-// An Entry is a cell under a lease. Only its count of reads ever changes.
+// An Entry is a cell, with the lease under which it may be read. Only its count of reads ever changes.
 type Entry struct {
 	Key   string
 	Cell  cell.Cell
@@ -66,7 +66,7 @@ const (
 type shard struct {
 	mu sync.RWMutex
 	// entries is by the hash of the key, which is quicker to search than the key
-	// itself. Two keys with one hash would take turns, which is only a miss.
+	// itself. Two keys with one hash displace each other, which only causes a miss.
 	entries map[uint64]*Entry
 	touched []*Entry
 	_       [64]byte // Keeps the memos off the lock's cache line.

@@ -61,7 +61,7 @@ func (s *State) checkPart(c *Command, op *cell.Op, rec Record) cell.Result {
 	switch op.Action {
 	case cell.Give, cell.Take, cell.TakeTrail:
 		return s.checkBatchOp(c, op, rec)
-	case cell.Redirect, cell.Arrive, cell.Bury:
+	case cell.Redirect, cell.Arrive, cell.ArriveTombstone:
 		if s.IsLocked(op.Key) {
 			return cell.Result{Status: cell.Locked}
 		}

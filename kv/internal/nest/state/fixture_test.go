@@ -161,7 +161,7 @@ func move(nests []*replica, key string, from, to ident.Nest) {
 	}
 	arrival := cell.Op{Action: cell.Arrive, Key: key, Cell: left.Cell, From: from}
 	if left.Status == cell.Absent {
-		arrival.Action = cell.Bury
+		arrival.Action = cell.ArriveTombstone
 	}
 	nests[to].accept(Commit, a, arrival)
 	nests[from].do(Resolve, a)

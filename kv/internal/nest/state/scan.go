@@ -94,7 +94,7 @@ func (s *State) addLockedAbsent(page *cell.Page, q cell.Query, budget int) {
 	slices.SortFunc(page.Items, byKey)
 	for i, item := range page.Items {
 		if i >= q.Limit || budget <= 0 {
-			page.Cut(&q, i)
+			page.Truncate(&q, i)
 			return
 		}
 		budget -= len(item.Key) + len(item.Value)

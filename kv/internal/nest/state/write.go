@@ -83,7 +83,7 @@ func (s *State) perform(op *cell.Op, rec Record) cell.Result {
 	case cell.Arrive:
 		s.meta.Counter = max(s.meta.Counter, op.Version)
 		s.replace(op.Key, rec, Record{Kind: Live, Cell: op.Cell})
-	case cell.Bury:
+	case cell.ArriveTombstone:
 		s.meta.Counter = max(s.meta.Counter, op.Version)
 		s.replace(op.Key, rec, s.tombstone(op.Key, op.Version))
 	case cell.Give, cell.Take, cell.TakeTrail:

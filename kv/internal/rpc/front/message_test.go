@@ -80,7 +80,7 @@ func TestClientCannotAskForWhatOnlyKeepersDo(t *testing.T) {
 		{verb: verbCommit, ops: []cell.Op{op(cell.Put, "a"), op(cell.Delete, "a")}},
 		{verb: verbCommit, ops: []cell.Op{op(cell.Put, "a"), op(cell.Fetch, "b")}},
 	}
-	for action := cell.Expire; action <= cell.Bury; action++ {
+	for action := cell.Expire; action <= cell.ArriveTombstone; action++ {
 		ops := []cell.Op{op(action, "a")}
 		requests = append(requests, request{verb: verbWrite, ops: ops}, request{verb: verbCommit, ops: ops})
 	}

@@ -1,6 +1,6 @@
 // Package glob matches the patterns of the Redis commands KEYS and SCAN. It
 // works on bytes, gives no meaning to a slash and finds no pattern malformed,
-// all unlike path.Match. It imports nothing of ours.
+// all unlike path.Match.
 package glob
 
 // Match reports whether pattern matches all of s. It takes at most

@@ -1,5 +1,4 @@
-// Package number reads and adds numbers by the rules of Redis. It imports
-// nothing of ours.
+// Package number reads and adds numbers by the rules of Redis.
 package number
 
 import (

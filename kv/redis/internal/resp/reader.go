@@ -1,5 +1,5 @@
 // Package resp reads the commands and writes the replies of the Redis protocol,
-// in its versions 2 and 3. It may import number.
+// in its versions 2 and 3.
 package resp
 
 import (

@@ -6,8 +6,6 @@
 // that count (rewrite.go), and every library function that could take long or
 // allocate much is this package's own. Each run has a new interpreter, with
 // nothing in it that reaches a file, a process or another run.
-//
-// The package may import resp.
 package script
 
 import (

@@ -1,5 +1,5 @@
 // Package codectest holds the one fuzz test that every encoding must pass. It is
-// for tests only, and may import codec.
+// for tests only.
 package codectest
 
 import (
