@@ -31,48 +31,62 @@ func (k *keeper) sweepOverdue() {
 	})
 }
 
-// expireRange removes the cells that the search finds, and then calls done with true. Unless it
-// may queue, it calls done with false rather than wait for a hold.
-func (k *keeper) expireRange(c call, search state.OverdueSearch, mayQueue bool, done func(ok bool)) {
+// expireRange removes, for a snapshot, the cells that the search finds. It then calls done with
+// the zero Reply, or else with a refusal. Unless it may queue, it does not wait for a hold.
+func (k *keeper) expireRange(search state.OverdueSearch, mayQueue bool, done func(msg.Reply)) {
 	if search.Done || !k.state.MayHaveOverdue(search.Wall) {
-		done(true)
+		done(msg.Reply{})
 		return
 	}
 	var span *store.Span
-	k.fetchFor(c, func() { span = k.state.FetchOverdue(search, sweepBatch) }, func() {
-		ops, rest, err := k.state.NextOverdue(span, search, sweepBatch)
-		if err != nil {
-			k.refuseUnreadable(c, err)
+	queued := k.fetch(func() { span = k.state.FetchOverdue(search, sweepBatch) }, func() {
+		if k.phase != serving {
+			done(msg.Reply{Outcome: msg.NotKeeper})
 			return
 		}
-		if len(ops) == 0 {
-			k.expireRange(c, rest, mayQueue, done)
-			return
+		switch ops, rest, err := k.state.NextOverdue(span, search, sweepBatch); {
+		case err != nil:
+			done(k.unreadable(err))
+		case len(ops) == 0:
+			k.expireRange(rest, mayQueue, done)
+		default:
+			k.expireFound(ops, mayQueue, done, func(all bool) {
+				if all {
+					search = rest
+				}
+				k.expireRange(search, mayQueue, done)
+			})
 		}
-		p := newProposal(&state.Command{Step: state.Write, Ops: ops})
-		if !mayQueue && k.holds.cover(p) {
-			k.submit(p, proposerFunc(func(state.Outcome, msg.Outcome) {}))
-			done(false)
-			return
-		}
-		k.submit(p, proposerFunc(func(out state.Outcome, end msg.Outcome) {
-			locked := slices.IndexFunc(out.Results, func(res cell.Result) bool { return res.Status == cell.Locked })
-			switch {
-			case end != msg.Served:
-				done(false)
-			case locked < 0:
-				k.expireRange(c, rest, mayQueue, done)
-			default:
-				k.whenUnlocked(ops[locked].Key, 0, func(woken bool) {
-					if woken {
-						k.expireRange(c, search, mayQueue, done)
-					} else {
-						done(false)
-					}
-				})
-			}
-		}))
 	})
+	if !queued {
+		done(msg.Reply{Outcome: msg.Busy})
+	}
+}
+
+// expireFound applies ops, and calls next with whether none of their keys was locked.
+func (k *keeper) expireFound(ops []cell.Op, mayQueue bool, refuse func(msg.Reply), next func(all bool)) {
+	p := newProposal(&state.Command{Step: state.Write, Ops: ops})
+	if p.forSnapshot = true; !mayQueue && k.holds.cover(p) {
+		k.submit(p, proposerFunc(func(state.Outcome, msg.Outcome) {}))
+		refuse(msg.Reply{Outcome: msg.Busy})
+		return
+	}
+	k.submit(p, proposerFunc(func(out state.Outcome, end msg.Outcome) {
+		switch locked := slices.IndexFunc(out.Results, func(res cell.Result) bool { return res.Status == cell.Locked }); {
+		case end != msg.Served:
+			refuse(msg.Reply{Outcome: msg.Busy})
+		case locked < 0:
+			next(true)
+		default:
+			k.whenUnlocked(ops[locked].Key, 0, func(woken bool) {
+				if woken {
+					next(false)
+				} else {
+					refuse(msg.Reply{Outcome: msg.Busy})
+				}
+			})
+		}
+	}))
 }
 
 // expireAll proposes to remove the overdue cells in span, and reports whether there are any.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
+	"github.com/pogokv/pogokv/kv/internal/disk/store"
 	"github.com/pogokv/pogokv/kv/internal/lease"
 	"github.com/pogokv/pogokv/kv/internal/nest/state"
 	"github.com/pogokv/pogokv/kv/internal/rpc/msg"
@@ -295,4 +296,32 @@ func TestAPinForgetsWhatWasReadAndEndsPastItsLimit(t *testing.T) {
 		p.ask(page).wantGone()
 		m.awaitNoHistory()
 	})
+}
+
+func TestACellThatIsOverdueWhenItsWriteIsAppliedIsInNoSnapshot(t *testing.T) {
+	late := put("k", "late")
+	late.Expires = 1
+	for _, step := range []msg.ReaderStep{msg.Hold, msg.Pin, msg.ReadAlone} {
+		inCluster(t, 1, longLease, func(m *member, p *peer) {
+			time.Sleep(time.Second) // A sweep finds that nothing is overdue.
+			resume := m.stall()
+			written, release := p.write(late), func() {}
+			if step == msg.ReadAlone { // It waits for no write, but may meet one while it waits for the disk.
+				gate := make(chan struct{})
+				for range store.MaxReaders() {
+					m.env.Reads.Add(func() { <-gate })
+				}
+				release = func() { written.result(); close(gate) }
+			}
+			q := readerRequest(1, step)
+			q.Reader.Alone = step == msg.Pin
+			answer := p.ask(q)
+			resume()
+			if release(); step == msg.Pin {
+				answer.want(msg.Served)
+				answer = p.step(1, msg.ReadPage)
+			}
+			answer.wantPage("")
+		})
+	}
 }

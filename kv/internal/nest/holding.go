@@ -4,7 +4,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/pogokv/pogokv/kv/internal/base/cell"
 	"github.com/pogokv/pogokv/kv/internal/nest/state"
 	"github.com/pogokv/pogokv/kv/internal/rpc/msg"
 )
@@ -20,9 +19,11 @@ const (
 // holdLength is when a hold lapses. It leaves writers time to get through within a lease.
 func (k *keeper) holdLength() time.Duration { return k.env.Lease * 3 / 4 }
 
+func (k *keeper) longestGap() time.Duration { return k.env.Lease / 4 }
+
 // takeTurn starts the hold that c asks for, queues it, or refuses it. Readers that hold several
 // nests at once would deadlock if they queued, each behind writers that wait for the other.
-func (k *keeper) takeTurn(c call) {
+func (k *keeper) takeTurn(c call, overdue state.OverdueSearch) {
 	now := k.env.Clock.Mono()
 	_, deleting := k.state.DeletingLock(c.Query.Range) // That may outlast many holds, each of which would stall other writers.
 	switch {
@@ -32,7 +33,7 @@ func (k *keeper) takeTurn(c call) {
 		c.Reader.Step == msg.Hold && k.holds.writersGoFirst(c.Query.Keys(), now):
 		c.refuse(msg.Busy)
 	default:
-		k.holds.queued = append(k.holds.queued, &hold{call: c, keys: c.Query.Keys(), arrived: now})
+		k.holds.queued = append(k.holds.queued, &hold{call: c, keys: c.Query.Keys(), overdue: overdue, arrived: now})
 		k.reviewHolds()
 	}
 }
@@ -43,7 +44,7 @@ func (k *keeper) holdBack(p *proposal) bool {
 	now, held := k.env.Clock.Mono(), false
 	for _, h := range slices.Clone(k.holds.active) {
 		switch {
-		case !p.mayChange(h.keys):
+		case !h.keepsOut(p):
 		case now >= h.until && !h.isContended(): // Otherwise the timer is about to end it.
 			k.endHold(h, now)
 		case p.acrossNests:
@@ -69,7 +70,7 @@ func (k *keeper) endHold(h *hold, now time.Duration) {
 	if h.stage < holdReading {
 		h.call.refuse(msg.Busy)
 	}
-	k.holds.remove(h, now, k.env.Lease/4)
+	k.holds.remove(h, now, k.longestGap())
 }
 
 // reviewHolds does whatever has become due among the holds and their writers.
@@ -89,7 +90,7 @@ func (k *keeper) reviewHolds() {
 	hs.queued = slices.DeleteFunc(hs.queued, func(h *hold) bool { return k.startHold(h, now) })
 	for _, h := range slices.Clone(hs.active) {
 		if h.stage == holdStilling && !k.pipeline.mayChange(h.keys) && !k.state.HasPreparedChange(h.keys) {
-			k.grantHold(h)
+			k.holdIsStill(h)
 		}
 	}
 	k.setHoldTimer(now)
@@ -103,7 +104,7 @@ func (k *keeper) isOver(h *hold, now time.Duration) bool {
 		return h.stage != holdGranted || now >= h.until
 	case h.stage == holdQueued:
 		return now >= h.arrived+k.env.Lease+maxPark
-	case h.stage == holdStilling || h.isContended():
+	case h.stage < holdReading || h.isContended():
 		return now >= h.until
 	}
 	return now >= h.until+holdGrace
@@ -142,16 +143,49 @@ func (k *keeper) startHold(h *hold, now time.Duration) bool {
 	return true
 }
 
-// grantHold answers with the first page of a range that stands still.
-func (k *keeper) grantHold(h *hold) {
-	h.stage = holdReading
-	k.listFirst(h.call, func(page *cell.Page) {
-		if h.stage == holdEnded {
-			h.call.refuse(msg.Busy)
-			return
+// holdIsStill goes on with a hold in whose range nothing is under way. The writes that it has
+// waited for may have brought cells that were overdue already.
+func (k *keeper) holdIsStill(h *hold) {
+	if h.overdue.Done || !k.state.MayHaveOverdue(h.overdue.Wall) {
+		k.grantHold(h)
+		return
+	}
+	h.stage = holdExpiring
+	k.expireRange(h.overdue, false, func(refusal msg.Reply) {
+		switch {
+		case h.stage == holdEnded:
+		case refusal.Outcome == msg.Served:
+			h.stage, h.overdue.Done = holdStilling, true
+			k.reviewHolds()
+		default:
+			h.call.reply(refusal)
+			k.holds.remove(h, k.env.Clock.Mono(), k.longestGap())
+			k.reviewHolds()
 		}
+	})
+}
+
+// grantHold answers with the first page of a range that stands still. The hold of a cluster's
+// only nest is the keeper's own affair, and ends at once.
+func (k *keeper) grantHold(h *hold) {
+	c := h.call
+	if c.Reader.Step == msg.Pin {
 		h.stage = holdGranted
-		h.call.reply(msg.Reply{Page: page, Held: &msg.Held{For: k.holdTerm(h), Meta: k.state.Meta()}})
+		k.concludeHold(c)
+		return
+	}
+	h.stage = holdReading
+	k.listFirst(c, func(l *state.Listing) {
+		switch {
+		case h.stage == holdEnded:
+			c.refuse(msg.Busy)
+		case c.Reader.Step == msg.ReadAlone:
+			c.reply(msg.Reply{Page: &l.Page})
+			k.releaseHold(c.Reader.ID)
+		default:
+			h.stage = holdGranted
+			c.reply(msg.Reply{Page: &l.Page, Held: &msg.Held{For: k.holdTerm(h), Meta: k.state.Meta()}})
+		}
 	})
 }
 

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
+	"github.com/pogokv/pogokv/kv/internal/nest/state"
 )
 
 // minGap is the shortest time for which writers are left alone after a hold has held them up.
@@ -16,6 +17,8 @@ type hold struct {
 	call  call // The reader's request.
 	keys  cell.KeySet
 	stage holdStage
+	// overdue finds the cells that were overdue when the reader asked.
+	overdue state.OverdueSearch
 
 	arrived      time.Duration
 	since, until time.Duration // Set when it leaves the queue.
@@ -28,10 +31,16 @@ type holdStage int
 const (
 	holdQueued   holdStage = iota // Behind the writers of another hold.
 	holdStilling                  // Keeps new changes out, and waits for those under way.
+	holdExpiring                  // Removes the overdue cells that those have left, and is then stilling again.
 	holdReading                   // Reads its first page.
 	holdGranted                   // The reader has its answer.
 	holdEnded
 )
+
+// keepsOut reports whether p has to stay out of the log while h is active.
+func (h *hold) keepsOut(p *proposal) bool {
+	return (!p.forSnapshot || h.stage >= holdReading) && p.mayChange(h.keys)
+}
 
 func (h *hold) isContended() bool { return h.waitedFor || h.refused }
 
@@ -64,7 +73,7 @@ func (hs *holds) find(id uint64) *hold {
 
 // cover reports whether p may change a key that is held.
 func (hs *holds) cover(p *proposal) bool {
-	return slices.ContainsFunc(hs.active, func(h *hold) bool { return p.mayChange(h.keys) })
+	return slices.ContainsFunc(hs.active, func(h *hold) bool { return h.keepsOut(p) })
 }
 
 // writersGoFirst reports whether a new hold of keys has to wait. Holds that keep nobody waiting

@@ -26,6 +26,8 @@ type proposal struct {
 	spans state.Spans
 	// acrossNests says that its transaction may hold locks in other nests.
 	acrossNests bool
+	// forSnapshot marks the expiries that a snapshot needs, which pass a hold that is not yet read.
+	forSnapshot bool
 	blocked     int // How many of those keys still have holders.
 	owner       proposer
 	// deadline is when its caller stops waiting, by the monotonic clock. Zero means never.

@@ -96,13 +96,14 @@ func (k *keeper) scan(c call) {
 
 // refuseUnreadable answers a call whose read failed. If that was damage and there are other
 // replicas, one of them takes over and this one is rebuilt.
-func (k *keeper) refuseUnreadable(c call, err error) {
+func (k *keeper) refuseUnreadable(c call, err error) { c.reply(k.unreadable(err)) }
+
+func (k *keeper) unreadable(err error) msg.Reply {
 	if !errors.Is(err, fault.ErrCorrupt) || k.nest.isOnlyVoter() {
-		c.reply(msg.Reply{Outcome: msg.Rejected, Err: err})
-		return
+		return msg.Reply{Outcome: msg.Rejected, Err: err}
 	}
-	c.refuse(msg.NotKeeper)
 	k.nest.group.Damaged(err)
+	return msg.Reply{Outcome: msg.NotKeeper}
 }
 
 // current returns the record at key from the cache, the write buffer or fetched. It reports

@@ -3,6 +3,7 @@ package nest
 import (
 	"cmp"
 	"fmt"
+	"math"
 
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
@@ -24,11 +25,11 @@ var errSnapshotGone = fmt.Errorf("%w: more changed during the scan than a nest k
 func (k *keeper) serveReader(c call) {
 	switch step, id := c.Reader.Step, c.Reader.ID; {
 	case step == msg.AwaitTurn:
-		k.takeTurn(c)
+		k.takeTurn(c, state.OverdueSearch{})
 	case step == msg.RenewPin:
 		k.hearFrom(id)
 		c.reply(msg.Reply{})
-	case step == msg.Confirm || step == msg.Pin || step == msg.Checksum:
+	case step == msg.Confirm || step == msg.Pin && !c.Reader.Alone || step == msg.Checksum:
 		k.concludeHold(c)
 	case c.from.Congested():
 		c.refuse(msg.Busy)
@@ -43,14 +44,20 @@ func (k *keeper) serveReader(c call) {
 // the snapshot is read, and what is left out cannot return under a keeper with a slower clock.
 func (k *keeper) beginSnapshot(c call) {
 	search := state.OverdueSearch{Keys: c.Query.Range, Wall: k.now().Wall}
-	k.expireRange(c, search, c.Reader.Step != msg.Hold, func(ok bool) {
+	k.expireRange(search, c.Reader.Step != msg.Hold, func(refusal msg.Reply) {
 		switch {
-		case !ok:
-			c.refuse(msg.Busy)
+		case refusal.Outcome != msg.Served:
+			c.reply(refusal)
 		case c.Reader.Step != msg.ReadAlone:
-			k.takeTurn(c)
+			k.takeTurn(c, search)
 		default:
-			k.listFirst(c, func(page *cell.Page) { c.reply(msg.Reply{Page: page}) })
+			k.listFirst(c, func(l *state.Listing) {
+				if l.Soonest <= search.Wall { // It was written meanwhile.
+					k.takeTurn(c, search)
+				} else {
+					c.reply(msg.Reply{Page: &l.Page})
+				}
+			})
 		}
 	})
 }
@@ -98,13 +105,13 @@ func (k *keeper) letGo(id uint64) {
 }
 
 // listFirst lists the first page of a range as it is now, if c asks for one.
-func (k *keeper) listFirst(c call, then func(*cell.Page)) {
+func (k *keeper) listFirst(c call, then func(*state.Listing)) {
 	if c.Query.Limit == 0 {
-		then(new(cell.Page))
+		then(&state.Listing{Soonest: math.MaxInt64})
 		return
 	}
 	l := newListing(c, 0)
-	k.list(c, l, func() { then(&l.Page) })
+	k.list(c, l, func() { then(l) })
 }
 
 func newListing(c call, pin uint64) *state.Listing {

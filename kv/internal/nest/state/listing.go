@@ -2,6 +2,7 @@ package state
 
 import (
 	"errors"
+	"math"
 
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
@@ -20,6 +21,8 @@ type Listing struct {
 	Page cell.Page
 	// Full says that the page has as many items or bytes as it may.
 	Full bool
+	// Soonest is the earliest expiry of the cells that were visited, or math.MaxInt64.
+	Soonest int64
 	// Counted adds up the records that were visited.
 	Counted Meta
 
@@ -44,7 +47,7 @@ func (s *State) FetchListing(l *Listing) {
 
 // List fills the listing's page. It reports false if what was fetched is out of date.
 func (s *State) List(l *Listing) (current bool, err error) {
-	l.Page, l.Full, l.Counted = cell.Page{}, false, Meta{}
+	l.Page, l.Full, l.Soonest, l.Counted = cell.Page{}, false, math.MaxInt64, Meta{}
 	l.nest, l.visits, l.room, l.err = s.nest, l.Rows, l.Budget, nil
 	saved, edge, current, err := s.savedRows(l)
 	if err != nil || !current {
@@ -111,6 +114,9 @@ func (l *Listing) visit(key string, b []byte) bool {
 	}
 	rec, err := DecodeRecord(key, b)
 	l.Counted.account(key, rec, +1)
+	if rec.Expires != 0 {
+		l.Soonest = min(l.Soonest, rec.Expires)
+	}
 	switch {
 	case rec.Kind != Live:
 		l.err = err

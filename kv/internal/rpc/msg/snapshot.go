@@ -45,7 +45,7 @@ const (
 type Reader struct {
 	ID   uint64 // Of the hold and the pin. Each attempt takes a new one.
 	Step ReaderStep
-	// Alone says that a Pin or a Checksum follows ReadAlone, and needs no hold.
+	// Alone says that a Pin or a Checksum follows ReadAlone, and not a hold.
 	Alone bool
 	// Lift is what a Pin raises the nest's counter to.
 	Lift uint64
