@@ -124,8 +124,8 @@ func newCommands() map[string]*command {
 		"evalsha_ro": evalCommand(0, (*conn).scriptBySHA),
 		"script":     scriptCommand(),
 
-		"scan":     {arity: -2, flags: scans | notInMulti, local: (*conn).scan},
-		"keys":     {arity: 2, flags: scans | notInMulti, local: (*conn).listKeys},
+		"scan":     {arity: -2, flags: scans | notInMulti | inScripts, local: (*conn).scan},
+		"keys":     {arity: 2, flags: scans | notInMulti | inScripts, local: (*conn).listKeys},
 		"dbsize":   {arity: 1, flags: scans | notInMulti, local: (*conn).dbSize},
 		"flushdb":  {arity: -1, flags: scans | notInMulti | writes, local: (*conn).flushDB},
 		"flushall": {arity: -1, flags: scans | notInMulti | writes, local: (*conn).flushAll},

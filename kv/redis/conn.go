@@ -33,6 +33,7 @@ type conn struct {
 	window  readWindow
 	multi   *queue // Nil outside MULTI.
 	watched watchList
+	script  *txn // Set only in the conn that runs a script's commands.
 
 	holds *holds
 	// dbCtx is the server's, but charges large reads to holds.replies.

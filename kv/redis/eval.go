@@ -45,7 +45,7 @@ func (t *txn) runScript(s *script.Script, keys, args [][]byte) {
 	eval, replies := t.call, t.out
 	client := scriptClient{
 		txn:      t,
-		conn:     &conn{server: t.conn.server, db: t.conn.db, token: t.conn.token, database: eval.database},
+		conn:     &conn{server: t.conn.server, db: t.conn.db, token: t.conn.token, database: eval.database, script: t},
 		readOnly: s.NoWrites || !eval.cmd.is(writes),
 	}
 	t.out = resp.Writer{} // For the replies that the script gets.
@@ -85,7 +85,7 @@ func (s scriptClient) run(args [][]byte) ([]byte, error) {
 	case cmd.local != nil:
 		s.conn.out.Reset()
 		s.conn.runLocal(cmd, args)
-		return s.conn.out.Bytes(), nil
+		t.out.Raw(s.conn.out.Bytes())
 	default:
 		call := s.conn.newCall(cmd, args)
 		t.load(t.appendLikelyReads(nil, &call))

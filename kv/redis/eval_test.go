@@ -153,3 +153,29 @@ func TestRandomKeyReachesEveryPartOfALargeDatabase(t *testing.T) {
 		t.Errorf("the keys began with %v", hundreds)
 	}
 }
+
+func TestScriptsThatListKeysMissNoneThatOthersAdd(t *testing.T) {
+	inMemoryCluster(t, func(t *testing.T, c *memoryCluster) {
+		const admit = "if #redis.call('keys', 'seat:*') < 3 then redis.call('set', ARGV[1], 1) end return 1"
+		var wg sync.WaitGroup
+		for i := range 12 {
+			client := c.goRedis()
+			wg.Go(func() {
+				if err := client.Eval(t.Context(), admit, nil, fmt.Sprint("seat:", i)).Err(); err != nil {
+					t.Error(err)
+				}
+			})
+		}
+		wg.Wait()
+		c.wire().script("DBSIZE => :3")
+	})
+}
+
+func TestAScriptListsOnlyItsDatabaseAndNotWithoutEnd(t *testing.T) {
+	t.Parallel()
+	w := alone(t).dial(t)
+	w.script("SET zero 1 => +OK", "SELECT 1 => +OK", "SET one 1 => +OK")
+	w.eval("local own = redis.call('keys', '*') redis.call('select', 0) return {own, redis.call('keys', '*')}", "*[*[$'one'] *[$'zero']]")
+	w.eval("redis.call('set', 'lost', 1) while true do redis.pcall('scan', 0) end", "-ERR too large...")
+	w.script("KEYS * => *[$'one']")
+}

@@ -1,7 +1,9 @@
 package redis
 
 import (
+	"context"
 	"fmt"
+	"iter"
 	"slices"
 	"strconv"
 	"strings"
@@ -99,13 +101,11 @@ func (c *conn) search(s search, found *keyList) (next string, err error) {
 	prefix := c.database.prefix()
 	bounds := kv.Prefix(prefix + glob.Prefix(s.pattern))
 	bounds.Start = max(bounds.Start, s.from)
-	keys, seen := c.keysAtOneMoment(bounds), 0
-	if s.count > 0 {
-		keys = c.storedKeys(c.database.rangesWithin(bounds), s.count+1) // The extra key is where the next SCAN starts.
-	}
+	ctx, keys, reserve := c.keySource(bounds, s.count)
+	seen := 0
 	for cell, err := range keys {
 		if err == nil {
-			err = c.dbCtx.Err() // Matching a page against a long pattern can be slow.
+			err = ctx.Err() // Matching a page against a long pattern can be slow.
 		}
 		if err != nil {
 			return "", err
@@ -120,11 +120,30 @@ func (c *conn) search(s search, found *keyList) (next string, err error) {
 		if found.encoded.Len() > c.limits.replyBytes {
 			return "", replyTooLarge(c.limits.replyBytes)
 		}
-		if err := c.reserveReplies(c.dbCtx, found.encoded.Len()); err != nil {
+		if err := reserve(found.encoded.Len()); err != nil {
 			return "", err
 		}
 	}
 	return "", nil
+}
+
+// keySource returns the keys in bounds for a search that looks at count of them, the search's
+// context, and a function that reserves memory for its reply.
+func (c *conn) keySource(bounds kv.Range, count int) (context.Context, iter.Seq2[kv.Cell, error], func(bytes int) error) {
+	if count > 0 {
+		count++ // The extra key is where the next SCAN starts.
+	}
+	if t := c.script; t != nil {
+		return t.ctx, t.keysIn(c.database.rangesWithin(bounds), count), func(bytes int) error {
+			t.mayMake(bytes)
+			return t.err
+		}
+	}
+	reserve := func(bytes int) error { return c.reserveReplies(c.dbCtx, bytes) }
+	if count > 0 {
+		return c.dbCtx, c.storedKeys(c.database.rangesWithin(bounds), count), reserve
+	}
+	return c.dbCtx, c.keysAtOneMoment(bounds), reserve
 }
 
 // intersect returns the keys that are in both a and b. If there are none, Start

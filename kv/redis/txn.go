@@ -2,6 +2,7 @@ package redis
 
 import (
 	"context"
+	"iter"
 	"slices"
 	"time"
 
@@ -66,6 +67,37 @@ func (t *txn) load(keys []string) {
 		}
 		t.conn.window.fit(cells)
 		keys = keys[n:]
+	}
+}
+
+// keysIn returns the cells in ranges, without their values, as the commands so far have left
+// them. It reads at most limit of each range, unless that is zero. An error fails the attempt.
+func (t *txn) keysIn(ranges []kv.Range, limit int) iter.Seq2[kv.Cell, error] {
+	opts := []kv.ScanOption{kv.KeysOnly()}
+	if limit > 0 {
+		opts = append(opts, kv.Limit(limit))
+	}
+	return func(yield func(kv.Cell, error) bool) {
+		t.err = t.store() // A scan shows only the changes that the Tx has been given.
+		for _, r := range ranges {
+			if t.err != nil || r.End != "" && r.Start >= r.End {
+				continue
+			}
+			began := time.Now()
+			for cell, err := range t.tx.Scan(r, opts...) {
+				if t.err = err; err != nil {
+					break
+				}
+				if t.waited += time.Since(began); !yield(cell, nil) {
+					return
+				}
+				began = time.Now()
+			}
+			t.waited += time.Since(began)
+		}
+		if t.err != nil {
+			yield(kv.Cell{}, t.err)
+		}
 	}
 }
 

@@ -62,3 +62,6 @@ return {cjson.encode({1, 'a/"\n\1\127\255', true, cjson.null, {}, {k = 0.1}, 1e1
 local v = cjson.decode(' {"a": [1, -2.5e1, null, true, {}], "s": "\\u00e9\\ud83d\\ude00\\n\\/\255"} ') return {v.s, v.a[2], v.a[3] == cjson.null, #v.a, cjson.encode(v.a), v.a}
 local t = {} t[1] = t local bad = {} for i, v in ipairs{t, {[100] = 1}, 1/0, type, {[true] = 1}} do bad[i] = pcall(cjson.encode, v) end return bad
 local bad = {} for i, s in ipairs{'', '[1,]', '{"a"}', '{"a":1,}', '"a', '"\\x"', '"\\ud800"', '1 2', 'nul', '[', ('['):rep(1001) .. (']'):rep(1001)} do bad[i] = pcall(cjson.decode, s) end return bad
+redis.call('mset', 's:1', 1, 's:2', 2, 's:3', 3) redis.call('del', 's:2') local k = redis.call('keys', 's:*') table.sort(k) return k
+local c, k = '0', {} repeat local r = redis.call('scan', c, 'match', 's:*', 'count', 1) c = r[1] for _, key in ipairs(r[2]) do k[#k + 1] = key end until c == '0' table.sort(k) return k
+return {redis.call('del', unpack(redis.call('keys', 's:*'))), redis.call('keys', 's:*'), redis.pcall('scan', 'x')}
