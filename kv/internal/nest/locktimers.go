@@ -46,7 +46,10 @@ func (k *keeper) trackLocks(effects *state.Effects) {
 		}
 	}
 	for _, key := range effects.Rehomed {
-		delete(k.lockTimers.byKey, key)
+		// A lock that was a guest is still here, and a deletion that is on its way will find it.
+		if timer := k.lockTimers.byKey[key]; timer != nil && timer.ends != never {
+			delete(k.lockTimers.byKey, key)
+		}
 		k.lockTimers.complete = false
 		k.dismissLockQueue(key, msg.Refused)
 	}

@@ -328,3 +328,45 @@ func TestRestoredClusterHasNoLocksAndHigherTokens(t *testing.T) {
 		}
 	})
 }
+
+func TestRecoveredClusterKeepsALockForItsTTLAndGivesHigherTokens(t *testing.T) {
+	const ttl = 20 * time.Second
+	story.FakeTime(t, func(t *testing.T) {
+		c := story.New(t, story.Options{Nodes: 3, Config: withoutPlacement})
+		old := mustLock(c, c.Client("holder", kv.DialConfig{}), "job", kv.LockTTL(ttl))
+		c.Advance(time.Second)
+		for i := range c.Len() {
+			c.Kill(i)
+		}
+		_, err := kv.Recover(c.Context(), []string{c.Dir(0)})
+		c.Must(err)
+		start := time.Now()
+		c.Must(c.Restart(c.Context(), 0))
+		_, err = c.DB(0).TryLock(c.Context(), "job")
+		wantError(t, err, kv.ErrLocked)
+		next := mustLock(c, c.DB(0), "job")
+		wantError(t, context.Cause(old.Context()), kv.ErrLockLost)
+		if took := time.Since(start); took < ttl || took > ttl+5*time.Second || next.Token() <= old.Token() {
+			t.Errorf("after %v, token %d followed %d", took, next.Token(), old.Token())
+		}
+		wantError(t, c.DB(0).Update(c.Context(), func(tx *kv.Tx) error { return tx.Holding(old) }), kv.ErrLockLost)
+	})
+}
+
+func TestDeleteRangeBreaksALockAndWakesItsWaiter(t *testing.T) {
+	story.Run(t, story.Options{Nodes: 3, Config: withoutPlacement}, func(c *story.Cluster) {
+		old, start := mustLock(c, c.DB(0), "job", kv.LockTTL(5*time.Second)), time.Now()
+		var deleting sync.WaitGroup
+		defer deleting.Wait()
+		deleting.Go(func() {
+			c.Advance(100 * time.Millisecond)
+			_, err := c.DB(2).DeleteRange(c.Context(), kv.Prefix("j"))
+			wantError(t, err, nil)
+		})
+		if mustLock(c, c.DB(1), "job"); time.Since(start) > time.Second {
+			t.Errorf("the waiter took %v", time.Since(start))
+		}
+		c.Advance(2 * time.Second)
+		wantError(t, context.Cause(old.Context()), kv.ErrLockLost)
+	})
+}
