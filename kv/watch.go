@@ -48,7 +48,8 @@ type Event struct {
 // holds up no writer. It reports [EventReset] only if changes may have been missed:
 // when the consumer or its node has fallen far behind, or a thin client has lost its
 // node. A watch that is cut off from the cluster ends with [ErrUnavailable] within 20
-// seconds. Watches are cheap: a node serves up to 250,000, for itself and its clients.
+// seconds. Watches are cheap: a node serves about 50,000 for itself and its clients, or
+// with another [Config.MaxMemory] from 13,000 to 100,000.
 func (db *DB) Watch(ctx context.Context, r Range) iter.Seq2[Event, error] {
 	return func(yield func(Event, error) bool) {
 		err := db.service.Watch(ctx, r.bounded(), func(e cell.Event) bool {

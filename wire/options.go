@@ -65,6 +65,9 @@ type Options struct {
 	// MaxQueue bounds the bytes of requests that wait to be sent over one connection.
 	// Replies may take twice as much. Zero means 64 MiB, and the least is MaxMessage and a third.
 	MaxQueue int
+	// MaxClients bounds the thin clients of a listener. Nodes may have a quarter more
+	// connections. Zero means 4,096.
+	MaxClients int
 	// NewAccount bounds the memory of all thin clients and visitors together. Each of their
 	// connections has one account for what it receives, and one for what it sends.
 	// evict closes the connection. Nil means no bound.
@@ -123,6 +126,7 @@ func (o Options) withDefaults() Options {
 	}
 	if o.limits == nil {
 		o.limits = defaultLimits()
+		o.limits.conns = cmp.Or(o.MaxClients, o.limits.conns)
 		o.limits.sendQueue = max(cmp.Or(o.MaxQueue, o.limits.sendQueue), MaxMessage+MaxMessage/3)
 		o.limits.hardQueue = 2 * o.limits.sendQueue
 	}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/pogokv/pogokv/kv/internal/base/budget"
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
 	"github.com/pogokv/pogokv/kv/internal/base/cell/rangeindex"
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
@@ -17,8 +18,6 @@ import (
 )
 
 const (
-	// maxWatches bounds the watches of one node, those of its thin clients included.
-	maxWatches = 250_000
 	// maxReads bounds the reads that they have under way, so that a crowd of watches leaves the keepers time for others.
 	maxReads = 128
 	// maxArrived and maxInbox bound, in bytes, the changes that wait for the hub and for one slow consumer.
@@ -31,6 +30,8 @@ type Hub struct {
 	router       *route.Router
 	subscription *subscription
 	reads        chan struct{} // Has a token for each read under way.
+	open         *budget.Pool  // Has the cost of each watch, those of thin clients included.
+	data         *meter
 
 	mu      sync.Mutex
 	lastID  uint64
@@ -40,10 +41,12 @@ type Hub struct {
 
 // NewHub returns a hub with no watches. unsubscribe takes a signal to a nest that this node keeps.
 func NewHub(r *route.Router, unsubscribe func(msg.Signal)) *Hub {
+	limit := r.Cluster.Memory().Limit
 	return &Hub{
+		open: budget.NewPool(limit.Watches()), data: &meter{limit: int64(limit.WatchData())},
 		router: r, reads: make(chan struct{}, maxReads), watches: map[uint64]*watch{},
 		subscription: &subscription{
-			router: r, unsubscribe: unsubscribe, arrived: newInbox(maxArrived), wake: make(chan struct{}, 1),
+			router: r, unsubscribe: unsubscribe, arrived: newInbox(maxArrived, &meter{limit: maxArrived}), wake: make(chan struct{}, 1),
 			ranges: map[cell.Range]int{}, links: map[ident.Nest]*link{},
 		},
 	}
@@ -106,8 +109,8 @@ func (h *Hub) add(w *watch) (remove func(), err error) {
 	if h.router.Life.Err() != nil {
 		return nil, context.Cause(h.router.Life)
 	}
-	if len(h.watches) >= maxWatches {
-		return nil, fault.Overloaded(fmt.Sprintf("the node has its limit of %d watches", maxWatches))
+	if !h.open.TryTake(costOf(w.keys)) {
+		return nil, fault.Overloaded(fmt.Sprintf("the node has %d watches, and no memory for more; raise its max-memory", len(h.watches)))
 	}
 	h.lastID++
 	id := h.lastID
@@ -120,5 +123,8 @@ func (h *Hub) add(w *watch) (remove func(), err error) {
 		delete(h.watches, id)
 		h.index.Remove(w.keys, id)
 		h.subscription.count(w.keys, -1)
+		h.open.Give(costOf(w.keys))
+		w.inbox.take()
+		h.data.add(-w.charged)
 	}, nil
 }

@@ -16,12 +16,15 @@ func (c change) with(other change) change {
 	return change{Key: c.Key, Before: lowest(c.Before, other.Before), After: lowest(c.After, other.After)}
 }
 
+func (c change) size() int { return len(c.Key) + 64 }
+
 // existed reports whether the key was present before the first of the edits.
 func (c change) existed() bool { return c.Before != 0 && (c.After == 0 || c.Before < c.After) }
 
 // An inbox collects changes until they are taken, one for each key.
 type inbox struct {
 	maxBytes int
+	meter    *meter // Counts its bytes.
 	wake     chan struct{}
 
 	mu      sync.Mutex
@@ -31,7 +34,9 @@ type inbox struct {
 	missed  bool // Changes may have been missed, here or on the way.
 }
 
-func newInbox(maxBytes int) *inbox { return &inbox{maxBytes: maxBytes, wake: make(chan struct{}, 1)} }
+func newInbox(maxBytes int, m *meter) *inbox {
+	return &inbox{maxBytes: maxBytes, meter: m, wake: make(chan struct{}, 1)}
+}
 
 // add never blocks. An inbox that is full forgets its changes, and counts them as missed.
 func (in *inbox) add(c change) {
@@ -41,14 +46,15 @@ func (in *inbox) add(c change) {
 	case in.missed:
 	case listed:
 		in.changes[i] = in.changes[i].with(c)
-	case in.bytes > in.maxBytes:
-		in.changes, in.index, in.missed = nil, nil, true
+	case in.bytes > in.maxBytes, in.bytes > spareBytes && in.meter.isFull():
+		in.emptyLocked(true)
 	default:
 		if in.index == nil {
 			in.index = map[string]int{}
 		}
 		in.index[c.Key], in.changes = len(in.changes), append(in.changes, c)
-		in.bytes += len(c.Key) + 64
+		in.bytes += c.size()
+		in.meter.add(c.size())
 		notify(in.wake)
 	}
 }
@@ -57,7 +63,7 @@ func (in *inbox) add(c change) {
 func (in *inbox) miss() {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	in.changes, in.index, in.missed = nil, nil, true
+	in.emptyLocked(true)
 	notify(in.wake)
 }
 
@@ -66,8 +72,13 @@ func (in *inbox) take() (changes []change, missed bool) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	changes, missed = in.changes, in.missed
-	in.changes, in.index, in.bytes, in.missed = nil, nil, 0, false
+	in.emptyLocked(false)
 	return changes, missed
+}
+
+func (in *inbox) emptyLocked(missed bool) {
+	in.meter.add(-in.bytes)
+	in.changes, in.index, in.bytes, in.missed = nil, nil, 0, missed
 }
 
 // peek is take for a caller that leaves the changes where they are.

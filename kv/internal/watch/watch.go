@@ -30,11 +30,13 @@ type watch struct {
 	yield func(cell.Event) bool
 	inbox *inbox
 	told  told
+	// charged is what the hub's meter counts for the watch, beside its inbox.
+	charged int
 }
 
 // Watch reports the state of keys and its changes, until yield returns false.
 func (h *Hub) Watch(ctx context.Context, keys cell.Range, yield func(cell.Event) bool) error {
-	w := &watch{hub: h, keys: keys, yield: yield, inbox: newInbox(maxInbox)}
+	w := &watch{hub: h, keys: keys, yield: yield, inbox: newInbox(maxInbox, h.data)}
 	w.ctx, w.end = context.WithCancelCause(ctx)
 	defer w.end(nil)
 	remove, err := h.add(w)
@@ -108,10 +110,16 @@ func (w *watch) read(fn func(ctx context.Context) error) error {
 
 // list delivers the present state.
 func (w *watch) list() error {
-	for q := (cell.Query{Range: w.keys, Limit: 1024}); ; {
+	for q := (cell.Query{Range: w.keys}); ; {
 		var page cell.Page
 		err := w.read(func(ctx context.Context) (err error) {
+			q.Limit = w.hub.data.keysPerRead(1024)
 			page, err = w.hub.router.Scan(ctx, q)
+			bytes := 0
+			for i := range page.Items {
+				bytes += len(page.Items[i].Key) + len(page.Items[i].Value)
+			}
+			w.charge(bytes)
 			return err
 		})
 		for i := 0; err == nil && i < len(page.Items); i++ {
@@ -121,6 +129,7 @@ func (w *watch) list() error {
 			return err
 		}
 		if q.Start = page.Next; q.Start == "" {
+			w.charge(0)
 			return w.emit(cell.Event{Kind: cell.EventSynced})
 		}
 		if err := w.forgetIfFull(q.Range); err != nil {
@@ -135,14 +144,23 @@ func (w *watch) follow() error {
 	if missed {
 		return errMissed
 	}
+	taken := 0
+	for _, c := range changes {
+		taken += c.size()
+	}
 	for len(changes) > 0 {
-		keys := make([]string, min(len(changes), 512))
+		keys := make([]string, min(len(changes), w.hub.data.keysPerRead(512)))
 		for i := range keys {
 			keys[i] = changes[i].Key
 		}
 		var cells []cell.Cell
 		err := w.read(func(ctx context.Context) (err error) {
 			cells, err = w.hub.router.Inspect(ctx, keys, false)
+			bytes := taken
+			for i := range cells {
+				bytes += len(cells[i].Value)
+			}
+			w.charge(bytes)
 			return err
 		})
 		if err == nil {
@@ -193,7 +211,8 @@ func (w *watch) recallAbsent(changes []change, cells []cell.Cell) (err error) {
 
 // forgetIfFull bounds the watch's memory. unlisted has the keys that its listing has yet to reach.
 func (w *watch) forgetIfFull(unlisted cell.Range) error {
-	if w.told.bytes < maxToldBytes {
+	defer w.charge(0)
+	if w.told.bytes < maxToldBytes && (w.told.bytes < spareBytes || !w.hub.data.isShort()) {
 		return nil
 	}
 	changed, err := w.laterChanges()

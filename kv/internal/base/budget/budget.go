@@ -77,6 +77,18 @@ func (l Limit) Scripts() int { return l.share(8) }
 // Reply bounds one reply of the Redis port.
 func (l Limit) Reply() int { return l.share(4) }
 
+// Watches bounds what open watches take before they have anything to report.
+func (l Limit) Watches() int { return l.share(32) }
+
+// WatchData bounds the changes, versions and values that watches have in memory.
+func (l Limit) WatchData() int { return l.share(8) }
+
+// Clients bounds the number of connections that thin clients have to one port.
+func (l Limit) Clients() int { return int(l.Bytes() / (256 << 10)) }
+
+// Streams bounds the number of streams that a node serves. Each client may need one for its watches.
+func (l Limit) Streams() int { return l.Clients() * 5 / 4 }
+
 // Pools are the shares that a node's ports have in common.
 type Pools struct {
 	Limit Limit
@@ -96,7 +108,7 @@ func NewPools(l Limit) *Pools {
 
 // Bound returns o with the bounds on the memory of its connections set.
 func (p *Pools) Bound(o wire.Options) wire.Options {
-	o.MaxQueue = p.Limit.PeerQueue()
+	o.MaxQueue, o.MaxClients = p.Limit.PeerQueue(), p.Limit.Clients()
 	o.NewAccount = func(evict func()) wire.Account { return p.Wire.NewHold(evict) }
 	return o
 }

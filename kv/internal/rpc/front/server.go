@@ -18,6 +18,9 @@ const (
 	// maxCalls bounds the calls that have a worker, as Limit.Calls does their bytes. Past
 	// either, clients are told to try again.
 	maxCalls = 8192
+	// maxWaiting bounds those of the calls that wait for a lock or a turn. They must leave
+	// workers for the calls that they wait for, and for the renewals of locks.
+	maxWaiting = maxCalls / 2
 	// scanBytes is what a scan counts for, since it may bring back a large page.
 	scanBytes = 1 << 20
 )
@@ -31,6 +34,8 @@ type Server struct {
 	buffers msg.Buffers
 	calls   sync.Pool    // Of *serverCall.
 	bytes   atomic.Int64 // Of the calls that have a worker.
+	waiting atomic.Int64 // Calls that wait for a lock or a turn.
+	streams atomic.Int64 // Those that are being served.
 	direct  atomic.Uint64
 	closing atomic.Bool
 	clients sync.Map // From each *wire.Conn that has made a call to the Node that serves it.

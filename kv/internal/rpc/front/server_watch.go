@@ -12,7 +12,7 @@ import (
 	"github.com/pogokv/pogokv/wire"
 )
 
-// maxStreamWatches bounds the goroutines of one stream. It is above a node's limit on watches, so
+// maxStreamWatches bounds the goroutines of one stream. It is above any node's limit on watches, so
 // only a client that does not read its refusals gets here, and it loses the stream.
 const maxStreamWatches = 300_000
 

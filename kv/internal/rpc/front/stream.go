@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/pogokv/pogokv/kv/internal/base/budget"
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
 	"github.com/pogokv/pogokv/kv/internal/base/codec"
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
@@ -56,6 +57,13 @@ var errNoLongerGood = fmt.Errorf("%w: the token was revoked, or the cluster's se
 
 // Stream implements wire.Handler.
 func (s *Server) Stream(c *wire.Conn, kind wire.Kind, stream *wire.Stream) {
+	defer s.streams.Add(-1)
+	if s.streams.Add(1) > int64(s.memory.Limit.Streams()) {
+		if kind != kindWatch { // The client of a watch stream takes its end for a lost node.
+			writeLastFrame(stream, budget.ErrFull)
+		}
+		return
+	}
 	if kind == kindWatch {
 		serveWatches(s.nodeFor(c), stream)
 		return
@@ -75,6 +83,10 @@ func (s *Server) Stream(c *wire.Conn, kind wire.Kind, stream *wire.Stream) {
 	default:
 		err = errNotAllowed
 	}
+	writeLastFrame(stream, err)
+}
+
+func writeLastFrame(stream *wire.Stream, err error) {
 	_ = writeFrame(stream, func(w *codec.Writer) { // The client may have gone.
 		w.Bool(true)
 		fault.Write(w, forClient(err))
