@@ -10,6 +10,7 @@ import (
 	"io"
 	"log/slog"
 	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -183,6 +184,13 @@ func (n *Node) Keeps() (kept ident.Share) {
 		}
 	}
 	return kept
+}
+
+// CutOff implements front.Node.
+func (n *Node) CutOff() bool {
+	return !slices.ContainsFunc(n.Cluster.Nests().Open, func(id ident.Nest) bool {
+		return n.Cluster.ReachesMajority(id) || n.Cluster.Keeper(id) != n.Cluster.Self() && n.Cluster.ReachesKeeper(id)
+	})
 }
 
 // Watch implements front.Service.

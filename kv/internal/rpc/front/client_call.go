@@ -126,6 +126,9 @@ func (c *Client) sendOnce(ctx context.Context, conn *sharedConn, report *keeperR
 		return false, errOverloaded
 	case p.admission == unsettled:
 		return true, fault.Unknown(errUnsettled)
+	case p.admission == cutOff:
+		conn.drain()
+		return false, errCutOff
 	case p.admission != admitted:
 		conn.drain()
 		return false, errClosing

@@ -24,6 +24,8 @@ type scripted struct {
 	asked        func() // Called for each call, on the connection's reader.
 }
 
+func (s scripted) CutOff() bool { return false }
+
 func (s scripted) Numbering() *once.Numbering { return new(once.Numbering) }
 
 func (s scripted) Openings() uint64 { return 0 }

@@ -71,6 +71,8 @@ type Node interface {
 	CheckSeen(ctx context.Context, seen uint64) error
 	// Numbering numbers the node's own calls.
 	Numbering() *once.Numbering
+	// CutOff reports whether the node reaches no nest: neither a majority of its voters, nor a keeper on another node.
+	CutOff() bool
 	// Keeps returns the hashes whose homes this node believes that it keeps.
 	Keeps() ident.Share
 }

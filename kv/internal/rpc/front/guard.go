@@ -189,4 +189,5 @@ func (g guard) Numbering() *once.Numbering                       { return g.node
 func (g guard) Seen() uint64                                     { return g.node.Seen() }
 func (g guard) Credible(seen uint64) bool                        { return g.node.Credible(seen) }
 func (g guard) CheckSeen(ctx context.Context, seen uint64) error { return g.node.CheckSeen(ctx, seen) }
+func (g guard) CutOff() bool                                     { return g.node.CutOff() }
 func (g guard) Keeps() ident.Share                               { return g.node.Keeps() }

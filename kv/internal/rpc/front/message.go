@@ -199,8 +199,8 @@ func (q *request) validateOps() error {
 	return cell.CheckTxn(len(q.ops), size)
 }
 
-// An admission says whether a node took a request on. If it is overloaded or
-// closing, nothing was applied.
+// An admission says whether a node took a request on. If it is overloaded,
+// closing or cut off, nothing was applied.
 type admission byte
 
 const (
@@ -208,6 +208,7 @@ const (
 	overloaded           // Try again later.
 	closing              // Try another node.
 	unsettled            // The node sent the write once, had no answer, and leaves the rest to the client.
+	cutOff               // The node reaches no keeper, so try another.
 )
 
 // A response answers a request.

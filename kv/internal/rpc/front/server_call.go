@@ -135,6 +135,13 @@ func (c *serverCall) giveBack() {
 // run serves the call on a worker.
 func (c *serverCall) run() {
 	defer c.server.bytes.Add(-c.bytes)
+	if v := c.request.verb; v == verbAwaitLock || v == verbReserve {
+		defer c.server.waiting.Add(-1)
+		if c.server.waiting.Add(1) > maxWaiting {
+			c.giveBack()
+			return
+		}
+	}
 	ctx := c.conn.Context()
 	if timeout := c.request.timeout; timeout > 0 {
 		var cancel func()
@@ -146,7 +153,13 @@ func (c *serverCall) run() {
 		defer hold.Set(0)
 		ctx = budget.ChargeReads(ctx, hold)
 	}
+	ctx, stop := untilCutOff(ctx, c.server.node)
+	defer stop()
 	p := c.serve(ctx)
+	if errors.Is(context.Cause(ctx), errCutOff) {
+		_ = c.conn.Send(kindDraining, nil) // If it is lost, so is the reply.
+		p.sendElsewhere()
+	}
 	if c.conn.Congested() && !c.request.changes() {
 		p = response{admission: overloaded} // Many large replies at once would close the connection.
 	}
