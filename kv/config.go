@@ -98,7 +98,7 @@ type Config struct {
 }
 
 // testHooks is where kvtest and the simulation put a node's hooks.
-type testHooks = hooks.Slot
+type testHooks = hooks.Attachment
 
 const (
 	defaultMaxCells = 250_000

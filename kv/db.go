@@ -32,10 +32,10 @@ type DB struct {
 }
 
 // memoryPools is where the Redis and HTTP ports find the memory that they share.
-type memoryPools = budget.Slot
+type memoryPools = budget.Attachment
 
 // scanner is where the Redis port finds the scans that leave a range out.
-type scanner = front.Slot
+type scanner = front.Attachment
 
 // Close hands over what the node keeps, and releases its locks, port, directory and
 // goroutines. Calls in flight end with an error. It may be called again.

@@ -51,12 +51,12 @@ func Open(ctx context.Context, cfg Config) (*DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	db := &DB{memoryPools: budget.NewSlot(memory), service: n, node: n, identity: identity, life: n.Life, release: n.Close}
+	db := &DB{memoryPools: budget.NewAttachment(memory), service: n, node: n, identity: identity, life: n.Life, release: n.Close}
 	if identity.IsToken() {
 		db.pass = n.Cluster.Pass(identity.Key())
 		db.service = front.Guard(n, db.pass)
 	}
-	db.scanner = front.NewSlot(db.service)
+	db.scanner = front.NewAttachment(db.service)
 	return db, nil
 }
 
@@ -82,7 +82,7 @@ func Dial(ctx context.Context, cfg DialConfig) (*DB, error) {
 		end(ErrClosed)
 		return nil, err
 	}
-	return &DB{memoryPools: budget.NewSlot(budget.NewPools(budget.Default)), scanner: front.NewSlot(client), service: client, identity: identity, life: life, release: func() error {
+	return &DB{memoryPools: budget.NewAttachment(budget.NewPools(budget.Default)), scanner: front.NewAttachment(client), service: client, identity: identity, life: life, release: func() error {
 		end(ErrClosed)
 		client.Close()
 		return nil

@@ -130,7 +130,7 @@ func (db *DB) WithToken(token string) (*DB, error) {
 	}
 	guarded := front.Guard(db.node, pass)
 	return &DB{
-		service: guarded, scanner: front.NewSlot(guarded), node: db.node, identity: db.identity, pass: pass,
+		service: guarded, scanner: front.NewAttachment(guarded), node: db.node, identity: db.identity, pass: pass,
 		memoryPools: db.memoryPools, life: db.life, release: func() error { return nil },
 	}, nil
 }

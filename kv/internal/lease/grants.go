@@ -46,15 +46,16 @@ type invalidation struct {
 
 // A keyState describes a key that has copies, or is busy: a write of it is under way.
 type keyState struct {
-	busy    int    // Accepted entries that may change the key.
-	holds   []hold // Who may be reading a copy.
-	waiting []hold // Who gave up a copy for a write, and waits for the new value.
+	busy    int        // Accepted entries that may change the key.
+	copies  []heldCopy // Who may be reading a copy.
+	waiting []heldCopy // Who gave up a copy for a write, and waits for the new value.
 }
 
-type hold struct {
+// A heldCopy is one holder's copy of a key.
+type heldCopy struct {
 	holder      *holder
 	granted     uint64
-	missed      int  // Writes that have ended while it waited.
+	missed      int  // Writes that have ended while the former holders waited.
 	invalidated bool // An invalidation was sent after that grant.
 	wrote       bool // It gave up its copy for a write of its own.
 }
@@ -96,15 +97,15 @@ func (g *Grants) Grant(link Link, key string) uint64 {
 func (g *Grants) grant(h *holder, s *keyState) uint64 {
 	h.number++
 	if i := s.find(h); i >= 0 {
-		s.holds[i] = hold{holder: h, granted: h.number}
+		s.copies[i] = heldCopy{holder: h, granted: h.number}
 	} else {
-		s.holds = append(s.holds, hold{holder: h, granted: h.number})
+		s.copies = append(s.copies, heldCopy{holder: h, granted: h.number})
 	}
 	return h.number
 }
 
 func (s *keyState) find(h *holder) int {
-	return slices.IndexFunc(s.holds, func(x hold) bool { return x.holder == h })
+	return slices.IndexFunc(s.copies, func(x heldCopy) bool { return x.holder == h })
 }
 
 func (g *Grants) state(key string) *keyState {
@@ -123,7 +124,7 @@ func (g *Grants) state(key string) *keyState {
 // Copies returns how many nodes hold key or wait for its new value, and whether key is busy.
 func (g *Grants) Copies(key string) (n int, busy bool) {
 	if s := g.keys[key]; s != nil {
-		return len(s.holds) + len(s.waiting), s.busy > 0
+		return len(s.copies) + len(s.waiting), s.busy > 0
 	}
 	return 0, false
 }
@@ -131,7 +132,7 @@ func (g *Grants) Copies(key string) (n int, busy bool) {
 // Holders returns the nodes that hold key or wait for its new value.
 func (g *Grants) Holders(key string) (nodes []ident.Node) {
 	if s := g.keys[key]; s != nil {
-		for _, x := range slices.Concat(s.holds, s.waiting) {
+		for _, x := range slices.Concat(s.copies, s.waiting) {
 			if node := x.holder.link.Node(); !slices.Contains(nodes, node) {
 				nodes = append(nodes, node)
 			}
@@ -159,8 +160,8 @@ func (g *Grants) Empty() bool { return len(g.holders) == 0 }
 func (g *Grants) Begin(key string, now time.Duration) (clear bool) {
 	s := g.state(key)
 	s.busy++
-	for i := range s.holds {
-		if x := &s.holds[i]; !x.invalidated {
+	for i := range s.copies {
+		if x := &s.copies[i]; !x.invalidated {
 			x.invalidated = true
 			h := x.holder
 			h.number++
@@ -168,7 +169,7 @@ func (g *Grants) Begin(key string, now time.Duration) (clear bool) {
 			h.link.Notify(Notice{Kind: Invalidate, Nest: g.nest, Epoch: h.epoch, Number: h.number, Key: key})
 		}
 	}
-	return len(s.holds) == 0
+	return len(s.copies) == 0
 }
 
 // End undoes one Begin. It reports whether former holders now wait for Refresh.
@@ -178,7 +179,7 @@ func (g *Grants) End(key string) (needsRefresh bool) {
 	for i := range s.waiting {
 		s.waiting[i].missed++
 	}
-	s.waiting = slices.DeleteFunc(s.waiting, func(x hold) bool {
+	s.waiting = slices.DeleteFunc(s.waiting, func(x heldCopy) bool {
 		if x.missed < maxMissedWrites {
 			return false
 		}
@@ -230,8 +231,8 @@ func (g *Grants) takeBack(link Link, n Notice, wrote bool) {
 		return
 	}
 	// A later grant is on its way to the holder, and still stands.
-	if i := s.find(h); i >= 0 && s.holds[i].granted == n.Number {
-		s.holds[i].wrote = wrote
+	if i := s.find(h); i >= 0 && s.copies[i].granted == n.Number {
+		s.copies[i].wrote = wrote
 		g.release(n.Key, s, i, wrote)
 	}
 }
@@ -256,28 +257,28 @@ func (g *Grants) confirm(h *holder, number uint64) {
 		inv := h.unconfirmed[0]
 		h.unconfirmed = h.unconfirmed[1:]
 		if s := g.keys[inv.key]; s != nil {
-			if i := s.find(h); i >= 0 && s.holds[i].granted < inv.number {
+			if i := s.find(h); i >= 0 && s.copies[i].granted < inv.number {
 				g.release(inv.key, s, i, true)
 			}
 		}
 	}
 }
 
-// release ends the i-th hold on key. With refresh, its holder will get the new value.
+// release ends the i-th copy of key. With refresh, its holder will get the new value.
 func (g *Grants) release(key string, s *keyState, i int, refresh bool) {
 	if refresh {
-		s.waiting = append(s.waiting, s.holds[i])
+		s.waiting = append(s.waiting, s.copies[i])
 	}
-	s.holds = slices.Delete(s.holds, i, i+1)
+	s.copies = slices.Delete(s.copies, i, i+1)
 	g.prune(key, s)
-	if len(s.holds) == 0 && s.busy > 0 {
+	if len(s.copies) == 0 && s.busy > 0 {
 		g.cleared(key)
 	}
 }
 
 // prune forgets a key that has no holders and no write under way.
 func (g *Grants) prune(key string, s *keyState) {
-	if s.busy == 0 && len(s.holds) == 0 && len(s.waiting) == 0 {
+	if s.busy == 0 && len(s.copies) == 0 && len(s.waiting) == 0 {
 		delete(g.keys, key)
 		if *s = (keyState{}); len(g.free) < maxFree {
 			g.free = append(g.free, s)
@@ -305,7 +306,7 @@ func (g *Grants) forget(over func(*holder) bool) {
 		}
 		delete(g.holders, link)
 		for key, s := range g.keys {
-			s.waiting = slices.DeleteFunc(s.waiting, func(x hold) bool { return x.holder == h })
+			s.waiting = slices.DeleteFunc(s.waiting, func(x heldCopy) bool { return x.holder == h })
 			if i := s.find(h); i >= 0 {
 				g.release(key, s, i, false)
 			} else {

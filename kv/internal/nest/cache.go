@@ -32,7 +32,7 @@ func (c cache) put(key string, value cell.Cell) {
 
 func (c cache) remove(key string) { c.table.Remove(key) }
 
-// update brings a cached cell in step with a change. One that is not cached stays so.
+// update brings a cached cell in step with a change. A write adds no cell to the cache.
 func (c cache) update(change state.Change, serving bool) {
 	// A cell that moved between two of this node's nests may be cached under the other's lease.
 	if e := c.table.Find(change.Key); e == nil || e.Lease != c.lease && !change.Record.IsHere() {

@@ -143,7 +143,7 @@ func (n *Nest) CountReads(entries []*hot.Entry) {
 				continue
 			}
 			k.env.Ants.Use(e.Key, reads)
-			copies, _ := k.book.Copies(e.Key)
+			copies, _ := k.grants.Copies(e.Key)
 			for range reads {
 				k.demand.ledger.Read(now, e.Key, placement.Node(k.env.Self), copies, placement.Bid{})
 			}

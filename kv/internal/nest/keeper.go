@@ -40,7 +40,7 @@ type keeper struct {
 	handOver func()
 
 	rounds   rounds        // The keeper's own lease.
-	book     *lease.Grants // The leases that it has granted.
+	grants   *lease.Grants // The leases that it has granted.
 	cache    cache
 	pipeline *pipeline
 	paces    paces
@@ -82,8 +82,8 @@ func newKeeper(n *Nest, term uint64) *keeper {
 	}
 	k.feedReaders.waiting, k.feedUpkeep.due = map[feedReader]waitingQuery{}, map[uint64]int64{}
 	k.cache = cache{env.Hot, k.rounds.lease}
-	k.book = lease.NewGrants(id, term, env.Lease, k.pipeline.release)
-	k.demand = newDemand(env, id, k.state, k.book)
+	k.grants = lease.NewGrants(id, term, env.Lease, k.pipeline.release)
+	k.demand = newDemand(env, id, k.state, k.grants)
 	return k
 }
 
@@ -149,7 +149,7 @@ func (k *keeper) applied(effects *state.Effects, proposed bool) {
 
 func (k *keeper) tick() {
 	now := k.now()
-	k.book.Expire(now.Mono)
+	k.grants.Expire(now.Mono)
 	if k.phase == waiting || k.phase == serving {
 		k.rounds.tick(now)
 	}
@@ -206,11 +206,11 @@ func (k *keeper) surrender(done func()) {
 func (k *keeper) stopServing() {
 	k.phase = draining
 	k.turnCallersAway()
-	k.book.RecallAll()
+	k.grants.RecallAll()
 }
 
 func (k *keeper) maybeSurrender() {
-	if k.phase != draining || k.pipeline.pending > 0 || !k.book.Empty() || len(k.holds.active) > 0 {
+	if k.phase != draining || k.pipeline.pending > 0 || !k.grants.Empty() || len(k.holds.active) > 0 {
 		return
 	}
 	k.phase = surrendered

@@ -186,7 +186,7 @@ func (n *Nest) Surrender(done func()) { n.asLeader(func(k *keeper) { k.surrender
 // Notify takes a notice from a holder. A keeper that is surrendering needs them too.
 func (n *Nest) Notify(from lease.Link, notice lease.Notice) {
 	n.asLeader(func(k *keeper) {
-		k.book.Receive(from, notice)
+		k.grants.Receive(from, notice)
 		k.maybeSurrender()
 	})
 }

@@ -22,7 +22,7 @@ const (
 // A proposal is a command on its way into the log.
 type proposal struct {
 	data  []byte   // The command, encoded.
-	keys  []string // Those that it may change.
+	keys  []string // The keys that the command may change.
 	spans state.Spans
 	// acrossNests says that its transaction may hold locks in other nests.
 	acrossNests bool
@@ -34,7 +34,7 @@ type proposal struct {
 	deadline time.Duration
 	arrival  uint64 // Orders the proposals that wait for the log.
 
-	room [1]string // For the usual single key.
+	room [1]string // Backs keys for the usual single key, which spares an allocation.
 }
 
 // A proposer is told once how its proposal ended: with msg.Served and the command's outcome
@@ -91,10 +91,10 @@ type pipeline struct {
 	inFlight []flight // Oldest first.
 
 	pending int // Proposals at any stage.
-	// Their sizes, with those of the commands that wait for a lock.
+	// The sizes of those proposals, and of the commands that wait for a lock.
 	smallBytes, largeBytes int
 
-	lastWasSmall bool // Of the entries drained.
+	lastWasSmall bool // The last entry that was drained came from the small lane.
 }
 
 // A flight is an entry that has been proposed.

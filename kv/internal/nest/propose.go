@@ -35,7 +35,7 @@ func (k *keeper) accept(c call, p *proposal) {
 	}
 	yielded := c.Yielded // Copies that the writer has given up by itself, so that its write need not wait for them.
 	for _, n := range yielded {
-		k.book.Yield(c.from, n)
+		k.grants.Yield(c.from, n)
 	}
 	switch c.Command.Step {
 	case state.Write:
@@ -109,7 +109,7 @@ func (k *keeper) submit(p *proposal, owner proposer) {
 		return
 	}
 	now := k.env.Clock.Mono()
-	k.pipeline.add(p, func(key string) bool { return !k.book.Begin(key, now) })
+	k.pipeline.add(p, func(key string) bool { return !k.grants.Begin(key, now) })
 }
 
 // drain returns the next entry for the log, or nil.
@@ -130,7 +130,7 @@ func (k *keeper) dropLate(now time.Duration) {
 func (k *keeper) finish(p *proposal, out state.Outcome, end msg.Outcome) {
 	// The refresh goes before the reply, so a writer's next read is local.
 	for _, key := range p.keys {
-		if k.book.End(key) {
+		if k.grants.End(key) {
 			k.refreshCopies(key)
 		}
 	}
@@ -154,14 +154,14 @@ func (k *keeper) finishEntry(outcomes []state.Outcome) {
 // nor locked. A cell that is not in memory is not worth a read: its holders are told that
 // no copy will come.
 func (k *keeper) refreshCopies(key string) {
-	if k.phase != serving || !k.book.NeedsRefresh(key) || k.state.IsLocked(key) {
+	if k.phase != serving || !k.grants.NeedsRefresh(key) || k.state.IsLocked(key) {
 		return
 	}
 	var c cell.Cell
 	if rec, ok, err := k.current(key, store.Row{}); ok && err == nil && len(rec.Value) <= maxCopy {
 		c = rec.Visible()
 	}
-	k.book.Refresh(key, c)
+	k.grants.Refresh(key, c)
 }
 
 // whenUnlocked calls resume with true when a command of size bytes that met the lock on key

@@ -17,7 +17,8 @@ const maxCopy = 1 << 20
 // maxFetchBytes bounds the values that are read from the file for one call, though the last may pass it.
 const maxFetchBytes = cell.MaxValue
 
-// serveRead serves a request that changes nothing, under the lease or else after a fresh round.
+// serveRead serves a request that changes nothing, under the keeper's lease, or else after a
+// fresh ReadIndex round.
 func (k *keeper) serveRead(c call) {
 	switch now := k.now(); {
 	case k.phase != serving:
@@ -44,7 +45,7 @@ func (k *keeper) answer(c call) {
 		c.refuse(msg.NotKeeper)
 	case c.Verb == msg.Renew:
 		now := k.now()
-		c.replyInOrder(msg.Reply{Terms: k.book.Extend(c.from, now.Mono, k.rounds.lease.Left(now))})
+		c.replyInOrder(msg.Reply{Terms: k.grants.Extend(c.from, now.Mono, k.rounds.lease.Left(now))})
 	case c.Verb == msg.Subscribe:
 		k.watchers.update(c, k.state.Openings())
 	case c.Verb == msg.Probe:
@@ -64,7 +65,8 @@ func (k *keeper) answer(c call) {
 	}
 }
 
-// fetchFor is fetch on behalf of a call, which it answers if it cannot resume.
+// fetchFor runs read on the read pool, and then resume under the nest's lock. If the pool is
+// full, or the keeper stops serving meanwhile, it refuses c instead.
 func (k *keeper) fetchFor(c call, read, resume func()) {
 	queued := k.fetch(read, func() {
 		if k.phase == serving {
@@ -194,9 +196,9 @@ func (k *keeper) answerWants(c call, records []state.Record) {
 		if c.Purpose != msg.ForUpkeep && k.noteRead(c, want, rec.Cell) {
 			// The holder is recorded in the same step as the value is read.
 			if reply.Terms.Epoch.Term == 0 {
-				reply.Terms = k.book.Extend(c.from, now.Mono, k.rounds.lease.Left(now))
+				reply.Terms = k.grants.Extend(c.from, now.Mono, k.rounds.lease.Left(now))
 			}
-			res.Grant = k.book.Grant(c.from, want.Key)
+			res.Grant = k.grants.Grant(c.from, want.Key)
 		}
 	}
 	if blocked == len(c.Wants) && c.Purpose != msg.ForRegrant {
@@ -230,7 +232,7 @@ func (k *keeper) parkRead(c call, results []cell.Result) {
 }
 
 // noteRead caches a cell that was read, tells placement, and reports whether to grant the
-// reader a copy. None of a busy key is granted.
+// reader a copy. No copy is granted of a key with a write on its way.
 func (k *keeper) noteRead(c call, want *msg.Want, value cell.Cell) (grant bool) {
 	if _, ok := k.cache.find(want.Key); !ok {
 		k.cache.put(want.Key, value)
@@ -243,7 +245,7 @@ func (k *keeper) noteRead(c call, want *msg.Want, value cell.Cell) (grant bool) 
 		return false
 	}
 	reader := c.from.Node()
-	copies, busy := k.book.Copies(want.Key)
+	copies, busy := k.grants.Copies(want.Key)
 	grant = c.Purpose == msg.ForRegrant || k.demand.countRead(reader, want, copies)
 	return grant && shared && reader != k.env.Self && !busy && !k.claims.mayChange(want.Key) && len(value.Value) <= maxCopy
 }

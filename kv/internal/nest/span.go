@@ -62,7 +62,7 @@ func (k *keeper) proposeSpans(c *state.Command, p *proposal, ended proposerFunc)
 		case locked:
 			k.park(key, try)
 		default:
-			p.keys = append(opKeys, k.book.Keys(func(key string) bool { return mayChange(spans, key) })...)
+			p.keys = append(opKeys, k.grants.Keys(func(key string) bool { return mayChange(spans, key) })...)
 			k.submit(p, proposerFunc(func(out state.Outcome, end msg.Outcome) {
 				// A prepare that was accepted before the claim may have come first.
 				if _, locked := k.state.LockIn(spans, txn); out.Refused && locked {
@@ -78,7 +78,7 @@ func (k *keeper) proposeSpans(c *state.Command, p *proposal, ended proposerFunc)
 
 // spansUnlocked does for the keys in spans what is done when a single key is unlocked.
 func (k *keeper) spansUnlocked(spans state.Spans) {
-	for _, key := range k.book.Keys(spans.Contains) {
+	for _, key := range k.grants.Keys(spans.Contains) {
 		k.refreshCopies(key)
 	}
 	var waitedFor []string

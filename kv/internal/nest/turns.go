@@ -81,7 +81,7 @@ func (k *keeper) startTurn(r *reservation) {
 }
 
 func (k *keeper) isChanging(key string) bool {
-	_, busy := k.book.Copies(key)
+	_, busy := k.grants.Copies(key)
 	return busy || k.state.IsLocked(key)
 }
 

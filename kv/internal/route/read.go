@@ -91,7 +91,7 @@ func (r *Router) Inspect(ctx context.Context, keys []string, quorum bool) ([]cel
 	return l.readCells(ctx)
 }
 
-// A Location is where a cell lives, and why.
+// A Location says where a cell lives, and what demand has put it there.
 type Location struct {
 	Nest, Home ident.Nest
 	msg.Description

@@ -113,14 +113,14 @@ func (p *Pools) Bound(o wire.Options) wire.Options {
 	return o
 }
 
-// A Slot holds a DB's Pools. kv.DB embeds one under a private name, so that only our own
+// An Attachment holds a DB's Pools. kv.DB embeds one under a private name, so that only our own
 // packages can reach it.
-type Slot struct{ pools *Pools }
+type Attachment struct{ pools *Pools }
 
-// NewSlot returns a slot that holds p.
-func NewSlot(p *Pools) Slot { return Slot{p} }
+// NewAttachment returns an attachment that holds p.
+func NewAttachment(p *Pools) Attachment { return Attachment{p} }
 
-func (s *Slot) slot() *Slot { return s }
+func (s *Attachment) attachment() *Attachment { return s }
 
 // Of returns the pools of a *kv.DB.
-func Of(db interface{ slot() *Slot }) *Pools { return db.slot().pools }
+func Of(db interface{ attachment() *Attachment }) *Pools { return db.attachment().pools }

@@ -103,21 +103,21 @@ func (h *Hooks) Uint64() uint64 {
 	return h.Random()
 }
 
-// A Slot holds a node's Hooks. kv.Config embeds one under a private name, so
+// An Attachment holds a node's Hooks. kv.Config embeds one under a private name, so
 // that only our own packages can fill it.
-type Slot struct{ hooks *Hooks }
+type Attachment struct{ hooks *Hooks }
 
-func (s *Slot) slot() *Slot { return s }
+func (s *Attachment) attachment() *Attachment { return s }
 
-// A Config is a pointer to a struct that embeds a Slot.
-type Config interface{ slot() *Slot }
+// A Config is a pointer to a struct that embeds an Attachment.
+type Config interface{ attachment() *Attachment }
 
 // Set gives h to the node that c describes.
-func Set(c Config, h *Hooks) { c.slot().hooks = h }
+func Set(c Config, h *Hooks) { c.attachment().hooks = h }
 
 // Of returns the Hooks that Set gave to c, or else ones that change nothing.
 func Of(c Config) *Hooks {
-	if h := c.slot().hooks; h != nil {
+	if h := c.attachment().hooks; h != nil {
 		return h
 	}
 	return new(Hooks)

@@ -86,7 +86,7 @@ func (s *State) loadTxns(space store.Space, what string, read func(TxnID, *codec
 	return errors.Join(err, bad)
 }
 
-// Meta returns the nest's counters and marks.
+// Meta returns the nest's counters and flags.
 func (s *State) Meta() Meta { return s.meta }
 
 // IsLocked reports whether a transaction has prepared key, or a span with key in it.

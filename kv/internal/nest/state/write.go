@@ -23,7 +23,7 @@ func (s *State) write(ops []cell.Op) (Outcome, error) {
 
 func (s *State) writeOne(op *cell.Op, rec Record) cell.Result {
 	if op.Action == cell.Expire && rec.Expires != op.Expires {
-		// Usually gone already; but one that outlived a damaged cell is not.
+		// The deadline's row is usually gone already, but it can outlive a damaged cell.
 		s.table.Delete(Deadlines, DeadlineKey(op.Expires, op.Key))
 		return cell.Result{Status: cell.Absent}
 	}

@@ -24,17 +24,19 @@ type Scanner interface {
 	Scan(ctx context.Context, q cell.Query) (cell.Page, error)
 }
 
-// A Slot holds a DB's Scanner. kv.DB embeds one under a private name, so that only our own
+// An Attachment holds a DB's Scanner. kv.DB embeds one under a private name, so that only our own
 // packages can reach it.
-type Slot struct{ scanner Scanner }
+type Attachment struct{ scanner Scanner }
 
-// NewSlot returns a slot that holds s.
-func NewSlot(s Scanner) Slot { return Slot{s} }
+// NewAttachment returns an attachment that holds s.
+func NewAttachment(s Scanner) Attachment { return Attachment{s} }
 
-func (s *Slot) scannerSlot() *Slot { return s }
+func (s *Attachment) scannerAttachment() *Attachment { return s }
 
 // ScannerOf returns the Scanner of a *kv.DB.
-func ScannerOf(db interface{ scannerSlot() *Slot }) Scanner { return db.scannerSlot().scanner }
+func ScannerOf(db interface{ scannerAttachment() *Attachment }) Scanner {
+	return db.scannerAttachment().scanner
+}
 
 // A Pager is how far a scan has come. Each of its pages may be read through another node.
 type Pager struct {

@@ -23,10 +23,10 @@ const directReadTimeout = time.Second
 type serverCall struct {
 	server  *Server
 	conn    *wire.Conn
-	node    Node // As the client may use it.
+	node    Node // The node, behind a guard if the client has a token.
 	id      uint64
 	direct  bool
-	bytes   int64 // What the call counts for while it has a worker.
+	bytes   int64 // What the call adds to Server.bytes while it has a worker.
 	request request
 	arrived time.Time    // Set if the request has a timeout.
 	write   PendingWrite // Set if the connection's reader has started the write.
