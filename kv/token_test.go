@@ -75,6 +75,20 @@ func TestARevokedTokenLosesItsWatchesAndCopies(t *testing.T) {
 	})
 }
 
+func TestAVisitorWithATokenIsNotSentTheRangesOfOthersFeeds(t *testing.T) {
+	secret := kv.NewSecret()
+	story.Run(t, securedStory(secret, 1), func(c *story.Cluster) {
+		as := createToken(c, "app", kv.ReadOnly, ownPrefixes...)
+		early := opened(c)(visitAs(c, as))
+		c.Must(c.DB(0).CreateFeed(c.Context(), "hidden", kv.Prefix(hiddenKey)))
+		c.Advance(2 * time.Second)
+		late, trusted := opened(c)(visitAs(c, as)), opened(c)(visitAs(c, credential{secret: secret}))
+		if got := [...]int{kv.FeedsHeardOf(early), kv.FeedsHeardOf(late), kv.FeedsHeardOf(trusted)}; got != [...]int{0, 0, 1} {
+			c.T.Errorf("two visitors with a token and one with the secret have heard of %v feeds", got)
+		}
+	})
+}
+
 func TestAWatchOfSeveralPrefixesReportsOnlyTheirChanges(t *testing.T) {
 	story.Run(t, securedStory(kv.NewSecret(), 3), func(c *story.Cluster) {
 		t := c.T

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/pogokv/pogokv/kv/internal/base/change"
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
 	"github.com/pogokv/pogokv/kv/internal/base/rights"
 	"github.com/pogokv/pogokv/kv/internal/cluster/registry"
@@ -103,13 +104,14 @@ func (w *warden) pass(token wire.Key) *rights.Pass {
 	return rights.Revoked()
 }
 
-// rosterFor returns as much of r as the peer may know. One with a token learns only of that token.
+// rosterFor returns as much of r as the peer may know. One with a token learns only of that
+// token, and of no feed, since a feed's range is made of keys. A member reads its feeds for it.
 func (w *warden) rosterFor(conn *wire.Conn, r *registry.Roster) *registry.Roster {
 	if r == nil || conn.Trusted() {
 		return r
 	}
 	shown := *r
-	shown.Access = registry.Access{}
+	shown.Access, shown.Catalog = registry.Access{}, change.Catalog{}
 	if p := w.pass(conn.Key()); p.Err() == nil {
 		shown.Access.Tokens = []registry.Token{{Rights: p.Rights, Key: conn.Key()}}
 	}
