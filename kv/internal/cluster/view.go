@@ -46,6 +46,7 @@ type NestView struct {
 	// Voters may name nodes that have left the roster and are being replaced.
 	// While Joint, they are those of the incoming configuration.
 	Voters, Learners []ident.Node
+	Outgoing         []ident.Node // While Joint, the former voters, of which a majority is needed too.
 	Joint            bool
 }
 
@@ -90,6 +91,7 @@ func (o *observer) view() View {
 	}
 	for _, r := range o.groups.reportsOf(roster, registry.Open, registry.Making) {
 		n := NestView{Nest: r.Nest, Term: r.Term, Voters: nodesOf(r.Config.Voters), Learners: nodesOf(r.Config.Learners), Joint: r.Config.Joint()}
+		n.Outgoing = nodesOf(r.Config.Outgoing)
 		if o.peers.reaches(r.keeper()) {
 			n.Keeper = r.keeper()
 		}

@@ -115,3 +115,17 @@ func TestSurvivesCountsMembersAndZones(t *testing.T) {
 		}
 	}
 }
+
+func TestSurvivesCountsTheFormerVotersOfANestThatIsChangingThem(t *testing.T) {
+	v := cluster.View{Floor: 3, Nests: []cluster.NestView{{Voters: []ident.Node{1, 2, 3}, Outgoing: []ident.Node{1, 2, 4}, Joint: true}}}
+	for i, zone := range []string{"eu/a", "us/a", "as/a", "eu/b"} {
+		v.Members = append(v.Members, cluster.MemberView{ID: ident.Node(i + 1), Zone: zone, Up: true})
+	}
+	if loss, sentence := health.Survives(v); loss != health.Zone {
+		t.Errorf("with two former voters in one region it survives %s: %s", loss, sentence)
+	}
+	v.Members[3].Up = false
+	if loss, sentence := health.Survives(v); loss != health.Nothing {
+		t.Errorf("with a former voter down it survives %s: %s", loss, sentence)
+	}
+}

@@ -24,6 +24,7 @@ const (
 // Survives returns the largest further loss that would leave every key available,
 // wherever it struck, and a sentence that says more.
 func Survives(v cluster.View) (Loss, string) {
+	v.Nests = withOutgoing(v.Nests)
 	spare := len(v.Members)
 	for _, n := range v.Nests {
 		spare = min(spare, votersUp(v, n)-majority(n))
@@ -52,6 +53,18 @@ func Survives(v cluster.View) (Loss, string) {
 		return Zone, text + ", or of any one zone. Losing " + strings.Join(vitalRegions, " or ") + " would take keys away until it returns."
 	}
 	return Region, text + ", or of any one zone or region."
+}
+
+// withOutgoing adds an entry for the former voters of each nest that is changing them, since
+// such a nest needs both majorities.
+func withOutgoing(nests []cluster.NestView) []cluster.NestView {
+	all := slices.Clone(nests)
+	for _, n := range nests {
+		if n.Joint {
+			all = append(all, cluster.NestView{Nest: n.Nest, Voters: n.Outgoing})
+		}
+	}
+	return all
 }
 
 // zoneProblems names each zone on which a quorum depends even with every member up.
