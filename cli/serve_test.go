@@ -144,7 +144,10 @@ func TestABackupRestoresWholeOrNotAtAll(t *testing.T) {
 	}
 	u.fails(2, "Nothing was restored", "restore", u.write("cut", good[:len(good)-3]), "--dir", "new")
 	u.fails(2, "data", "restore", "b.kvb")
-	u.piping(u.ok("backup", "-")).ok("restore", "-", "--dir", "new")
+	restore := u.piping(u.ok("backup", "-")).start("restore", "-", "--dir", "new").exits(0)
+	if said := restore.stderr.String(); !strings.Contains(said, "survival goal is region") {
+		t.Errorf("restore does not say what a backup lacks: %s", said)
+	}
 	u.prints("a\t1\nb\t2\n", "scan", "--dir", "new")
 }
 
