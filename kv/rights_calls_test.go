@@ -132,6 +132,9 @@ func goCalls(secret string) []call {
 		{"DB.Changes", mayRead, oneKey, func(ctx ctx, db *kv.DB, key string) (any, error) {
 			return gather(db.Changes(ctx, feedOf(key), "", kv.UntilNow()))
 		}},
+		{"DB.Changes from the state", mayRead, oneKey, func(ctx ctx, db *kv.DB, key string) (any, error) {
+			return gather(db.Changes(ctx, feedOf(key), kv.FromState, kv.UntilNow()))
+		}},
 		{"DB.Feeds", mayRead, lists, func(ctx ctx, db *kv.DB, _ string) (any, error) { return db.Feeds(ctx) }},
 		// Whoever may delete a feed makes it again in the next row.
 		{"DB.DeleteFeed", mayWrite, oneKey, func(ctx ctx, db *kv.DB, key string) (any, error) { return nil, db.DeleteFeed(ctx, feedOf(key)) }},
@@ -219,7 +222,7 @@ func redisCalls() (calls []call) {
 func httpCalls() (calls []call) {
 	for _, group := range [][]call{
 		textCalls(loggedIn, noKey, "GET /metrics"),
-		textCalls(mayRead, oneKey, "GET /v1/kv/$K", "HEAD /v1/kv/$K", "GET /v1/where/$K", "GET /v1/where?key=$K", "HEAD /v1/feeds/$F"),
+		textCalls(mayRead, oneKey, "GET /v1/kv/$K", "HEAD /v1/kv/$K", "GET /v1/where/$K", "GET /v1/where?key=$K", "HEAD /v1/feeds/$F", "HEAD /v1/feeds/$F?state"),
 		textCalls(mayWrite, oneKey, "PUT /v1/kv/$K", "DELETE /v1/kv/$K"),
 		textCalls(mayRead, lists, "GET /v1/kv"),
 		textCalls(mayRead, noKey, "GET /v1/status"),

@@ -135,7 +135,9 @@ func TestLoneNodeRefusesWritesBeforeItsDiskIsFull(t *testing.T) {
 		w := v.start(t, 1)
 		s := &shelf{world: w, size: 4 << 10}
 		for range 2 {
+			before := w.DB(0).Stats().Refusals
 			w.wantError(s.fill(v.size), kv.ErrNoSpace, "disk is full")
+			w.must(unless(w.DB(0).Stats().Refusals.NoSpace > before.NoSpace, "the refusal was not counted"))
 			w.must(w.DB(0).Err())
 			w.must(unless(int64((s.to-s.first)*s.size) > v.size/8, "only %d cells fit", s.to-s.first))
 			s.wantWhole()

@@ -170,8 +170,10 @@ func TestOverloadIsPushedBackWithBoundedMemoryAndNoElection(t *testing.T) {
 				t.Error(line)
 			}
 		}
+		refusals := w.DB(0).Stats().Refusals
 		w.must(errors.Join(
 			unless(outcomes[refused].Load() > 0, "no write was pushed back"),
+			unless(refusals.Busy > 0 && refusals.NoSpace == 0, "the refusals were counted as %+v", refusals),
 			unless(grown < w.Len()*140<<20, "the heap grew by %d MiB", grown>>20),
 		))
 
