@@ -55,6 +55,11 @@ func groupsNodesByRegion(t *testing.T, b *browser) {
 	b.await("#tiles", "spread over the regions")
 	b.want(`[...document.querySelectorAll("#swarm .region text")].map((e) => e.textContent)`, "<b>eu,us")
 	b.want(`[...document.querySelectorAll("#swarm .name")].map((e) => e.textContent)`, "n2,n1,n3")
+	// No region has three members, so the replicas still span both.
+	if err := c.DB(0).SetSurvival(t.Context(), kv.SurviveZone); err != nil {
+		t.Fatal(err)
+	}
+	b.await("#tiles", "in one region if possible")
 }
 
 func warnsOfAFrozenNodeBehindAProxy(t *testing.T, b *browser) {

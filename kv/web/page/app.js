@@ -25,7 +25,7 @@ function drawTiles({ nodes, floor, below_floor: below, growth, goal, misplaced }
   const up = nodes.length - down;
   let floorNote = below ? "some keys have fewer for now" : "every key has that many";
   if (!below && nodes.some((node) => node.region)) {
-    floorNote = goal === "zone" ? "kept within one region" : "spread over the regions";
+    floorNote = goal === "zone" ? "in one region if possible" : "spread over the regions";
     if (misplaced) floorNote = `moving, to survive a ${goal}`;
   }
   if (up < floor) floorNote = `only ${up} can be reached`;
