@@ -85,7 +85,8 @@ func TestPortsAnswerWhileTheNodeWaitsForItsCluster(t *testing.T) {
 	wantHTTP(t, 503, web, "/readyz", "")
 	wantHTTP(t, 401, web, "/metrics", "")
 	wantHTTP(t, 503, web, "/v1/kv/k?timeout=10ms", token)
-	if metrics := wantHTTP(t, 200, web, "/metrics", token); !strings.Contains(metrics, "\npogokv_status_up 0\n") {
+	// The node cannot know yet whether the token was revoked, so it tells no more than /readyz.
+	if metrics := wantHTTP(t, 200, web, "/metrics", token); !strings.HasSuffix(metrics, "\npogokv_status_up 0\n") || strings.Count(metrics, "# TYPE") != 1 {
 		t.Errorf("the metrics are\n%s", metrics)
 	}
 	if line := redisLine(connect(t, redis), "PING"); !strings.HasPrefix(line, "-LOADING") {

@@ -36,15 +36,22 @@ func newMetrics() *metrics {
 func (h *handler) serveMetrics(w http.ResponseWriter, r *request) error {
 	ctx, cancel := r.call()
 	defer cancel()
-	now := newSamples(kv.Stats{}, kv.Latencies{}, nil)
-	if db := h.openDB(); db != nil {
-		now = measure(ctx, db)
+	var now samples
+	var gatherers prometheus.Gatherers
+	switch {
+	case r.db != nil: // The gauges come from the node itself, since a token for metrics gets no status.
+		now, gatherers = measure(ctx, h.db), append(gatherers, h.metrics.registry)
+	case h.credentials.secured:
+		// A node that is opening does not know which tokens are revoked, so it tells no more than /readyz.
+		now.addStatusUp(false)
+	default:
+		now, gatherers = newSamples(kv.Stats{}, kv.Latencies{}, nil), append(gatherers, h.metrics.registry)
 	}
 	scrape := prometheus.NewRegistry()
 	if err := scrape.Register(now); err != nil {
 		return err
 	}
-	promhttp.HandlerFor(prometheus.Gatherers{h.metrics.registry, scrape}, promhttp.HandlerOpts{}).ServeHTTP(w, r.Request)
+	promhttp.HandlerFor(append(gatherers, scrape), promhttp.HandlerOpts{}).ServeHTTP(w, r.Request)
 	return nil
 }
 
@@ -65,7 +72,7 @@ func measure(ctx context.Context, db *kv.DB) samples {
 func newSamples(stats kv.Stats, latencies kv.Latencies, status *kv.Status) (s samples) {
 	s.addStats(stats)
 	s.addLatencies(latencies)
-	s.gauge("status_up", "1 if this scrape got the cluster's status, from which the other gauges come.", oneIf(status != nil))
+	s.addStatusUp(status != nil)
 	if status != nil {
 		s.addStatus(*status)
 	}
@@ -108,6 +115,10 @@ func (s *samples) histogram(name, help string, h kv.Histogram, labels prometheus
 		m = prometheus.NewInvalidMetric(desc, err)
 	}
 	*s = append(*s, m)
+}
+
+func (s *samples) addStatusUp(up bool) {
+	s.gauge("status_up", "1 if this scrape got the cluster's status, from which the other gauges come.", oneIf(up))
 }
 
 func (s *samples) addLatencies(l kv.Latencies) {
