@@ -309,3 +309,26 @@ func TestATokenReachesOnlyFeedsWithinItsPrefixes(t *testing.T) {
 		}
 	})
 }
+
+// The reader begins after the last change that any nest has dropped. No nest may then go below that.
+func TestAReaderFromTheOldestChangeMissesNoneInANestThatIsBehind(t *testing.T) {
+	story.Run(t, skewedNests(), func(c *story.Cluster) {
+		ahead, behind := keyAt(c, 0), keyAt(c, 1)
+		c.Must(c.DB(0).CreateFeed(c.Context(), "f", kv.Range{}, kv.Retain(2*time.Second)))
+		c.Advance(time.Second)
+		c.Put(c.DB(0), ahead, "dropped")
+		c.Advance(4 * time.Second)
+		write := time.AfterFunc(time.Second, func() {
+			c.Put(c.DB(1), behind, "first")
+			c.Put(c.DB(0), ahead, "second")
+		})
+		defer write.Stop()
+		for commit, err := range c.DB(0).Changes(c.Context(), "f", "") {
+			if c.Must(err); describeCommit(commit) != "put "+behind+" first" {
+				c.T.Errorf("the feed begins with %q", describeCommit(commit))
+			}
+			break
+		}
+		c.Advance(time.Second)
+	})
+}

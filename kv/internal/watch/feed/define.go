@@ -51,7 +51,7 @@ func start(ctx context.Context, r *route.Router, f change.Feed) (uint64, error) 
 		return 0, err
 	}
 	f.Start = max(highestCounter(answers), 1)
-	if _, err := r.AskEveryNest(ctx, msg.Request{Verb: msg.Propose, Command: state.Command{Step: state.Lift, Version: f.Start}}); err != nil {
+	if err := liftAll(ctx, r, f.Start); err != nil {
 		return 0, err
 	}
 	if err := r.Cluster.ChangeFeed(ctx, registry.OpStartFeed, f); err != nil {
@@ -68,6 +68,12 @@ func start(ctx context.Context, r *route.Router, f change.Feed) (uint64, error) 
 // cell before it has caught up; see nest.Nest.KnowsFeeds.
 func declare(ctx context.Context, r *route.Router) ([]route.Answer, error) {
 	return r.AskEveryNest(ctx, msg.Request{Verb: msg.Propose, Command: state.Command{Step: state.Declare, Catalog: r.Cluster.Catalog()}})
+}
+
+// liftAll makes sure that every later change, in any nest, has a higher version than this.
+func liftAll(ctx context.Context, r *route.Router, version uint64) error {
+	_, err := r.AskEveryNest(ctx, msg.Request{Verb: msg.Propose, Command: state.Command{Step: state.Lift, Version: version}})
+	return err
 }
 
 func highestCounter(answers []route.Answer) (counter uint64) {

@@ -99,10 +99,18 @@ func Serve(ctx context.Context, r *route.Router, may rights.Rights, q Request, o
 		if !gone || q.Cursor != "" || s.at.version != from {
 			break
 		}
-		// The oldest change kept follows the last that any nest has dropped, so that transactions are whole.
-		s.at.version, err = uint64(dropped), nil
+		err = s.skipTo(ctx, r, uint64(dropped))
 	}
 	return err
+}
+
+// skipTo has the stream begin after the last change that any nest has dropped, so that transactions
+// are whole. Other nests may be behind that version, and their next changes would be skipped too.
+func (s *stream) skipTo(ctx context.Context, r *route.Router, dropped uint64) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	s.at.version = dropped
+	return liftAll(ctx, r, dropped)
 }
 
 // open finds a feed, and starts it if its Create was cut short. head is as in List.
