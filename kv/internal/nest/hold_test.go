@@ -325,3 +325,13 @@ func TestACellThatIsOverdueWhenItsWriteIsAppliedIsInNoSnapshot(t *testing.T) {
 		})
 	}
 }
+
+// A lock's expiry is negative, and must not be taken for one that has passed.
+func TestAScanOfOneNestTakesNoHoldForAUsersLock(t *testing.T) {
+	inCluster(t, 1, longLease, func(m *member, p *peer) {
+		p.takeLock("k1", time.Hour)
+		defer m.stall()()
+		p.write(put("k2", "v")) // A hold would wait for this.
+		p.step(1, msg.ReadAlone).wantPage("k1=")
+	})
+}

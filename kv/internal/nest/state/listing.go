@@ -114,7 +114,7 @@ func (l *Listing) visit(key string, b []byte) bool {
 	}
 	rec, err := DecodeRecord(key, b)
 	l.Counted.account(key, rec, +1)
-	if rec.Expires != 0 {
+	if rec.Expires > 0 { // That of a user's lock is negative.
 		l.Soonest = min(l.Soonest, rec.Expires)
 	}
 	switch {
