@@ -17,6 +17,7 @@ type Entry struct {
 	pinned   pinnedRows
 	ops      []cell.Op // Memory for those of the Writes.
 	damaged  bool      // Some record is unreadable or unwritable.
+	recount  recount
 }
 
 type fetched struct {
@@ -50,10 +51,7 @@ func (s *State) Prefetch(data []byte, alone bool) (*Entry, error) {
 	}
 	e.pinned.begin(s.pins, e.commands)
 	for i := range e.commands {
-		ops := e.commands[i].Ops
-		if step := e.commands[i].Step; step == Resolve || step == Commit && len(ops) == 0 {
-			ops = s.prepared[e.commands[i].Txn]
-		}
+		ops, _ := s.opsOf(&e.commands[i])
 		for j := range ops {
 			s.prefetch(&ops[j], alone)
 		}
@@ -63,8 +61,17 @@ func (s *State) Prefetch(data []byte, alone bool) (*Entry, error) {
 			e.reset()
 			return nil, err
 		}
+		e.recount = s.countAround(s.damageToReplace())
 	}
 	return e, nil
+}
+
+// opsOf returns the ops whose records c needs, and whether those were prepared earlier.
+func (s *State) opsOf(c *Command) (ops []cell.Op, prepared bool) {
+	if c.Step == Resolve || c.Step == Commit && len(c.Ops) == 0 {
+		return s.prepared[c.Txn], true
+	}
+	return c.Ops, false
 }
 
 // maxPrefetchedValue is as much of an old value as is kept for an op that does not hand it

@@ -248,27 +248,9 @@ func (s *State) replace(key string, old, rec Record) {
 			s.table.Delete(Guests, key)
 		}
 	}
-	if old.Kind == Unreadable {
-		s.recount()
-	}
+	s.entry.recount.replace(key, old, rec, &s.meta)
 	s.entry.replace(key, rec)
 	s.effects.Changes = append(s.effects.Changes, Change{Key: key, Record: rec, WasHere: old.IsHere()})
-}
-
-// recount takes the counts from the records, since a damaged one cannot say what
-// it added to them. While any other is still damaged, they stay as they are.
-func (s *State) recount() {
-	var fresh Meta
-	var bad error
-	err := s.table.Range(Records, "", "", func(key string, value []byte) bool {
-		var rec Record
-		rec, bad = DecodeRecord(key, value)
-		fresh.account(key, rec, +1)
-		return bad == nil
-	})
-	if err == nil && bad == nil {
-		s.meta.Cells, s.meta.Bytes, s.meta.Trails = fresh.Cells, fresh.Bytes, fresh.Trails
-	}
 }
 
 // IsHere reports whether the record is a cell or its tombstone.
@@ -289,7 +271,7 @@ func (m *Meta) account(key string, rec Record, sign int64) {
 func (s *State) Mend(key string, rec Record) error {
 	old, err := s.load(key)
 	if errors.Is(err, fault.ErrCorrupt) {
-		old = Record{Kind: Unreadable}
+		old, s.entry.recount = Record{Kind: Unreadable}, s.countAround([]string{key})
 	} else if err != nil {
 		return err
 	}
