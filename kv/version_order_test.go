@@ -69,3 +69,22 @@ func TestATransactionLiftsTheNestsThatItOnlyRead(t *testing.T) {
 		}
 	})
 }
+
+func TestAThinClientWritesAboveADeleteThatItHasWatched(t *testing.T) {
+	story.Run(t, skewedNests(), func(c *story.Cluster) {
+		ahead, behind, db := keyAt(c, 0), keyAt(c, 1), c.Client("thin", kv.DialConfig{})
+		var beforeDelete kv.Version
+		for e, err := range db.Watch(c.Context(), kv.Range{Start: ahead, End: ahead + "\x00"}) {
+			if c.Must(err); e.Kind == kv.EventDelete {
+				break
+			}
+			if e.Kind == kv.EventSynced {
+				beforeDelete = c.Put(c.DB(0), ahead, "v")
+				c.Must(c.DB(0).Delete(c.Context(), ahead))
+			}
+		}
+		if next := c.Put(db, behind, "v"); next <= beforeDelete+1 {
+			c.T.Fatalf("version %d follows a delete that came after version %d", next, beforeDelete)
+		}
+	})
+}

@@ -26,7 +26,6 @@ func (c *Client) Watch(ctx context.Context, keys cell.Range, yield func(cell.Eve
 		again, err := c.watchOneNode(ctx, keys, func(e cell.Event) bool {
 			reset := delivered && !heard
 			delivered, heard = true, true
-			c.numbering.Saw(e.Version)
 			return (!reset || yield(cell.Event{Kind: cell.EventReset})) && yield(e)
 		})
 		if heard {
@@ -53,7 +52,7 @@ func (c *Client) watchOneNode(ctx context.Context, keys cell.Range, yield func(c
 		return !isFinal(err), err
 	}
 	defer conn.release()
-	err = conn.watchStream().watch(ctx, keys, yield)
+	err = conn.watchStream().watch(ctx, keys, c.numbering.Saw, yield)
 	c.leaveIfCutOff(conn, err)
 	_, lost := errors.AsType[lostError](err)
 	return lost || errors.Is(err, fault.ErrUnavailable) && len(c.addrs) > 1, err

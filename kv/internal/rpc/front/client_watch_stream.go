@@ -78,8 +78,9 @@ func (ws *watchStream) run(conn *sharedConn) error {
 	}
 }
 
-// watch runs one watch. It returns the node's error, errStopped, that of ctx, or a lostError.
-func (ws *watchStream) watch(ctx context.Context, keys cell.Range, yield func(cell.Event) bool) error {
+// watch runs one watch. Before each event it calls saw with a version that is at least that of the
+// change. It returns the node's error, errStopped, that of ctx, or a lostError.
+func (ws *watchStream) watch(ctx context.Context, keys cell.Range, saw func(uint64), yield func(cell.Event) bool) error {
 	q := &frameQueue{wake: make(chan struct{}, 1)}
 	ws.mu.Lock()
 	ws.lastID++
@@ -99,7 +100,7 @@ func (ws *watchStream) watch(ctx context.Context, keys cell.Range, yield func(ce
 			return err
 		}
 		for _, frame := range frames {
-			if err := cmp.Or(ctx.Err(), deliverFrame(frame, yield)); err != nil {
+			if err := cmp.Or(ctx.Err(), deliverFrame(frame, saw, yield)); err != nil {
 				return err
 			}
 			if consumed += len(frame); consumed >= watchWindow/2 {
@@ -125,17 +126,18 @@ func (ws *watchStream) await(ctx context.Context, q *frameQueue) (frames [][]byt
 }
 
 // deliverFrame returns an error if the watch ends with this frame.
-func deliverFrame(frame []byte, yield func(cell.Event) bool) error {
+func deliverFrame(frame []byte, saw func(uint64), yield func(cell.Event) bool) error {
 	r := &codec.Reader{B: frame}
 	kind, _ := watchFrame(r.Byte()), r.Uint()
 	if kind != frameEvent {
 		return cmp.Or(fault.Read(r), codec.ErrMalformed)
 	}
+	seen := r.Uint()
 	e := cell.Event{Kind: cell.EventKind(r.Byte())}
 	if e.Read(r); r.Done() != nil || e.Kind < cell.EventPut || e.Kind > cell.EventReset {
 		return codec.ErrMalformed
 	}
-	if !yield(e) {
+	if saw(max(seen, e.Version)); !yield(e) {
 		return errStopped
 	}
 	return nil

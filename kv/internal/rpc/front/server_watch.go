@@ -89,6 +89,7 @@ func (ws *watchServer) serve(ctx context.Context, id uint64, keys cell.Range, w 
 			}
 		}
 		size, sent := ws.out.send(frameEvent, id, func(w *codec.Writer) {
+			w.Uint(ws.node.Seen()) // A delete has no version of its own.
 			w.Byte(byte(e.Kind))
 			e.Write(w)
 		})

@@ -16,7 +16,7 @@ const (
 	frameOpen   watchFrame = iota + 1 // From the client, with the range.
 	frameCredit                       // From the client, with the bytes of events that it has consumed.
 	frameClose                        // From the client.
-	frameEvent                        // From the node, with the event.
+	frameEvent                        // From the node, with the highest version that it has seen, and the event.
 	frameEnd                          // From the node, with the error.
 )
 
