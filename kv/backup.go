@@ -28,7 +28,7 @@ func (db *DB) Backup(ctx context.Context, w io.Writer) (BackupInfo, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	in, out := io.Pipe()
 	var order sync.WaitGroup
-	order.Go(func() { _ = out.CloseWithError(db.service.Operate(ctx, newOrder(verbBackup, ""), out)) })
+	order.Go(func() { _ = out.CloseWithError(db.service.Administer(ctx, newOrder(verbBackup, ""), out)) })
 	info, err := backup.Verify(io.TeeReader(in, w))
 	cancel()
 	_ = in.Close()

@@ -46,7 +46,7 @@ func (db *DB) Batch(ctx context.Context, ops []Op) ([]Result, error) {
 		for i := range written {
 			res := &written[i]
 			results[done+i] = newResult(&part[i], res)
-			stalled = stalled || res.Status == cell.Unknown || errors.Is(res.Err, ErrUnavailable)
+			stalled = stalled || res.Status == cell.InDoubt || errors.Is(res.Err, ErrUnavailable)
 			if undelivered == nil {
 				undelivered = res.Err
 			}

@@ -8,8 +8,9 @@ import (
 
 // A Version numbers the states of one key. It only grows: through moves,
 // restarts, deletion and re-creation, restores and recoveries. It is never below
-// the time in microseconds, so those of a cluster that was replaced do not recur
-// either. All writes of a transaction share one, which is above every version
+// the time of the write in microseconds, so a new cluster does not repeat the
+// versions of one that it replaces.
+// All writes of a transaction share one version, which is above every version
 // that its [DB] had read or written before. Zero means absent.
 type Version uint64
 

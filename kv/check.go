@@ -24,7 +24,7 @@ type CheckReport struct {
 // Findings are Problems, and so is whatever could not be checked. An error means
 // that there is no report.
 func (db *DB) Check(ctx context.Context) (CheckReport, error) {
-	return ask[CheckReport](ctx, db.service.Operate, verbCheck, "")
+	return ask[CheckReport](ctx, db.service.Administer, verbCheck, "")
 }
 
 // CheckDir is [DB.Check] for the directory of a stopped member, which it does not

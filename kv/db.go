@@ -18,7 +18,7 @@ type DB struct {
 	service  front.Service
 	node     *node.Node     // Nil in a thin client.
 	identity *wire.Identity // Nil without a secret or token.
-	pass     *rights.Pass   // Set if service is a node's guard.
+	pass     *rights.Pass   // The rights of this DB's token, if service checks each call against them.
 
 	locks sync.Map // Has each *Lock that is held as a key.
 
@@ -31,10 +31,12 @@ type DB struct {
 	scanner
 }
 
-// memoryPools is where the Redis and HTTP ports find the memory that they share.
+// memoryPools is embedded in DB so that the Redis and HTTP ports can reach the node's memory
+// budget. The alias keeps the field's name private.
 type memoryPools = budget.Attachment
 
-// scanner is where the Redis port finds the scans that leave a range out.
+// scanner is embedded in DB so that the Redis port can reach a kind of scan that is not
+// public: one that skips a range of keys.
 type scanner = front.Attachment
 
 // Close hands over what the node keeps, and releases its locks, port, directory and

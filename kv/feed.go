@@ -51,7 +51,7 @@ func (db *DB) CreateFeed(ctx context.Context, name string, r Range, opts ...Feed
 	if err != nil {
 		return err
 	}
-	return db.service.Operate(ctx, newOrder(verbCreateFeed, string(text)), io.Discard)
+	return db.service.Administer(ctx, newOrder(verbCreateFeed, string(text)), io.Discard)
 }
 
 // DeleteFeed removes a feed and the changes that it has kept. Its readers get [ErrFeedGone].
@@ -62,12 +62,12 @@ func (db *DB) DeleteFeed(ctx context.Context, name string) error {
 	}
 	order := newOrder(verbDeleteFeed, name)
 	order.Repeatable = false
-	return db.service.Operate(ctx, order, io.Discard)
+	return db.service.Administer(ctx, order, io.Discard)
 }
 
 // Feeds lists the cluster's feeds by name. A token shows only those whose whole range it may read.
 func (db *DB) Feeds(ctx context.Context) ([]Feed, error) {
-	listed, err := ask[[]change.Feed](ctx, db.service.Operate, verbFeeds, "")
+	listed, err := ask[[]change.Feed](ctx, db.service.Administer, verbFeeds, "")
 	var feeds []Feed
 	for _, f := range listed {
 		feeds = append(feeds, Feed{Name: f.Name, Range: Range(f.Keys), Retain: f.Retain, RetainBytes: f.MaxBytes})
@@ -127,7 +127,7 @@ func (db *DB) Changes(ctx context.Context, name string, cursor Cursor, opts ...C
 		if err != nil {
 			return err
 		}
-		return db.service.Operate(ctx, newOrder(verbChanges, string(args)), out)
+		return db.service.Administer(ctx, newOrder(verbChanges, string(args)), out)
 	}
 	return func(yield func(Commit, error) bool) {
 		if err := feed.Follow(ctx, db.life, q, serve, func(c *feed.Commit) bool { return yield(newCommit(c), nil) }); err != nil {

@@ -16,9 +16,10 @@ import (
 	"github.com/pogokv/pogokv/wire"
 )
 
-// Open starts a node, and returns when it can serve: it has caught up, and
-// another member may now be stopped. A member waits for its cluster until ctx
-// ends. ctx bounds only the opening; the node runs until [DB.Close].
+// Open starts a node, and returns when it can serve. By then its replicas have
+// caught up, so a rolling restart may go on to stop the next member. A member
+// waits for its cluster until ctx ends. ctx bounds only the opening; the node
+// runs until [DB.Close].
 func Open(ctx context.Context, cfg Config) (*DB, error) {
 	cfg, err := cfg.withDefaults()
 	var identity *wire.Identity
@@ -46,7 +47,7 @@ func Open(ctx context.Context, cfg Config) (*DB, error) {
 		Colony:       placement.Params{MaxCells: cfg.MaxCells, MaxCopyBytes: int64(memory.Limit.Copies()), HalfLife: cfg.HalfLife},
 		PlacementOff: cfg.DisablePlacement,
 		SlowCall:     cfg.SlowCall,
-		Operate:      operate,
+		Administer:   operate,
 	})
 	if err != nil {
 		return nil, err

@@ -110,7 +110,7 @@ func newOrder(verb, args string) front.AdminRequest {
 }
 
 // ask gives an order whose answer is a T.
-func ask[T any](ctx context.Context, to node.Operator, verb, args string) (answer T, err error) {
+func ask[T any](ctx context.Context, to node.AdminFunc, verb, args string) (answer T, err error) {
 	var out bytes.Buffer
 	if err = to(ctx, newOrder(verb, args), &out); err == nil {
 		err = json.Unmarshal(out.Bytes(), &answer)
@@ -122,7 +122,7 @@ func ask[T any](ctx context.Context, to node.Operator, verb, args string) (answe
 // is recorded; the cluster then follows by itself, as [DB.Status] shows. In a
 // secured cluster it takes the secret.
 func (db *DB) SetFloor(ctx context.Context, n int) error {
-	return db.service.Operate(ctx, newOrder(verbFloor, strconv.Itoa(n)), io.Discard)
+	return db.service.Administer(ctx, newOrder(verbFloor, strconv.Itoa(n)), io.Discard)
 }
 
 // RemoveNode drains the member with this name, or forgets it if it is dead. It
@@ -133,7 +133,7 @@ func (db *DB) RemoveNode(ctx context.Context, name string) error {
 	if len(name) > MaxKeyBytes {
 		return fmt.Errorf("%w: no member has a name of %d bytes", ErrInvalid, len(name))
 	}
-	return db.service.Operate(ctx, newOrder(verbRemove, name), io.Discard)
+	return db.service.Administer(ctx, newOrder(verbRemove, name), io.Discard)
 }
 
 // Compact gives unused disk space back, on one member after another, while the
@@ -141,7 +141,7 @@ func (db *DB) RemoveNode(ctx context.Context, name string) error {
 // that fails, or is down, is named in the error and does not hold up the rest.
 // In a secured cluster it takes the secret.
 func (db *DB) Compact(ctx context.Context) error {
-	return db.service.Operate(ctx, newOrder(verbCompact, ""), io.Discard)
+	return db.service.Administer(ctx, newOrder(verbCompact, ""), io.Discard)
 }
 
 func compact(ctx context.Context, n *node.Node) error {

@@ -38,7 +38,7 @@ func forwardOrder(ctx context.Context, n *node.Node, order front.AdminRequest, o
 	conn := n.Cluster.Conn(n.Cluster.Nearest())
 	switch {
 	case conn != nil:
-		return front.Operate(ctx, conn, order, out)
+		return front.Administer(ctx, conn, order, out)
 	case n.Cluster.Denied():
 		return rights.ErrRevoked
 	default:

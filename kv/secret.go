@@ -92,7 +92,7 @@ func (db *DB) RotateSecret(ctx context.Context, secret string) error {
 	}
 	args, err := json.Marshal(order)
 	if err == nil {
-		err = db.service.Operate(ctx, newOrder(verbRotate, string(args)), io.Discard)
+		err = db.service.Administer(ctx, newOrder(verbRotate, string(args)), io.Discard)
 	}
 	if err == nil && thin {
 		db.identity.Switch(next.Key())

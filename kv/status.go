@@ -90,7 +90,7 @@ const statusTime = 2 * time.Second
 // Status describes the cluster. It needs no quorum, and waits at most 2 s for a
 // member that does not answer.
 func (db *DB) Status(ctx context.Context) (Status, error) {
-	return ask[Status](ctx, db.service.Operate, verbStatus, "")
+	return ask[Status](ctx, db.service.Administer, verbStatus, "")
 }
 
 // A selfReport is what only a member itself knows.

@@ -33,7 +33,7 @@ func (db *DB) SetSurvival(ctx context.Context, goal Survival) error {
 	if err := checkGoal(goal); err != nil {
 		return err
 	}
-	return db.service.Operate(ctx, newOrder(verbSurvive, string(goal)), io.Discard)
+	return db.service.Administer(ctx, newOrder(verbSurvive, string(goal)), io.Discard)
 }
 
 func checkGoal(goal Survival) error {

@@ -61,7 +61,7 @@ func (db *DB) CreateToken(ctx context.Context, name string, access Access, prefi
 	if err != nil {
 		return "", err
 	}
-	host, err := ask[wire.Key](ctx, db.service.Operate, verbCreateToken, string(args))
+	host, err := ask[wire.Key](ctx, db.service.Administer, verbCreateToken, string(args))
 	if err != nil {
 		return "", err
 	}
@@ -88,13 +88,13 @@ func (db *DB) RevokeToken(ctx context.Context, name string) error {
 	if len(name) > MaxKeyBytes {
 		return fmt.Errorf("%w: no token has a name of %d bytes", ErrInvalid, len(name))
 	}
-	return db.service.Operate(ctx, newOrder(verbRevokeToken, name), io.Discard)
+	return db.service.Administer(ctx, newOrder(verbRevokeToken, name), io.Discard)
 }
 
 // Tokens lists the tokens that are good: the plain ones, and then the named ones, oldest
 // first. It takes the secret.
 func (db *DB) Tokens(ctx context.Context) ([]Token, error) {
-	return ask[[]Token](ctx, db.service.Operate, verbTokens, "")
+	return ask[[]Token](ctx, db.service.Administer, verbTokens, "")
 }
 
 func listTokens(n *node.Node, out io.Writer) error {

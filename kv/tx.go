@@ -234,7 +234,7 @@ func (tx *Tx) beginWrite(w Op, replaces bool) (*txKey, error) {
 	if err == nil && (op.If != cell.Always || replaces && (op.KeepTTL || k.write.Action == cell.Adjust)) {
 		err = tx.load(op.Key)
 	}
-	if err == nil && !op.Holds(k.view().Version) {
+	if err == nil && !op.ConditionMet(k.view().Version) {
 		err = fmt.Errorf("key %q: %w", op.Key, ErrConditionFailed)
 	}
 	return k, err

@@ -67,7 +67,7 @@ func (db *DB) Where(ctx context.Context, key string) (Location, error) {
 	if err := cell.CheckKey(key); err != nil {
 		return Location{}, err
 	}
-	return ask[Location](ctx, db.service.Operate, verbWhere, key)
+	return ask[Location](ctx, db.service.Administer, verbWhere, key)
 }
 
 func where(ctx context.Context, n *node.Node, key string) (Location, error) {

@@ -16,7 +16,8 @@
 // The preamble of version 1 ends before the oldest version.
 //
 // The dialler then sends a hello. The listener answers with a hello or a
-// refusal, and the dialler ends with a consent or a refusal. Dial returns after
+// refusal, and the dialler ends with a refusal or a consent: an empty record which
+// says that it accepts the listener's hello. Dial returns after
 // one round trip, or two with TLS.
 //
 //	          +---+----------+--------+-----------+--------+-------+

@@ -18,8 +18,8 @@ type Role uint8
 const (
 	RoleMember Role = iota
 	RoleVisitor
-	RoleWriter
-	RoleReader
+	RoleWriter // A thin client that may read and write.
+	RoleReader // A thin client that may only read.
 )
 
 func (r Role) thin() bool { return r >= RoleWriter }

@@ -87,8 +87,8 @@ func (k *keyring) certificateFor(expected []string) *tls.Certificate {
 // Key returns the key that the peer proved in the handshake. It is zero without an Identity.
 func (c *Conn) Key() Key { return c.key }
 
-// Authorized reports whether the Identity would still let the peer in. A thin client serves
-// its peer nothing, and so keeps to the node that it has met.
+// Authorized reports whether the Identity would still let the peer in. On a thin client it is
+// always true: the node can ask nothing of the client, so there is no right to withdraw.
 func (c *Conn) Authorized() bool {
 	if c.opts.Identity == nil || c.self.Role.thin() {
 		return true

@@ -98,9 +98,9 @@ func (c *Cluster) Nearest() ident.Node {
 	return ident.Node(c.peers.nearest.Load())
 }
 
-// Superseded reports whether this node reaches nobody of its own cluster, and
+// ReplacedByOtherCluster reports whether this node reaches nobody of its own cluster, and
 // another cluster answers at a member's address.
-func (c *Cluster) Superseded() bool { return c.peers.onlyOtherCluster() }
+func (c *Cluster) ReplacedByOtherCluster() bool { return c.peers.onlyOtherCluster() }
 
 // Denied reports whether this is a visitor that reaches no member, and whose secret or
 // token one of them has refused.

@@ -183,8 +183,8 @@ func (c *Cluster) openGroups(newMachine func(*replica.Group) replica.Machine) er
 		Dir: c.opts.Dir, Self: c.self.id, Store: c.store, Transport: transport{c.peers},
 		NewMachine: withRegistry(newMachine, c.settings.Nests, c.members.adopt), NewCensus: newCensus,
 		Logger: c.opts.Logger, Hooks: c.opts.Hooks, Memory: c.opts.Memory.Limit, Fatal: c.life.fail,
-		Changed: c.wakeGossip.wake,
-		Stale:   func(err error) { c.life.fail(fmt.Errorf("%s: %w (%w)", c.opts.Dir, ErrOldCopy, err)) },
+		Changed:      c.wakeGossip.wake,
+		OldDirectory: func(err error) { c.life.fail(fmt.Errorf("%s: %w (%w)", c.opts.Dir, ErrOldCopy, err)) },
 	})
 	if err != nil {
 		return err

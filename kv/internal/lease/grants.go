@@ -11,13 +11,13 @@ import (
 // Grants is one keeper's record of who holds which copy, for one term. Times are by the
 // keeper's monotonic clock. It is not safe for concurrent use.
 type Grants struct {
-	nest    ident.Nest
-	term    uint64
-	length  time.Duration
-	cleared func(key string)
+	nest        ident.Nest
+	term        uint64
+	length      time.Duration
+	onNoHolders func(key string)
 
 	serial  uint64
-	holders map[Link]*holder
+	holders map[Link]*holderRecord
 	keys    map[string]*keyState
 	free    []*keyState // For reuse, since most last for one write.
 }
@@ -29,8 +29,8 @@ const maxFree = 256
 // cannot be read meanwhile, and with no refresh the holder would never give it up.
 const maxMissedWrites = 8
 
-// A holder is the keeper's side of one epoch.
-type holder struct {
+// A holderRecord is the keeper's side of one epoch.
+type holderRecord struct {
 	link        Link
 	epoch       Epoch
 	number      uint64        // Of the latest grant or invalidation.
@@ -53,7 +53,7 @@ type keyState struct {
 
 // A heldCopy is one holder's copy of a key.
 type heldCopy struct {
-	holder      *holder
+	holder      *holderRecord
 	granted     uint64
 	missed      int  // Writes that have ended while the former holders waited.
 	invalidated bool // An invalidation was sent after that grant.
@@ -62,20 +62,20 @@ type heldCopy struct {
 
 // NewGrants returns a record with no holders. cleared is called when a busy key has lost its
 // last holder, so that its writes may be proposed.
-func NewGrants(nest ident.Nest, term uint64, length time.Duration, cleared func(key string)) *Grants {
+func NewGrants(nest ident.Nest, term uint64, length time.Duration, onNoHolders func(key string)) *Grants {
 	return &Grants{
-		nest: nest, term: term, length: length, cleared: cleared,
-		holders: map[Link]*holder{}, keys: map[string]*keyState{},
+		nest: nest, term: term, length: length, onNoHolders: onNoHolders,
+		holders: map[Link]*holderRecord{}, keys: map[string]*keyState{},
 	}
 }
 
 // Extend gives the holder at link a lease, in a new epoch if it has none. left
 // is what remains of the keeper's own lease, which no grant outlasts.
-func (g *Grants) Extend(link Link, now, left time.Duration) Terms {
+func (g *Grants) Extend(link Link, now, left time.Duration) Extension {
 	h := g.holders[link]
 	if h == nil {
 		g.serial++
-		h = &holder{link: link, epoch: Epoch{g.term, g.serial}}
+		h = &holderRecord{link: link, epoch: Epoch{g.term, g.serial}}
 		g.holders[link] = h
 	}
 	if len(h.unconfirmed) > 0 {
@@ -85,7 +85,7 @@ func (g *Grants) Extend(link Link, now, left time.Duration) Terms {
 	if left = max(left, 0); left > 0 {
 		h.ends = max(h.ends, now+WaitOut(left))
 	}
-	return Terms{Epoch: h.epoch, For: left}
+	return Extension{Epoch: h.epoch, For: left}
 }
 
 // Grant records that link, which Extend has given an epoch, holds key. It
@@ -94,7 +94,7 @@ func (g *Grants) Grant(link Link, key string) uint64 {
 	return g.grant(g.holders[link], g.state(key))
 }
 
-func (g *Grants) grant(h *holder, s *keyState) uint64 {
+func (g *Grants) grant(h *holderRecord, s *keyState) uint64 {
 	h.number++
 	if i := s.find(h); i >= 0 {
 		s.copies[i] = heldCopy{holder: h, granted: h.number}
@@ -104,7 +104,7 @@ func (g *Grants) grant(h *holder, s *keyState) uint64 {
 	return h.number
 }
 
-func (s *keyState) find(h *holder) int {
+func (s *keyState) find(h *holderRecord) int {
 	return slices.IndexFunc(s.copies, func(x heldCopy) bool { return x.holder == h })
 }
 
@@ -212,7 +212,7 @@ func (g *Grants) Refresh(key string, c cell.Cell) {
 			n.Kind, n.Number, n.Cell = Refresh, g.grant(x.holder, s), c
 			n.Writes = x.missed
 			if !x.wrote {
-				n.Sharers = sharers
+				n.InvalidatedHolders = sharers
 			}
 		}
 		x.holder.link.Notify(n)
@@ -248,11 +248,11 @@ func (g *Grants) Receive(link Link, n Notice) {
 		g.takeBack(link, n, false)
 	case Drop:
 		// A Drop may come down a newer connection than the epoch's own.
-		g.forget(func(h *holder) bool { return h.epoch == n.Epoch && h.link.Node() == link.Node() })
+		g.forget(func(h *holderRecord) bool { return h.epoch == n.Epoch && h.link.Node() == link.Node() })
 	}
 }
 
-func (g *Grants) confirm(h *holder, number uint64) {
+func (g *Grants) confirm(h *holderRecord, number uint64) {
 	for len(h.unconfirmed) > 0 && h.unconfirmed[0].number <= number {
 		inv := h.unconfirmed[0]
 		h.unconfirmed = h.unconfirmed[1:]
@@ -272,7 +272,7 @@ func (g *Grants) release(key string, s *keyState, i int, refresh bool) {
 	s.copies = slices.Delete(s.copies, i, i+1)
 	g.prune(key, s)
 	if len(s.copies) == 0 && s.busy > 0 {
-		g.cleared(key)
+		g.onNoHolders(key)
 	}
 }
 
@@ -288,7 +288,7 @@ func (g *Grants) prune(key string, s *keyState) {
 
 // Expire ends the epochs whose leases have been waited out.
 func (g *Grants) Expire(now time.Duration) {
-	g.forget(func(h *holder) bool { return h.ends <= now })
+	g.forget(func(h *holderRecord) bool { return h.ends <= now })
 }
 
 // RecallAll asks every holder to drop its epoch.
@@ -299,7 +299,7 @@ func (g *Grants) RecallAll() {
 }
 
 // forget ends the epochs for which over returns true, with all their grants.
-func (g *Grants) forget(over func(*holder) bool) {
+func (g *Grants) forget(over func(*holderRecord) bool) {
 	for link, h := range g.holders {
 		if !over(h) {
 			continue

@@ -190,6 +190,6 @@ func TestNewConnectionEndsNoEpochUntilTheHolderSaysSo(t *testing.T) {
 func FuzzNotice(f *testing.F) {
 	codectest.Fuzz(f, (*Notice).Write, (*Notice).Read,
 		Notice{Kind: Invalidate, Nest: 3, Epoch: Epoch{1, 2}, Number: 4, Key: "k"},
-		Notice{Kind: Refresh, Key: "k", Cell: cell.Cell{Value: []byte("v"), Version: 5, Expires: 6}, Sharers: 2},
+		Notice{Kind: Refresh, Key: "k", Cell: cell.Cell{Value: []byte("v"), Version: 5, Expires: 6}, InvalidatedHolders: 2},
 		Notice{Kind: Drop})
 }

@@ -40,8 +40,8 @@ func (e *Epoch) Write(w *codec.Writer) {
 // Read reads an epoch.
 func (e *Epoch) Read(r *codec.Reader) { e.Term, e.Serial = r.Uint(), r.Uint() }
 
-// Terms extend a lease. The holder counts the duration For from when it sent its request.
-type Terms struct {
+// Extension extend a lease. The holder counts the duration For from when it sent its request.
+type Extension struct {
 	Epoch Epoch
 	For   time.Duration
 }
@@ -72,9 +72,9 @@ type Notice struct {
 	Number uint64
 	Key    string
 	Cell   cell.Cell
-	// Sharers is how many holders another node's write made stale, in a Refresh. It
+	// InvalidatedHolders is how many holders another node's write made stale, in a Refresh. It
 	// is zero for a holder that wrote the cell itself.
-	Sharers int
+	InvalidatedHolders int
 	// Writes is how many writes a Refresh covers.
 	Writes int
 }
@@ -90,7 +90,7 @@ func (n *Notice) Write(w *codec.Writer) {
 		w.Bytes(n.Cell.Value)
 		w.Uint(n.Cell.Version)
 		w.Int(n.Cell.Expires)
-		w.Len(n.Sharers)
+		w.Len(n.InvalidatedHolders)
 		w.Len(n.Writes)
 	}
 }
@@ -102,7 +102,7 @@ func (n *Notice) Read(r *codec.Reader) {
 	n.Number, n.Key = r.Uint(), r.Text()
 	if n.Kind == Refresh {
 		n.Cell = cell.Cell{Value: r.Bytes(), Version: r.Uint(), Expires: r.Int()}
-		n.Sharers, n.Writes = int(uint16(r.Uint())), int(uint16(r.Uint()))
+		n.InvalidatedHolders, n.Writes = int(uint16(r.Uint())), int(uint16(r.Uint()))
 	}
 	if n.Kind < Invalidate || n.Kind > Drop {
 		r.Fail()

@@ -48,10 +48,10 @@ func TestExpiryWaitsForTheKeysHoldersAndReadsWaitForIt(t *testing.T) {
 		reader.write(op).result()
 		holder.take("k")
 		m.env.Clock.StepWall(longLease / 2)
-		if m.env.Hot.Read("k") != nil {
+		if m.env.KeeperCache.Read("k") != nil {
 			t.Error("an overdue cell is served from memory")
 		}
-		if res := reader.read("k").result(); res.Status != cell.Again {
+		if res := reader.read("k").result(); res.Status != cell.Retryable {
 			t.Errorf("with its holder silent, an overdue cell was read as %+v", res)
 		}
 		holder.obey(lease.Invalidate, lease.Confirm)
@@ -117,10 +117,10 @@ func TestLockedKeyIsNeitherServedNorGranted(t *testing.T) {
 		holder.obey(lease.Invalidate, lease.Confirm)
 		prepared.want(msg.Served)
 		holder.notices.wantEmpty("while the key is locked")
-		if m.env.Hot.Read("k") != nil {
+		if m.env.KeeperCache.Read("k") != nil {
 			t.Error("a locked key is served from memory")
 		}
-		if res := m.peer().regrant("k"); res.Status != cell.Again || res.Grant != 0 {
+		if res := m.peer().regrant("k"); res.Status != cell.Retryable || res.Grant != 0 {
 			t.Errorf("a locked key was read as %+v", res)
 		}
 		writer.propose(state.Resolve, foreign(1))
@@ -138,7 +138,7 @@ func TestWriteWaitsOutAHolderThatRenewsButNeverConfirms(t *testing.T) {
 		var ends time.Time
 		eventually(t, "the write is applied", func() bool {
 			asked := time.Now()
-			terms := holder.ask(msg.Request{Verb: msg.Renew}).want(msg.Served).Terms
+			terms := holder.ask(msg.Request{Verb: msg.Renew}).want(msg.Served).Extension
 			if written.ch == nil {
 				holder.take("k")
 				ends, written = asked.Add(terms.For), writer.write(put("k", "new"))
@@ -157,7 +157,7 @@ func TestNoGrantOutlastsTheKeepersOwnLease(t *testing.T) {
 		_, holder := holding(m)
 		m.env.Clock.StepWall(longLease / 2)
 		for _, q := range []msg.Request{{Verb: msg.Renew}, reading("k", true)} {
-			if terms := holder.ask(q).want(msg.Served).Terms; terms.For <= 0 || terms.For > longLease/2 {
+			if terms := holder.ask(q).want(msg.Served).Extension; terms.For <= 0 || terms.For > longLease/2 {
 				t.Errorf("with half its lease left, the keeper granted %v", terms.For)
 			}
 		}
@@ -198,7 +198,7 @@ func TestCacheNeverShowsHalfATransaction(t *testing.T) {
 		p.subscribe(msg.Present)
 		looked := false
 		p.onSignal = func() {
-			if !looked && (m.env.Hot.Read("a") != nil || m.env.Hot.Read("b") != nil) {
+			if !looked && (m.env.KeeperCache.Read("a") != nil || m.env.KeeperCache.Read("b") != nil) {
 				t.Error("the keys are still cached when they are about to change one at a time")
 			}
 			looked = true

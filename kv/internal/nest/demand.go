@@ -32,7 +32,7 @@ func newDemand(env *Env, nest ident.Nest, s *state.State, grants *lease.Grants) 
 // counting reports whether demand is worth counting. With one member and no holder, there
 // is nowhere else for a cell to be.
 func (d *demand) counting() bool {
-	return !d.env.Ants.Off && (d.state.Meta().Shared || d.env.Members() > 1)
+	return !d.env.Ants.Off && (d.state.Meta().LeasesEnabled || d.env.Members() > 1)
 }
 
 // countRead counts a user's read, and reports whether placement would grant the reader a copy.
@@ -70,10 +70,10 @@ func (d *demand) countWrites(c *msg.Request, results []cell.Result) {
 		if res.Status != cell.OK || op.Action != cell.Put && op.Action != cell.Add && op.Action != cell.Adjust {
 			continue
 		}
-		d.ledger.Write(now, op.Key, placement.Node(c.Writer), placement.Node(c.Member), placement.Node(self))
-		// A visitor's writes feed the cells that they have drawn to its member, and so do
-		// those of the other members at this site.
-		if d.ledger.Sites.Together(placement.Node(c.Member), placement.Node(self)) {
+		d.ledger.Write(now, op.Key, placement.Node(c.Writer), placement.Node(c.NearestMember), placement.Node(self))
+		// A write from this site raises the cell's heat here, so that a cell which moved here
+		// for that writer is not sent home. A visitor's write counts as its nearest member's.
+		if d.ledger.Sites.Together(placement.Node(c.NearestMember), placement.Node(self)) {
 			d.env.Ants.Use(op.Key, 1)
 		}
 		if c.Writer != self {
@@ -91,7 +91,7 @@ func (d *demand) track(c state.Change) {
 	switch {
 	case here && !home:
 		if !c.WasHere {
-			d.env.Ants.Keep(d.nest, c.Key)
+			d.env.Ants.AddGuest(d.nest, c.Key)
 			d.env.Arrived(c.Key, d.nest)
 		}
 		if c.Record.Kind == state.Tombstone {
@@ -125,7 +125,7 @@ func (k *keeper) inheritGuests() {
 			k.nest.group.Damaged(err)
 		} else if current {
 			for _, key := range keys {
-				k.env.Ants.Keep(k.id, key)
+				k.env.Ants.AddGuest(k.id, key)
 				k.env.Arrived(key, k.id)
 			}
 			d.guestsFrom, d.searchEnded = next, next == ""
@@ -151,9 +151,9 @@ func (n *Nest) CountReads(entries []*hot.Entry) {
 	})
 }
 
-// Swarm returns the cells that would be better off elsewhere, by destination. The ledger goes
+// SuggestMoves returns the cells that would be better off elsewhere, by destination. The ledger goes
 // by these sites until the next call.
-func (n *Nest) Swarm(sites placement.Sites) (offers map[ident.Node][]msg.MovingCell) {
+func (n *Nest) SuggestMoves(sites placement.Sites) (offers map[ident.Node][]msg.MovingCell) {
 	n.whileServing(func(k *keeper) {
 		now := k.env.Ants.Clock()
 		k.demand.ledger.Sites = sites

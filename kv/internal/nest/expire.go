@@ -17,7 +17,7 @@ func (k *keeper) expire(key string, expires int64) {
 	if len(k.parked[key]) > 0 {
 		return // One is under way.
 	}
-	k.propose(&state.Command{Step: state.Write, Ops: []cell.Op{state.ExpireOp(key, expires)}}, func(state.Outcome, msg.Outcome) {})
+	k.propose(&state.Command{Step: state.Write, Ops: []cell.Op{state.ExpireOp(key, expires)}}, func(state.CommandResult, msg.Outcome) {})
 }
 
 // sweepOverdue removes overdue cells that nobody reads, a batch at a time.
@@ -67,11 +67,11 @@ func (k *keeper) expireRange(search state.OverdueSearch, mayQueue bool, done fun
 func (k *keeper) expireFound(ops []cell.Op, mayQueue bool, refuse func(msg.Reply), next func(all bool)) {
 	p := newProposal(&state.Command{Step: state.Write, Ops: ops})
 	if p.forSnapshot = true; !mayQueue && k.holds.cover(p) {
-		k.submit(p, proposerFunc(func(state.Outcome, msg.Outcome) {}))
+		k.submit(p, proposerFunc(func(state.CommandResult, msg.Outcome) {}))
 		refuse(msg.Reply{Outcome: msg.Busy})
 		return
 	}
-	k.submit(p, proposerFunc(func(out state.Outcome, end msg.Outcome) {
+	k.submit(p, proposerFunc(func(out state.CommandResult, end msg.Outcome) {
 		switch locked := slices.IndexFunc(out.Results, func(res cell.Result) bool { return res.Status == cell.Locked }); {
 		case end != msg.Served:
 			refuse(msg.Reply{Outcome: msg.Busy})
@@ -98,7 +98,7 @@ func (k *keeper) expireAll(span *store.Span) bool {
 	if err != nil || len(ops) == 0 {
 		return false
 	}
-	k.propose(&state.Command{Step: state.Write, Ops: ops}, func(out state.Outcome, _ msg.Outcome) {
+	k.propose(&state.Command{Step: state.Write, Ops: ops}, func(out state.CommandResult, _ msg.Outcome) {
 		k.sweeping = false
 		if len(out.Results) == sweepBatch && out.Results[0].Status == cell.OK {
 			k.sweepOverdue()

@@ -31,14 +31,16 @@ type feedReader struct {
 }
 
 type waitingQuery struct {
-	call
+	incoming
 	until time.Duration
 }
 
-func (c call) replyNoChanges() { c.reply(msg.Reply{Changes: &change.Page{Through: c.Changes.After}}) }
+func (c incoming) replyNoChanges() {
+	c.reply(msg.Reply{Changes: &change.Page{Through: c.Changes.After}})
+}
 
 // serveChanges takes on a query for a feed's changes, in place of its reader's earlier one.
-func (k *keeper) serveChanges(c call) {
+func (k *keeper) serveChanges(c incoming) {
 	reader := feedReader{c.from, c.Changes.Reader}
 	if earlier, ok := k.feedReaders.waiting[reader]; ok {
 		delete(k.feedReaders.waiting, reader)
@@ -49,7 +51,7 @@ func (k *keeper) serveChanges(c call) {
 		c.replyNoChanges()
 	case k.answerChanges(c):
 	case len(k.feedReaders.waiting) >= maxFeedReaders:
-		c.refuse(msg.Busy)
+		c.replyWithOutcome(msg.Busy)
 	default:
 		k.feedReaders.waiting[reader] = waitingQuery{c, k.env.Clock.Mono() + feedWait}
 	}
@@ -64,8 +66,8 @@ func (k *keeper) wakeFeedReaders() {
 	for reader, q := range k.feedReaders.waiting {
 		switch {
 		case k.phase != serving:
-			q.refuse(msg.NotKeeper)
-		case k.answerChanges(q.call):
+			q.replyWithOutcome(msg.NotKeeper)
+		case k.answerChanges(q.incoming):
 		case now >= q.until:
 			q.replyNoChanges()
 		default:
@@ -77,7 +79,7 @@ func (k *keeper) wakeFeedReaders() {
 
 // answerChanges reports false if the query has to wait. It needs no lease, since it tells only
 // of applied entries, and nothing that it says of them can stop being true.
-func (k *keeper) answerChanges(c call) bool {
+func (k *keeper) answerChanges(c incoming) bool {
 	q, catalog := c.Changes, k.state.Catalog()
 	if catalog.Generation < q.Feed {
 		return false // The nest has just opened, and is about to learn of the feed.
@@ -104,7 +106,7 @@ func (k *keeper) answerChanges(c call) bool {
 	case !hasEvents:
 		c.reply(msg.Reply{Changes: &change.Page{Through: resolved}})
 	case c.from.Congested():
-		c.refuse(msg.Busy)
+		c.replyWithOutcome(msg.Busy)
 	default:
 		k.readChanges(c, resolved)
 	}
@@ -112,9 +114,9 @@ func (k *keeper) answerChanges(c call) bool {
 }
 
 // refuseIfGone answers a query whose feed, or some of whose events, the nest no longer has.
-func (k *keeper) refuseIfGone(c call) bool {
+func (k *keeper) refuseIfGone(c incoming) bool {
 	if _, ok := k.state.Catalog().WithID(c.Changes.Feed); !ok {
-		c.reply(msg.Reply{Outcome: msg.Rejected, Err: errFeedDeleted})
+		c.reply(msg.Reply{Outcome: msg.Errored, Err: errFeedDeleted})
 		return true
 	}
 	dropped := k.state.History(c.Changes.Feed).Dropped
@@ -124,7 +126,7 @@ func (k *keeper) refuseIfGone(c call) bool {
 	return dropped > c.Changes.After
 }
 
-func (k *keeper) readChanges(c call, resolved uint64) {
+func (k *keeper) readChanges(c incoming, resolved uint64) {
 	var page change.Page
 	var err error
 	q := c.Changes
@@ -143,7 +145,7 @@ func (k *keeper) readChanges(c call, resolved uint64) {
 func (k *keeper) lift(version uint64) {
 	if version > k.feedReaders.lifting {
 		k.feedReaders.lifting = version
-		k.propose(&state.Command{Step: state.Lift, Version: version}, func(state.Outcome, msg.Outcome) {})
+		k.propose(&state.Command{Step: state.Lift, Version: version}, func(state.CommandResult, msg.Outcome) {})
 	}
 }
 

@@ -13,7 +13,7 @@ const trimEvery = time.Second
 
 // feedUpkeep is what a keeper remembers of bringing its catalog up to date, and of trimming.
 type feedUpkeep struct {
-	busy bool // A Declare or a TrimFeed is being planned or proposed.
+	busy bool // A SetFeeds or a TrimFeed is being planned or proposed.
 	// due has, for each feed, the wall time at which its oldest row is known to be too old.
 	due      map[uint64]int64
 	nextTrim time.Duration
@@ -27,7 +27,7 @@ func (k *keeper) keepFeeds() {
 	}
 	if latest := k.env.Catalog(); latest.Generation > k.state.Catalog().Generation {
 		u.busy = true
-		k.propose(&state.Command{Step: state.Declare, Catalog: latest}, func(state.Outcome, msg.Outcome) { u.busy = false })
+		k.propose(&state.Command{Step: state.SetFeeds, Catalog: latest}, func(state.CommandResult, msg.Outcome) { u.busy = false })
 	} else if now := k.env.Clock.Mono(); now >= u.nextTrim {
 		u.nextTrim = now + trimEvery
 		k.trimFeeds(k.state.Histories())
@@ -65,7 +65,7 @@ func (k *keeper) trimFeeds(ids []uint64) {
 				if next <= now {
 					rest = append(rest, id)
 				}
-				k.propose(&state.Command{Step: state.TrimFeed, Trimming: &trim}, func(state.Outcome, msg.Outcome) { k.trimFeeds(rest) })
+				k.propose(&state.Command{Step: state.TrimFeed, Trimming: &trim}, func(state.CommandResult, msg.Outcome) { k.trimFeeds(rest) })
 			}
 		})
 		return

@@ -112,9 +112,9 @@ func (m *member) openStore() {
 }
 
 func (m *member) start() {
-	m.env.Hot = hot.New(m.env.Clock, 0)
+	m.env.KeeperCache = hot.New(m.env.Clock, 0)
 	h, err := replica.Open(replica.Options{
-		Dir: m.dir, Self: m.env.Self, Store: m.store, Transport: m, Fatal: m.fatal, Stale: m.fatal,
+		Dir: m.dir, Self: m.env.Self, Store: m.store, Transport: m, Fatal: m.fatal, OldDirectory: m.fatal,
 		NewMachine: func(g *replica.Group) replica.Machine { return witness{New(m.env, g), m} },
 		Hooks: &hooks.Hooks{Point: func(name string) error {
 			if name == "log/before-write" {

@@ -60,7 +60,7 @@ func (g *giving) prepareRecords(records []cell.Op) {
 		span := g.command.Spans[0]
 		span.Changes = false // The copies that the new home has granted stay true.
 		batch := &state.Batch{Handover: g.command.Batch.Handover, Counter: g.state.Meta().Counter}
-		g.paces.noteBatch(batch.Handover, span.Keys.End, g.weight, g.state.Meta(), g.env.Clock.Mono())
+		g.throttles.noteBatch(batch.Handover, span.Keys.End, g.weight, g.state.Meta(), g.env.Clock.Mono())
 		g.reply(msg.Reply{
 			Redundancy: g.redundancy(),
 			Take:       &state.Command{Step: state.Commit, Ops: records, Spans: state.Spans{span}, Batch: batch},
@@ -69,7 +69,7 @@ func (g *giving) prepareRecords(records []cell.Op) {
 }
 
 func (g *giving) ifPrepared(then func()) proposerFunc {
-	return func(out state.Outcome, end msg.Outcome) {
+	return func(out state.CommandResult, end msg.Outcome) {
 		switch {
 		case end != msg.Served:
 			g.fail(end)
@@ -100,9 +100,9 @@ func (n *Nest) Home() (rows state.HomeRows) {
 	return rows
 }
 
-// rehomed tells placement of keys whose home has just become this nest or another, or that a
+// forgetGuests tells placement of keys whose home has just become this nest or another, or that a
 // Clear has removed. Either way, none of them is a guest here.
-func (d *demand) rehomed(keys []string) {
+func (d *demand) forgetGuests(keys []string) {
 	for _, key := range keys {
 		d.env.Ants.Leave(d.nest, key)
 		if !d.state.IsHome(key) {

@@ -34,8 +34,8 @@ func TestABatchRecallsCopiesAndGrantsNoneMeanwhile(t *testing.T) {
 			t.Error("a copy was granted in a span that is about to be locked")
 		}
 		holder.obey(lease.Invalidate, lease.Confirm)
-		if take := given.want(msg.Served).Take; len(take.Ops) != 2 || m.env.Hot.Read("k") != nil {
-			t.Errorf("the batch is %+v, and the keeper has %v in its cache", take, m.env.Hot.Read("k"))
+		if take := given.want(msg.Served).Take; len(take.Ops) != 2 || m.env.KeeperCache.Read("k") != nil {
+			t.Errorf("the batch is %+v, and the keeper has %v in its cache", take, m.env.KeeperCache.Read("k"))
 		}
 
 		read, write := anchor.read("k"), anchor.write(put("absent", "v"))

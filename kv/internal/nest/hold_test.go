@@ -45,7 +45,7 @@ func (a answer) wantPage(want string) msg.Reply {
 
 func (a answer) wantGone() {
 	a.t.Helper()
-	if err := a.want(msg.Rejected).Err; !errors.Is(err, fault.ErrSnapshotGone) {
+	if err := a.want(msg.Errored).Err; !errors.Is(err, fault.ErrSnapshotGone) {
 		a.t.Fatal(err)
 	}
 }
@@ -92,7 +92,7 @@ func TestAHoldWaitsForWhatIsUnderWay(t *testing.T) {
 		p.wantWaiting(held, "beside a lock")
 		p.propose(state.Resolve, foreign(1)).want(msg.Served)
 		held.wantPage("k=old k2=resolved")
-		p.step(1, msg.LetGo).want(msg.Served)
+		p.step(1, msg.ReleaseSnapshot).want(msg.Served)
 
 		p.write(put("k", "new"))
 		held = p.step(2, msg.Hold)
@@ -155,7 +155,7 @@ func TestASurrenderWaitsForAHold(t *testing.T) {
 		if !m.is(func(k *keeper) bool { return k.phase == draining }) {
 			t.Fatal("the keeper did not wait")
 		}
-		p.step(1, msg.LetGo).want(msg.Served)
+		p.step(1, msg.ReleaseSnapshot).want(msg.Served)
 		handedOver()
 	})
 }
@@ -189,9 +189,9 @@ func TestAHoldDoesNotQueueBehindTheWritersOfAnother(t *testing.T) {
 		p.step(3, msg.Hold).want(msg.Busy)
 		queued := p.step(4, msg.HoldInTurn)
 		time.Sleep(time.Second)
-		p.step(1, msg.LetGo).want(msg.Served)
+		p.step(1, msg.ReleaseSnapshot).want(msg.Served)
 		p.wantWaiting(written, "under the second hold")
-		p.step(2, msg.LetGo).want(msg.Served)
+		p.step(2, msg.ReleaseSnapshot).want(msg.Served)
 		written.result()
 
 		p.step(5, msg.Hold).want(msg.Busy) // The writers have a gap.
@@ -205,7 +205,7 @@ func TestARefusedPrepareGetsAGap(t *testing.T) {
 		p.step(1, msg.Hold).want(msg.Served)
 		p.propose(state.Prepare, foreign(1), put("k", "v")).want(msg.Busy)
 		time.Sleep(time.Second)
-		p.step(1, msg.LetGo).want(msg.Served)
+		p.step(1, msg.ReleaseSnapshot).want(msg.Served)
 		p.step(2, msg.HoldInTurn)
 		time.Sleep(2 * time.Second)
 		p.propose(state.Prepare, foreign(2), put("k", "v")).want(msg.Served)

@@ -23,15 +23,15 @@ func (k *keeper) longestGap() time.Duration { return k.env.Lease / 4 }
 
 // takeTurn starts the hold that c asks for, queues it, or refuses it. Readers that hold several
 // nests at once would deadlock if they queued, each behind writers that wait for the other.
-func (k *keeper) takeTurn(c call, overdue state.OverdueSearch) {
+func (k *keeper) takeTurn(c incoming, overdue state.OverdueSearch) {
 	now := k.env.Clock.Mono()
 	_, deleting := k.state.DeletingLock(c.Query.Range) // That may outlast many holds, each of which would stall other writers.
 	switch {
 	case k.phase != serving:
-		c.refuse(msg.NotKeeper)
+		c.replyWithOutcome(msg.NotKeeper)
 	case deleting, len(k.holds.queued)+len(k.holds.active) >= maxHolds,
 		c.Reader.Step == msg.Hold && k.holds.writersGoFirst(c.Query.Keys(), now):
-		c.refuse(msg.Busy)
+		c.replyWithOutcome(msg.Busy)
 	default:
 		k.holds.queued = append(k.holds.queued, &hold{call: c, keys: c.Query.Keys(), overdue: overdue, arrived: now})
 		k.reviewHolds()
@@ -57,7 +57,7 @@ func (k *keeper) holdBack(p *proposal) bool {
 		return false
 	}
 	if p.acrossNests {
-		p.owner.ended(state.Outcome{}, msg.Busy)
+		p.owner.ended(state.CommandResult{}, msg.Busy)
 	} else {
 		k.holds.writers = append(k.holds.writers, p)
 		k.pipeline.count(p.size())
@@ -68,7 +68,7 @@ func (k *keeper) holdBack(p *proposal) bool {
 
 func (k *keeper) endHold(h *hold, now time.Duration) {
 	if h.stage < holdReading {
-		h.call.refuse(msg.Busy)
+		h.call.replyWithOutcome(msg.Busy)
 	}
 	k.holds.remove(h, now, k.longestGap())
 }
@@ -124,7 +124,7 @@ func (k *keeper) resumeWriters() {
 		if k.pipeline.count(-p.size()); k.phase == serving {
 			k.submit(p, p.owner)
 		} else {
-			p.owner.ended(state.Outcome{}, msg.NotKeeper)
+			p.owner.ended(state.CommandResult{}, msg.NotKeeper)
 		}
 	}
 }
@@ -178,7 +178,7 @@ func (k *keeper) grantHold(h *hold) {
 	k.listFirst(c, func(l *state.Listing) {
 		switch {
 		case h.stage == holdEnded:
-			c.refuse(msg.Busy)
+			c.replyWithOutcome(msg.Busy)
 		case c.Reader.Step == msg.ReadAlone:
 			c.reply(msg.Reply{Page: &l.Page})
 			k.releaseHold(c.Reader.ID)
@@ -195,7 +195,7 @@ func (k *keeper) grantHold(h *hold) {
 func (k *keeper) holdTerm(h *hold) time.Duration {
 	now := k.now()
 	left := k.rounds.lease.Left(now)
-	if left <= 0 || !k.state.Meta().Shared && h.call.from.Node() != k.env.Self {
+	if left <= 0 || !k.state.Meta().LeasesEnabled && h.call.from.Node() != k.env.Self {
 		return 0
 	}
 	return (min(h.until, now.Mono+left) - h.arrived) * 88 / 100

@@ -14,7 +14,7 @@ const minGap = time.Millisecond
 // A hold keeps changes out of a range, so that a reader can see all nests at one moment. It is
 // a lease: it lapses by itself, and the keeper does not surrender before that.
 type hold struct {
-	call  call // The reader's request.
+	call  incoming // The reader's request.
 	keys  cell.KeySet
 	stage holdStage
 	// overdue finds the cells that were overdue when the reader asked.

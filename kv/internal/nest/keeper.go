@@ -39,19 +39,19 @@ type keeper struct {
 	// handOver is set once a surrender is asked for, and called when that is complete.
 	handOver func()
 
-	rounds   rounds        // The keeper's own lease.
-	grants   *lease.Grants // The leases that it has granted.
-	cache    cache
-	pipeline *pipeline
-	paces    paces
-	parked   parked
-	turns    turns
-	txns     txnTable
-	claims   spanClaims
-	watchers watchers
-	demand   *demand
-	holds    holds
-	pins     pinReaders
+	rounds       rounds        // The keeper's own lease.
+	grants       *lease.Grants // The leases that it has granted.
+	cache        cache
+	pipeline     *pipeline
+	throttles    writeThrottles
+	parked       parked
+	turns        turns
+	txns         txnTable
+	pendingSpans pendingSpans
+	watchers     watchers
+	demand       *demand
+	holds        holds
+	pins         pinReaders
 
 	// Of users' locks, which have nothing to do with those of transactions.
 	lockTimers lockTimers
@@ -61,27 +61,27 @@ type keeper struct {
 	feedReaders feedReaders
 	feedUpkeep  feedUpkeep
 
-	sharing, sweeping, clearing bool // A Share, a sweep of expired cells, or a Clear is under way.
+	enablingLeases, sweeping, clearing bool // An EnableLeases, a sweep of expired cells, or a Clear is under way.
 }
 
 func newKeeper(n *Nest, term uint64) *keeper {
 	env, id := n.env, n.group.Nest()
 	k := &keeper{
 		nest: n, env: env, state: n.state, id: id, term: term,
-		servesFrom: env.Clock.Mono() + lease.WaitOut(env.Lease),
-		rounds:     rounds{lease: &hot.Lease{Nest: id}, length: env.Lease, confirm: n.group.Confirm},
-		pipeline:   newPipeline(n.group.Wake, &env.Large),
-		parked:     parked{},
-		turns:      newTurns(),
-		lockQueues: map[string]*lockQueue{},
-		lockOfTurn: map[cell.TurnID]string{},
-		txns:       newTxnTable(),
-		pins:       pinReaders{},
-		claims:     spanClaims{},
-		watchers:   watchers{nest: id, recent: &n.recent, byPeer: map[msg.Peer]*subscriber{}},
+		servesFrom:   env.Clock.Mono() + lease.WaitOut(env.Lease),
+		rounds:       rounds{lease: &hot.Lease{Nest: id}, length: env.Lease, confirm: n.group.Confirm},
+		pipeline:     newPipeline(n.group.Wake, &env.Large),
+		parked:       parked{},
+		turns:        newTurns(),
+		lockQueues:   map[string]*lockQueue{},
+		lockOfTurn:   map[cell.TurnID]string{},
+		txns:         newTxnTable(),
+		pins:         pinReaders{},
+		pendingSpans: pendingSpans{},
+		watchers:     watchers{nest: id, recent: &n.recent, byPeer: map[msg.Peer]*subscriber{}},
 	}
 	k.feedReaders.waiting, k.feedUpkeep.due = map[feedReader]waitingQuery{}, map[uint64]int64{}
-	k.cache = cache{env.Hot, k.rounds.lease}
+	k.cache = cache{env.KeeperCache, k.rounds.lease}
 	k.grants = lease.NewGrants(id, term, env.Lease, k.pipeline.release)
 	k.demand = newDemand(env, id, k.state, k.grants)
 	return k
@@ -107,7 +107,7 @@ func (k *keeper) serving() bool {
 func (k *keeper) applied(effects *state.Effects, proposed bool) {
 	if k.phase == elected {
 		k.phase = waiting
-		if effects.Fresh {
+		if effects.NoEarlierLease {
 			k.servesFrom = 0
 		}
 		k.rounds.start(k.now())
@@ -118,7 +118,7 @@ func (k *keeper) applied(effects *state.Effects, proposed bool) {
 	}
 	// The cache is read without the lock, and changes a key at a time. Keys that must change
 	// together leave it first: their readers then wait for the lock, and so for the whole entry.
-	for _, key := range effects.Together {
+	for _, key := range effects.AtomicKeys {
 		k.cache.remove(key)
 	}
 	k.watchers.signal(effects.Edits)
@@ -126,13 +126,13 @@ func (k *keeper) applied(effects *state.Effects, proposed bool) {
 		k.cache.update(change, k.phase == serving)
 		k.demand.track(change)
 	}
-	k.demand.rehomed(effects.Rehomed)
+	k.demand.forgetGuests(effects.HomeChanged)
 	k.trackLocks(effects)
 	for _, key := range effects.Locked {
 		k.cache.remove(key)
 	}
 	if proposed {
-		k.finishEntry(effects.Outcomes)
+		k.finishEntry(effects.CommandResults)
 	}
 	for _, key := range effects.Unlocked {
 		k.refreshCopies(key)
@@ -159,10 +159,10 @@ func (k *keeper) tick() {
 	k.endLapsedTurns(now.Mono)
 	k.endLapsedOffers(now.Mono)
 	if len(k.pipeline.queued.large) > 0 {
-		k.pipeline.wake() // The nest whose turn it is may be stuck.
+		k.pipeline.wake() // Ask LargeWrites again: if the nest ahead of this one makes no progress, nothing else wakes it.
 	}
 	if k.serving() {
-		k.chaseOldTxns(now.Mono)
+		k.resolveOldTxns(now.Mono)
 		k.sweepOverdue()
 		k.findLocks()
 		k.expireLocks(now.Mono)
@@ -214,11 +214,11 @@ func (k *keeper) maybeSurrender() {
 		return
 	}
 	k.phase = surrendered
-	if !k.state.Meta().Shared {
+	if !k.state.Meta().LeasesEnabled {
 		k.handOver() // No other node has a lease, so nobody will wait.
 		return
 	}
-	k.propose(&state.Command{Step: state.Surrender}, func(_ state.Outcome, end msg.Outcome) {
+	k.propose(&state.Command{Step: state.Surrender}, func(_ state.CommandResult, end msg.Outcome) {
 		if end == msg.Served {
 			k.handOver()
 		}

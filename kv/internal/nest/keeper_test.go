@@ -20,7 +20,7 @@ func (m *member) wantNoService() {
 		a.want(msg.NotKeeper)
 	}
 	_, begun := m.nest().Begin()
-	if cached := m.env.Hot.Read("k") != nil; begun || cached {
+	if cached := m.env.KeeperCache.Read("k") != nil; begun || cached {
 		m.t.Fatalf("begins attempts: %v; answers from memory: %v", begun, cached)
 	}
 }
@@ -37,7 +37,7 @@ func TestNewKeeperServesOnlyWhenEveryOlderLeaseHasEnded(t *testing.T) {
 			t.Errorf("it served %v after it won", waited)
 		}
 		m.peer().write(put("k", "new")).result()
-		if c := old.env.Hot.Read("k"); c != nil {
+		if c := old.env.KeeperCache.Read("k"); c != nil {
 			t.Errorf("the old keeper still serves %q", c.Value)
 		}
 		old.peer().read("k").want(msg.NotKeeper)
@@ -156,7 +156,7 @@ func TestKeeperCutOffConfirmsNoRound(t *testing.T) {
 		m.isolated.Store(true)
 		unsure, written := p.ask(quorum), p.write(put("k", "w"))
 		m.env.Clock.StepWall(2 * longLease) // As if it had slept.
-		if m.env.Hot.Read("k") != nil {
+		if m.env.KeeperCache.Read("k") != nil {
 			t.Error("it answers from memory with no lease")
 		}
 		p.read("k").want(msg.NotKeeper)
@@ -174,7 +174,7 @@ func TestReadWithoutALeaseWaitsForARoundThatStartsAfterIt(t *testing.T) {
 			k.rounds.start(k.now())
 			earlier := k.rounds.latest
 			k.env.Clock.StepWall(2 * longLease)
-			k.serveRead(call{&q, m.peer(), func(reply msg.Reply) { replies.ch <- reply }, k.nest})
+			k.serveRead(incoming{&q, m.peer(), func(reply msg.Reply) { replies.ch <- reply }, k.nest})
 			k.confirmed(earlier)
 			replies.wantEmpty("on a round that began before the read")
 			return true

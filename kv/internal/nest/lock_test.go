@@ -15,7 +15,7 @@ func (p *peer) takeLock(key string, ttl time.Duration) (token uint64) {
 }
 
 func (p *peer) renewLock(key string, token uint64) answer {
-	return p.ask(msg.Request{Verb: msg.RenewLock, Purpose: msg.ForUpkeep, Wants: []msg.Want{{Key: key, Have: token}}})
+	return p.ask(msg.Request{Verb: msg.RenewLock, Purpose: msg.ForInternalUse, Wants: []msg.Want{{Key: key, Have: token}}})
 }
 
 func (a answer) wantStatus(want cell.Status, what string) {
@@ -44,7 +44,7 @@ func TestLockIsNotRenewedInTheNestThatItIsLeaving(t *testing.T) {
 		p, move := newCluster(t, 1, longLease).peer(), state.TxnID{Anchor: 1, Term: 1, Number: 1}
 		token := p.takeLock("k", time.Minute)
 		p.propose(state.Prepare, move, cell.Op{Action: cell.Leave, Key: "k", To: 1}).want(msg.Served)
-		p.renewLock("k", token).wantStatus(cell.Again, "a renewal during the move")
+		p.renewLock("k", token).wantStatus(cell.Retryable, "a renewal during the move")
 	})
 }
 

@@ -25,12 +25,12 @@ type lockQueue struct {
 
 type lockWaiter struct {
 	id    cell.TurnID
-	call  call
+	call  incoming
 	since time.Duration
 }
 
 // serveLock answers a call about the lock in rec, which lives here or is absent.
-func (k *keeper) serveLock(c call, rec state.Record) {
+func (k *keeper) serveLock(c incoming, rec state.Record) {
 	key := c.Wants[0].Key
 	q, taken := k.lockQueues[key], rec.Kind == state.Live
 	switch {
@@ -39,7 +39,7 @@ func (k *keeper) serveLock(c call, rec state.Record) {
 	case c.Turn.ID == 0:
 		answerLock(c, !taken && q == nil)
 	case len(k.lockOfTurn) >= maxLockWaiters:
-		c.refuse(msg.Busy)
+		c.replyWithOutcome(msg.Busy)
 	default:
 		k.leaveLockQueue(c.Turn.ID) // The caller may have asked before, over a connection that broke.
 		if q = k.lockQueues[key]; q == nil {
@@ -57,7 +57,7 @@ func (k *keeper) serveLock(c call, rec state.Record) {
 	}
 }
 
-func answerLock(c call, yes bool) {
+func answerLock(c incoming, yes bool) {
 	res := cell.Result{Status: cell.Failed}
 	if yes {
 		res.Status = cell.OK
@@ -105,7 +105,7 @@ func (k *keeper) lockChanged(change state.Change) {
 func (k *keeper) dismissLockQueue(key string, why msg.Outcome) {
 	if q := k.lockQueues[key]; q != nil {
 		for _, w := range q.waiters {
-			w.call.refuse(why)
+			w.call.replyWithOutcome(why)
 			delete(k.lockOfTurn, w.id)
 		}
 		k.endOffer(q)
@@ -120,7 +120,7 @@ func (k *keeper) dropLockWaiters(key string, which func(lockWaiter) bool) {
 	q.waiters = slices.DeleteFunc(q.waiters, func(w lockWaiter) bool {
 		drop := which(w)
 		if drop {
-			w.call.refuse(msg.Refused)
+			w.call.replyWithOutcome(msg.Refused)
 			delete(k.lockOfTurn, w.id)
 		}
 		return drop

@@ -14,8 +14,8 @@ import (
 // renewal, when the lock arrives in the nest, or when a new keeper finds it. By then the lock's
 // earlier keeper has stopped renewing it, since a renewal is served like a read.
 type lockTimers struct {
-	byKey   map[string]*lockTimer
-	soonest time.Duration // No timer ends before this.
+	byKey       map[string]*lockTimer
+	earliestEnd time.Duration // No timer ends before this.
 	// complete says that every lock has a timer, or will have when the search under way ends.
 	complete, searching bool
 }
@@ -30,7 +30,7 @@ func (t *lockTimers) start(lock state.UserLock, now time.Duration) {
 		t.byKey = map[string]*lockTimer{}
 	}
 	t.byKey[lock.Key] = &lockTimer{lock.Token, now + lock.TTL}
-	t.soonest = min(t.soonest, now+lock.TTL)
+	t.earliestEnd = min(t.earliestEnd, now+lock.TTL)
 }
 
 // trackLocks follows users' locks through the effects of an entry.
@@ -45,7 +45,7 @@ func (k *keeper) trackLocks(effects *state.Effects) {
 			k.lockChanged(change)
 		}
 	}
-	for _, key := range effects.Rehomed {
+	for _, key := range effects.HomeChanged {
 		// A lock that was a guest is still here, and a deletion that is on its way will find it.
 		if timer := k.lockTimers.byKey[key]; timer != nil && timer.ends != never {
 			delete(k.lockTimers.byKey, key)
@@ -92,16 +92,16 @@ func (k *keeper) findLocks() {
 // expireLocks deletes the locks whose timers have ended.
 func (k *keeper) expireLocks(now time.Duration) {
 	t := &k.lockTimers
-	if now < t.soonest {
+	if now < t.earliestEnd {
 		return
 	}
-	t.soonest = never
+	t.earliestEnd = never
 	for key, timer := range t.byKey {
 		if timer.ends <= now {
 			timer.ends = never
 			k.deleteLock(key, timer)
 		}
-		t.soonest = min(t.soonest, timer.ends)
+		t.earliestEnd = min(t.earliestEnd, timer.ends)
 	}
 }
 
@@ -115,10 +115,10 @@ func (k *keeper) deleteLock(key string, timer *lockTimer) {
 		case now:
 			k.deleteLock(key, timer)
 		default:
-			timer.ends, t.soonest = 0, 0
+			timer.ends, t.earliestEnd = 0, 0
 		}
 	}
-	k.propose(&state.Command{Step: state.Write, Ops: []cell.Op{op}}, func(out state.Outcome, end msg.Outcome) {
+	k.propose(&state.Command{Step: state.Write, Ops: []cell.Op{op}}, func(out state.CommandResult, end msg.Outcome) {
 		switch {
 		case end != msg.Served:
 			again(false)

@@ -32,8 +32,8 @@ type Env struct {
 	Lease time.Duration
 	Clock *clock.Clock
 	Ants  *ants.Ants
-	// Hot caches the cells that this node keeps.
-	Hot *hot.Table
+	// KeeperCache caches the cells that this node keeps.
+	KeeperCache *hot.Table
 	// Reads is the read pool, which fetches what is not in memory.
 	Reads *workers.Queue
 	Large LargeWrites
@@ -111,7 +111,8 @@ func (n *Nest) Load(table *store.Table, config replica.Config) error {
 	n.mu.Lock()
 	defer n.unlock()
 	n.state, n.config = s, config
-	// A nest that opens after the founding logs the count of openings with its first cell.
+	// A nest that is added to a running cluster sets Openings with its first cell. While that is
+	// zero such a nest has had no cell, so the recent edits will be all that it has ever had.
 	n.recent = recentEdits{maxBytes: n.env.RecentEdits, sinceOpening: err == nil && s.Openings() == 0}
 	return err
 }
@@ -170,7 +171,7 @@ func (n *Nest) Follow() {
 
 // Drain implements replica.Machine.
 func (n *Nest) Drain() (entry []byte) {
-	n.asLeader(func(k *keeper) { entry = k.drain() })
+	n.asLeader(func(k *keeper) { entry = k.packEntry() })
 	return entry
 }
 
@@ -215,12 +216,12 @@ func (n *Nest) Serving() bool { return n.whileServing(func(*keeper) {}) }
 
 // Serve answers a request, now or later, by one call of reply, which must not block.
 func (n *Nest) Serve(from msg.Peer, q *msg.Request, reply func(msg.Reply)) {
-	c := call{Request: q, from: from, send: reply, nest: n}
+	c := incoming{Request: q, from: from, send: reply, nest: n}
 	var p *proposal
 	if q.Verb == msg.Propose {
 		p = newProposal(&q.Command) // Copying the values is most of the work, and needs no lock.
 	}
-	if q.Verb == msg.Snapshot && q.Reader.Step == msg.LetGo {
+	if q.Verb == msg.Snapshot && q.Reader.Step == msg.ReleaseSnapshot {
 		n.asLeader(func(k *keeper) { k.letGo(q.Reader.ID) }) // A keeper that is surrendering waits for this.
 		reply(msg.Reply{})
 		return

@@ -89,14 +89,14 @@ func TestNestsTakeTurnsAtLargeWritesAndPassOneThatIsStuck(t *testing.T) {
 	if !w.mayLog(a, 0) {
 		t.Fatal("an empty log takes nothing")
 	}
-	w.logged(a, narrowLog, 0)
+	w.logged(a, minLargeBytesInLog, 0)
 	if w.mayLog(b, 0) || w.mayLog(a, 0) {
 		t.Fatal("a full log takes more")
 	}
-	if w.add(-narrowLog, 0); woken != "b" || w.mayLog(a, 0) || !w.mayLog(b, 0) {
+	if w.add(-minLargeBytesInLog, 0); woken != "b" || w.mayLog(a, 0) || !w.mayLog(b, 0) {
 		t.Fatalf("the turn is not b's; %q were woken", woken)
 	}
-	if w.logged(b, narrowLog, 0); !w.mayLog(a, stuckAfter+1) {
+	if w.logged(b, minLargeBytesInLog, 0); !w.mayLog(a, maxHeadOfLineWait+1) {
 		t.Fatal("a stuck nest holds up the others")
 	}
 }

@@ -117,7 +117,7 @@ func (p *peer) take(key string) lease.Notice {
 		reply = p.ask(reading(key, true)).want(msg.Served)
 		return reply.Results[0].Grant != 0
 	})
-	return lease.Notice{Kind: lease.Return, Epoch: reply.Terms.Epoch, Number: reply.Results[0].Grant, Key: key}
+	return lease.Notice{Kind: lease.Return, Epoch: reply.Extension.Epoch, Number: reply.Results[0].Grant, Key: key}
 }
 
 func (p *peer) wantNotice(kind lease.Kind) lease.Notice {

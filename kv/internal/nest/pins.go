@@ -101,7 +101,7 @@ type trim struct {
 }
 
 func (t *trim) log(change state.PinChange) {
-	t.propose(&state.Command{Step: state.TrimPin, Pin: &change}, func(_ state.Outcome, end msg.Outcome) {
+	t.propose(&state.Command{Step: state.TrimPin, Pin: &change}, func(_ state.CommandResult, end msg.Outcome) {
 		if t.reader.trimming = end == msg.Served; t.reader.trimming {
 			t.next()
 		}

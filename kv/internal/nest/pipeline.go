@@ -26,34 +26,35 @@ type proposal struct {
 	spans state.Spans
 	// acrossNests says that its transaction may hold locks in other nests.
 	acrossNests bool
-	// forSnapshot marks the expiries that a snapshot needs, which pass a hold that is not yet read.
+	// forSnapshot marks a removal of overdue cells that a snapshot waits for. Unlike other changes,
+	// it may enter a range that is held, as long as the hold's reader has not read the range.
 	forSnapshot bool
-	blocked     int // How many of those keys still have holders.
+	blocked     int // How many of its keys still have holders.
 	owner       proposer
 	// deadline is when its caller stops waiting, by the monotonic clock. Zero means never.
 	deadline time.Duration
 	arrival  uint64 // Orders the proposals that wait for the log.
 
-	room [1]string // Backs keys for the usual single key, which spares an allocation.
+	keyScratch [1]string // Backs keys for the usual single key, which spares an allocation.
 }
 
 // A proposer is told once how its proposal ended: with msg.Served and the command's outcome
 // if it was applied, msg.NotKeeper or msg.Late if it never reached the log, and msg.InDoubt
 // if the keeper's term ended while it was there.
 type proposer interface {
-	ended(out state.Outcome, end msg.Outcome)
+	ended(out state.CommandResult, end msg.Outcome)
 }
 
-type proposerFunc func(state.Outcome, msg.Outcome)
+type proposerFunc func(state.CommandResult, msg.Outcome)
 
-func (f proposerFunc) ended(out state.Outcome, end msg.Outcome) { f(out, end) }
+func (f proposerFunc) ended(out state.CommandResult, end msg.Outcome) { f(out, end) }
 
 // newProposal encodes c, and keeps none of its values.
 func newProposal(c *state.Command) *proposal {
 	w := codec.Writer{B: make([]byte, 0, c.Size())}
 	c.Write(&w)
 	p := &proposal{data: w.B, spans: c.Spans, acrossNests: c.Txn != state.TxnID{}}
-	p.keys = p.room[:0]
+	p.keys = p.keyScratch[:0]
 	for i := range c.Ops {
 		if op := &c.Ops[i]; op.Action.Changes() {
 			p.keys = append(p.keys, op.Key)
@@ -202,9 +203,10 @@ func (l *pipeline) takeLate(now time.Duration) []*proposal {
 	return late
 }
 
-// drain packs queued proposals into one entry, behind the keeper's wall time. Small ones go
-// first, but not twice in a row while an older large one may go.
-func (l *pipeline) drain(now clock.Instant) []byte {
+// packEntry encodes the keeper's wall time and then queued proposals as one entry. Small proposals
+// have priority. But after an entry of small ones, a large one goes next if it is the
+// oldest of all and the node's log has room for it.
+func (l *pipeline) packEntry(now clock.Instant) []byte {
 	f := flight{since: now.Mono}
 	switch largeIsDue := l.lastWasSmall || len(l.queued.small) == 0; {
 	case largeIsDue && l.queued.largeIsOldest() && l.node.mayLog(l, now.Mono):
@@ -265,7 +267,7 @@ func (l *pipeline) fail(now time.Duration) {
 			l.node.add(-f.bytes, now)
 		}
 		for _, p := range f.proposals {
-			p.owner.ended(state.Outcome{}, msg.InDoubt)
+			p.owner.ended(state.CommandResult{}, msg.InDoubt)
 		}
 	}
 	for _, waiting := range blocked {
@@ -276,6 +278,6 @@ func (l *pipeline) fail(now time.Duration) {
 		}
 	}
 	for _, p := range unsent {
-		p.owner.ended(state.Outcome{}, msg.NotKeeper)
+		p.owner.ended(state.CommandResult{}, msg.NotKeeper)
 	}
 }

@@ -20,7 +20,7 @@ const maxSmallBytes = 4 << 20
 const maxQueued = 2 * maxSmallBytes / proposalOverhead
 
 // accept sends p, the proposal of the call c, towards the log, or answers c with a refusal.
-func (k *keeper) accept(c call, p *proposal) {
+func (k *keeper) accept(c incoming, p *proposal) {
 	if refusal := k.admit(&c.Command, p); refusal.Outcome != msg.Served {
 		c.reply(refusal)
 		return
@@ -28,7 +28,7 @@ func (k *keeper) accept(c call, p *proposal) {
 	if c.Timeout > 0 {
 		now := k.env.Clock.Mono()
 		if k.pipeline.expectedWait(p, now) > c.Timeout {
-			c.refuse(msg.Late)
+			c.replyWithOutcome(msg.Late)
 			return
 		}
 		p.deadline = now + c.Timeout
@@ -43,12 +43,12 @@ func (k *keeper) accept(c call, p *proposal) {
 	case state.Prepare, state.Commit:
 		k.acceptPart(c, p)
 	default:
-		k.submit(p, proposerFunc(func(out state.Outcome, end msg.Outcome) {
+		k.submit(p, proposerFunc(func(out state.CommandResult, end msg.Outcome) {
 			c.reply(msg.Reply{Outcome: end, Results: out.Results})
 		}))
 	}
 	for _, n := range yielded {
-		k.refreshCopies(n.Key) // A command that was refused has not made the key busy.
+		k.refreshCopies(n.Key) // If the command was turned away, no write will end and return the copy that the writer gave up.
 	}
 }
 
@@ -60,15 +60,15 @@ func (k *keeper) admit(c *state.Command, p *proposal) msg.Reply {
 			return msg.Reply{Outcome: msg.Busy}
 		}
 		return msg.Reply{} // These free what others wait for.
-	case state.Share, state.Surrender, state.AddPin, state.TrimPin, state.Checksum, state.TrimFeed, state.Clear:
-		return msg.Reply{Outcome: msg.Rejected, Err: fmt.Errorf("%w: only a keeper proposes that", fault.ErrInvalid)}
+	case state.EnableLeases, state.Surrender, state.AddPin, state.TrimPin, state.Checksum, state.TrimFeed, state.Clear:
+		return msg.Reply{Outcome: msg.Errored, Err: fmt.Errorf("%w: only a keeper proposes that", fault.ErrInvalid)}
 	}
 	if !k.pipeline.hasRoom(p) {
 		return msg.Reply{Outcome: msg.Busy}
 	}
 	for i := range c.Ops {
 		if c.Ops[i].Action.Grows() {
-			if !k.paces.admit(c, k.env.Clock.Mono()) {
+			if !k.throttles.admit(c, k.env.Clock.Mono()) {
 				return msg.Reply{Outcome: msg.Busy}
 			}
 			return k.admitGrowth()
@@ -88,7 +88,7 @@ func (k *keeper) admitGrowth() msg.Reply {
 	}
 	switch {
 	case 2*low >= len(voters):
-		return msg.Reply{Outcome: msg.Rejected, Err: fmt.Errorf("%w, or nearly: delete keys, or free space on it", fault.ErrNoSpace)}
+		return msg.Reply{Outcome: msg.Errored, Err: fmt.Errorf("%w, or nearly: delete keys, or free space on it", fault.ErrNoSpace)}
 	case self:
 		return msg.Reply{Outcome: msg.Busy}
 	}
@@ -112,22 +112,22 @@ func (k *keeper) submit(p *proposal, owner proposer) {
 	k.pipeline.add(p, func(key string) bool { return !k.grants.Begin(key, now) })
 }
 
-// drain returns the next entry for the log, or nil.
-func (k *keeper) drain() []byte {
+// packEntry returns the next entry for the log, or nil.
+func (k *keeper) packEntry() []byte {
 	now := k.now()
 	k.dropLate(now.Mono)
-	return k.pipeline.drain(now)
+	return k.pipeline.packEntry(now)
 }
 
 // dropLate refuses the queued proposals whose callers would not get their results in time.
 func (k *keeper) dropLate(now time.Duration) {
 	for _, p := range k.pipeline.takeLate(now) {
-		k.finish(p, state.Outcome{}, msg.Late)
+		k.finish(p, state.CommandResult{}, msg.Late)
 	}
 }
 
 // finish frees the keys of p, and tells its owner how it ended.
-func (k *keeper) finish(p *proposal, out state.Outcome, end msg.Outcome) {
+func (k *keeper) finish(p *proposal, out state.CommandResult, end msg.Outcome) {
 	// The refresh goes before the reply, so a writer's next read is local.
 	for _, key := range p.keys {
 		if k.grants.End(key) {
@@ -138,7 +138,7 @@ func (k *keeper) finish(p *proposal, out state.Outcome, end msg.Outcome) {
 }
 
 // finishEntry hands out the outcomes of the oldest entry in flight.
-func (k *keeper) finishEntry(outcomes []state.Outcome) {
+func (k *keeper) finishEntry(outcomes []state.CommandResult) {
 	entry := k.pipeline.takeApplied(k.env.Clock.Mono())
 	for i, p := range entry {
 		k.finish(p, outcomes[i], msg.Served)

@@ -10,8 +10,8 @@ import (
 
 // A queuedCommand is a command that waits behind reservations.
 type queuedCommand struct {
-	place
-	call     call
+	queuePosition
+	call     incoming
 	proposal *proposal
 	deadline time.Duration // When its caller stops waiting.
 }
@@ -19,14 +19,14 @@ type queuedCommand struct {
 // acceptInTurn is accept for a command whose keys may be reserved. A command that is behind
 // others in some queue waits there, if waiting is of use and cannot deadlock. Otherwise it is
 // refused as if the key were locked, and its caller asks for a turn.
-func (k *keeper) acceptInTurn(c call, p *proposal) {
+func (k *keeper) acceptInTurn(c incoming, p *proposal) {
 	if len(k.turns.byKey) == 0 {
 		k.accept(c, p)
 		return
 	}
-	var own *place
+	var own *queuePosition
 	if r := k.turns.reservations[c.Turn.ID]; r != nil && r.started {
-		own, r.lapses = &r.place, never
+		own, r.lapses = &r.queuePosition, never
 		c = k.onReply(c, func(*msg.Reply) { k.endTurn(r) })
 	}
 	cmd := &c.Command
@@ -56,14 +56,15 @@ func needsTurn(c *state.Command, op *cell.Op) bool {
 	return op.Action.IsUsers() && (op.Action.Changes() || c.Step == state.Prepare)
 }
 
-// mayWait reports whether a transaction's part may queue for the key of op. A fetch locks the
-// nests in the order in which they are reserved. A commit within one nest has no locks, and
-// loses nothing by waiting for a key that it has not read.
+// mayWait reports whether a transaction's part may queue for the key of op, and need not fail.
+// A cell.Fetch may: it locks nests in the same order as reservations do, so it cannot deadlock.
+// So may an unconditional op of a commit within one nest: that commit has no locks, and no
+// earlier read of the key that the wait could outdate.
 func mayWait(c *state.Command, op *cell.Op) bool {
 	return op.Action == cell.Fetch || c.Txn == state.TxnID{} && op.If == cell.Always
 }
 
-func (k *keeper) queueCommand(c call, p *proposal) {
+func (k *keeper) queueCommand(c incoming, p *proposal) {
 	if refusal := k.admit(&c.Command, p); refusal.Outcome != msg.Served {
 		c.reply(refusal)
 		return
@@ -84,7 +85,7 @@ func (k *keeper) queueCommand(c call, p *proposal) {
 	}
 	k.pipeline.count(p.size())
 	k.turns.commands[w] = true
-	k.turns.join(&w.place)
+	k.turns.join(&w.queuePosition)
 }
 
 // startCommand accepts a command whose turn it is. The next reservation waits for the keys that
@@ -92,7 +93,7 @@ func (k *keeper) queueCommand(c call, p *proposal) {
 // two reservations share a log entry. A fetch makes no key busy, and stays until it has its locks.
 func (k *keeper) startCommand(w *queuedCommand) {
 	k.forgetCommand(w)
-	c, leave := w.call, func(*msg.Reply) { k.turns.leave(&w.place) }
+	c, leave := w.call, func(*msg.Reply) { k.turns.leave(&w.queuePosition) }
 	if w.deadline != never {
 		q := *c.Request
 		q.Timeout = max(w.deadline-k.env.Clock.Mono(), 1)
@@ -116,8 +117,8 @@ func (k *keeper) dropLateCommands(now time.Duration) {
 	for w := range k.turns.commands {
 		if w.deadline <= now {
 			k.forgetCommand(w)
-			w.call.refuse(msg.Late)
-			k.turns.leave(&w.place)
+			w.call.replyWithOutcome(msg.Late)
+			k.turns.leave(&w.queuePosition)
 		}
 	}
 }

@@ -5,8 +5,8 @@ import (
 	"time"
 )
 
-// A place is where one request stands in the queue of each of its keys.
-type place struct {
+// A queuePosition is where one request stands in the queue of each of its keys.
+type queuePosition struct {
 	keys []string // Without duplicates.
 	// since is when its caller began to try, by the keeper's monotonic clock.
 	since time.Duration
@@ -18,18 +18,20 @@ type place struct {
 // queues orders the requests for contended keys, oldest first. All queues have their places
 // in the same order, so two places never wait for each other.
 type queues struct {
-	byKey map[string][]*place // No queue is empty.
+	byKey map[string][]*queuePosition // No queue is empty.
 
-	toCheck  []*place // Places that may have become first.
-	starting bool     // A call of start is under way.
+	toCheck  []*queuePosition // Places that may have become first.
+	starting bool             // A call of start is under way.
 }
 
-func newQueues() queues { return queues{byKey: map[string][]*place{}} }
+func newQueues() queues { return queues{byKey: map[string][]*queuePosition{}} }
 
 func (q *queues) has(key string) bool { return len(q.byKey[key]) > 0 }
 
 // isFirst reports whether nobody is ahead of p in the queue for key. p may be nil.
-func (q *queues) isFirst(p *place, key string) bool { return !q.has(key) || q.byKey[key][0] == p }
+func (q *queues) isFirst(p *queuePosition, key string) bool {
+	return !q.has(key) || q.byKey[key][0] == p
+}
 
 // longest returns the length of the longest queue among those of keys.
 func (q *queues) longest(keys []string) (n int) {
@@ -40,7 +42,7 @@ func (q *queues) longest(keys []string) (n int) {
 }
 
 // join adds p, and starts it if nobody is ahead.
-func (q *queues) join(p *place) {
+func (q *queues) join(p *queuePosition) {
 	for _, key := range p.keys {
 		queue := q.byKey[key]
 		i := len(queue)
@@ -54,10 +56,10 @@ func (q *queues) join(p *place) {
 }
 
 // leave removes p, and starts the places that have waited only for p.
-func (q *queues) leave(p *place) {
+func (q *queues) leave(p *queuePosition) {
 	p.started = true // So that it never is.
 	for _, key := range p.keys {
-		queue := slices.DeleteFunc(q.byKey[key], func(other *place) bool { return other == p })
+		queue := slices.DeleteFunc(q.byKey[key], func(other *queuePosition) bool { return other == p })
 		if q.byKey[key] = queue; len(queue) == 0 {
 			delete(q.byKey, key)
 		} else {

@@ -10,8 +10,8 @@ import (
 func TestPlacesStartOldestFirstAndOnlyWithAllTheirKeys(t *testing.T) {
 	q := newQueues()
 	var started []string
-	join := func(name string, since time.Duration, keys string) *place {
-		p := &place{keys: strings.Fields(keys), since: since, start: func() { started = append(started, name) }}
+	join := func(name string, since time.Duration, keys string) *queuePosition {
+		p := &queuePosition{keys: strings.Fields(keys), since: since, start: func() { started = append(started, name) }}
 		q.join(p)
 		return p
 	}

@@ -8,14 +8,14 @@ import (
 )
 
 // survey takes one step of a survey, if the transaction still has its spans locked.
-func (k *keeper) survey(c call) {
+func (k *keeper) survey(c incoming) {
 	survey, spans, now := *c.Survey, k.state.PreparedSpans(c.Command.Txn), k.now().Wall
 	var doomed []string
 	var err error
 	k.fetchFor(c, func() { doomed, err = k.state.Advance(&survey, spans, now) }, func() {
 		switch {
 		case len(k.state.PreparedSpans(c.Command.Txn)) == 0 || len(spans) == 0:
-			c.refuse(msg.Busy)
+			c.replyWithOutcome(msg.Busy)
 		case err != nil:
 			k.refuseUnreadable(c, err)
 		default:
@@ -53,14 +53,14 @@ func (k *keeper) proposeClear(batch *state.Command) {
 	// The keys are locked, so they have no copies, and a hold waits for this command and not the other way round.
 	p := newProposal(batch)
 	p.keys, p.spans = nil, nil
-	k.submit(p, proposerFunc(func(state.Outcome, msg.Outcome) {
+	k.submit(p, proposerFunc(func(state.CommandResult, msg.Outcome) {
 		k.clearing = false
 		k.clearDeleted()
 	}))
 }
 
 // awaitCleared answers c once no deletion of a range has a lock among its keys.
-func (k *keeper) awaitCleared(c call) {
+func (k *keeper) awaitCleared(c incoming) {
 	key, locked := k.state.DeletingLock(c.Query.Range)
 	if !locked {
 		c.reply(msg.Reply{})
@@ -70,7 +70,7 @@ func (k *keeper) awaitCleared(c call) {
 		if woken {
 			k.awaitCleared(c)
 		} else {
-			c.refuse(msg.Busy)
+			c.replyWithOutcome(msg.Busy)
 		}
 	})
 }

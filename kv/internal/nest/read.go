@@ -19,10 +19,10 @@ const maxFetchBytes = cell.MaxValue
 
 // serveRead serves a request that changes nothing, under the keeper's lease, or else after a
 // fresh ReadIndex round.
-func (k *keeper) serveRead(c call) {
+func (k *keeper) serveRead(c incoming) {
 	switch now := k.now(); {
 	case k.phase != serving:
-		c.refuse(msg.NotKeeper)
+		c.replyWithOutcome(msg.NotKeeper)
 	case c.Quorum || k.rounds.lease.Left(now) <= 0:
 		k.rounds.await(c, now)
 	default:
@@ -39,13 +39,13 @@ func (k *keeper) confirmed(round uint64) {
 // answer serves a request once it is known that no later keeper had written when the request
 // came. The keeper's state holds every earlier write from then on, so the answer may wait
 // for the disk with no further check of the lease.
-func (k *keeper) answer(c call) {
+func (k *keeper) answer(c incoming) {
 	switch {
 	case k.phase != serving:
-		c.refuse(msg.NotKeeper)
+		c.replyWithOutcome(msg.NotKeeper)
 	case c.Verb == msg.Renew:
 		now := k.now()
-		c.replyInOrder(msg.Reply{Terms: k.grants.Extend(c.from, now.Mono, k.rounds.lease.Left(now))})
+		c.replyInOrder(msg.Reply{Extension: k.grants.Extend(c.from, now.Mono, k.rounds.lease.Left(now))})
 	case c.Verb == msg.Subscribe:
 		k.watchers.update(c, k.state.Openings())
 	case c.Verb == msg.Probe:
@@ -57,7 +57,7 @@ func (k *keeper) answer(c call) {
 	case c.Verb == msg.AwaitCleared:
 		k.awaitCleared(c)
 	case c.from.Congested() && c.Verb != msg.RenewLock:
-		c.refuse(msg.Busy)
+		c.replyWithOutcome(msg.Busy)
 	case c.Verb == msg.Scan:
 		k.scan(c)
 	default:
@@ -67,20 +67,20 @@ func (k *keeper) answer(c call) {
 
 // fetchFor runs read on the read pool, and then resume under the nest's lock. If the pool is
 // full, or the keeper stops serving meanwhile, it refuses c instead.
-func (k *keeper) fetchFor(c call, read, resume func()) {
+func (k *keeper) fetchFor(c incoming, read, resume func()) {
 	queued := k.fetch(read, func() {
 		if k.phase == serving {
 			resume()
 		} else {
-			c.refuse(msg.NotKeeper)
+			c.replyWithOutcome(msg.NotKeeper)
 		}
 	})
 	if !queued {
-		c.refuse(msg.Busy)
+		c.replyWithOutcome(msg.Busy)
 	}
 }
 
-func (k *keeper) scan(c call) {
+func (k *keeper) scan(c incoming) {
 	var span *store.Span
 	k.fetchFor(c, func() { span = k.state.FetchScan(c.Query, c.Budget) }, func() {
 		switch page, current, err := k.state.Scan(span, c.Query, c.Budget, k.now().Wall); {
@@ -98,11 +98,11 @@ func (k *keeper) scan(c call) {
 
 // refuseUnreadable answers a call whose read failed. If that was damage and there are other
 // replicas, one of them takes over and this one is rebuilt.
-func (k *keeper) refuseUnreadable(c call, err error) { c.reply(k.unreadable(err)) }
+func (k *keeper) refuseUnreadable(c incoming, err error) { c.reply(k.unreadable(err)) }
 
 func (k *keeper) unreadable(err error) msg.Reply {
 	if !errors.Is(err, fault.ErrCorrupt) || k.nest.isOnlyVoter() {
-		return msg.Reply{Outcome: msg.Rejected, Err: err}
+		return msg.Reply{Outcome: msg.Errored, Err: err}
 	}
 	k.nest.group.Damaged(err)
 	return msg.Reply{Outcome: msg.NotKeeper}
@@ -119,7 +119,7 @@ func (k *keeper) current(key string, fetched store.Row) (state.Record, bool, err
 
 // read answers a call for keys, once it has all their records. rows is nil, or has what was
 // fetched for each key.
-func (k *keeper) read(c call, rows []store.Row) {
+func (k *keeper) read(c incoming, rows []store.Row) {
 	var room [4]state.Record
 	records, budget := room[:0], maxFetchBytes
 	for i := range c.Wants {
@@ -145,7 +145,7 @@ func (k *keeper) read(c call, rows []store.Row) {
 }
 
 // fetchWants reads the keys of c until it has maxFetchBytes, and then serves c.
-func (k *keeper) fetchWants(c call) {
+func (k *keeper) fetchWants(c incoming) {
 	rows := make([]store.Row, len(c.Wants))
 	k.fetchFor(c, func() {
 		for i, budget := 0, maxFetchBytes; i < len(rows) && budget >= 0; i++ {
@@ -157,15 +157,15 @@ func (k *keeper) fetchWants(c call) {
 }
 
 // answerWants answers a call from the records of its first keys. Any further key, and one
-// that is locked or overdue, is answered with Again. If all are, the call waits for the first.
-func (k *keeper) answerWants(c call, records []state.Record) {
+// that is locked or overdue, is answered with cell.Retryable. If all are, the call waits for the first.
+func (k *keeper) answerWants(c incoming, records []state.Record) {
 	now := k.now()
 	reply := msg.Reply{Results: make([]cell.Result, len(c.Wants))}
 	budget, blocked := c.Budget, 0
 	for i := range c.Wants {
 		want, res := &c.Wants[i], &reply.Results[i]
 		if i >= len(records) || k.state.IsLocked(want.Key) {
-			res.Status = cell.Again
+			res.Status = cell.Retryable
 			blocked++
 			continue
 		}
@@ -180,7 +180,7 @@ func (k *keeper) answerWants(c call, records []state.Record) {
 			continue
 		case rec.Overdue(now.Wall):
 			k.expire(want.Key, rec.Expires)
-			res.Status = cell.Again
+			res.Status = cell.Retryable
 			blocked++
 			continue
 		case rec.Version == want.Have || want.Have == msg.AnyVersion:
@@ -193,10 +193,10 @@ func (k *keeper) answerWants(c call, records []state.Record) {
 			res.Cell = rec.Cell
 			budget -= len(rec.Value)
 		}
-		if c.Purpose != msg.ForUpkeep && k.noteRead(c, want, rec.Cell) {
+		if c.Purpose != msg.ForInternalUse && k.noteRead(c, want, rec.Cell) {
 			// The holder is recorded in the same step as the value is read.
-			if reply.Terms.Epoch.Term == 0 {
-				reply.Terms = k.grants.Extend(c.from, now.Mono, k.rounds.lease.Left(now))
+			if reply.Extension.Epoch.Term == 0 {
+				reply.Extension = k.grants.Extend(c.from, now.Mono, k.rounds.lease.Left(now))
 			}
 			res.Grant = k.grants.Grant(c.from, want.Key)
 		}
@@ -213,7 +213,7 @@ func (k *keeper) answerWants(c call, records []state.Record) {
 		reply.Description = k.demand.describe(c.Wants[0].Key, records[0].Cell)
 		reply.Description.AtHome = k.state.IsHome(c.Wants[0].Key)
 	}
-	if reply.Terms.Epoch.Term != 0 {
+	if reply.Extension.Epoch.Term != 0 {
 		c.replyInOrder(reply)
 	} else {
 		c.reply(reply)
@@ -221,7 +221,7 @@ func (k *keeper) answerWants(c call, records []state.Record) {
 }
 
 // parkRead serves c again when its first key may be free, or else answers with results.
-func (k *keeper) parkRead(c call, results []cell.Result) {
+func (k *keeper) parkRead(c incoming, results []cell.Result) {
 	k.park(c.Wants[0].Key, func(woken bool) {
 		if woken {
 			k.serveRead(c)
@@ -233,11 +233,11 @@ func (k *keeper) parkRead(c call, results []cell.Result) {
 
 // noteRead caches a cell that was read, tells placement, and reports whether to grant the
 // reader a copy. No copy is granted of a key with a write on its way.
-func (k *keeper) noteRead(c call, want *msg.Want, value cell.Cell) (grant bool) {
+func (k *keeper) noteRead(c incoming, want *msg.Want, value cell.Cell) (grant bool) {
 	if _, ok := k.cache.find(want.Key); !ok {
 		k.cache.put(want.Key, value)
 	}
-	shared := k.state.Meta().Shared
+	shared := k.state.Meta().LeasesEnabled
 	if !shared && want.Bid.Accept && !k.env.Ants.Off {
 		k.share()
 	}
@@ -247,14 +247,14 @@ func (k *keeper) noteRead(c call, want *msg.Want, value cell.Cell) (grant bool) 
 	reader := c.from.Node()
 	copies, busy := k.grants.Copies(want.Key)
 	grant = c.Purpose == msg.ForRegrant || k.demand.countRead(reader, want, copies)
-	return grant && shared && reader != k.env.Self && !busy && !k.claims.mayChange(want.Key) && len(value.Value) <= maxCopy
+	return grant && shared && reader != k.env.Self && !busy && !k.pendingSpans.mayChange(want.Key) && len(value.Value) <= maxCopy
 }
 
 // share marks the nest as one whose next keeper has leases to wait out. That comes before
 // the first grant.
 func (k *keeper) share() {
-	if !k.sharing {
-		k.sharing = true
-		k.propose(&state.Command{Step: state.Share}, func(state.Outcome, msg.Outcome) {})
+	if !k.enablingLeases {
+		k.enablingLeases = true
+		k.propose(&state.Command{Step: state.EnableLeases}, func(state.CommandResult, msg.Outcome) {})
 	}
 }

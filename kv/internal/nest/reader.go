@@ -22,7 +22,7 @@ var errSnapshotGone = fmt.Errorf("%w: more changed during the scan than a nest k
 	"or its reader was cut off for %v; start again", fault.ErrSnapshotGone, msg.PinPatience)
 
 // serveReader serves one step of the reader of a snapshot.
-func (k *keeper) serveReader(c call) {
+func (k *keeper) serveReader(c incoming) {
 	switch step, id := c.Reader.Step, c.Reader.ID; {
 	case step == msg.AwaitTurn:
 		k.takeTurn(c, state.OverdueSearch{})
@@ -32,7 +32,7 @@ func (k *keeper) serveReader(c call) {
 	case step == msg.Confirm || step == msg.Pin && !c.Reader.Alone || step == msg.Checksum:
 		k.concludeHold(c)
 	case c.from.Congested():
-		c.refuse(msg.Busy)
+		c.replyWithOutcome(msg.Busy)
 	case step == msg.ReadPage || step == msg.ReadPinned:
 		k.readPinned(c)
 	default:
@@ -42,7 +42,7 @@ func (k *keeper) serveReader(c call) {
 
 // beginSnapshot first logs the expiries that are overdue. What remains is present for as long as
 // the snapshot is read, and what is left out cannot return under a keeper with a slower clock.
-func (k *keeper) beginSnapshot(c call) {
+func (k *keeper) beginSnapshot(c incoming) {
 	search := state.OverdueSearch{Keys: c.Query.Range, Wall: k.now().Wall}
 	k.expireRange(search, c.Reader.Step != msg.Hold, func(refusal msg.Reply) {
 		switch {
@@ -63,27 +63,27 @@ func (k *keeper) beginSnapshot(c call) {
 }
 
 // concludeHold lets writers go on, behind the pin or the checksum if one is asked for.
-func (k *keeper) concludeHold(c call) {
+func (k *keeper) concludeHold(c incoming) {
 	id := c.Reader.ID
 	switch {
 	case !c.Reader.Alone && !k.isHeld(id), k.pipeline.queued.len() >= maxQueued:
-		c.refuse(msg.Busy)
+		c.replyWithOutcome(msg.Busy)
 	case c.Reader.Step == msg.Pin:
 		change := &state.PinChange{ID: id, Keys: c.Query.Range, Limit: cmp.Or(k.env.PinBytes, maxPinBytes), Lift: c.Reader.Lift}
-		k.propose(&state.Command{Step: state.AddPin, Pin: change}, func(_ state.Outcome, end msg.Outcome) {
+		k.propose(&state.Command{Step: state.AddPin, Pin: change}, func(_ state.CommandResult, end msg.Outcome) {
 			if pin, added := k.state.Pin(id); end == msg.Served && added {
 				c.reply(msg.Reply{Held: &msg.Held{Meta: pin.Meta}})
 			} else {
-				c.refuse(max(end, msg.Busy))
+				c.replyWithOutcome(max(end, msg.Busy))
 			}
 		})
 	case c.Reader.Step == msg.Checksum:
 		// The views are of a whole entry, so no write may follow the command in it.
-		k.propose(&state.Command{Step: state.Checksum, Pin: &state.PinChange{ID: id}}, func(_ state.Outcome, end msg.Outcome) {
+		k.propose(&state.Command{Step: state.Checksum, Pin: &state.PinChange{ID: id}}, func(_ state.CommandResult, end msg.Outcome) {
 			if !c.Reader.Alone && !k.isHeld(id) {
 				end = max(end, msg.Busy)
 			}
-			c.refuse(end)
+			c.replyWithOutcome(end)
 			if h := k.holds.find(id); h != nil {
 				k.endHold(h, k.env.Clock.Mono()) // The entry's last step resumes the writers.
 			}
@@ -105,7 +105,7 @@ func (k *keeper) letGo(id uint64) {
 }
 
 // listFirst lists the first page of a range as it is now, if c asks for one.
-func (k *keeper) listFirst(c call, then func(*state.Listing)) {
+func (k *keeper) listFirst(c incoming, then func(*state.Listing)) {
 	if c.Query.Limit == 0 {
 		then(&state.Listing{Soonest: math.MaxInt64})
 		return
@@ -114,7 +114,7 @@ func (k *keeper) listFirst(c call, then func(*state.Listing)) {
 	k.list(c, l, func() { then(l) })
 }
 
-func newListing(c call, pin uint64) *state.Listing {
+func newListing(c incoming, pin uint64) *state.Listing {
 	l := &state.Listing{Query: c.Query, Pin: pin, Rows: c.Query.Limit + 1, Budget: max(c.Budget, 1)}
 	if c.Query.Step == cell.ScanCount {
 		l.Rows = maxPageRows
@@ -124,14 +124,14 @@ func newListing(c call, pin uint64) *state.Listing {
 
 // list fills a listing, or else refuses c. Trails and deleted keys may leave the page short, and
 // it is then made again from more rows.
-func (k *keeper) list(c call, l *state.Listing, then func()) {
+func (k *keeper) list(c incoming, l *state.Listing, then func()) {
 	k.fetchFor(c, func() { k.state.FetchListing(l) }, func() {
 		if pin, ok := k.state.Pin(l.Pin); l.Pin != 0 && (!ok || pin.Ended || !pin.Keys.Covers(l.Query.Range)) {
-			c.reply(msg.Reply{Outcome: msg.Rejected, Err: errSnapshotGone})
+			c.reply(msg.Reply{Outcome: msg.Errored, Err: errSnapshotGone})
 			return
 		}
 		if l.Pin == 0 && k.state.IsClearing(l.Query.Range) {
-			c.refuse(msg.Busy)
+			c.replyWithOutcome(msg.Busy)
 			return
 		}
 		switch current, err := k.state.List(l); {
@@ -149,7 +149,7 @@ func (k *keeper) list(c call, l *state.Listing, then func()) {
 	})
 }
 
-func (k *keeper) readPinned(c call) {
+func (k *keeper) readPinned(c incoming) {
 	r := k.hearFrom(c.Reader.ID)
 	if r != nil && c.Reader.Step == msg.ReadPage && r.needs.Covers(c.Query.Range) {
 		r.needs = c.Query.Range
@@ -164,7 +164,7 @@ func (k *keeper) readPinned(c call) {
 
 // count counts the rest of a pinned range, a page at a time. A count of all keys is compared with
 // the nest's own, which shows a loss that no checksum can.
-func (k *keeper) count(c call, l *state.Listing, census *state.Census) {
+func (k *keeper) count(c incoming, l *state.Listing, census *state.Census) {
 	k.list(c, l, func() {
 		if census.AddCounts(l.Counted); l.Page.Next != "" {
 			l.Query.Skip(l.Page.Next)

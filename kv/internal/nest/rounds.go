@@ -37,7 +37,7 @@ type round struct {
 
 type roundWaiter struct {
 	after uint64 // It needs a round later than this one.
-	call  call
+	call  incoming
 }
 
 func (r *rounds) start(now clock.Instant) {
@@ -59,9 +59,9 @@ func (r *rounds) tick(now clock.Instant) {
 
 // await keeps a call until a round that starts from now on is confirmed. Calls that arrive
 // while a round is under way for others share the next one.
-func (r *rounds) await(c call, now clock.Instant) {
+func (r *rounds) await(c incoming, now clock.Instant) {
 	if len(r.waiters) >= maxRoundWaiters {
-		c.refuse(msg.Busy)
+		c.replyWithOutcome(msg.Busy)
 		return
 	}
 	r.waiters = append(r.waiters, roundWaiter{r.latest, c})
@@ -71,7 +71,7 @@ func (r *rounds) await(c call, now clock.Instant) {
 }
 
 // confirmed extends the lease, and returns the calls that may now be answered.
-func (r *rounds) confirmed(number uint64, now clock.Instant) (ready []call) {
+func (r *rounds) confirmed(number uint64, now clock.Instant) (ready []incoming) {
 	i := slices.IndexFunc(r.open, func(x round) bool { return x.number == number })
 	if i < 0 {
 		return nil
@@ -94,7 +94,7 @@ func (r *rounds) confirmed(number uint64, now clock.Instant) (ready []call) {
 func (r *rounds) end() {
 	r.lease.End()
 	for _, w := range r.waiters {
-		w.call.refuse(msg.NotKeeper)
+		w.call.replyWithOutcome(msg.NotKeeper)
 	}
 	r.open, r.waiters = nil, nil
 }

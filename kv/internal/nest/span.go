@@ -8,12 +8,12 @@ import (
 	"github.com/pogokv/pogokv/kv/internal/rpc/msg"
 )
 
-// spanClaims has the spans of the commands that a keeper has accepted and not yet seen applied.
+// pendingSpans has the spans of the commands that a keeper has accepted and not yet seen applied.
 // No key in them is newly prepared, so a stream of short locks cannot starve a span. No copy is
 // granted of a key in one that may change.
-type spanClaims map[*proposal]state.Spans
+type pendingSpans map[*proposal]state.Spans
 
-func (claims spanClaims) contain(key string) bool {
+func (claims pendingSpans) contain(key string) bool {
 	for _, spans := range claims {
 		if spans.Contains(key) {
 			return true
@@ -22,7 +22,7 @@ func (claims spanClaims) contain(key string) bool {
 	return false
 }
 
-func (claims spanClaims) mayChange(key string) bool {
+func (claims pendingSpans) mayChange(key string) bool {
 	for _, spans := range claims {
 		if mayChange(spans, key) {
 			return true
@@ -40,7 +40,7 @@ func mayChange(spans state.Spans, key string) bool {
 // A fetch does not wait for a span either, whose owner may be waiting for the fetch's other locks.
 func (k *keeper) yieldsToSpan(c *state.Command) bool {
 	return slices.ContainsFunc(c.Ops, func(op cell.Op) bool {
-		return k.state.IsSpanLocked(op.Key) || c.Step == state.Prepare && k.claims.contain(op.Key)
+		return k.state.IsSpanLocked(op.Key) || c.Step == state.Prepare && k.pendingSpans.contain(op.Key)
 	})
 }
 
@@ -48,9 +48,9 @@ func (k *keeper) yieldsToSpan(c *state.Command) bool {
 // gone and their copies are recalled. It ends with msg.Busy if a lock stays, or is another span.
 func (k *keeper) proposeSpans(c *state.Command, p *proposal, ended proposerFunc) {
 	spans, txn, opKeys := c.Spans, c.Txn, slices.Clip(p.keys)
-	k.claims[p] = spans
-	finish := func(out state.Outcome, end msg.Outcome) {
-		delete(k.claims, p)
+	k.pendingSpans[p] = spans
+	finish := func(out state.CommandResult, end msg.Outcome) {
+		delete(k.pendingSpans, p)
 		ended(out, end)
 	}
 	var try func(woken bool)
@@ -58,12 +58,12 @@ func (k *keeper) proposeSpans(c *state.Command, p *proposal, ended proposerFunc)
 		key, locked := k.state.LockIn(spans, txn)
 		switch {
 		case !woken || k.phase != serving || locked && key == "":
-			finish(state.Outcome{}, msg.Busy)
+			finish(state.CommandResult{}, msg.Busy)
 		case locked:
 			k.park(key, try)
 		default:
 			p.keys = append(opKeys, k.grants.Keys(func(key string) bool { return mayChange(spans, key) })...)
-			k.submit(p, proposerFunc(func(out state.Outcome, end msg.Outcome) {
+			k.submit(p, proposerFunc(func(out state.CommandResult, end msg.Outcome) {
 				// A prepare that was accepted before the claim may have come first.
 				if _, locked := k.state.LockIn(spans, txn); out.Refused && locked {
 					try(true)

@@ -30,9 +30,9 @@ func newTurns() turns {
 
 // A reservation is a transaction's place in the queues.
 type reservation struct {
-	place
+	queuePosition
 	id     cell.TurnID
-	call   call
+	call   incoming
 	lapses time.Duration // It is never, except while the keeper waits for the caller.
 }
 
@@ -41,19 +41,19 @@ type reservation struct {
 func (k *keeper) turnLength() time.Duration { return k.env.Lease * 3 / 4 }
 
 // reserve queues c for its keys.
-func (k *keeper) reserve(c call) {
+func (k *keeper) reserve(c incoming) {
 	k.release(c.Turn.ID)
 	r := &reservation{id: c.Turn.ID, call: c, lapses: never}
 	for _, want := range c.Wants {
 		r.keys = append(r.keys, want.Key)
 	}
 	if r.keys = distinct(r.keys); k.turns.longest(r.keys) >= maxParked {
-		c.refuse(msg.Busy)
+		c.replyWithOutcome(msg.Busy)
 		return
 	}
 	r.since, r.start = k.env.Clock.Mono()-c.Turn.Age, func() { k.startTurn(r) }
 	k.turns.reservations[r.id] = r
-	k.turns.join(&r.place)
+	k.turns.join(&r.queuePosition)
 }
 
 func distinct(keys []string) []string { return slices.Compact(slices.Sorted(slices.Values(keys))) }
@@ -65,7 +65,7 @@ func (k *keeper) startTurn(r *reservation) {
 			if woken && k.turns.reservations[r.id] == r {
 				k.startTurn(r)
 			} else {
-				r.call.refuse(msg.Busy)
+				r.call.replyWithOutcome(msg.Busy)
 				k.endTurn(r)
 			}
 		})
@@ -87,7 +87,7 @@ func (k *keeper) isChanging(key string) bool {
 
 // onReply returns c, changed to call fn under the nest's lock just before its reply is sent.
 // The call must not be answered with replyInOrder.
-func (k *keeper) onReply(c call, fn func(*msg.Reply)) call {
+func (k *keeper) onReply(c incoming, fn func(*msg.Reply)) incoming {
 	send := c.send
 	c.send = func(reply msg.Reply) {
 		k.nest.mu.Lock()
@@ -112,9 +112,9 @@ func (k *keeper) endTurn(r *reservation) {
 	}
 	delete(k.turns.reservations, r.id)
 	if !r.started {
-		r.call.refuse(msg.Refused)
+		r.call.replyWithOutcome(msg.Refused)
 	}
-	k.turns.leave(&r.place)
+	k.turns.leave(&r.queuePosition)
 }
 
 // endLapsedTurns ends the turns of callers that have not come back. Such a caller may be
@@ -147,11 +147,11 @@ func (k *keeper) dropTurns() {
 	k.turns = newTurns()
 	for _, r := range old.reservations {
 		if !r.started {
-			r.call.refuse(msg.NotKeeper)
+			r.call.replyWithOutcome(msg.NotKeeper)
 		}
 	}
 	for w := range old.commands {
 		k.pipeline.count(-w.proposal.size())
-		w.call.refuse(msg.NotKeeper)
+		w.call.replyWithOutcome(msg.NotKeeper)
 	}
 }

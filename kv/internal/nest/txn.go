@@ -77,18 +77,18 @@ func (k *keeper) txnStatus(txn state.TxnID) msg.TxnStatus {
 }
 
 // acceptPart takes on a nest's part in a transaction or a move.
-func (k *keeper) acceptPart(c call, p *proposal) {
+func (k *keeper) acceptPart(c incoming, p *proposal) {
 	cmd, txn := &c.Command, c.Command.Txn
 	anchors := cmd.Step == state.Commit && txn != state.TxnID{}
 	if anchors && (txn.Term != k.term || k.txns.open[txn.Number] == 0) {
-		c.refuse(msg.NotKeeper)
+		c.replyWithOutcome(msg.NotKeeper)
 		return
 	}
 	// A part that only fetches waits for locks; see txn.Coordinator for why that cannot
 	// deadlock. Any other is refused before it invalidates anything.
 	waits := !slices.ContainsFunc(cmd.Ops, func(op cell.Op) bool { return op.Action != cell.Fetch })
 	if k.yieldsToSpan(cmd) {
-		c.refuse(msg.Busy)
+		c.replyWithOutcome(msg.Busy)
 		return
 	}
 	if i := slices.IndexFunc(cmd.Ops, func(op cell.Op) bool {
@@ -110,9 +110,9 @@ func (k *keeper) acceptPart(c call, p *proposal) {
 	})
 }
 
-func (k *keeper) proposePart(c call, p *proposal, waitsForLocks bool, reply func(msg.Reply)) {
+func (k *keeper) proposePart(c incoming, p *proposal, waitsForLocks bool, reply func(msg.Reply)) {
 	cmd := &c.Command
-	ended := proposerFunc(func(out state.Outcome, end msg.Outcome) {
+	ended := proposerFunc(func(out state.CommandResult, end msg.Outcome) {
 		if end != msg.Served {
 			reply(msg.Reply{Outcome: end})
 			return
@@ -150,9 +150,9 @@ func (k *keeper) proposePart(c call, p *proposal, waitsForLocks bool, reply func
 	}
 }
 
-// chaseOldTxns looks into the locks and commit records that have stood for a while, because
+// resolveOldTxns looks into the locks and commit records that have stood for a while, because
 // a coordinator died or a message was lost.
-func (k *keeper) chaseOldTxns(now time.Duration) {
+func (k *keeper) resolveOldTxns(now time.Duration) {
 	prepared, committed := k.state.Prepared(), k.state.Committed()
 	for txn := range k.txns.seen {
 		if _, locks := prepared[txn]; !locks && committed[txn] == nil {

@@ -125,7 +125,7 @@ func TestWriteThatOutwaitsALockIsNeverAppliedLater(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := newCluster(t, 1, longLease).peer()
 		p.propose(state.Prepare, foreign(1), put("k", "aborted")).want(msg.Served)
-		if res := p.write(put("k", "late")).result(); res.Status != cell.Again {
+		if res := p.write(put("k", "late")).result(); res.Status != cell.Retryable {
 			t.Fatalf("a write of a locked key gave %+v", res)
 		}
 		p.propose(state.Abort, foreign(1)).want(msg.Served)

@@ -29,7 +29,7 @@ type watchers struct {
 }
 
 // update serves a Subscribe.
-func (ws *watchers) update(c call, openings uint64) {
+func (ws *watchers) update(c incoming, openings uint64) {
 	u, sub := c.Subscription, ws.byPeer[c.from]
 	if u.New && (sub == nil || sub.id < u.ID) {
 		ws.remove(sub)
@@ -38,7 +38,7 @@ func (ws *watchers) update(c call, openings uint64) {
 		ws.byPeer[c.from] = sub
 	}
 	if sub == nil || sub.id != u.ID {
-		c.refuse(msg.Refused)
+		c.replyWithOutcome(msg.Refused)
 		return
 	}
 	for _, keys := range u.Remove {

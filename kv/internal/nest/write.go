@@ -13,18 +13,18 @@ import (
 // the same try, so a fence that is logged meanwhile refuses them.
 type write struct {
 	keeper   *keeper
-	call     call
+	call     incoming
 	proposal *proposal
 	results  []cell.Result
 	open     int // Proposals of this write that have yet to end.
 }
 
-func (w *write) ended(out state.Outcome, end msg.Outcome) {
+func (w *write) ended(out state.CommandResult, end msg.Outcome) {
 	if end != msg.Served {
-		w.call.refuse(end)
+		w.call.replyWithOutcome(end)
 		return
 	}
-	w.results, w.open = append(w.call.Room[:0], out.Results...), 1
+	w.results, w.open = append(w.call.ResultScratch[:0], out.Results...), 1
 	if slices.ContainsFunc(w.results, func(res cell.Result) bool { return res.Status == cell.Locked }) {
 		w.retryLocked()
 	}
@@ -62,15 +62,15 @@ func (w *write) retry(c *state.Command, at []int) {
 	giveUp := func(status cell.Status) { conclude(func(int) cell.Result { return cell.Result{Status: status} }) }
 	w.keeper.whenUnlocked(c.Ops[0].Key, c.Size(), func(woken bool) {
 		if !woken {
-			giveUp(cell.Again)
+			giveUp(cell.Retryable)
 			return
 		}
-		w.keeper.propose(c, func(out state.Outcome, end msg.Outcome) {
+		w.keeper.propose(c, func(out state.CommandResult, end msg.Outcome) {
 			switch {
 			case end == msg.NotKeeper:
-				giveUp(cell.Again)
+				giveUp(cell.Retryable)
 			case end == msg.InDoubt:
-				giveUp(cell.Unknown)
+				giveUp(cell.InDoubt)
 			case out.Results[0].Status == cell.Locked:
 				w.retry(c, at)
 			default:

@@ -182,7 +182,7 @@ func TestOldLockGoesTheWayOfItsAttempt(t *testing.T) {
 	r.wantValue(dropped, "")
 
 	// The older lock has been looked into as well by now, and must stand.
-	if res := r.ask(msg.Request{Verb: msg.Read, Wants: []msg.Want{{Key: first}}}).Results[0]; res.Status != cell.Again {
+	if res := r.ask(msg.Request{Verb: msg.Read, Wants: []msg.Want{{Key: first}}}).Results[0]; res.Status != cell.Retryable {
 		t.Fatalf("the key of a running attempt was read as %+v", res)
 	}
 	r.decide(slow, 0, put(second, "v"))

@@ -13,7 +13,7 @@ import (
 
 // declare tells one nest of a catalog that the registry does not have, so that no other hears of it.
 func (r *rig) declare(nest ident.Nest) {
-	r.step(nest, state.Command{Step: state.Declare, Catalog: &change.Catalog{Generation: 7}})
+	r.step(nest, state.Command{Step: state.SetFeeds, Catalog: &change.Catalog{Generation: 7}})
 }
 
 func TestANestTakesNoCellUntilItKnowsEveryFeed(t *testing.T) {

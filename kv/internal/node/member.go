@@ -11,20 +11,20 @@ import (
 	"github.com/pogokv/pogokv/kv/internal/rpc/front"
 )
 
-// An Operator carries out admin requests.
-type Operator func(context.Context, front.AdminRequest, io.Writer) error
+// An AdminFunc carries out admin requests.
+type AdminFunc func(context.Context, front.AdminRequest, io.Writer) error
 
 // Member returns the operator that is the member id, as n reaches it.
-func (n *Node) Member(id ident.Node) Operator {
+func (n *Node) Member(id ident.Node) AdminFunc {
 	return func(ctx context.Context, req front.AdminRequest, out io.Writer) error {
 		req.Rights, req.Repeatable = rights.Local, true
 		if id == n.Cluster.Self() {
-			return n.Operate(ctx, req, out)
+			return n.Administer(ctx, req, out)
 		}
 		conn := n.Cluster.Conn(id)
 		if conn == nil {
 			return fault.Unavailable(errors.New("it is down"))
 		}
-		return front.Operate(ctx, conn, req, out)
+		return front.Administer(ctx, conn, req, out)
 	}
 }

@@ -1,5 +1,6 @@
 // Package node assembles a running node from its parts, connects them, and takes
-// them apart again in the right order. It has no logic of its own.
+// them apart again in the right order. It also passes each incoming request to the
+// part that serves it, and runs the background loops that involve several parts.
 package node
 
 import (
@@ -45,8 +46,8 @@ type Options struct {
 	Colony       placement.Params
 	PlacementOff bool
 	SlowCall     time.Duration // Calls that take this long are logged. Zero means a second.
-	// Operate carries out an admin request on this node.
-	Operate func(ctx context.Context, n *Node, req front.AdminRequest, out io.Writer) error
+	// Administer carries out an admin request on this node.
+	Administer func(ctx context.Context, n *Node, req front.AdminRequest, out io.Writer) error
 }
 
 // A Node is a front.Service, most of which is its Router.
@@ -103,7 +104,7 @@ func (n *Node) attach(c *cluster.Cluster) (wire.Handler, func(*replica.Group) re
 	n.Clock = cmp.Or(n.Options.Cluster.Hooks.Clock, clock.New(0))
 	n.Ants = ants.New(n.Options.Colony, n.Options.PlacementOff)
 	n.Holder = holder.New(n.Clock, n.Ants)
-	n.Kept = hot.New(n.Clock, int64(c.Memory().Limit.Kept()))
+	n.KeeperCache = hot.New(n.Clock, int64(c.Memory().Limit.KeeperCache()))
 	n.Hints = route.NewHints(func() ident.HomeIndex { return c.Nests().Index })
 	n.Sending = budget.NewPool(c.Memory().Limit.Sending())
 	n.PageRows = n.Options.Cluster.Hooks.PageRows
@@ -118,7 +119,7 @@ func (n *Node) attach(c *cluster.Cluster) (wire.Handler, func(*replica.Group) re
 	n.reads = nest.NewReadPool()
 	env := &nest.Env{
 		Self: c.Self(), Nests: settings.Nests, Lease: settings.Lease,
-		Clock: n.Clock, Ants: n.Ants, Hot: n.Kept, Reads: n.reads, BatchRows: n.Options.Cluster.Hooks.BatchRows,
+		Clock: n.Clock, Ants: n.Ants, KeeperCache: n.KeeperCache, Reads: n.reads, BatchRows: n.Options.Cluster.Hooks.BatchRows,
 		PinBytes:    n.Options.Cluster.Hooks.PinBytes,
 		Large:       nest.LargeWrites{Memory: c.Memory().Limit},
 		RecentEdits: c.Memory().Limit.RecentEdits() / max(settings.Nests, 4),
@@ -160,7 +161,7 @@ func (n *Node) followCluster() {
 }
 
 // CachedReads counts the reads that kept cells and copies have served.
-func (n *Node) CachedReads() uint64 { return n.Kept.Served() + n.Holder.Table.Served() }
+func (n *Node) CachedReads() uint64 { return n.KeeperCache.Hits() + n.Holder.Table.Hits() }
 
 // Nest returns this node's replica of a nest, or nil.
 func (n *Node) Nest(id ident.Nest) *nest.Nest {
@@ -198,14 +199,14 @@ func (n *Node) Watch(ctx context.Context, keys cell.Range, yield func(cell.Event
 	return n.watches.Watch(ctx, keys, yield)
 }
 
-// Operate implements front.Service.
-func (n *Node) Operate(ctx context.Context, req front.AdminRequest, out io.Writer) error {
+// Administer implements front.Service.
+func (n *Node) Administer(ctx context.Context, req front.AdminRequest, out io.Writer) error {
 	if n.Life.Err() != nil {
 		return context.Cause(n.Life)
 	}
 	ctx, cancel := n.within(ctx)
 	defer cancel()
-	err := n.Options.Operate(ctx, n, req, out)
+	err := n.Options.Administer(ctx, n, req, out)
 	if errors.Is(err, context.Canceled) && n.Life.Err() != nil {
 		return context.Cause(n.Life)
 	}

@@ -26,12 +26,12 @@ func TestNodeThatThawsCanApplyASettledCallInNoNest(t *testing.T) {
 	t.Parallel()
 	r, call := newMember(t, nil), clientCall()
 	results, err := r.Settle(r.ctx, call, 1)
-	if must(t, err); results[0].Status != cell.Stale {
+	if must(t, err); results[0].Status != cell.StaleCall {
 		t.Fatalf("a call that was never sent is settled as %+v", results)
 	}
 	for nest := range ident.Nest(nestCount) {
 		key := keyIn(nest, "k")
-		if res := r.WriteCall(r.ctx, call, []cell.Op{addOne(key)})[0]; res.Status != cell.Stale {
+		if res := r.WriteCall(r.ctx, call, []cell.Op{addOne(key)})[0]; res.Status != cell.StaleCall {
 			t.Errorf("nest %d gave %+v", nest, res)
 		}
 		r.wantValue(key, "")
@@ -51,7 +51,7 @@ func TestSettleFindsOpsInWhicheverNestAppliedThem(t *testing.T) {
 	r.Hints.Learn(first, 0)
 	r.WriteCall(r.ctx, call, []cell.Op{addOne(second), addOne(first), addOne(first)})
 	results, err := r.Settle(r.ctx, call, 4)
-	if must(t, err); results[0].Number != 1 || results[1].Number != 5 || results[2].Number != 6 || results[3].Status != cell.Stale {
+	if must(t, err); results[0].Number != 1 || results[1].Number != 5 || results[2].Number != 6 || results[3].Status != cell.StaleCall {
 		t.Errorf("got %+v", results)
 	}
 }
@@ -105,7 +105,7 @@ func TestNodeThatThawsSendsASettledCallToNoNestThatOpenedSince(t *testing.T) {
 	must(t, err)
 	// Only nest 1 could get past the fence, so it is enough that nothing is sent there.
 	r.Hints.Learn("k", 1)
-	if res := r.WriteCall(r.ctx, call, []cell.Op{addOne("k")})[0]; res.Status != cell.Stale || r.Hints.Nest("k") != 1 {
+	if res := r.WriteCall(r.ctx, call, []cell.Op{addOne("k")})[0]; res.Status != cell.StaleCall || r.Hints.Nest("k") != 1 {
 		t.Errorf("the write gave %+v, and the hint is nest %d", res, r.Hints.Nest("k"))
 	}
 	if _, err := r.CommitCall(r.ctx, call, []cell.Op{put("k", "9")}, 0); err == nil || r.Hints.Nest("k") != 1 {

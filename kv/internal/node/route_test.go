@@ -108,7 +108,7 @@ func TestLocalWriteEndsWhenItsNodeStops(t *testing.T) {
 	first := writeOne(ctx, n, put("k", "old"))
 	must(t, first.Error("k"))
 	broken.Store(true)
-	if res := writeOne(ctx, n, put("k", "new")); res.Status != cell.Unknown || ctx.Err() != nil {
+	if res := writeOne(ctx, n, put("k", "new")); res.Status != cell.InDoubt || ctx.Err() != nil {
 		t.Errorf("the write ended with %+v, and its context with %v", res, ctx.Err())
 	}
 }
@@ -119,7 +119,7 @@ func TestLocalWriteEndsWithItsNodeThoughTheKeeperCannotAnswer(t *testing.T) {
 	defer close(resume)
 	r.hooks.Store("log/before-write", func() { <-resume })
 	ctx := impatient{r.ctx, func() { r.end(fault.ErrClosed) }}
-	if res := writeOne(ctx, r, put(first, "v")); res.Status != cell.Unknown || r.ctx.Err() != nil {
+	if res := writeOne(ctx, r, put(first, "v")); res.Status != cell.InDoubt || r.ctx.Err() != nil {
 		t.Errorf("the write ended with %+v, and its context with %v", res, r.ctx.Err())
 	}
 }
@@ -153,7 +153,7 @@ func TestThinClientsGetFollowsAWrongHintAndCountsOnce(t *testing.T) {
 	r.move(first, 1)
 	before := r.Counters.Reads.Load()
 	for hint := range ident.Nest(nestCount) {
-		r.Kept.Remove(first)
+		r.KeeperCache.Remove(first)
 		r.Hints.Learn(first, hint)
 		if c, err := client.Read(r.ctx, []string{first}, false); err != nil || string(c[0].Value) != "v" {
 			t.Fatalf("a get that was sent to nest %d gave %+v, %v", hint, c, err)

@@ -24,14 +24,14 @@ var errNodesOnly = fmt.Errorf("%w: only a node with the cluster's secret may sen
 func (n *Node) serveToken(c *wire.Conn, from msg.Peer, q *msg.Request, reply func(msg.Reply)) {
 	pass := n.Cluster.Pass(c.Key())
 	err := cmp.Or(pass.Err(), checkRequest(pass.Rights, from.Node(), q))
-	if err == nil && !n.Numbering().Plausible(q.Command.Try.Call, time.Now().UnixNano()) {
+	if err == nil && !n.Numbering().NumberIsInRange(q.Command.Try.Call, time.Now().UnixNano()) {
 		err = fmt.Errorf("%w: the visitor's clock is more than a century ahead of the member's", fault.ErrInvalid)
 	}
 	if err != nil {
-		reply(msg.Reply{Outcome: msg.Rejected, Err: err})
+		reply(msg.Reply{Outcome: msg.Errored, Err: err})
 		return
 	}
-	if seen := max(q.Command.Try.Seen, q.Reader.Lift); !n.Credible(seen) {
+	if seen := max(q.Command.Try.Seen, q.Reader.Lift); !n.SeenIsInRange(seen) {
 		n.checkSeenSoon(seen)
 		reply(msg.Reply{Outcome: msg.Busy})
 		return
@@ -79,7 +79,7 @@ func checkRequest(r rights.Rights, sender ident.Node, q *msg.Request) (err error
 		switch q.Reader.Step {
 		case msg.Checksum:
 			return errNodesOnly
-		case msg.RenewPin, msg.LetGo: // Only its reader knows a snapshot's id.
+		case msg.RenewPin, msg.ReleaseSnapshot: // Only its reader knows a snapshot's id.
 			return r.Need(rights.Read)
 		}
 		for _, keys := range q.Query.Keys().Parts() {

@@ -67,7 +67,7 @@ func TestAVisitorWithATokenCannotSendWhatOnlyKeepersDo(t *testing.T) {
 		func(q *msg.Request) { q.Command.Batch = new(state.Batch) },
 		func(q *msg.Request) { q.Command.Version = 1 },
 	}
-	for _, step := range []state.Step{state.Prepare, state.Resolve, state.Abort, state.Forget, state.Share, state.Surrender, state.Lift, state.AddPin, state.TrimPin, state.Checksum} {
+	for _, step := range []state.Step{state.Prepare, state.Resolve, state.Abort, state.Forget, state.EnableLeases, state.Surrender, state.Lift, state.AddPin, state.TrimPin, state.Checksum} {
 		changes = append(changes, func(q *msg.Request) { q.Command.Step = step })
 	}
 	for action := cell.Expire; action <= cell.TakeTrail; action++ {

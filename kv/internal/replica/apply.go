@@ -106,7 +106,7 @@ func (r *replica) applyChange(e *pb.Entry) error {
 }
 
 func (r *replica) setConfig(c Config) {
-	r.config, r.log.shared = c, !c.soleVoter(r.id)
+	r.config, r.log.hasOtherVoters = c, !c.soleVoter(r.id)
 	r.group.host.changed.Store(true)
 	r.noteRemoval(c)
 }

@@ -11,11 +11,11 @@ import (
 
 // A batch is what goes to the log with one sync.
 type batch struct {
-	number  uint64
-	records []wal.Record
-	groups  []*Group // Those with records in it.
-	cut     bool     // It has a whole record of every group, so the log before it can go.
-	shared  bool     // One of its groups has other voters.
+	number         uint64
+	records        []wal.Record
+	groups         []*Group // Those with records in it.
+	cut            bool     // It has a whole record of every group, so the log before it can go.
+	hasOtherVoters bool     // One of its groups has other voters.
 
 	// Set by the writer.
 	took    time.Duration
@@ -77,7 +77,7 @@ func (l *batchLog) write(ctx context.Context, log *wal.Log, synced chan<- struct
 		if ctx.Err() != nil {
 			break
 		}
-		log.Poll(b.shared)
+		log.Poll(b.hasOtherVoters)
 		write := log.Append
 		if b.cut {
 			write = log.Cut

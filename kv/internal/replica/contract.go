@@ -89,7 +89,7 @@ type Options struct {
 	// Changed is told that a group came or went, or that its leader, term or
 	// configuration changed.
 	Changed func()
-	// Stale is called in place of Fatal if a leader knows this node to have
+	// OldDirectory is called in place of Fatal if a leader knows this node to have
 	// synced entries that it lacks: the directory is an old copy.
-	Stale func(error)
+	OldDirectory func(error)
 }

@@ -11,8 +11,8 @@
 // publishes.
 //
 // The log writer writes and syncs one batch at a time. The driver takes proposals
-// from the machines only when the writer is free, so writes that arrive during a sync
-// share the next one, and few entries.
+// from the machines only when the writer is free, so the writes that arrive during a sync
+// are packed into few entries, and all go to disk with the next sync.
 //
 // Each group has an applier, which gives committed entries to the machine. That may
 // read the store's file, and a slow read then delays only the applier.

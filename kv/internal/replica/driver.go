@@ -39,8 +39,8 @@ func (d *driver) run() {
 	// The cause is reported first, so that the calls that now fail can give it.
 	switch err := context.Cause(h.ctx); {
 	case errors.Is(err, errHalted):
-	case errors.Is(err, errStale) && h.o.Stale != nil:
-		h.o.Stale(err)
+	case errors.Is(err, errStale) && h.o.OldDirectory != nil:
+		h.o.OldDirectory(err)
 	case h.o.Fatal != nil:
 		h.o.Fatal(err)
 	}
@@ -124,7 +124,7 @@ func (d *driver) finishBatch() []*Group {
 	}
 	d.host.queue.setLogBusy(false)
 	d.stall.log = 0
-	d.delay.synced(time.Now(), b.took, b.shared)
+	d.delay.synced(time.Now(), b.took, b.hasOtherVoters)
 	if d.cuts.logged(b.number, b.cutNeed) {
 		signal(d.host.flushRequests)
 	}
@@ -153,7 +153,7 @@ func (d *driver) startBatch() {
 		return
 	}
 	d.outbox.flush() // The followers sync while this node does.
-	d.stall.excused = d.log.next.bytes() / slowBytesPerTick
+	d.stall.allowance = d.log.next.bytes() / slowBytesPerTick
 	d.host.queue.setLogBusy(true)
 	d.log.startWrite()
 	// Otherwise the writer waits for this goroutine's processor, or for another thread to

@@ -243,8 +243,8 @@ func (n *node) tryStart() error {
 	n.store = n.openStore()
 	h, err := Open(Options{
 		Dir: n.dir, Self: n.id, Store: n.store, Transport: n, Hooks: &n.hooks, NewMachine: n.newMachine,
-		Fatal: func(err error) { n.stopped <- err },
-		Stale: func(err error) { n.stopped <- fmt.Errorf("stale: %w", err) },
+		Fatal:        func(err error) { n.stopped <- err },
+		OldDirectory: func(err error) { n.stopped <- fmt.Errorf("stale: %w", err) },
 	})
 	if err != nil {
 		n.store.Abort()

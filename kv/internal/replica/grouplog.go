@@ -16,9 +16,9 @@ type groupLog struct {
 	tail
 	term, vote, commit uint64
 
-	group   *Group
-	batches *batchLog
-	shared  bool // The group has other voters.
+	group          *Group
+	batches        *batchLog
+	hasOtherVoters bool // The group has other voters.
 
 	lastBatch uint64 // Holds the group's latest record.
 	voteBatch uint64 // Holds its term and vote. No message leaves before that is synced.
@@ -112,7 +112,7 @@ func (l *groupLog) add(rec wal.Record) {
 	if l.lastBatch != b.number {
 		l.lastBatch = b.number
 		b.groups = append(b.groups, l.group)
-		b.shared = b.shared || l.shared
+		b.hasOtherVoters = b.hasOtherVoters || l.hasOtherVoters
 	}
 	if rec.Commit > l.loggedCommit {
 		l.loggedCommit, l.commitBatch = rec.Commit, b.number

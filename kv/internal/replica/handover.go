@@ -27,7 +27,7 @@ func (g *Group) HandOver(ctx context.Context, to ident.Node) error {
 	deadline := 0 // For hearing of the successor.
 	return g.await(ctx, func(r *replica) (bool, error) {
 		if ending == nil {
-			if !r.serving() {
+			if !r.machineLeads() {
 				return true, ErrNotLeader
 			}
 			if to == r.id.Node() {
@@ -85,14 +85,14 @@ func (r *replica) successor(to ident.Node) (best *peer) {
 
 func (r *replica) advanceHandover() {
 	l := r.lead
-	if !l.serving && (l.handover == nil || !l.handover.surrendered.Load()) {
+	if !l.machineLeads && (l.handover == nil || !l.handover.surrendered.Load()) {
 		// The machine has had to stop serving without a surrender, so the next leader will
 		// wait out its leases.
 		l.handover = &handover{}
 		l.handover.surrendered.Store(true)
 	}
 	o := l.handover
-	if o == nil || !o.surrendered.Load() || l.serving && r.config.soleVoter(r.id) {
+	if o == nil || !o.surrendered.Load() || l.machineLeads && r.config.soleVoter(r.id) {
 		return
 	}
 	if o.deadline == 0 {

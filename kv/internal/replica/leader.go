@@ -10,8 +10,9 @@ import (
 	"github.com/pogokv/pogokv/kv/internal/disk/wal"
 )
 
-// A group proposes no more while this much is unapplied. Enough entries may be in flight
-// that a distant quorum adds little to the wait for a turn.
+// A group proposes no more while this many entries or bytes are proposed and not yet applied.
+// The count is high enough that, even with distant voters, a new write seldom waits for an
+// earlier entry's round trip.
 const (
 	maxFlightEntries = 32
 	maxFlightBytes   = 8 << 20
@@ -20,15 +21,15 @@ const (
 // A leadership is what a replica keeps while Raft has it lead, in one term.
 type leadership struct {
 	term uint64
-	// serving says that the machine was told to lead. A replica that cannot serve leads
+	// machineLeads says that the machine was told to lead. A replica that cannot serve leads
 	// only in Raft's eyes, until it has found a successor.
-	serving  bool
-	peers    peerList
-	handover *handover
-	commits  commitTimer
+	machineLeads bool
+	peers        peerList
+	handover     *handover
+	commits      commitTimer
 }
 
-func (r *replica) serving() bool { return r.lead != nil && r.lead.serving }
+func (r *replica) machineLeads() bool { return r.lead != nil && r.lead.machineLeads }
 
 // peers is empty unless the replica leads.
 func (r *replica) peers() peerList {
@@ -57,8 +58,8 @@ func (r *replica) setRole(role raft.StateType, leader ID) {
 	}
 	if l := r.lead; l != nil {
 		over := !leads || l.term != r.log.term
-		if l.serving && (over || !r.canServe()) {
-			l.serving = false
+		if l.machineLeads && (over || !r.canServe()) {
+			l.machineLeads = false
 			r.group.machine.Follow()
 		}
 		if over {
@@ -70,7 +71,7 @@ func (r *replica) setRole(role raft.StateType, leader ID) {
 		r.lead = &leadership{term: r.log.term}
 		r.lead.peers.follow(r.config, r.id, r.ticks, false)
 		if r.canServe() {
-			r.lead.serving = true
+			r.lead.machineLeads = true
 			r.group.machine.Lead(r.log.term)
 		}
 	}
@@ -91,7 +92,7 @@ func (r *replica) reportUnreachable() {
 // to wait longer, for the store or for entries in flight.
 func (r *replica) propose() (finished bool) {
 	g := r.group
-	if !r.serving() || r.lead.handover != nil && r.lead.handover.surrendered.Load() {
+	if !r.machineLeads() || r.lead.handover != nil && r.lead.handover.surrendered.Load() {
 		g.hasProposals.Store(false)
 		r.proposing = false
 		return true
@@ -126,7 +127,7 @@ func (r *replica) propose() (finished bool) {
 // startRounds labels each round with its term. Raft keeps some reads across terms, and
 // would answer them in a later one.
 func (r *replica) startRounds(rounds []uint64) {
-	if !r.serving() {
+	if !r.machineLeads() {
 		return
 	}
 	for _, round := range rounds {
@@ -137,7 +138,7 @@ func (r *replica) startRounds(rounds []uint64) {
 
 func (r *replica) confirmRounds(states []raft.ReadState) {
 	for _, s := range states {
-		if r.serving() && binary.LittleEndian.Uint64(s.RequestCtx) == r.lead.term {
+		if r.machineLeads() && binary.LittleEndian.Uint64(s.RequestCtx) == r.lead.term {
 			r.group.machine.Confirmed(binary.LittleEndian.Uint64(s.RequestCtx[8:]))
 		}
 	}

@@ -95,11 +95,11 @@ func withStep(change *pb.ConfChangeV2, kind pb.ConfChangeType, id ID) *pb.ConfCh
 func (g *Group) change(ctx context.Context, wanted func(Config) bool, plan func(*replica, Config) (*pb.ConfChangeV2, error)) error {
 	began := false
 	return g.await(ctx, func(r *replica) (bool, error) {
-		began = began || r.serving()
+		began = began || r.machineLeads()
 		switch {
 		case began && !r.config.Joint() && wanted(r.config):
 			return true, nil
-		case !r.serving():
+		case !r.machineLeads():
 			return true, ErrNotLeader
 		case r.config.Joint(), r.log.lastControl > r.apply.applied, r.lead.handover != nil:
 			return false, nil

@@ -32,9 +32,9 @@ const (
 	msgRemoved
 )
 
-// travels reports whether messages of a type go between nodes. Proposals and
+// isPeerMessage reports whether messages of a type go between nodes. Proposals and
 // reads are never forwarded, and snapshots have streams of their own.
-func travels(t pb.MessageType) bool {
+func isPeerMessage(t pb.MessageType) bool {
 	switch t {
 	case pb.MsgApp, pb.MsgAppResp, pb.MsgHeartbeat, pb.MsgHeartbeatResp, pb.MsgPreVote, pb.MsgPreVoteResp,
 		pb.MsgVote, pb.MsgVoteResp, pb.MsgTimeoutNow, msgAbsent, msgApplied, msgRemoved:
@@ -114,7 +114,7 @@ func readMessages(into []message, from, to ident.Node, body []byte) ([]message, 
 func (m *message) valid() bool {
 	const readCounterSize = 8
 	switch {
-	case !travels(m.kind), m.term == 0:
+	case !isPeerMessage(m.kind), m.term == 0:
 		return false
 	case len(m.entries) > 0:
 		return m.kind == pb.MsgApp && m.entries[0].GetIndex() == m.index+1

@@ -55,14 +55,15 @@ func (r *replica) takeReady() {
 	r.log.afterSync(afterSync, r.deliver)
 }
 
-// prepareToSend fills in the fields of m that Raft leaves unused. It reports false for a
-// message that is forbidden, or that says nothing urgent.
+// prepareToSend reports whether to send m, and puts this package's own data in the fields that
+// Raft leaves unused in heartbeats and their responses. It drops a pre-vote while the disk is
+// stalled, a message that a later one makes needless, and types that never go to peers.
 func (r *replica) prepareToSend(m *pb.Message, later []*pb.Message) bool {
 	switch m.GetType() {
 	case pb.MsgPreVote:
 		return !r.driver.stall.severe()
 	case pb.MsgHeartbeat:
-		m.Index, m.LogTerm = &r.keepAfter, &r.log.commit
+		m.Index, m.LogTerm = &r.retainAfter, &r.log.commit
 		// A later heartbeat confirms all the rounds that this one would.
 		return r.lead != nil && !slices.ContainsFunc(later, func(next *pb.Message) bool {
 			return next.GetType() == pb.MsgHeartbeat && next.GetTo() == m.GetTo()
@@ -78,13 +79,13 @@ func (r *replica) prepareToSend(m *pb.Message, later []*pb.Message) bool {
 		}
 		// Raft announces every commit with an empty append. That would double the messages
 		// for each write, and the next append or heartbeat says the same. Only a new term, a
-		// change of configuration and a handover need followers to hear at once.
+		// change of configuration and a transfer of leadership need followers to hear at once.
 		if len(m.GetEntries()) == 0 && !p.probed && p.toldCommit >= r.log.lastControl && r.lead.handover == nil {
 			return false
 		}
 		p.toldCommit = min(m.GetCommit(), m.GetIndex()+uint64(len(m.GetEntries())))
 	}
-	return travels(m.GetType())
+	return isPeerMessage(m.GetType())
 }
 
 // send queues a message once the term and vote that it speaks for are synced. A candidate

@@ -94,7 +94,7 @@ func (r *replica) receive(m *message) error {
 			if m.commit > r.log.last() {
 				return staleError(r.group.nest, m.commit, r.log.last())
 			}
-			r.keepAfter = m.index
+			r.retainAfter = m.index
 			r.catchUp.hear(m.term, m.logTerm)
 		}
 	case pb.MsgApp:

@@ -37,8 +37,8 @@ type replica struct {
 	leader      ID
 	leaderHeard int         // The tick of the leader's last append or heartbeat.
 	lead        *leadership // Nil unless Raft has this replica lead.
-	// keepAfter says that some follower lacks the entries after this one.
-	keepAfter uint64
+	// retainAfter says that some follower lacks the entries after this one.
+	retainAfter uint64
 
 	election *earlyElection // Nil unless the replica campaigns ahead of Raft's timeout.
 	removal  *removal       // Nil unless the replica has been removed.
@@ -117,7 +117,7 @@ func (r *replica) tick() {
 	for _, p := range r.peers() {
 		p.stalled = min(p.stalled, r.driver.stall.length()) // It ends with ours, even if the peer is silent.
 	}
-	if r.serving() {
+	if r.machineLeads() {
 		r.group.machine.Tick()
 	}
 	r.raft.Tick()

@@ -30,7 +30,7 @@ func (d *driver) trimTails() {
 			done = min(done, max(r.log.flushedIndex(), r.log.base))
 		}
 		pinned := r.updateKeepAfter()
-		r.log.trim(min(done, r.keepAfter))
+		r.log.trim(min(done, r.retainAfter))
 		if bytes := r.log.bytes(r.log.base, done); bytes > 0 {
 			all = append(all, retained{&r.log.tail, done, bytes, pinned})
 		}
@@ -68,13 +68,13 @@ func (r *replica) updateKeepAfter() (pinned bool) {
 		if has == 0 && !silent {
 			has = r.log.base // It has yet to say.
 		} else if has == 0 {
-			has = r.keepAfter // As the last leader saw it.
+			has = r.retainAfter // As the last leader saw it.
 		}
 		if has >= r.log.base {
 			keep = min(keep, has)
 			pinned = pinned || p.pin != 0
 		}
 	}
-	r.keepAfter = keep
+	r.retainAfter = keep
 	return pinned
 }

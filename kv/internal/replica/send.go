@@ -21,7 +21,7 @@ var (
 func (r *replica) sendSnapshots() {
 	g := r.group
 	for _, p := range r.lead.peers {
-		if !p.needsSnapshot || p.sending != nil || r.ticks < p.retryAt || !r.lead.serving {
+		if !p.needsSnapshot || p.sending != nil || r.ticks < p.retryAt || !r.lead.machineLeads {
 			continue
 		}
 		ctx, cancel := context.WithCancel(g.host.ctx)

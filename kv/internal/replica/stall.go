@@ -18,16 +18,16 @@ const (
 // A stall is a node's present wait for its disk, in ticks. During a severe one the node
 // takes no entries, stays out of elections, and gives up the nests that others can keep.
 type stall struct {
-	log     int // Spent on the batch being written.
-	excused int // By the size of that batch.
-	store   int // The longer of the next two.
-	flush   int // Since a full store last flushed.
-	read    int // Since a store with reads under way last finished one.
+	log       int // Spent on the batch being written.
+	allowance int // How long that batch may take, for its size, before it counts as a stall.
+	store     int // The longer of the next two.
+	flush     int // Since a full store last flushed.
+	read      int // Since a store with reads under way last finished one.
 
 	readsDone uint64 // The store's count at the last tick.
 }
 
-func (s stall) severe() bool { return s.log-s.excused >= maxSyncTicks || s.store >= maxStoreTicks }
+func (s stall) severe() bool { return s.log-s.allowance >= maxSyncTicks || s.store >= maxStoreTicks }
 func (s stall) length() int  { return max(s.log, s.store) }
 
 // overlap returns the longest that a peer has waited during s, given what was known and

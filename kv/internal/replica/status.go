@@ -77,8 +77,8 @@ func (r *replica) publishStatus() {
 		s.CaughtUp = s.Leader != 0 && !r.damaged && r.catchUp.term == s.Term && s.Applied >= r.catchUp.goal
 		return
 	}
-	s.CaughtUp = r.lead.serving && r.log.termAt(s.Applied) == s.Term
-	s.Settled = r.lead.serving && !r.config.Joint()
+	s.CaughtUp = r.lead.machineLeads && r.log.termAt(s.Applied) == s.Term
+	s.Settled = r.lead.machineLeads && !r.config.Joint()
 	out.peers = append(out.peers, PeerStatus{ID: r.id, Match: r.log.last(), CaughtUp: true})
 	for _, p := range r.lead.peers {
 		caughtUp := p.caughtUp(r.ticks, r.catchUp.goal)

@@ -20,7 +20,7 @@ func (rd *round) exchangeWrites(ctx context.Context, r *Router, bytes int) error
 			return err
 		}
 		defer func() {
-			r.Sending.GiveSent(bytes, slices.ContainsFunc(rd.requests, func(q *request) bool { return wasTurnedAway(&q.answer) }))
+			r.Sending.GiveAfterReply(bytes, slices.ContainsFunc(rd.requests, func(q *request) bool { return wasTurnedAway(&q.answer) }))
 		}()
 	}
 	if deadline, ok := ctx.Deadline(); ok {

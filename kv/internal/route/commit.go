@@ -110,7 +110,7 @@ func (r *Router) findVersions(ctx context.Context, ops []cell.Op, quorum bool) (
 		for i := range page {
 			keys[i] = page[i].Key
 		}
-		l := r.newLookup(keys, msg.ForUpkeep, quorum)
+		l := r.newLookup(keys, msg.ForInternalUse, quorum)
 		err := l.readVersions(ctx)
 		found = append(found, l.results...)
 		l.release()
@@ -213,8 +213,8 @@ func (r *Router) judgeRefusal(ops []cell.Op, indexes []int, refusal, results []c
 	var moved, conflict bool
 	var counterErr error
 	// The transaction then runs again, in a new call.
-	if i := slices.IndexFunc(refusal, func(res cell.Result) bool { return res.Status == cell.Stale }); i >= 0 {
-		r.numbering.Lift(uint64(refusal[i].Number))
+	if i := slices.IndexFunc(refusal, func(res cell.Result) bool { return res.Status == cell.StaleCall }); i >= 0 {
+		r.numbering.RaiseHorizon(uint64(refusal[i].Number))
 		conflict = true
 	}
 	for j, i := range indexes {
@@ -253,7 +253,7 @@ func (r *Router) commitRequest(ops []cell.Op, results []cell.Result) (q msg.Requ
 	if i := slices.IndexFunc(nests, func(n ident.Nest) bool { return r.Cluster.Keeper(n) == self }); i >= 0 && !readOnly(ops) {
 		nests[i], nests[last] = nests[last], nests[i]
 	}
-	q = msg.Request{Verb: msg.Transact, Nest: nests[last], Writer: self, Member: r.Cluster.Nearest()}
+	q = msg.Request{Verb: msg.Transact, Nest: nests[last], Writer: self, NearestMember: r.Cluster.Nearest()}
 	if len(nests) == 1 {
 		q.Verb, q.Command = msg.Propose, state.Command{Step: state.Commit, Ops: ops}
 		return q, byNest[q.Nest]

@@ -32,7 +32,7 @@ func (r *Router) askOfLock(ctx context.Context, verb msg.Verb, want msg.Want, tu
 		t.redirect(ctx, []int{0}, at, func(int) string { return want.Key })
 		nest := at[0].Nest
 		turn.Age = r.Clock.Mono() - began
-		q := msg.Request{Verb: verb, Nest: nest, Turn: turn, Purpose: msg.ForUpkeep, Wants: []msg.Want{want}}
+		q := msg.Request{Verb: verb, Nest: nest, Turn: turn, Purpose: msg.ForInternalUse, Wants: []msg.Want{want}}
 		switch a := r.Exchange(ctx, []msg.Request{q}, true)[0]; {
 		case a.Outcome == msg.Refused:
 			return nest, fault.ErrConflict
@@ -45,7 +45,7 @@ func (r *Router) askOfLock(ctx context.Context, verb msg.Verb, want msg.Want, tu
 			}
 		case a.Results[0].Status == cell.Elsewhere:
 			at[0].Nest = r.Hints.Learn(want.Key, a.Results[0].Nest)
-		case a.Results[0].Status == cell.Again:
+		case a.Results[0].Status == cell.Retryable:
 			t.Note(a.cause(nest))
 		default:
 			return nest, a.Results[0].Error(want.Key)

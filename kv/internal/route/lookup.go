@@ -29,7 +29,7 @@ func (r *Router) newLookup(keys []string, purpose msg.Purpose, quorum bool) *loo
 	}
 	l.purpose, l.quorum = purpose, quorum
 	for _, key := range keys {
-		// A cache may keep the key, and must not keep the text that it was cut from.
+		// The key may be a substring of a large buffer, which a cache that retains the key would keep alive.
 		l.wants = append(l.wants, msg.Want{Key: strings.Clone(key)})
 		l.results = append(l.results, cell.Result{Nest: r.Hints.Nest(key)})
 		l.remote = append(l.remote, false)
@@ -84,14 +84,14 @@ func (l *lookup) readCells(ctx context.Context) ([]cell.Cell, error) {
 }
 
 // ask runs rounds until each pending key is found, absent or withheld. Each nest may
-// send budget bytes of values, or if shared is set its share of them.
-func (l *lookup) ask(ctx context.Context, budget int, shared bool) error {
+// send budget bytes of values, or if splitBudget is set its part of them.
+func (l *lookup) ask(ctx context.Context, budget int, splitBudget bool) error {
 	for t := (retrier{router: l.router}); len(l.pending) > 0; {
 		if !t.next(ctx) {
 			return t.Err()
 		}
 		t.redirect(ctx, l.pending, l.results, func(i int) string { return l.wants[i].Key })
-		l.fill(budget, shared)
+		l.fill(budget, splitBudget)
 		l.round.exchange(ctx, l.router, true)
 		if err := l.collect(&t); err != nil {
 			return err
@@ -102,12 +102,12 @@ func (l *lookup) ask(ctx context.Context, budget int, shared bool) error {
 
 // fill puts the pending keys into the round. A key that crosses the network for the
 // first time carries this node's bid for a copy.
-func (l *lookup) fill(budget int, shared bool) {
+func (l *lookup) fill(budget int, splitBudget bool) {
 	r := l.router
 	l.round.split(l.pending, l.results)
 	for _, q := range l.round.requests {
 		q.Verb, q.Purpose, q.Quorum, q.Budget = msg.Read, l.purpose, l.quorum, budget
-		if shared && q.indexes[0] != 0 { // The first key must never be withheld.
+		if splitBudget && q.indexes[0] != 0 { // The first key must never be withheld.
 			q.Budget /= len(l.round.requests)
 		}
 		remote := r.Cluster.Keeper(q.Nest) != r.Cluster.Self()
@@ -140,7 +140,7 @@ func (l *lookup) collect(t *retrier) error {
 			case cell.Elsewhere:
 				l.results[i].Nest = l.router.Hints.Learn(l.wants[i].Key, res.Nest)
 				l.pending = append(l.pending, i)
-			case cell.Again:
+			case cell.Retryable:
 				t.Note(q.answer.cause(q.Nest)) // No backoff: the keeper waits for the lock.
 				l.pending = append(l.pending, i)
 			default:

@@ -180,12 +180,12 @@ func (m *moment) letGo() {
 	if len(m.keepers) == 0 {
 		return
 	}
-	r, requests := m.router, readerRequests(m.query, msg.LetGo)
+	r, requests := m.router, readerRequests(m.query, msg.ReleaseSnapshot)
 	for i, keeper := range m.keepers {
-		r.lettingGo.Add(1)
-		r.Send(keeper, &requests[i], func(Answer) { r.lettingGo.Add(-1) })
+		r.releasingHolds.Add(1)
+		r.Send(keeper, &requests[i], func(Answer) { r.releasingHolds.Add(-1) })
 	}
 }
 
 // LettingGo reports whether a keeper has yet to hear that a hold of this node's is over.
-func (r *Router) LettingGo() bool { return r.lettingGo.Load() > 0 }
+func (r *Router) LettingGo() bool { return r.releasingHolds.Load() > 0 }

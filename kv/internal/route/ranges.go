@@ -50,7 +50,7 @@ var errUnknownNest = errors.New("a key is in a nest that this node has yet to he
 func (r *Router) rangesRequest(ops []cell.Op, results []cell.Result, ranges *cell.Ranges) (q msg.Request, indexes []int) {
 	nests, byNest := r.Cluster.Nests(), groupByNest(results)
 	q = msg.Request{
-		Verb: msg.Transact, Nest: nests.Open[0], Ranges: ranges, Writer: r.Cluster.Self(), Member: r.Cluster.Nearest(),
+		Verb: msg.Transact, Nest: nests.Open[0], Ranges: ranges, Writer: r.Cluster.Self(), NearestMember: r.Cluster.Nearest(),
 	}
 	for _, nest := range nests.Open {
 		part := msg.Part{Nest: nest}

@@ -18,7 +18,7 @@ func (r *Router) Peek(key string) *cell.Cell {
 			return c
 		}
 	}
-	return r.Kept.Read(key)
+	return r.KeeperCache.Read(key)
 }
 
 // Read reads keys for a user. It returns the cells of as many of the first ones
@@ -86,7 +86,7 @@ func (r *Router) askKeepers(ctx context.Context, keys []string, quorum bool) ([]
 
 // Inspect is Read for the node's own purposes. Placement does not count it as demand.
 func (r *Router) Inspect(ctx context.Context, keys []string, quorum bool) ([]cell.Cell, error) {
-	l := r.newLookup(keys, msg.ForUpkeep, quorum)
+	l := r.newLookup(keys, msg.ForInternalUse, quorum)
 	defer l.release()
 	return l.readCells(ctx)
 }
@@ -104,7 +104,7 @@ func (r *Router) Locate(ctx context.Context, key string) (Location, bool, error)
 	for t.next(ctx) {
 		t.redirect(ctx, []int{0}, at, func(int) string { return key })
 		nest := at[0].Nest
-		q := msg.Request{Verb: msg.Describe, Nest: nest, Purpose: msg.ForUpkeep, Wants: []msg.Want{{Key: key}}}
+		q := msg.Request{Verb: msg.Describe, Nest: nest, Purpose: msg.ForInternalUse, Wants: []msg.Want{{Key: key}}}
 		switch a := r.Exchange(ctx, []msg.Request{q}, true)[0]; {
 		case a.Outcome != msg.Served:
 			if err := t.unserved(&q, &a); err != nil {

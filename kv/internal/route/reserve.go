@@ -73,7 +73,7 @@ func groupByNest(results []cell.Result) map[ident.Nest][]int {
 }
 
 func reserveRequest(nest ident.Nest, turn cell.Turn, ops []cell.Op, indexes []int, budget int) msg.Request {
-	q := msg.Request{Verb: msg.Reserve, Nest: nest, Turn: turn, Purpose: msg.ForUpkeep, Budget: budget}
+	q := msg.Request{Verb: msg.Reserve, Nest: nest, Turn: turn, Purpose: msg.ForInternalUse, Budget: budget}
 	for _, i := range indexes {
 		want := msg.Want{Key: ops[i].Key}
 		if ops[i].Action != cell.Fetch {

@@ -56,13 +56,13 @@ func (t *retrier) next(ctx context.Context) bool {
 func (t *retrier) unserved(q *msg.Request, a *Answer) error {
 	t.router.Counters.countRefusal(a)
 	switch {
-	case a.Outcome == msg.Rejected:
+	case a.Outcome == msg.Errored:
 		return a.Err
 	case a.Outcome == msg.Late:
 		return fmt.Errorf("%w (%w)", fault.Overloaded(fmt.Sprintf("nest %d cannot finish the write in time", q.Nest)), context.DeadlineExceeded)
 	case a.Outcome == msg.NotKeeper && t.router.Cluster.Denied():
 		return errDenied
-	case a.Outcome == msg.NotKeeper && t.router.Cluster.Superseded():
+	case a.Outcome == msg.NotKeeper && t.router.Cluster.ReplacedByOtherCluster():
 		t.BackOff(errOtherCluster)
 		return nil
 	}

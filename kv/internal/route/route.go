@@ -28,15 +28,15 @@ import (
 
 // A Router is safe for concurrent use once its fields are set.
 type Router struct {
-	Life    context.Context // Calls end with it.
-	Cluster *cluster.Cluster
-	Clock   *clock.Clock
-	Ants    *ants.Ants
-	Holder  *holder.Holder
-	Kept    *hot.Table
-	Hints   *Hints
-	Buffers *msg.Buffers
-	Timings *Timings
+	Life        context.Context // Calls end with it.
+	Cluster     *cluster.Cluster
+	Clock       *clock.Clock
+	Ants        *ants.Ants
+	Holder      *holder.Holder
+	KeeperCache *hot.Table // Cells of the nests that this node keeps.
+	Hints       *Hints
+	Buffers     *msg.Buffers
+	Timings     *Timings
 	// Sending has the large writes that are on their way to keepers.
 	Sending *budget.Pool
 	// Local serves a request for a nest that this node keeps.
@@ -47,9 +47,9 @@ type Router struct {
 
 	Counters Counters
 
-	numbering once.Numbering
-	lettingGo atomic.Int64 // Holds whose end is on its way to a keeper.
-	waits     sync.Map     // From the cell.TurnID of each call that waits for a turn, to its context.CancelFunc.
+	numbering      once.Numbering
+	releasingHolds atomic.Int64 // Counts the requests under way that end a snapshot's hold of a range.
+	waits          sync.Map     // From the cell.TurnID of each call that waits for a turn, to its context.CancelFunc.
 	// Finished calls are used again, so that a call of one key allocates little.
 	writes, lookups sync.Pool
 }

@@ -41,7 +41,7 @@ func (r *Router) Scan(ctx context.Context, q cell.Query) (page cell.Page, err er
 		r.Exchange(ctx, readerRequests(q, msg.RenewPin), true)
 		return page, nil
 	default:
-		r.Exchange(ctx, readerRequests(q, msg.LetGo), true)
+		r.Exchange(ctx, readerRequests(q, msg.ReleaseSnapshot), true)
 		return page, nil
 	}
 	r.Timings.observe(ScanCall, r.Clock.Mono()-start, q.Start, len(page.Items)+page.Count)
@@ -153,7 +153,7 @@ func (r *Router) complete(ctx context.Context, page *cell.Page, q *cell.Query) e
 	if len(keys) == 0 {
 		return nil
 	}
-	l := r.newLookup(keys, msg.ForUpkeep, false)
+	l := r.newLookup(keys, msg.ForInternalUse, false)
 	defer l.release()
 	for j, i := range at {
 		if item := page.Items[i]; item.Status == cell.Elsewhere {

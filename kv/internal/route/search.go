@@ -79,12 +79,12 @@ func (r *Router) askEveryNest(ctx context.Context, keys []string) map[string]ide
 		var requests []msg.Request
 		for _, nest := range r.Cluster.Nests().Open {
 			if r.Cluster.ReachesKeeper(nest) {
-				requests = append(requests, msg.Request{Verb: msg.Read, Nest: nest, Purpose: msg.ForUpkeep, Wants: wants})
+				requests = append(requests, msg.Request{Verb: msg.Read, Nest: nest, Purpose: msg.ForInternalUse, Wants: wants})
 			}
 		}
 		for i, a := range r.Exchange(ctx, requests, true) {
 			for j, res := range a.Results {
-				if a.Outcome == msg.Served && res.Status != cell.Elsewhere && res.Status != cell.Again {
+				if a.Outcome == msg.Served && res.Status != cell.Elsewhere && res.Status != cell.Retryable {
 					found[page[j]] = requests[i].Nest
 				}
 			}

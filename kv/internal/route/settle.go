@@ -47,7 +47,7 @@ func (r *Router) Settle(ctx context.Context, call once.Call, places int) ([]cell
 	if err != nil {
 		return nil, err
 	}
-	results := slices.Repeat([]cell.Result{{Status: cell.Stale}}, places)
+	results := slices.Repeat([]cell.Result{{Status: cell.StaleCall}}, places)
 	var requests []msg.Request
 	for _, nest := range nests.Open {
 		if r.mayTry(&call, nest) {
@@ -80,8 +80,8 @@ func (r *Router) mergeSettled(results, answer []cell.Result) {
 		switch {
 		case res.Status.EndsOp():
 			results[i] = res
-		case res.Status == cell.Unknown && results[i].Status == cell.Stale:
-			results[i] = cell.Result{Status: cell.Unknown, Err: r.unknownOutcome(errForgotten)}
+		case res.Status == cell.InDoubt && results[i].Status == cell.StaleCall:
+			results[i] = cell.Result{Status: cell.InDoubt, Err: r.unknownOutcome(errForgotten)}
 		}
 	}
 }
@@ -92,7 +92,7 @@ func (r *Router) settleCommit(ctx context.Context, anchor ident.Nest, try once.T
 	if err != nil {
 		return cell.Result{}, r.unknownOutcome(err)
 	}
-	if answers[0].Results[0].Status == cell.Unknown {
+	if answers[0].Results[0].Status == cell.InDoubt {
 		return cell.Result{}, r.unknownOutcome(errForgotten)
 	}
 	return answers[0].Results[0], nil

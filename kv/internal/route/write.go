@@ -165,14 +165,14 @@ func (w *write) fill() {
 	w.pending = slices.DeleteFunc(w.pending, func(i int) bool {
 		barred := !w.router.mayTry(&w.try.Call, w.results[i].Nest)
 		if barred {
-			w.results[i] = cell.Result{Status: cell.Stale}
+			w.results[i] = cell.Result{Status: cell.StaleCall}
 		}
 		return barred
 	})
 	w.try.Round++
 	self, nearest := w.router.Cluster.Self(), w.router.Cluster.Nearest()
 	for _, q := range w.round.split(w.pending, w.results) {
-		q.Verb, q.Command.Step, q.Command.Try, q.Writer, q.Member = msg.Propose, state.Write, w.try, self, nearest
+		q.Verb, q.Command.Step, q.Command.Try, q.Writer, q.NearestMember = msg.Propose, state.Write, w.try, self, nearest
 		for j, i := range q.indexes {
 			q.Command.Ops = append(q.Command.Ops, w.ops[i])
 			q.Command.Ops[j].Place = uint16(i)
@@ -183,7 +183,7 @@ func (w *write) fill() {
 // collect takes the round's answers. Each op gets its result, or is pending or in doubt.
 func (w *write) collect() {
 	w.pending, w.inDoubt = w.pending[:0], w.inDoubt[:0]
-	homes := w.router.Hints.Homes() // Once, so that the ops of one key are sent on together.
+	homes := w.router.Hints.Homes() // Read once for the round, so that all ops of one key are redirected to the same nest.
 	for _, q := range w.round.requests {
 		switch settles := q.Command.Step == state.Settle; {
 		case q.answer.Outcome != msg.Served:
@@ -206,12 +206,12 @@ func (w *write) collectWritten(q *request, homes ident.HomeIndex) {
 			}
 			w.results[i].Nest = w.router.Hints.Learn(w.ops[i].Key, res.Nest)
 			w.pending = append(w.pending, i)
-		case cell.Again: // The key stayed locked.
+		case cell.Retryable: // The key stayed locked.
 			w.retryOrFail(q, &q.answer, q.indexes[j:j+1], false)
-		case cell.Unknown: // The op waited for a lock, and then the keeper was deposed.
+		case cell.InDoubt: // The op waited for a lock, and then the keeper was deposed.
 			w.retryOrFail(q, &Answer{Reply: msg.Reply{Outcome: msg.InDoubt}}, q.indexes[j:j+1], true)
-		case cell.Stale:
-			w.router.numbering.Lift(uint64(res.Number))
+		case cell.StaleCall:
+			w.router.numbering.RaiseHorizon(uint64(res.Number))
 			w.results[i] = *res
 		default:
 			w.results[i] = *res
@@ -225,9 +225,9 @@ func (w *write) collectWritten(q *request, homes ident.HomeIndex) {
 func (w *write) collectSettled(q *request) {
 	for j, i := range q.indexes {
 		switch res := &q.answer.Results[i]; res.Status {
-		case cell.Again:
+		case cell.Retryable:
 			w.pending = append(w.pending, i)
-		case cell.Unknown:
+		case cell.InDoubt:
 			w.fail(q.indexes[j:j+1], w.router.unknownOutcome(errForgotten))
 		default:
 			w.results[i] = *res
@@ -250,9 +250,9 @@ func (w *write) retryOrFail(q *request, a *Answer, indexes []int, inDoubt bool) 
 }
 
 func (w *write) fail(indexes []int, err error) {
-	failure := cell.Result{Status: cell.Again, Err: err}
+	failure := cell.Result{Status: cell.Retryable, Err: err}
 	if errors.Is(err, fault.ErrUnknownOutcome) {
-		failure.Status = cell.Unknown
+		failure.Status = cell.InDoubt
 	}
 	for _, i := range indexes {
 		w.results[i] = failure

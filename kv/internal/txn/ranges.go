@@ -103,7 +103,7 @@ func (rc *rangeCommit) survey() (total state.Survey, outcome msg.Reply) {
 		var unfinished []msg.Request
 		for i, a := range rc.router.Exchange(rc.ctx, requests, true) {
 			switch {
-			case a.Outcome == msg.Rejected:
+			case a.Outcome == msg.Errored:
 				return total, a.Reply
 			case a.Outcome != msg.Served:
 				return total, msg.Reply{Outcome: msg.Busy}

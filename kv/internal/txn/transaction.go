@@ -56,7 +56,7 @@ func (t *transaction) request(step state.Step, part msg.Part) msg.Request {
 		timeout = max(time.Until(t.due), 1)
 	}
 	return msg.Request{
-		Verb: msg.Propose, Nest: part.Nest, Timeout: timeout, Writer: t.writer, Member: t.member, Turn: t.turn,
+		Verb: msg.Propose, Nest: part.Nest, Timeout: timeout, Writer: t.writer, NearestMember: t.member, Turn: t.turn,
 		Command: state.Command{Step: step, Ops: part.Ops, Txn: t.id, Openings: t.router.Cluster.Nests().Openings},
 	}
 }
@@ -162,7 +162,7 @@ func (c *Coordinator) transact(q *msg.Request, reply func(msg.Reply)) {
 		reply(msg.Reply{Outcome: msg.NotKeeper})
 		return
 	}
-	t.writer, t.member, t.try, t.turn = q.Writer, q.Member, q.Command.Try, q.Turn
+	t.writer, t.member, t.try, t.turn = q.Writer, q.NearestMember, q.Command.Try, q.Turn
 	if q.Timeout > 0 {
 		t.due = time.Now().Add(q.Timeout)
 	}

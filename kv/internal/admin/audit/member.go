@@ -28,7 +28,7 @@ type surveyOrder struct {
 	Awaited  []ident.Nest // Those that are given time to reach it.
 }
 
-func (o surveyOrder) give(ctx context.Context, member node.Operator) (surveys []survey, err error) {
+func (o surveyOrder) give(ctx context.Context, member node.AdminFunc) (surveys []survey, err error) {
 	args, err := json.Marshal(o)
 	var out bytes.Buffer
 	if err == nil {

@@ -61,7 +61,7 @@ func (r *remains) apply(i int, c state.Command) {
 		r.t.Fatal(err)
 	}
 	effects, err := s.Apply(entry, store.Mark{}, 1)
-	if r.must(err); effects.Outcomes[0].Refused {
+	if r.must(err); effects.CommandResults[0].Refused {
 		r.t.Fatalf("refused: %+v", c)
 	}
 }

@@ -116,8 +116,8 @@ func (a *Ants) Withdraw(key string) {
 	}
 }
 
-// Keep records that key lives away from home, in a nest that this node keeps.
-func (a *Ants) Keep(nest ident.Nest, key string) {
+// AddGuest records that key lives away from home, in a nest that this node keeps.
+func (a *Ants) AddGuest(nest ident.Nest, key string) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.kept[key] = nest

@@ -24,7 +24,7 @@ func (s *Swarm) tally() tally {
 	c := &s.Router.Counters
 	return tally{
 		writes: c.TriedWrites.Load(), remote: c.RemoteWrites.Load(),
-		reads:    c.Reads.Load() + c.Transactions.Load() + s.Router.Kept.Served(),
+		reads:    c.Reads.Load() + c.Transactions.Load() + s.Router.KeeperCache.Hits(),
 		visitors: c.Visitors.Load(), direct: s.Direct(),
 	}
 }

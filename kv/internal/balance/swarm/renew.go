@@ -49,7 +49,7 @@ func (s *Swarm) renew(nest ident.Nest, unanswered *atomic.Int32) {
 		r.Send(keeper, q, func(route.Answer) { unanswered.Add(-1) })
 	}
 	send(&msg.Request{Verb: msg.Renew, Nest: nest})
-	if wants := r.Holder.Stale(nest, cell.MaxPage/2); len(wants) > 0 {
+	if wants := r.Holder.CopiesToRegrant(nest, cell.MaxPage/2); len(wants) > 0 {
 		send(&msg.Request{Verb: msg.Read, Nest: nest, Purpose: msg.ForRegrant, Wants: wants, Budget: 1 << 20})
 	}
 }

@@ -70,7 +70,7 @@ func (s *Swarm) round(elapsed time.Duration) {
 		if n == nil || r.Cluster.Keeper(i) != r.Cluster.Self() {
 			continue
 		}
-		for to, passengers := range n.Swarm(sites) {
+		for to, passengers := range n.SuggestMoves(sites) {
 			s.offer(to, msg.Ant{From: i}, passengers)
 		}
 		s.sendHome(i, slices.Concat(n.Cells(plan.Homeward[i], false), n.Cells(plan.Tombstones[i], true)))
@@ -86,7 +86,7 @@ func (s *Swarm) countLocalReads() {
 		}
 	})
 	byNest := map[ident.Nest][]*hot.Entry{}
-	r.Kept.CollectRead(func(entries []*hot.Entry) {
+	r.KeeperCache.CollectRead(func(entries []*hot.Entry) {
 		for _, e := range entries {
 			byNest[e.Lease.Nest] = append(byNest[e.Lease.Nest], e)
 		}

@@ -27,61 +27,62 @@ const (
 // Bytes returns the limit, with the default filled in.
 func (l Limit) Bytes() int64 { return int64(cmp.Or(l, Default)) }
 
-// share returns so many 64ths of the limit. The shares below leave room for the copies
+// fraction returns so many 64ths of the limit. The shares below leave room for the copies
 // that are made on the way, for connections, and for garbage.
-func (l Limit) share(n int64) int { return int(min(l.Bytes()/64*n, 1<<30)) }
+func (l Limit) fraction(n int64) int { return int(min(l.Bytes()/64*n, 1<<30)) }
 
 // WriteBuffer bounds the writes that wait for bbolt. A larger one would only lengthen
 // a flush and a restart.
-func (l Limit) WriteBuffer() int { return min(l.share(4), 256<<20) }
+func (l Limit) WriteBuffer() int { return min(l.fraction(4), 256<<20) }
 
 // Retained bounds the entries that are kept only for slow followers.
-func (l Limit) Retained() int { return l.share(3) }
+func (l Limit) Retained() int { return l.fraction(3) }
 
 // Backlog bounds the entries that are not applied yet.
-func (l Limit) Backlog() int { return l.share(4) }
+func (l Limit) Backlog() int { return l.fraction(4) }
 
 // Inbox bounds the Raft messages that wait for the driver.
-func (l Limit) Inbox() int { return l.share(2) }
+func (l Limit) Inbox() int { return l.fraction(2) }
 
-// Kept bounds the cache of the cells that the node keeps.
-func (l Limit) Kept() int { return l.share(3) }
+// KeeperCache bounds the cache of the cells that the node keeps.
+func (l Limit) KeeperCache() int { return l.fraction(3) }
 
 // RecentEdits bounds what the node's replicas remember of changed keys, for watches that change keepers.
-func (l Limit) RecentEdits() int { return l.share(1) }
+func (l Limit) RecentEdits() int { return l.fraction(1) }
 
 // Copies bounds the keys and values of demand copies.
-func (l Limit) Copies() int { return l.share(8) }
+func (l Limit) Copies() int { return l.fraction(8) }
 
-// Sending bounds the large writes that a node or a thin client has on their way. The
-// others wait with their callers, where they need no copy and are not in doubt. It is small,
-// because the receiver does not learn how much of a timeout was spent on the way.
-func (l Limit) Sending() int { return l.share(1) / 4 }
+// Sending bounds the bytes of large writes that a node or a thin client has sent and not yet
+// had answered. Further writes wait unsent in their callers, so they use no extra memory and
+// can time out without being in doubt. The bound is small because time in a send queue is
+// hidden from the receiver, which might then work on a write whose caller has given up.
+func (l Limit) Sending() int { return l.fraction(1) / 4 }
 
 // Proposals bounds the large writes that the node's keepers have taken on.
-func (l Limit) Proposals() int { return l.share(3) }
+func (l Limit) Proposals() int { return l.fraction(3) }
 
 // Calls bounds the calls that the node works on for thin clients, and again the
 // transactions that it coordinates.
-func (l Limit) Calls() int { return l.share(2) }
+func (l Limit) Calls() int { return l.fraction(2) }
 
 // PeerQueue bounds what waits to be sent over one connection.
-func (l Limit) PeerQueue() int { return l.share(4) }
+func (l Limit) PeerQueue() int { return l.fraction(4) }
 
 // ReadAhead bounds the commands that Redis clients have sent ahead of their turn.
-func (l Limit) ReadAhead() int { return l.share(4) }
+func (l Limit) ReadAhead() int { return l.fraction(4) }
 
 // Scripts bounds what the running scripts of the Redis port allocate.
-func (l Limit) Scripts() int { return l.share(8) }
+func (l Limit) Scripts() int { return l.fraction(8) }
 
 // Reply bounds one reply of the Redis port.
-func (l Limit) Reply() int { return l.share(4) }
+func (l Limit) Reply() int { return l.fraction(4) }
 
 // Watches bounds what open watches take before they have anything to report.
-func (l Limit) Watches() int { return l.share(32) }
+func (l Limit) Watches() int { return l.fraction(32) }
 
 // WatchData bounds the changes, versions and values that watches have in memory.
-func (l Limit) WatchData() int { return l.share(8) }
+func (l Limit) WatchData() int { return l.fraction(8) }
 
 // Clients bounds the number of connections that thin clients have to one port.
 func (l Limit) Clients() int { return int(l.Bytes() / (256 << 10)) }
@@ -103,7 +104,7 @@ type Pools struct {
 
 // NewPools returns empty pools.
 func NewPools(l Limit) *Pools {
-	return &Pools{Limit: l, Requests: NewPool(l.share(4)), Replies: NewPool(l.share(2)), Wire: NewPool(l.share(4))}
+	return &Pools{Limit: l, Requests: NewPool(l.fraction(4)), Replies: NewPool(l.fraction(2)), Wire: NewPool(l.fraction(4))}
 }
 
 // Bound returns o with the bounds on the memory of its connections set.

@@ -78,10 +78,10 @@ func (p *Pool) Give(bytes int) {
 // coolOff is how long a write that was turned away keeps its bytes.
 const coolOff = 250 * time.Millisecond
 
-// GiveSent is Give for a write that has been sent and answered. The bytes of one that was
+// GiveAfterReply is Give for a write that has been sent and answered. The bytes of one that was
 // turned away come back later, which slows the sender down. Otherwise writes that are sent
 // in vain would spend the processor and the network that the receiver needs to catch up.
-func (p *Pool) GiveSent(bytes int, turnedAway bool) {
+func (p *Pool) GiveAfterReply(bytes int, turnedAway bool) {
 	if turnedAway {
 		time.AfterFunc(coolOff, func() { p.Give(bytes) })
 	} else {

@@ -69,8 +69,8 @@ type Op struct {
 	Place uint16
 }
 
-// Holds reports whether the op's condition holds for a key at version.
-func (o *Op) Holds(version uint64) bool {
+// ConditionMet reports whether the op's condition holds for a key at version.
+func (o *Op) ConditionMet(version uint64) bool {
 	switch o.If {
 	case IfVersion:
 		return version == o.Version

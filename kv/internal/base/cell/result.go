@@ -11,7 +11,8 @@ import (
 // A Status says how a read or an Op ended for one key.
 type Status byte
 
-// The statuses. With any but OK, Absent and Unknown, the op has certainly changed nothing.
+// The statuses. With any but OK, Absent and InDoubt, the op itself has certainly not been applied.
+// Even so, a write that ends as Failed may have removed an overdue cell that it found.
 const (
 	OK          Status = iota
 	Absent             // There is no cell to read or delete.
@@ -21,11 +22,11 @@ const (
 	Damaged            // The record fails its checksum, and no replica can mend it.
 	Elsewhere          // The key does not live in this nest: ask Result.Nest.
 	Locked             // A transaction or a move has the key.
-	Again              // Certainly not applied, and worth another try.
-	Unknown            // Proposed, and then the keeper lost its nest.
+	Retryable          // Certainly not applied, and worth another try.
+	InDoubt            // Proposed, and then the keeper lost its nest.
 	Withheld           // The value, of Number bytes, did not fit the reply.
 	Same               // The reader has this version already.
-	Stale              // Not applied, and the call is closed: send the op in a new one. Number is the nest's horizon.
+	StaleCall          // Not applied, and the nest no longer accepts the call's number: send the op in a new call. Number is the nest's horizon.
 	OutOfBounds        // The sum of an Adjust would pass its bounds.
 )
 
@@ -42,7 +43,7 @@ type Result struct {
 	Number int64      // The sum after an Add, or the size of a Withheld value.
 	Nest   ident.Nest // Where to ask next, after Elsewhere.
 	Grant  uint64     // If not zero, the reader may keep a copy under this number.
-	Err    error      // Why no keeper's answer could be had, with Again or Unknown.
+	Err    error      // Why no keeper's answer could be had, with Retryable or InDoubt.
 }
 
 // Error returns what a user is told about the result for key, or nil.

@@ -9,8 +9,8 @@ import (
 )
 
 const (
-	// lead is how far past a horizon the numbers of a client with a slow clock jump.
-	lead = uint64(5 * time.Minute / time.Microsecond)
+	// horizonMargin is how far past a horizon the numbers of a client with a slow clock jump.
+	horizonMargin = uint64(5 * time.Minute / time.Microsecond)
 	// century is how far ahead of a node's numbers those of its thin clients may be.
 	century = uint64(100 * 365 * 24 * time.Hour / time.Microsecond)
 )
@@ -44,7 +44,7 @@ func (n *Numbering) Begin(t *Ticket, now int64) {
 		n.client = ident.Random()
 	}
 	if horizon := n.Horizon(); micros(now)+n.ahead < horizon {
-		n.ahead = horizon + lead - micros(now)
+		n.ahead = horizon + horizonMargin - micros(now)
 	}
 	n.latest = max(n.latest+1, micros(now)+n.ahead)
 	*t = Ticket{Call: Call{Client: n.client, Number: n.latest, Seen: n.Seen()}, older: n.newest}
@@ -73,11 +73,11 @@ func (n *Numbering) End(t *Ticket) {
 	t.older, t.newer = nil, nil
 }
 
-// Horizon returns the highest horizon that Lift has been given.
+// Horizon returns the highest horizon that RaiseHorizon has been given.
 func (n *Numbering) Horizon() uint64 { return n.horizon.Load() }
 
-// Lift keeps later numbers above the horizon of a nest.
-func (n *Numbering) Lift(horizon uint64) { raise(&n.horizon, horizon) }
+// RaiseHorizon keeps later numbers above the horizon of a nest.
+func (n *Numbering) RaiseHorizon(horizon uint64) { raise(&n.horizon, horizon) }
 
 // Seen returns the highest version that Saw has been given.
 func (n *Numbering) Seen() uint64 { return n.seen.Load() }
@@ -91,9 +91,9 @@ func raise(n *atomic.Uint64, to uint64) {
 	}
 }
 
-// Plausible reports whether a clock could have given another client's call its number,
-// at the wall time now. A wild one would use up the numbers of every client.
-func (n *Numbering) Plausible(c Call, now int64) bool {
+// NumberIsInRange reports whether a clock could have given another client's call its number,
+// at the wall time now. A number far in the future would use up the numbers of every client.
+func (n *Numbering) NumberIsInRange(c Call, now int64) bool {
 	return c.Number <= max(micros(now), n.Horizon())+century
 }
 

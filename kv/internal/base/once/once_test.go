@@ -38,14 +38,14 @@ func TestNumbersOfASlowClockKeepAheadOfTheHorizon(t *testing.T) {
 	var n Numbering
 	var first, later Ticket
 	const horizon = 1 << 50
-	n.Lift(horizon)
-	n.Lift(5)
+	n.RaiseHorizon(horizon)
+	n.RaiseHorizon(5)
 	n.Begin(&first, 0)
 	n.Begin(&later, int64(time.Hour))
 	if first.Number < horizon || later.Number-first.Number != uint64(time.Hour.Microseconds()) {
 		t.Errorf("the numbers are %d, and an hour later %d", first.Number, later.Number)
 	}
-	if !n.Plausible(later.Call, 0) || n.Plausible(Call{Number: 1 << 62}, 0) {
+	if !n.NumberIsInRange(later.Call, 0) || n.NumberIsInRange(Call{Number: 1 << 62}, 0) {
 		t.Error("a wild number is not told from a sound one")
 	}
 }

@@ -167,11 +167,11 @@ func (c *compaction) copyBucket(src, dst *txn, budget *int) error {
 
 // mirror repeats a commit in the buckets that the copy has reached. A nil
 // compaction does nothing.
-func (c *compaction) mirror(edits []edit) {
+func (c *compaction) mirror(bucketChanges []bucketChange) {
 	if c == nil || c.err != nil {
 		return
 	}
-	c.err = c.to.apply(minGrowth, slices.DeleteFunc(slices.Clone(edits), func(e edit) bool {
+	c.err = c.to.apply(minGrowth, slices.DeleteFunc(slices.Clone(bucketChanges), func(e bucketChange) bool {
 		return !c.done && e.bucket > c.bucket
 	}))
 }

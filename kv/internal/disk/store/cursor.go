@@ -12,7 +12,7 @@ const maxDepth = 64
 // record. Only records have checksums, so the rest is checked by what a tree says
 // twice: a child starts with the key that its parent has for it, all leaves lie at
 // one depth, and each element starts where the one before it ends. That takes a few
-// comparisons for each page. A cursor's methods need guard.
+// comparisons for each page. A cursor's methods must run within catchDamage.
 type cursor struct {
 	tx     *txn
 	bucket string // Empty for the directory.
@@ -57,7 +57,7 @@ func (c *cursor) readChild(parent *page, i int) (page, error) {
 }
 
 func (c *cursor) readRoot() (page, error) {
-	v := c.tx.version
+	v := c.tx.pageMap
 	root, listed := v.roots[c.bucket]
 	switch {
 	case c.bucket == "":
@@ -157,7 +157,7 @@ func (c *cursor) checkLastDepth() error {
 	}
 	first := cursor{tx: c.tx, bucket: c.bucket, table: c.table}
 	// Damage on the way to the first leaf is for those who read there.
-	if guard(func() error { return first.descend(nil) }) == nil && len(first.path) != len(c.path) {
+	if catchDamage(func() error { return first.descend(nil) }) == nil && len(first.path) != len(c.path) {
 		return corruptf("page %d lies at another depth than the first leaf", c.top().id)
 	}
 	return nil

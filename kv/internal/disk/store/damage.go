@@ -89,7 +89,7 @@ func (s *Scrub) Step() (size int, more bool, err error) {
 		}
 		return err
 	}
-	err = t.read(func(r *reader) error { return guard(func() error { return step(&r.cursor) }) })
+	err = t.read(func(r *reader) error { return catchDamage(func() error { return step(&r.cursor) }) })
 	if err == nil && !more {
 		t.damage.Store(nil)
 	}

@@ -26,7 +26,7 @@ func sample(t testing.TB) (file []byte, c contents, p layout) {
 	c = numbered(500, 60)
 	install(t, s, 0, c)
 	check(t, s.inspect(func(tx *txn) error {
-		p = layout{tx.version.directory, tx.version.freelist, tx.pageCount()}
+		p = layout{tx.pageMap.directory, tx.pageMap.freelist, tx.pageCount()}
 		return nil
 	}))
 	check(t, s.Close())

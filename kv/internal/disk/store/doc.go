@@ -35,7 +35,7 @@
 //
 // # Damage
 //
-// bbolt has checksums only in its two meta pages, and believes all others. So the
+// bbolt has checksums only in its two meta pages, and reads all others unchecked. So the
 // store reads pages with a cursor of its own, which checks what it relies on, and
 // it checks a page whole before bbolt may rewrite or free it. A read gives the right
 // answer or ErrCorrupt.
@@ -48,8 +48,9 @@
 // the others.
 //
 // If the newer meta page is damaged, bbolt opens the commit before it. That loses at
-// most one flush, which the caller finds by comparing marks with its log. All other
-// changes, and the last before Close, are committed twice.
+// most one flush, which the caller finds by comparing marks with its log. The log
+// could not replay any other change, such as an installed snapshot. So such a change, and
+// the last before Close, is followed by a second commit, and both meta pages then have it.
 //
 // # Crash points
 //

@@ -7,8 +7,8 @@ import (
 	berrors "go.etcd.io/bbolt/errors"
 )
 
-// An edit is what one commit does to one bucket, which it creates if need be.
-type edit struct {
+// A bucketChange is what one commit does to one bucket, which it creates if need be.
+type bucketChange struct {
 	bucket string
 	writes []write // In key order: bbolt takes quadratic time otherwise.
 	remove bool    // Delete the bucket instead.
@@ -18,7 +18,7 @@ type edit struct {
 // default, a half, suits scattered keys.
 const denseFill = 0.95
 
-func (e edit) apply(tx *txn) error {
+func (e bucketChange) apply(tx *txn) error {
 	if e.remove {
 		if err := tx.DeleteBucket([]byte(e.bucket)); !errors.Is(err, berrors.ErrBucketNotFound) {
 			return err
@@ -56,7 +56,7 @@ func (e edit) apply(tx *txn) error {
 
 // dense reports whether the middle half of the writes falls between two
 // adjacent stored keys.
-func (e edit) dense(b *bbolt.Bucket) bool {
+func (e bucketChange) dense(b *bbolt.Bucket) bool {
 	n := len(e.writes)
 	if n < 16 {
 		return false
@@ -75,14 +75,14 @@ type bucketError struct {
 func (e bucketError) Unwrap() error { return e.error }
 
 // apply commits edits, which are to different buckets.
-func (f *file) apply(maxGrowth int64, edits []edit) error {
+func (f *file) apply(maxGrowth int64, bucketChanges []bucketChange) error {
 	return f.update(maxGrowth, func(tx *txn) error {
-		for _, e := range edits {
-			if err := guard(func() error { return e.check(tx) }); err != nil {
+		for _, e := range bucketChanges {
+			if err := catchDamage(func() error { return e.check(tx) }); err != nil {
 				return bucketError{err, e.bucket}
 			}
 		}
-		for _, e := range edits {
+		for _, e := range bucketChanges {
 			if err := e.apply(tx); err != nil {
 				return err
 			}

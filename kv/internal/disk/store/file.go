@@ -39,7 +39,7 @@ type file struct {
 	users atomic.Int32 // The store and its views. The last to leave closes it.
 
 	beginMu sync.Mutex
-	latest  *version // Needs beginMu.
+	latest  *pageMap // Needs beginMu.
 	// wedged says that bbolt panicked while it held one of its locks, and must
 	// not be called again.
 	wedged atomic.Bool
@@ -72,7 +72,7 @@ func openFile(path string, readOnly bool, mapBytes int64) (*file, error) {
 // start runs bbolt on path, and notes the handle that bbolt opens.
 func (f *file) start(path string, readOnly bool) error {
 	f.users.Store(1)
-	return guard(func() (err error) {
+	return catchDamage(func() (err error) {
 		f.db, err = bbolt.Open(path, 0o600, &bbolt.Options{
 			ReadOnly:        readOnly,
 			Timeout:         time.Millisecond,
@@ -117,7 +117,7 @@ func (f *file) begin(writable bool) (t *txn, err error) {
 		return nil, corruptf("its header can no longer be read")
 	}
 	var tx *bbolt.Tx
-	err = guard(func() (err error) {
+	err = catchDamage(func() (err error) {
 		tx, err = f.db.Begin(writable)
 		return err
 	})
@@ -127,7 +127,7 @@ func (f *file) begin(writable bool) (t *txn, err error) {
 		}
 		return nil, err
 	}
-	err = guard(func() (err error) {
+	err = catchDamage(func() (err error) {
 		t, err = f.attach(tx)
 		return err
 	})
@@ -139,7 +139,7 @@ func (f *file) begin(writable bool) (t *txn, err error) {
 
 // end abandons tx, unless it has already ended.
 func (f *file) end(tx *txn) {
-	if !f.wedged.Load() && errors.Is(guard(tx.Rollback), fault.ErrCorrupt) {
+	if !f.wedged.Load() && errors.Is(catchDamage(tx.Rollback), fault.ErrCorrupt) {
 		f.wedged.Store(true)
 	}
 }
@@ -151,7 +151,7 @@ func (f *file) view(fn func(*txn) error) error {
 		return err
 	}
 	defer f.end(tx)
-	return guard(func() error { return fn(tx) })
+	return catchDamage(func() error { return fn(tx) })
 }
 
 // update runs fn in a write transaction, and commits it if fn succeeds. A file
@@ -162,7 +162,7 @@ func (f *file) update(maxGrowth int64, fn func(*txn) error) error {
 		return err
 	}
 	defer f.end(tx)
-	return guard(func() error {
+	return catchDamage(func() error {
 		if err := tx.checkShared(); err != nil {
 			return err
 		}

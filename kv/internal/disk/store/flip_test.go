@@ -49,7 +49,7 @@ func newSpecimen(t *testing.T, records, recordBytes int) *specimen {
 	check(t, s.write(s.repeatCommit))
 	check(t, s.inspect(func(tx *txn) error {
 		m.file = bytes.Clone(tx.mapping)
-		directory := int(tx.version.directory * pageBytes)
+		directory := int(tx.pageMap.directory * pageBytes)
 		m.rootAt = directory + bytes.Index(m.file[directory:], []byte(table.bucket)) + len(table.bucket)
 		c := tx.cursor(table.bucket)
 		return c.walk(func(p *page) error {
@@ -141,7 +141,7 @@ func scrub(table *Table) (err error) {
 // wantUnwritable fails the test if a flush of all keys would be let near the damage.
 func (m *specimen) wantUnwritable(s *Store, damage string) {
 	m.t.Helper()
-	e := edit{bucket: s.Tables()[0].bucket}
+	e := bucketChange{bucket: s.Tables()[0].bucket}
 	for _, k := range m.keys {
 		e.writes = append(e.writes, write{'c', &entry{key: k, state: present}})
 	}

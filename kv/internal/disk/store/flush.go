@@ -140,14 +140,14 @@ func (s *Store) flushSome(tables []*Table) ([]*Table, error) {
 }
 
 func (s *Store) commitBatches(batches []batch) error {
-	var edits []edit
-	var catalog []write
+	var bucketChanges []bucketChange
+	var listings []write
 	for _, b := range batches {
-		edits = append(edits, edit{bucket: b.table.bucket, writes: b.writes})
-		catalog = append(catalog, b.table.listing(b.mark))
+		bucketChanges = append(bucketChanges, bucketChange{bucket: b.table.bucket, writes: b.writes})
+		listings = append(listings, b.table.listing(b.mark))
 	}
 	pagesBefore := s.file.Load().pagesWritten()
-	if err := s.commitAt("flush", append(edits, edit{bucket: nodeBucket, writes: catalog})); err != nil {
+	if err := s.commitAt("flush", append(bucketChanges, bucketChange{bucket: nodeBucket, writes: listings})); err != nil {
 		return err
 	}
 	var cost int64

@@ -188,7 +188,7 @@ func (s *Store) createTemp(mapBytes int64) (*file, error) {
 		if err != nil {
 			return err
 		}
-		return errors.Join(b.Put([]byte(formatKey), []byte(formatVersion)), edit{bucket: nodeBucket}.apply(tx))
+		return errors.Join(b.Put([]byte(formatKey), []byte(formatVersion)), bucketChange{bucket: nodeBucket}.apply(tx))
 	})
 	if err != nil {
 		return nil, errors.Join(err, f.leave(), s.removeTemp())
@@ -214,8 +214,8 @@ func probe(path string, readOnly bool) error {
 		return err
 	}
 	err = f.view(func(tx *txn) error {
-		_, hasFormat := tx.version.roots[formatBucket]
-		if _, hasNode := tx.version.roots[nodeBucket]; !hasFormat && !hasNode {
+		_, hasFormat := tx.pageMap.roots[formatBucket]
+		if _, hasNode := tx.pageMap.roots[nodeBucket]; !hasFormat && !hasNode {
 			return errForeign
 		}
 		k, v, err := tx.cursor(formatBucket).seek([]byte(formatKey))
@@ -233,7 +233,7 @@ func probe(path string, readOnly bool) error {
 		if err := tx.cursor(nodeBucket).walk(func(*page) error { return nil }); err != nil || readOnly {
 			return err
 		}
-		return tx.version.freeErr
+		return tx.pageMap.freeErr
 	})
 	return errors.Join(err, f.leave())
 }

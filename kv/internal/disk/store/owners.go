@@ -19,7 +19,7 @@ func (f *file) findDisputed() error {
 			}
 		}
 		for _, name := range buckets {
-			if root := tx.version.roots[name]; o.hasLostRoot(tx.cursor(name), root) {
+			if root := tx.pageMap.roots[name]; o.hasLostRoot(tx.cursor(name), root) {
 				o.twice.add(root)
 			}
 		}
@@ -67,7 +67,7 @@ func (o owners) hasLostRoot(c *cursor, root uint64) bool {
 		}
 		// Any error only shows that page id is not the true root.
 		c.path = nil
-		_ = guard(func() error {
+		_ = catchDamage(func() error {
 			part, err := c.readPage(root)
 			if err != nil {
 				return err
@@ -87,7 +87,7 @@ func (o owners) hasLostRoot(c *cursor, root uint64) bool {
 
 // readable returns the page that read gives, if all its elements are within reach.
 func readable(read func() (page, error)) (p page, ok bool) {
-	err := guard(func() (err error) {
+	err := catchDamage(func() (err error) {
 		p, err = read()
 		return err
 	})

@@ -32,7 +32,7 @@ func u32(b []byte) uint64 { return uint64(binary.NativeEndian.Uint32(b)) }
 func u64(b []byte) uint64 { return binary.NativeEndian.Uint64(b) }
 
 // A page is a branch or a leaf in bbolt's mapping, with its overflow. A damaged
-// offset makes its methods index out of range, so they must run under guard.
+// offset makes its methods index out of range, so they must run within catchDamage.
 type page struct {
 	id    uint64 // 0 for the leaf of an inline bucket.
 	data  []byte // Its capacity is its length.

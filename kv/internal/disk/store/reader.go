@@ -44,7 +44,7 @@ func (r *reader) release() {
 // get looks key up in the bucket, and copies its value.
 func (r *reader) get(space Space, key string) (value []byte, ok bool, err error) {
 	r.scratch = appendKey(r.scratch[:0], space, key)
-	err = guard(func() error {
+	err = catchDamage(func() error {
 		k, v, err := r.cursor.seek(r.scratch)
 		if !bytes.Equal(k, r.scratch) {
 			return err
@@ -97,7 +97,7 @@ func (r *reader) fill(s *Span, lowest string, maxRows, maxBytes int) error {
 	}
 	r.scratch = appendKey(r.scratch[:0], s.space, at)
 	copies := arena{rows: min(maxRows, usualRows) + 1}
-	err := guard(func() error {
+	err := catchDamage(func() error {
 		k, v, err := r.cursor.seek(r.scratch)
 		if s.reverse && err == nil {
 			k, v, err = advance()

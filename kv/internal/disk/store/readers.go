@@ -45,8 +45,8 @@ func (p *readerPool) borrow() *reader {
 	return r
 }
 
-// giveBack ends the reader's transaction if that is out of date, or might obstruct a remap.
-func (p *readerPool) giveBack(r *reader) {
+// putBack ends the reader's transaction if that is out of date, or might obstruct a remap.
+func (p *readerPool) putBack(r *reader) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if r.tx != nil && (r.borrowedAt != p.commits || !r.file.roomy.Load()) {
@@ -99,7 +99,7 @@ func (s *Store) Reads() (begun, done uint64) {
 func (t *Table) read(fn func(*reader) error) error {
 	s := t.store
 	r := s.readers.borrow()
-	defer s.readers.giveBack(r)
+	defer s.readers.putBack(r)
 	s.opts.Hooks.Reading()
 	if t.dead.Load() {
 		return t.errDead()

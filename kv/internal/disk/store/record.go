@@ -116,10 +116,10 @@ func corruptf(format string, args ...any) error {
 	return fmt.Errorf("%w: %s: %s", fault.ErrCorrupt, fileName, fmt.Sprintf(format, args...))
 }
 
-// guard runs fn, which touches bbolt's mapping. bbolt panics on a bad page, and
+// catchDamage runs fn, which touches bbolt's mapping. bbolt panics on a bad page, and
 // a cut file faults; either becomes ErrCorrupt. Callers' code never runs inside
 // it, so that their bugs are not mistaken for damage.
-func guard(fn func() error) (err error) {
+func catchDamage(fn func() error) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		if r := recover(); r != nil {

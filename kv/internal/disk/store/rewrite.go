@@ -16,7 +16,7 @@ func (c *cursor) checkPage() error {
 		return err
 	}
 	for i := range uint64(len(p.data) / pageBytes) {
-		if p.id != 0 && c.tx.version.free.has(p.id+i) {
+		if p.id != 0 && c.tx.pageMap.free.has(p.id+i) {
 			return corruptf("page %d is both in use and free", p.id+i)
 		}
 	}
@@ -67,8 +67,8 @@ func (c *cursor) walk(visit func(*page) error) error {
 }
 
 // check checks the pages that applying e may rewrite or free.
-func (e edit) check(tx *txn) error {
-	if _, exists := tx.version.roots[e.bucket]; !exists {
+func (e bucketChange) check(tx *txn) error {
+	if _, exists := tx.pageMap.roots[e.bucket]; !exists {
 		return nil
 	}
 	c := tx.cursor(e.bucket)
@@ -146,7 +146,7 @@ func (t *Table) CheckWritable(space Space, key string) error {
 	}
 	return t.read(func(r *reader) error {
 		r.cursor.onPage = (*cursor).checkPageOnce
-		return guard(func() error { return r.cursor.checkWrites([]write{{space, &entry{key: key, state: present}}}) })
+		return catchDamage(func() error { return r.cursor.checkWrites([]write{{space, &entry{key: key, state: present}}}) })
 	})
 }
 

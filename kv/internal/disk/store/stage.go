@@ -56,18 +56,20 @@ func (g *Staging) Put(space Space, key string, value []byte) error {
 	if s.room.Load()+s.reserve.Load()/2 < 2*g.cost {
 		return fmt.Errorf("%w: no room in %s for a copy of nest %d; free some space", fault.ErrNoSpace, s.opts.Dir, g.nest)
 	}
-	edits := []edit{g.edit()}
+	bucketChanges := []bucketChange{g.bucketChange()}
 	return s.write(func() error {
 		if err := s.opts.Hooks.At("install/stage"); err != nil {
 			return err
 		}
 		g.spilled = true
 		g.clear()
-		return s.commit(edits)
+		return s.commit(bucketChanges)
 	})
 }
 
-func (g *Staging) edit() edit { return edit{bucket: tableBucket(g.id), writes: g.pending.sorted()} }
+func (g *Staging) bucketChange() bucketChange {
+	return bucketChange{bucket: tableBucket(g.id), writes: g.pending.sorted()}
+}
 
 func (g *Staging) clear() {
 	g.store.staged.Add(-g.cost)
@@ -91,8 +93,8 @@ func (g *Staging) Discard() {
 // returns the tables ordered by nest. A table that it replaces is dead.
 func (s *Store) Install(marks map[*Staging]Mark) ([]*Table, error) {
 	var installed []*Table
-	var edits []edit
-	var catalog []write
+	var bucketChanges []bucketChange
+	var listings []write
 	stagings := slices.SortedFunc(maps.Keys(marks), func(a, b *Staging) int { return cmp.Compare(a.nest, b.nest) })
 	for i, g := range stagings {
 		if g.over {
@@ -104,10 +106,10 @@ func (s *Store) Install(marks map[*Staging]Mark) ([]*Table, error) {
 		mark := marks[g]
 		mark.Config = bytes.Clone(mark.Config)
 		t := s.newTable(g.nest, g.id, mark)
-		installed, edits, catalog = append(installed, t), append(edits, g.edit()), append(catalog, t.listing(mark))
+		installed, bucketChanges, listings = append(installed, t), append(bucketChanges, g.bucketChange()), append(listings, t.listing(mark))
 	}
 	err := s.write(func() error {
-		if err := s.commitTwice("install", append(edits, edit{bucket: nodeBucket, writes: catalog})); err != nil {
+		if err := s.commitTwice("install", append(bucketChanges, bucketChange{bucket: nodeBucket, writes: listings})); err != nil {
 			return err
 		}
 		for _, g := range stagings {
@@ -132,7 +134,7 @@ func (s *Store) Drop(t *Table) error {
 			return nil
 		}
 		unlist := write{catalogSpace, &entry{key: catalogKey(t.nest), state: deleted}}
-		if err := s.commitTwice("drop", []edit{{bucket: nodeBucket, writes: []write{unlist}}}); err != nil {
+		if err := s.commitTwice("drop", []bucketChange{{bucket: nodeBucket, writes: []write{unlist}}}); err != nil {
 			return err
 		}
 		return s.replace(nil, func(old *Table) bool { return old == t })

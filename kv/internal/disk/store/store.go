@@ -72,7 +72,7 @@ func (s *Store) SetMeta(name string, value []byte) error {
 	}
 	return s.write(func() error {
 		w := write{metaSpace, &entry{key: name, value: bytes.Clone(value), state: present}}
-		return s.commitTwice("meta", []edit{{bucket: nodeBucket, writes: []write{w}}})
+		return s.commitTwice("meta", []bucketChange{{bucket: nodeBucket, writes: []write{w}}})
 	})
 }
 
@@ -122,11 +122,11 @@ func (s *Store) writeLocked(fn func() error) (firstFailure bool, err error) {
 }
 
 // commitAt is commit, with the crash points area/before-commit and area/after-commit around it.
-func (s *Store) commitAt(area string, edits []edit) error {
+func (s *Store) commitAt(area string, bucketChanges []bucketChange) error {
 	if err := s.opts.Hooks.At(area + "/before-commit"); err != nil {
 		return err
 	}
-	if err := s.commit(edits); err != nil {
+	if err := s.commit(bucketChanges); err != nil {
 		return err
 	}
 	return s.opts.Hooks.At(area + "/after-commit")
@@ -134,8 +134,8 @@ func (s *Store) commitAt(area string, edits []edit) error {
 
 // commitTwice is commitAt followed by repeatCommit. It is for changes that the caller's log
 // could not bring back if bbolt fell back to the commit before.
-func (s *Store) commitTwice(area string, edits []edit) error {
-	if err := s.commitAt(area, edits); err != nil {
+func (s *Store) commitTwice(area string, bucketChanges []bucketChange) error {
+	if err := s.commitAt(area, bucketChanges); err != nil {
 		return err
 	}
 	return s.repeatCommit()
@@ -153,14 +153,14 @@ func (s *Store) repeatCommit() error {
 }
 
 // commit makes edits durable and visible to reads. It needs writeMu.
-func (s *Store) commit(edits []edit) error {
+func (s *Store) commit(bucketChanges []bucketChange) error {
 	// Even an up-to-date reader keeps the last commit's freed pages from reuse.
 	s.readers.expire()
-	if err := s.file.Load().apply(s.maxGrowth(), edits); err != nil {
+	if err := s.file.Load().apply(s.maxGrowth(), bucketChanges); err != nil {
 		return err
 	}
 	s.unrepeated = true
-	s.copy.mirror(edits)
+	s.copy.mirror(bucketChanges)
 	s.afterFileChange()
 	return nil
 }
@@ -176,8 +176,8 @@ func (s *Store) afterFileChange() {
 // damaged table must not stop the node.
 func (s *Store) removeBuckets(names []string) error {
 	for _, name := range names {
-		e := edit{bucket: name, remove: true}
-		err := s.file.Load().apply(s.maxGrowth(), []edit{e})
+		e := bucketChange{bucket: name, remove: true}
+		err := s.file.Load().apply(s.maxGrowth(), []bucketChange{e})
 		if _, damaged := errors.AsType[bucketError](err); err != nil && !damaged {
 			return err
 		}
@@ -186,7 +186,7 @@ func (s *Store) removeBuckets(names []string) error {
 			s.hasDebris.Store(true)
 			s.opts.Logger.Warn("a damaged table is no longer used, and keeps its space until the file is compacted", "error", err)
 		}
-		s.copy.mirror([]edit{e})
+		s.copy.mirror([]bucketChange{e})
 		s.afterFileChange()
 	}
 	return nil

@@ -45,14 +45,14 @@ func (s *Store) verify(ctx context.Context) (inTables, err error) {
 		if err := tx.checkShared(); err != nil {
 			return err
 		}
-		freelist, err := tx.pageData(tx.version.freelist)
-		if err := cmp.Or(err, claim(&page{id: tx.version.freelist, data: freelist}), tx.directory().walk(claim)); err != nil {
+		freelist, err := tx.pageData(tx.pageMap.freelist)
+		if err := cmp.Or(err, claim(&page{id: tx.pageMap.freelist, data: freelist}), tx.directory().walk(claim)); err != nil {
 			return err
 		}
 		complete := true
 		for _, name := range tx.buckets() {
 			c := tx.cursor(name)
-			err := guard(func() error { return c.walk(claim) })
+			err := catchDamage(func() error { return c.walk(claim) })
 			if err != nil && (!c.table || !errors.Is(err, fault.ErrCorrupt)) {
 				return err
 			}
@@ -62,7 +62,7 @@ func (s *Store) verify(ctx context.Context) (inTables, err error) {
 			}
 		}
 		for id := uint64(2); complete && id < tx.pageCount(); id++ {
-			if !used.has(id) && !tx.version.free.has(id) {
+			if !used.has(id) && !tx.pageMap.free.has(id) {
 				return corruptf("page %d is neither used nor free", id)
 			}
 		}
@@ -71,7 +71,7 @@ func (s *Store) verify(ctx context.Context) (inTables, err error) {
 	return inTables, err
 }
 
-// inspect runs fn, under guard, on the file as it is now. Close waits for fn.
+// inspect runs fn, within catchDamage, on the file as it is now. Close waits for fn.
 func (s *Store) inspect(fn func(*txn) error) error {
 	v, err := s.node.View()
 	if err != nil {
@@ -83,5 +83,5 @@ func (s *Store) inspect(fn func(*txn) error) error {
 	if v.closed {
 		return errViewClosed
 	}
-	return guard(func() error { return fn(v.tx) })
+	return catchDamage(func() error { return fn(v.tx) })
 }

@@ -13,12 +13,12 @@ import (
 
 var errForeign = fmt.Errorf("%w: %s is not PogoKV's file; choose another directory", fault.ErrInvalid, fileName)
 
-// A version is one bbolt commit's roots and free pages, against which page numbers are
-// checked. It has nothing to do with the versions of cells.
+// A pageMap is one bbolt commit's roots and free pages, against which page numbers are
+// checked.
 //
 // A free page keeps its old contents, checksums included, so only the free list can tell
-// that a damaged page number leads to stale records. A version never changes.
-type version struct {
+// that a damaged page number leads to stale records. A pageMap never changes.
+type pageMap struct {
 	id        int
 	directory uint64            // The root page of the tree that lists the buckets.
 	roots     map[string]uint64 // Each bucket's root page, or 0 if the bucket is inline.
@@ -33,10 +33,10 @@ type version struct {
 }
 
 // A txn is a bbolt transaction whose pages the store reads by itself, since bbolt's
-// cursor believes every count, offset and page number. Its methods need guard.
+// cursor checks no count, offset or page number. Its methods must run within catchDamage.
 type txn struct {
 	*bbolt.Tx
-	version *version
+	pageMap *pageMap
 	file    *file
 	mapping []byte // In a write transaction it is valid only until Commit.
 }
@@ -48,7 +48,7 @@ func (f *file) attach(tx *bbolt.Tx) (*txn, error) {
 	if info.PageSize != pageBytes {
 		return nil, errForeign
 	}
-	t := &txn{Tx: tx, file: f, version: f.latest}
+	t := &txn{Tx: tx, file: f, pageMap: f.latest}
 	id := tx.ID()
 	if tx.Writable() {
 		id--
@@ -69,16 +69,16 @@ func (f *file) attach(tx *bbolt.Tx) (*txn, error) {
 		if err := t.readVersion(id, f.latest); err != nil {
 			return nil, err
 		}
-		f.latest = t.version
+		f.latest = t.pageMap
 	}
 	return t, nil
 }
 
-func (t *txn) readVersion(id int, before *version) (err error) {
+func (t *txn) readVersion(id int, before *pageMap) (err error) {
 	meta := t.mapping[id%2*pageBytes+headerBytes:]
-	v := &version{id: id, directory: u64(meta[16:]), freelist: u64(meta[32:]), rootless: map[string]bool{}}
-	t.version = v
-	v.freeErr = guard(t.readFreelist)
+	v := &pageMap{id: id, directory: u64(meta[16:]), freelist: u64(meta[32:]), rootless: map[string]bool{}}
+	t.pageMap = v
+	v.freeErr = catchDamage(t.readFreelist)
 	if v.roots, err = t.readRoots(); err != nil {
 		return err
 	}
@@ -97,7 +97,7 @@ func (t *txn) pageData(id uint64) ([]byte, error) {
 	if id < 2 || id >= t.pageCount() {
 		return nil, corruptf("page %d is named, but does not exist", id)
 	}
-	if t.version.free.has(id) {
+	if t.pageMap.free.has(id) {
 		return nil, corruptf("page %d is both in use and free", id)
 	}
 	data := t.mapping[id*pageBytes:]
@@ -109,7 +109,7 @@ func (t *txn) pageData(id uint64) ([]byte, error) {
 }
 
 func (t *txn) readFreelist() error {
-	v := t.version
+	v := t.pageMap
 	data, err := t.pageData(v.freelist)
 	if err != nil {
 		return err
@@ -157,7 +157,7 @@ func (t *txn) readRoots() (map[string]uint64, error) {
 
 // checkShared checks the pages that every commit rewrites.
 func (t *txn) checkShared() error {
-	v := t.version
+	v := t.pageMap
 	if v.freeErr != nil {
 		return v.freeErr
 	}
@@ -172,4 +172,4 @@ func (t *txn) checkShared() error {
 }
 
 // buckets returns the names of the buckets, sorted, which puts the tables last.
-func (t *txn) buckets() []string { return slices.Sorted(maps.Keys(t.version.roots)) }
+func (t *txn) buckets() []string { return slices.Sorted(maps.Keys(t.pageMap.roots)) }

@@ -95,7 +95,7 @@ func (v *View) EachIntact(fn func(space Space, key string, value []byte) error, 
 // fn between batches with nothing locked, so Close never waits for a consumer.
 func (v *View) read(space Space, start string, batch []entry) (_ []entry, next string, err error) {
 	s := v.table.store
-	defer s.readers.giveBack(s.readers.borrow()) // Only to count against the bound on readers: a view has its own transaction.
+	defer s.readers.putBack(s.readers.borrow()) // Only to count against the bound on readers: a view has its own transaction.
 	s.opts.Hooks.Reading()
 	v.mu.Lock()
 	defer v.mu.Unlock()

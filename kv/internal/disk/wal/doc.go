@@ -50,7 +50,8 @@
 // mark is not synced, so a loss of power may take it. An empty batch follows each
 // cut and each clean close.
 //
-// Past the end of the log lie a torn batch's values, and those of the segment's
-// earlier use. Each offset there is tried as a header, and one that passed would
-// have a sound log refused. The salt leaves each a chance of one in 2^64 at most.
+// To tell a tear from damage, Open looks for a sound header at each offset after the
+// bad batch. Users' values lie there, from the torn batch and from the segment's earlier
+// use. If one looked like a header, a sound log would be refused. So checksums include a
+// random salt, which leaves each offset a chance of one in 2^64 at most.
 package wal

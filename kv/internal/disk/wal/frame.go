@@ -24,28 +24,28 @@ func checksum(b []byte) uint32 { return crc32.Checksum(b, castagnoli) }
 
 func aligned(n int) int { return (n + alignment - 1) &^ (alignment - 1) }
 
-// A stamp ties batches to one use of one segment, so that those left from an earlier use
+// A segmentSeal ties batches to one use of one segment, so that those left from an earlier use
 // fail their checksums.
-type stamp struct {
+type segmentSeal struct {
 	version byte
 	salt    uint64
 }
 
 // masks returns the values with which a batch's sequence number, and the number of the
 // oldest needed segment, are XORed on disk.
-func (s stamp) masks() (sequence, oldest uint64) {
+func (s segmentSeal) masks() (sequence, oldest uint64) {
 	if s.version == 1 {
 		return 0, 0
 	}
 	return s.salt, bits.RotateLeft64(s.salt, 32)
 }
 
-func (s stamp) numbersIn(header []byte) (sequence, oldest uint64) {
+func (s segmentSeal) numbersIn(header []byte) (sequence, oldest uint64) {
 	sequence, oldest = s.masks()
 	return sequence ^ le.Uint64(header), oldest ^ le.Uint64(header[8:])
 }
 
-func segmentHeader(s stamp, size int) []byte {
+func segmentHeader(s segmentSeal, size int) []byte {
 	b := append([]byte(magic), s.version)
 	b = le.AppendUint64(b, s.salt)
 	b = le.AppendUint64(b, uint64(size))
@@ -60,7 +60,7 @@ type batch struct {
 }
 
 // putHeader fills in the header of b, which is to lie at offset in a segment.
-func (b batch) putHeader(header []byte, s stamp, offset int) {
+func (b batch) putHeader(header []byte, s segmentSeal, offset int) {
 	sequence, oldest := s.masks()
 	le.PutUint64(header, sequence^b.sequence)
 	le.PutUint64(header[8:], oldest^b.oldest)
@@ -71,7 +71,7 @@ func (b batch) putHeader(header []byte, s stamp, offset int) {
 
 // endMark returns the sound header of an empty batch whose body fails its checksum, so
 // that it reads as a batch that was torn.
-func endMark(sequence uint64, s stamp, offset int) []byte {
+func endMark(sequence uint64, s segmentSeal, offset int) []byte {
 	header := make([]byte, headerSize)
 	batch{sequence: sequence, oldest: 1}.putHeader(header, s, offset)
 	le.PutUint32(header[24:], ^checksum(nil))
@@ -89,7 +89,7 @@ func headerChecksum(header []byte, salt uint64, offset int) uint32 {
 
 // contents is what a segment was found to hold.
 type contents struct {
-	stamp
+	segmentSeal
 	batches []batch
 	tail    []byte // The last sound batch as it is stored, which ends at end.
 	end     int    // Where the sound batches end.
@@ -107,7 +107,7 @@ func parseSegment(data []byte) (contents, error) {
 	if size := le.Uint64(data[16:]); uint64(len(data)) < size {
 		return contents{}, fmt.Errorf("it was cut from %d bytes to %d", size, len(data))
 	}
-	c := contents{stamp: stamp{data[len(magic)], le.Uint64(data[8:])}, end: headerSize}
+	c := contents{segmentSeal: segmentSeal{data[len(magic)], le.Uint64(data[8:])}, end: headerSize}
 	lastAt := c.end
 	for c.headerAt(data, c.end) {
 		header, rest := data[c.end:], data[c.end+headerSize:]

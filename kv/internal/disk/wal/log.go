@@ -19,7 +19,7 @@ const (
 	firstSegmentBytes = 128 << 10
 	segmentGrowth     = 4
 	minSegmentBytes   = 4 << 10
-	// segmentsPerCut spaces the cuts that cost a flush of the store.
+	// segmentsPerCut is how many segments fill before a cut is due, if that cut must first flush the store.
 	segmentsPerCut = 4
 	// maxIdleBuffer is the most memory kept from one batch for the next.
 	maxIdleBuffer = 4 << 20
@@ -44,8 +44,8 @@ type Log struct {
 
 	wait vfs.Wait // How Append waits for the disk.
 
-	sinceCut, carried int // Bytes written since the last cut, and by it.
-	bytes             atomic.Int64
+	sinceCut, cutBytes int // Bytes written since the last cut, and by it.
+	bytes              atomic.Int64
 }
 
 type spare struct {
@@ -156,7 +156,7 @@ func (l *Log) Append(records []Record) error {
 // markEnd follows a sync. It writes an end mark where the next batch will go, and does
 // not sync it: the mark only shows that the batch before it was not torn.
 func (l *Log) markEnd() error {
-	_, err := l.file.WriteAt(endMark(l.sequence+1, l.current().stamp, l.offset), int64(l.offset))
+	_, err := l.file.WriteAt(endMark(l.sequence+1, l.current().segmentSeal, l.offset), int64(l.offset))
 	return err
 }
 
@@ -169,7 +169,7 @@ func (l *Log) WantsCut() bool { return l.grownBy(segmentsPerCut) }
 func (l *Log) WantsCutAfterFlush() bool { return l.grownBy(segmentsPerCut / 2) }
 
 func (l *Log) grownBy(segments int) bool {
-	return len(l.live) > 1 && l.sinceCut >= max(segments*l.segmentBytes, l.carried)
+	return len(l.live) > 1 && l.sinceCut >= max(segments*l.segmentBytes, l.cutBytes)
 }
 
 // Cut appends records, among which must be a whole one for every replica that
@@ -179,7 +179,7 @@ func (l *Log) Cut(records []Record) error {
 	if err := l.Append(records); err != nil {
 		return err
 	}
-	l.carried, l.sinceCut = l.sinceCut-before, 0
+	l.cutBytes, l.sinceCut = l.sinceCut-before, 0
 	l.oldest = l.current().number
 	if err := l.Append(nil); err != nil {
 		return err
@@ -312,7 +312,7 @@ func (l *Log) makeSpare(s segment) {
 func (l *Log) seal(frame, body []byte) (offset int64) {
 	s, offset := l.current(), int64(l.offset)
 	l.sequence++
-	batch{l.sequence, l.oldest, body}.putHeader(frame, s.stamp, l.offset)
+	batch{l.sequence, l.oldest, body}.putHeader(frame, s.segmentSeal, l.offset)
 	l.offset += len(frame)
 	l.sinceCut += len(frame)
 	if end := l.offset + headerSize; end > s.size { // With the end mark.

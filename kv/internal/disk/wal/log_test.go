@@ -225,7 +225,7 @@ func TestChanceChecksumInATornBatchIsNotTakenForALaterOne(t *testing.T) {
 		dir := t.TempDir()
 		edit(t, fill(t, dir, 3)[0], func(b []byte) []byte {
 			at := aligned(bytes.Index(unmark(b), bytes.Repeat([]byte{4}, 100)) + headerSize)
-			batch{sequence: sequence, oldest: 1}.putHeader(b[at:], stamp{version, le.Uint64(b[8:])}, at)
+			batch{sequence: sequence, oldest: 1}.putHeader(b[at:], segmentSeal{version, le.Uint64(b[8:])}, at)
 			return b
 		})
 		if states, err := Read(dir); torn != (err == nil) || torn && last(states) != 2 {
@@ -281,7 +281,7 @@ func sampleSegment(version byte) []byte {
 	} {
 		rec.write(&w)
 	}
-	header, s := make([]byte, headerSize), stamp{version, 0xabcdef}
+	header, s := make([]byte, headerSize), segmentSeal{version, 0xabcdef}
 	batch{1, 1, w.B}.putHeader(header, s, headerSize)
 	return slices.Concat(segmentHeader(s, 96), header, w.B, make([]byte, 32-len(w.B)))
 }
@@ -316,7 +316,7 @@ func TestLogOfVersion1GoesOnInVersion2(t *testing.T) {
 func FuzzSegment(f *testing.F) {
 	f.Add(sampleSegment(1))
 	f.Add(sampleSegment(2))
-	f.Add(segmentHeader(stamp{version, 1}, headerSize))
+	f.Add(segmentHeader(segmentSeal{version, 1}, headerSize))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		if c, err := parseSegment(data); err == nil && c.tornEnd < c.end {
 			t.Fatalf("torn bytes end at %d, before %d", c.tornEnd, c.end)

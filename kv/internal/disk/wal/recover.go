@@ -65,7 +65,7 @@ func (f folder) inventory() (inventory, error) {
 			}
 			s.last = c
 		}
-		s.live = slices.Insert(s.live, 0, segment{number, c.stamp, len(data)})
+		s.live = slices.Insert(s.live, 0, segment{number, c.segmentSeal, len(data)})
 		batches = slices.Concat(c.batches, batches)
 		s.bytes += c.end
 	}

@@ -71,7 +71,7 @@ func TestUsedSegmentTellsATearFromDamage(t *testing.T) {
 // Values made of small integers look like headers in all but the checksum, which one
 // in 2^32 of them has right by chance.
 func TestSmallIntegersWithTheRightChecksumAreNoHeader(t *testing.T) {
-	s := stamp{version, 0x9e3779b97f4a7c15}
+	s := segmentSeal{version, 0x9e3779b97f4a7c15}
 	data := append(segmentHeader(s, 1<<10), make([]byte, 1<<10-headerSize)...)
 	const at = 512
 	le.PutUint64(data[at:], 2)

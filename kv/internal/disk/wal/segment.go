@@ -22,7 +22,7 @@ const (
 // A segment is one file of the log.
 type segment struct {
 	number uint64
-	stamp
+	segmentSeal
 	size int
 }
 
@@ -68,7 +68,7 @@ func (f folder) reuse(old segment, number uint64) (segment, error) {
 
 // finishDraft makes the draft a segment that survives a crash whole or not at all.
 func (f folder) finishDraft(number uint64, size int, fresh bool) (segment, error) {
-	s := segment{number: number, stamp: stamp{version, ident.Random()}, size: size}
+	s := segment{number: number, segmentSeal: segmentSeal{version, ident.Random()}, size: size}
 	draft, flag := filepath.Join(f.dir, draftName), os.O_WRONLY
 	if fresh {
 		flag |= os.O_CREATE | os.O_TRUNC
@@ -77,7 +77,7 @@ func (f folder) finishDraft(number uint64, size int, fresh bool) (segment, error
 	if err != nil {
 		return s, err
 	}
-	if _, err = file.WriteAt(segmentHeader(s.stamp, size), 0); err == nil && fresh {
+	if _, err = file.WriteAt(segmentHeader(s.segmentSeal, size), 0); err == nil && fresh {
 		err = writeZeros(file, headerSize, size)
 	}
 	if err == nil {

@@ -73,7 +73,7 @@ func (k *keeper) answer(from lease.Link, q *msg.Request) msg.Reply {
 	if left <= 0 {
 		return msg.Reply{Outcome: msg.NotKeeper}
 	}
-	reply := msg.Reply{Terms: k.grants.Extend(from, k.time(), left)}
+	reply := msg.Reply{Extension: k.grants.Extend(from, k.time(), left)}
 	for _, want := range q.Wants {
 		res := cell.Result{Cell: k.cell(want.Key)}
 		if _, busy := k.grants.Copies(want.Key); !busy && res.Version != 0 {
@@ -211,7 +211,7 @@ func (c *conn) read(key string) { c.ask(&msg.Request{Verb: msg.Read, Wants: []ms
 func (c *conn) renew() { c.ask(&msg.Request{Verb: msg.Renew}) }
 
 func (c *conn) regrant() {
-	if wants := c.node.Stale(0, 100); len(wants) > 0 {
+	if wants := c.node.CopiesToRegrant(0, 100); len(wants) > 0 {
 		c.ask(&msg.Request{Verb: msg.Read, Purpose: msg.ForRegrant, Wants: wants})
 	}
 }

@@ -106,15 +106,15 @@ func (h *Holder) keysOf(nest ident.Nest) (keys []string) {
 // sent at asked.
 func (h *Holder) Receive(link lease.Link, asked clock.Instant, q *msg.Request, reply *msg.Reply) {
 	regrant := q.Verb == msg.Read && q.Purpose == msg.ForRegrant
-	if reply.Terms.Epoch == (lease.Epoch{}) && !regrant {
+	if reply.Extension.Epoch == (lease.Epoch{}) && !regrant {
 		return
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	var t *tenure
-	if reply.Terms.Epoch != (lease.Epoch{}) {
-		if t = h.enter(link, q.Nest, reply.Terms.Epoch); t != nil && reply.Terms.For > 0 {
-			t.lease.Extend(asked.Add(reply.Terms.For))
+	if reply.Extension.Epoch != (lease.Epoch{}) {
+		if t = h.enter(link, q.Nest, reply.Extension.Epoch); t != nil && reply.Extension.For > 0 {
+			t.lease.Extend(asked.Add(reply.Extension.For))
 		}
 	}
 	for i, want := range q.Wants {
@@ -133,7 +133,7 @@ func (h *Holder) Receive(link lease.Link, asked clock.Instant, q *msg.Request, r
 		case c != nil && c.cell.Version == want.Have:
 			h.install(q.Nest, want.Key, res.Grant, c.cell, 0, 0)
 		default:
-			h.giveBack(q.Nest, want.Key, res.Grant)
+			h.returnCopy(q.Nest, want.Key, res.Grant)
 		}
 	}
 }
@@ -158,9 +158,9 @@ func (h *Holder) Notify(link lease.Link, n lease.Notice) {
 		link.Notify(lease.Notice{Kind: lease.Confirm, Nest: n.Nest, Epoch: n.Epoch, Number: n.Number})
 	case lease.Refresh:
 		if c == nil {
-			h.giveBack(n.Nest, n.Key, n.Number)
+			h.returnCopy(n.Nest, n.Key, n.Number)
 		} else {
-			h.install(n.Nest, n.Key, n.Number, n.Cell, n.Writes, n.Sharers)
+			h.install(n.Nest, n.Key, n.Number, n.Cell, n.Writes, n.InvalidatedHolders)
 		}
 	case lease.Gone:
 		if c != nil && c.grant == 0 {
@@ -193,7 +193,7 @@ func (h *Holder) install(nest ident.Nest, key string, grant uint64, value cell.C
 		t.copies++
 	}
 	if c == nil {
-		h.giveBack(nest, key, grant)
+		h.returnCopy(nest, key, grant)
 		return
 	}
 	value.Value = bytes.Clone(value.Value)
@@ -201,7 +201,7 @@ func (h *Holder) install(nest ident.Nest, key string, grant uint64, value cell.C
 	h.Table.Put(&hot.Entry{Key: key, Cell: value, Lease: t.lease})
 }
 
-func (h *Holder) giveBack(nest ident.Nest, key string, grant uint64) {
+func (h *Holder) returnCopy(nest ident.Nest, key string, grant uint64) {
 	t := &h.tenures[nest]
 	t.link.Notify(lease.Notice{Kind: lease.Return, Nest: nest, Epoch: t.epoch, Number: grant, Key: key})
 }
@@ -230,7 +230,7 @@ func (h *Holder) evict(key string, c *demandCopy) {
 	grant, t := c.grant, &h.tenures[c.nest]
 	h.drop(key, c)
 	if grant != 0 && c.epoch == t.epoch && t.lease != nil {
-		h.giveBack(c.nest, key, grant)
+		h.returnCopy(c.nest, key, grant)
 	}
 }
 
@@ -275,9 +275,9 @@ func (h *Holder) Nests() (nests []ident.Nest) {
 	return nests
 }
 
-// Stale takes up to limit copies from nest that belong to an earlier epoch, to
+// CopiesToRegrant takes up to limit copies from nest that belong to an earlier epoch, to
 // ask for them again by version.
-func (h *Holder) Stale(nest ident.Nest, limit int) (wants []msg.Want) {
+func (h *Holder) CopiesToRegrant(nest ident.Nest, limit int) (wants []msg.Want) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	t := &h.tenures[nest]

@@ -56,14 +56,14 @@ func (e *Entry) TakeReads() int { return int(e.reads.Swap(0)) }
 func (e *Entry) size() int64 { return int64(len(e.Key) + len(e.Cell.Value) + 160) }
 
 const (
-	shardCount = 128
-	memoCount  = 256
-	// maxTouched bounds a shard's list of entries read since the last CollectRead.
+	stripeCount = 128
+	memoCount   = 256
+	// maxTouched bounds a stripe's list of entries read since the last CollectRead.
 	// Reads of further entries are served and go uncounted.
 	maxTouched = 1024
 )
 
-type shard struct {
+type stripe struct {
 	mu sync.RWMutex
 	// entries is by the hash of the key, which is quicker to search than the key
 	// itself. Two keys with one hash displace each other, which only causes a miss.
@@ -81,17 +81,17 @@ type memo struct {
 	miss atomic.Uint64
 }
 
-func (s *shard) memo(hash uint64) *memo { return &s.memos[hash/shardCount%memoCount] }
+func (s *stripe) memo(hash uint64) *memo { return &s.memos[hash/stripeCount%memoCount] }
 
 // A Table is safe for concurrent use.
 type Table struct {
-	clock  *clock.Clock
-	seed   maphash.Seed
-	limit  int64
-	bytes  atomic.Int64
-	served stripedCounter
-	shards [shardCount]shard
-	newest atomic.Uint64
+	clock   *clock.Clock
+	seed    maphash.Seed
+	limit   int64
+	bytes   atomic.Int64
+	hits    stripedCounter
+	stripes [stripeCount]stripe
+	newest  atomic.Uint64
 }
 
 // New returns a table that drops entries at random to stay near limit bytes.
@@ -100,13 +100,13 @@ func New(c *clock.Clock, limit int64) *Table {
 	return &Table{clock: c, seed: maphash.MakeSeed(), limit: limit}
 }
 
-func (t *Table) shard(key string) (_ *shard, hash uint64) {
+func (t *Table) stripe(key string) (_ *stripe, hash uint64) {
 	hash = maphash.String(t.seed, key)
-	return &t.shards[hash%shardCount], hash
+	return &t.stripes[hash%stripeCount], hash
 }
 
 // lookup returns the entry at key or nil, without a lock if the memo has the answer.
-func (s *shard) lookup(key string, hash uint64) *Entry {
+func (s *stripe) lookup(key string, hash uint64) *Entry {
 	memo := s.memo(hash)
 	if memo.miss.Load() == hash {
 		return nil
@@ -125,7 +125,7 @@ func (s *shard) lookup(key string, hash uint64) *Entry {
 	return e
 }
 
-func (s *shard) findLocked(key string, hash uint64) *Entry {
+func (s *stripe) findLocked(key string, hash uint64) *Entry {
 	if e := s.entries[hash]; e != nil && e.Key == key {
 		return e
 	}
@@ -134,7 +134,7 @@ func (s *shard) findLocked(key string, hash uint64) *Entry {
 
 // Find returns the entry at key, whatever the state of its lease, or nil.
 func (t *Table) Find(key string) *Entry {
-	s, hash := t.shard(key)
+	s, hash := t.stripe(key)
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	return s.findLocked(key, hash)
@@ -143,7 +143,7 @@ func (t *Table) Find(key string) *Entry {
 // Read returns the cell at key and counts the read, or nil if none may be served. The
 // cell never changes, and is returned by pointer because copying it takes a fifth of a get's time.
 func (t *Table) Read(key string) *cell.Cell {
-	s, hash := t.shard(key)
+	s, hash := t.stripe(key)
 	e := s.lookup(key, hash)
 	if e == nil {
 		return nil
@@ -153,14 +153,14 @@ func (t *Table) Read(key string) *cell.Cell {
 	if now := t.clock.Now(); e.Lease.Left(now) <= 0 || e.Cell.Overdue(now.Wall) {
 		return nil
 	}
-	t.served.add()
+	t.hits.add()
 	if e.reads.Load() < maxReads && e.reads.Add(1) == 1 {
 		s.touch(e)
 	}
 	return &e.Cell
 }
 
-func (s *shard) touch(e *Entry) {
+func (s *stripe) touch(e *Entry) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if len(s.touched) < maxTouched {
@@ -178,7 +178,7 @@ func (t *Table) Put(e *Entry) {
 	for old := t.Newest(); old < e.Cell.Version && !t.newest.CompareAndSwap(old, e.Cell.Version); {
 		old = t.Newest()
 	}
-	s, hash := t.shard(e.Key)
+	s, hash := t.stripe(e.Key)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if old := s.entries[hash]; old != nil && old.size() == e.size() {
@@ -208,7 +208,7 @@ func (t *Table) Put(e *Entry) {
 
 // Remove drops the entry at key, and returns it or nil.
 func (t *Table) Remove(key string) *Entry {
-	s, hash := t.shard(key)
+	s, hash := t.stripe(key)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.findLocked(key, hash) == nil {
@@ -217,7 +217,7 @@ func (t *Table) Remove(key string) *Entry {
 	return t.removeLocked(s, hash)
 }
 
-func (t *Table) removeLocked(s *shard, hash uint64) *Entry {
+func (t *Table) removeLocked(s *stripe, hash uint64) *Entry {
 	e := s.entries[hash]
 	if e != nil {
 		delete(s.entries, hash)
@@ -229,8 +229,8 @@ func (t *Table) removeLocked(s *shard, hash uint64) *Entry {
 
 // CollectRead calls fn, with no lock held, for the entries read since the last call.
 func (t *Table) CollectRead(fn func([]*Entry)) {
-	for i := range t.shards {
-		s := &t.shards[i]
+	for i := range t.stripes {
+		s := &t.stripes[i]
 		s.mu.Lock()
 		touched := s.touched
 		s.touched = nil
@@ -241,5 +241,5 @@ func (t *Table) CollectRead(fn func([]*Entry)) {
 	}
 }
 
-// Served counts the reads that the table has answered.
-func (t *Table) Served() uint64 { return t.served.sum() }
+// Hits counts the reads that the table has answered.
+func (t *Table) Hits() uint64 { return t.hits.sum() }

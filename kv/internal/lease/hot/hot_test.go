@@ -84,7 +84,7 @@ func TestRepeatedReadTakesNoLock(t *testing.T) {
 			table.Put(&Entry{Key: "k", Lease: lease})
 		}
 		table.Read("k")
-		s, _ := table.shard("k")
+		s, _ := table.stripe("k")
 		s.mu.Lock()
 		found := make(chan bool, 1)
 		go func() { ok := table.Read("k") != nil; found <- ok }()
@@ -163,7 +163,7 @@ func TestRacingReadersSeeNothingRemovedAndAreAllCounted(t *testing.T) {
 		removed.Store(version)
 	}
 	readers.Wait()
-	if got, want := table.Served(), served.Load()+last; got != want {
+	if got, want := table.Hits(), served.Load()+last; got != want {
 		t.Errorf("it counted %d reads, want %d", got, want)
 	}
 }

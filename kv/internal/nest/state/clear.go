@@ -106,6 +106,6 @@ func (s *State) drop(key string, rec Record, version uint64) {
 	if s.IsHome(key) {
 		s.noteDeletion(bucketOf(key), version)
 	} else { // As a Change, the keeper would take it for a guest that has moved on.
-		s.effects.Changes, s.effects.Rehomed = s.effects.Changes[:before], append(s.effects.Rehomed, key)
+		s.effects.Changes, s.effects.HomeChanged = s.effects.Changes[:before], append(s.effects.HomeChanged, key)
 	}
 }

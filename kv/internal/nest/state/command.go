@@ -50,9 +50,9 @@ const (
 	Abort
 	// Forget drops the record of a commit that all nests have resolved.
 	Forget
-	// Share sets Meta.Shared.
-	Share
-	// Surrender clears Meta.Served.
+	// EnableLeases sets Meta.LeasesEnabled.
+	EnableLeases
+	// Surrender clears Meta.LeasesMayRemain.
 	Surrender
 	// Settle tells what came of a call's tries here, and has those up to Try refused.
 	Settle
@@ -64,8 +64,8 @@ const (
 	TrimPin
 	// Checksum changes nothing. It marks the entry at which the replicas are to be compared.
 	Checksum
-	// Declare has the nest record for the feeds of Catalog, unless it has a later one.
-	Declare
+	// SetFeeds has the nest record for the feeds of Catalog, unless it has a later one.
+	SetFeeds
 	// TrimFeed drops the oldest changes of a feed.
 	TrimFeed
 	// Clear removes the records at the keys of Ops, which Txn has deleted, and unlocks all but Spans.
@@ -92,7 +92,7 @@ type Command struct {
 	// Resolve it is the commit's version, and in a Lift the least counter.
 	Version uint64
 
-	Catalog  *change.Catalog // For a Declare.
+	Catalog  *change.Catalog // For a SetFeeds.
 	Trimming *Trimming       // For a TrimFeed.
 
 	// Cells is, in a Commit, how many cells its ranges had. It is stored as the outcome of Try.
@@ -123,7 +123,7 @@ func (c *Command) Write(w *codec.Writer) {
 		c.Pin.write(w)
 	}
 	switch c.Step {
-	case Declare:
+	case SetFeeds:
 		c.Catalog.Write(w)
 	case TrimFeed:
 		c.Trimming.write(w)
@@ -152,7 +152,7 @@ func (c *Command) read(r *codec.Reader, format Format, room []cell.Op) {
 		c.Spans, c.Batch, c.Openings, c.Cells = l.spans, l.batch, r.Uint(), r.Int()
 	}
 	switch c.Step {
-	case Declare:
+	case SetFeeds:
 		c.Catalog = new(change.Catalog)
 		c.Catalog.Read(r)
 	case TrimFeed:
@@ -188,8 +188,8 @@ func readNests(r *codec.Reader) []ident.Nest {
 	return codec.ReadList(r, func(n *ident.Nest, r *codec.Reader) { *n = ident.Nest(r.Uint()) })
 }
 
-// An Outcome is what a Command came to.
-type Outcome struct {
+// A CommandResult is what applying a Command came to.
+type CommandResult struct {
 	// Results has one for each op. Those of a Write last only as long as the Effects.
 	Results []cell.Result
 	Refused bool   // A Prepare, a Commit or an AddPin did nothing; Results say why.
@@ -205,24 +205,24 @@ type Change struct {
 
 // Effects is all that one entry did, for the keeper to act on.
 type Effects struct {
-	Outcomes []Outcome // One for each command.
-	Changes  []Change
-	Locked   []string
-	Unlocked []string
+	CommandResults []CommandResult // One for each command.
+	Changes        []Change
+	Locked         []string
+	Unlocked       []string
 	// UnlockedSpans may have keys that are still locked.
 	UnlockedSpans Spans
-	// Rehomed has the keys whose records a handover has brought or taken, and the guests that
+	// HomeChanged has the keys whose records a handover has brought or taken, and the guests that
 	// a Clear has removed. They are not Changes.
-	Rehomed []string
+	HomeChanged []string
 	// Edits has those of the Changes that are not moves.
 	Edits []cell.Edit
-	// Together has the keys that a Commit changed along with others. Nobody may
+	// AtomicKeys has the keys that a Commit changed along with others. Nobody may
 	// see some of those changes without the rest.
-	Together []string
+	AtomicKeys []string
 	// Checksums has the ids of the entry's Checksum commands.
 	Checksums []uint64
-	// Fresh says that before this entry no other keeper could hold a lease.
-	Fresh bool
+	// NoEarlierLease says that before this entry no other keeper could hold a lease.
+	NoEarlierLease bool
 
 	results []cell.Result // Of all the Writes.
 }
@@ -231,10 +231,10 @@ type Effects struct {
 const maxScratch = 256
 
 func (e *Effects) reset() {
-	clear(e.Outcomes)
+	clear(e.CommandResults)
 	clear(e.Changes)
 	clear(e.Edits)
-	*e = Effects{Outcomes: e.Outcomes[:0], Changes: e.Changes[:0], Edits: e.Edits[:0], results: e.results[:0]}
+	*e = Effects{CommandResults: e.CommandResults[:0], Changes: e.Changes[:0], Edits: e.Edits[:0], results: e.results[:0]}
 	if cap(e.results) > maxScratch {
 		*e = Effects{}
 	}

@@ -11,9 +11,9 @@ import (
 const handBack = 1 << 20
 
 // checkAll checks every op of a Prepare or a Commit, and changes nothing.
-func (s *State) checkAll(c *Command) (Outcome, []Record, error) {
+func (s *State) checkAll(c *Command) (CommandResult, []Record, error) {
 	ops := c.Ops
-	out := Outcome{Results: make([]cell.Result, len(ops)), Refused: !s.admitsSpans(c)}
+	out := CommandResult{Results: make([]cell.Result, len(ops)), Refused: !s.admitsSpans(c)}
 	records := make([]Record, len(ops))
 	handed := 0
 	for i := range ops {
@@ -71,7 +71,7 @@ func (s *State) checkPart(c *Command, op *cell.Op, rec Record) cell.Result {
 			holds = rec.Kind == Nothing && op.Action != cell.Redirect
 		}
 	default:
-		if res := s.admit(op, rec); res.Status != cell.OK {
+		if res := s.checkAccess(op, rec); res.Status != cell.OK {
 			return res
 		}
 		switch {
@@ -82,7 +82,7 @@ func (s *State) checkPart(c *Command, op *cell.Op, rec Record) cell.Result {
 		case op.Action == cell.Fetch || op.If != cell.Always:
 			// An overdue cell is neither present nor yet absent. The rerun's
 			// read will expire it.
-			holds = !rec.Overdue(s.now) && op.Holds(rec.Visible().Version)
+			holds = !rec.Overdue(s.now) && op.ConditionMet(rec.Visible().Version)
 		}
 	}
 	if !holds {
@@ -95,7 +95,7 @@ func (s *State) checkPart(c *Command, op *cell.Op, rec Record) cell.Result {
 	return cell.Result{}
 }
 
-func (s *State) prepare(c *Command) (Outcome, error) {
+func (s *State) prepare(c *Command) (CommandResult, error) {
 	out, records, err := s.checkAll(c)
 	if err != nil || out.Refused {
 		return out, err
@@ -110,7 +110,7 @@ func (s *State) prepare(c *Command) (Outcome, error) {
 		}
 		if passed(status) {
 			op.Value = bytes.Clone(op.Value)
-			op.Expires, op.TTL = s.deadline(&op), 0
+			op.Expires, op.TTL = s.expiryOf(&op), 0
 			ops = append(ops, op)
 			s.effects.Locked = append(s.effects.Locked, op.Key)
 		}
@@ -134,7 +134,7 @@ func (s *State) lock(a TxnID, ops []cell.Op) {
 	}
 }
 
-func (s *State) commit(c *Command) (Outcome, error) {
+func (s *State) commit(c *Command) (CommandResult, error) {
 	out, records, err := s.checkAll(c)
 	if err != nil || out.Refused {
 		return out, err
@@ -153,7 +153,7 @@ func (s *State) commit(c *Command) (Outcome, error) {
 	}
 	if changes := s.effects.Changes[before:]; len(changes) > 1 {
 		for i := range changes {
-			s.effects.Together = append(s.effects.Together, changes[i].Key)
+			s.effects.AtomicKeys = append(s.effects.AtomicKeys, changes[i].Key)
 		}
 	}
 	if len(c.Others) > 0 {
@@ -168,7 +168,7 @@ func (s *State) resolve(a TxnID, committed bool) error {
 	if !ok {
 		return nil
 	}
-	s.lift(s.commitVersion)
+	s.raiseCounter(s.commitVersion)
 	for i := range ops {
 		op := &ops[i]
 		if committed && op.Action.Changes() {

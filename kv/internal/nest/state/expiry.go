@@ -10,7 +10,7 @@ import (
 )
 
 // MayHaveOverdue reports whether a cell may be overdue at the wall time now.
-func (s *State) MayHaveOverdue(now int64) bool { return now >= s.soonest }
+func (s *State) MayHaveOverdue(now int64) bool { return now >= s.earliestExpiry }
 
 // FetchDeadlines reads the earliest deadlines for Overdue. It may wait for the disk, and is
 // safe beside any other method.
@@ -36,7 +36,7 @@ func (s *State) Overdue(deadlines *store.Span, now int64, limit int) ([]cell.Op,
 		soonest = min(soonest, expires)
 	}
 	if current && err == nil {
-		s.soonest = soonest
+		s.earliestExpiry = soonest
 	}
 	return ops, err
 }

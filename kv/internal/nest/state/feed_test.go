@@ -17,7 +17,7 @@ func testFeed(keys cell.Range) change.Feed {
 }
 
 func (r *replica) declareFeed(keys cell.Range) {
-	r.run(Command{Step: Declare, Catalog: &change.Catalog{Generation: 1, Feeds: []change.Feed{testFeed(keys)}}})
+	r.run(Command{Step: SetFeeds, Catalog: &change.Catalog{Generation: 1, Feeds: []change.Feed{testFeed(keys)}}})
 }
 
 // changesAfter reads pages as a reader does, and requires that no event comes after a mark that covers it.
@@ -112,7 +112,7 @@ func TestAnEntrysChangesShareARowAndMovesAreNone(t *testing.T) {
 		t.Fatalf("there are %d rows, with %+v", len(trim.Rows), r.changesAfter(0))
 	}
 	r.run(Command{Step: TrimFeed, Trimming: &trim})
-	r.run(Command{Step: Declare, Catalog: &change.Catalog{Generation: 2}})
+	r.run(Command{Step: SetFeeds, Catalog: &change.Catalog{Generation: 2}})
 	if r.reload(); len(r.Histories()) != 0 || len(r.changesAfter(0)) != 0 {
 		t.Fatalf("a deleted feed has left %+v", r.History(1))
 	}

@@ -84,9 +84,9 @@ func (r *replica) apply(data []byte, replicas int) *Effects {
 	return effects
 }
 
-func (r *replica) do(step Step, a TxnID, ops ...cell.Op) Outcome {
+func (r *replica) do(step Step, a TxnID, ops ...cell.Op) CommandResult {
 	r.t.Helper()
-	return r.apply(entry(r.wall, Command{Step: step, Txn: a, Ops: ops}), 3).Outcomes[0]
+	return r.apply(entry(r.wall, Command{Step: step, Txn: a, Ops: ops}), 3).CommandResults[0]
 }
 
 // want applies a plain write, which must end with status.

@@ -7,6 +7,9 @@ import "github.com/pogokv/pogokv/kv/internal/base/codec"
 //
 //	format 1   the keeper's wall time, and then commands
 //	later      formatMark, the format, the keeper's wall time, and then commands
+//
+// Format1 is only read, from the logs of earlier releases. In it each change adds one to the
+// nest's counter, so a commit has no single version. It has no users' locks and no absence marks.
 type Format uint64
 
 // The formats.

@@ -52,7 +52,7 @@ func FuzzRecord(f *testing.F) {
 }
 
 func FuzzMeta(f *testing.F) {
-	f.Add(Meta{Counter: 1 << 40, Shared: true, Cells: 2, Bytes: 3, Trails: 4}.Encode())
+	f.Add(Meta{Counter: 1 << 40, LeasesEnabled: true, Cells: 2, Bytes: 3, Trails: 4}.Encode())
 	f.Add([]byte{0, 2})
 	f.Fuzz(func(t *testing.T, data []byte) {
 		m, err := DecodeMeta(data)
@@ -74,7 +74,7 @@ func TestStoredFormsNeverChange(t *testing.T) {
 	for want, got := range map[string][]byte{
 		"\x01\x07\x12v":            Record{Kind: Live, Cell: cell.Cell{Value: []byte("v"), Version: 7, Expires: 9}}.Encode(),
 		"\x03\x05":                 Record{Kind: Trail, Nest: 5}.Encode(),
-		"\x07\x01\x00\x02\x04\x06": Meta{Counter: 7, Shared: true, Cells: 1, Bytes: 2, Trails: 3}.Encode(),
+		"\x07\x01\x00\x02\x04\x06": Meta{Counter: 7, LeasesEnabled: true, Cells: 1, Bytes: 2, Trails: 3}.Encode(),
 	} {
 		if !bytes.Equal(got, []byte(want)) {
 			t.Errorf("got %q, want %q", got, want)

@@ -126,7 +126,7 @@ func (s *State) performBatchOp(op *cell.Op, rec Record) {
 		}
 	}
 	s.effects.Changes = s.effects.Changes[:before] // Users see no change.
-	s.effects.Rehomed = append(s.effects.Rehomed, op.Key)
+	s.effects.HomeChanged = append(s.effects.HomeChanged, op.Key)
 }
 
 // advance moves the cursor of a handover to key. An empty key ends the handover.

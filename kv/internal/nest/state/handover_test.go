@@ -21,7 +21,7 @@ func handOverAll(number uint64, from, to *replica) handover {
 	return handover{ident.Handover{Number: number, Hashes: from.Home().Share[0], From: from.nest, To: to.nest}, from, to}
 }
 
-func (r *replica) run(c Command) Outcome { return r.apply(entry(r.wall, c), 3).Outcomes[0] }
+func (r *replica) run(c Command) CommandResult { return r.apply(entry(r.wall, c), 3).CommandResults[0] }
 
 func (h handover) txn() TxnID { return TxnID{Anchor: h.To, Term: 5, Number: h.Number} }
 

@@ -9,7 +9,7 @@ import (
 
 // runOnce is run for a command that may be a try of some call. It refuses a try that is
 // fenced, or whose call is over, and stores what came of any other. See package once.
-func (s *State) runOnce(c *Command) (out Outcome, err error) {
+func (s *State) runOnce(c *Command) (out CommandResult, err error) {
 	if c.Try.IsZero() {
 		return s.run(c)
 	}
@@ -18,8 +18,8 @@ func (s *State) runOnce(c *Command) (out Outcome, err error) {
 	}
 	caller := s.outcomes.caller(c.Try.Call)
 	if caller == nil || caller.isFenced(c.Try) {
-		stale := cell.Result{Status: cell.Stale, Number: int64(s.outcomes.horizon)}
-		return Outcome{Results: slices.Repeat([]cell.Result{stale}, max(len(c.Ops), 1)), Refused: c.Step == Commit}, nil
+		stale := cell.Result{Status: cell.StaleCall, Number: int64(s.outcomes.horizon)}
+		return CommandResult{Results: slices.Repeat([]cell.Result{stale}, max(len(c.Ops), 1)), Refused: c.Step == Commit}, nil
 	}
 	if out, err = s.run(c); err != nil {
 		return out, err
@@ -35,25 +35,25 @@ func (s *State) runOnce(c *Command) (out Outcome, err error) {
 }
 
 // settle fences the call's tries up to c.Try, and gives a result for each place in the
-// call: the stored one, or Again if that op was not applied here, or Unknown if the nest
+// call: the stored one, or Retryable if that op was not applied here, or InDoubt if the nest
 // no longer knows.
-func (s *State) settle(c *Command) Outcome {
+func (s *State) settle(c *Command) CommandResult {
 	caller := s.outcomes.caller(c.Try.Call)
 	if caller == nil {
-		return Outcome{Results: slices.Repeat([]cell.Result{{Status: cell.Unknown}}, c.Places)}
+		return CommandResult{Results: slices.Repeat([]cell.Result{{Status: cell.InDoubt}}, c.Places)}
 	}
 	if !caller.isFenced(c.Try) {
 		caller.fence(c.Try.Number, c.Try.Round)
 		s.outcomes.beginNote(fenceNote).Uint(c.Try.Round)
 		s.outcomes.addNote(caller, c.Try.Number)
 	}
-	results := slices.Repeat([]cell.Result{{Status: cell.Again}}, c.Places)
+	results := slices.Repeat([]cell.Result{{Status: cell.Retryable}}, c.Places)
 	for n := range caller.notesOf(c.Try.Number) {
 		if n.kind == resultsNote {
 			readResults(&codec.Reader{B: n.body}, results)
 		}
 	}
-	return Outcome{Results: results}
+	return CommandResult{Results: results}
 }
 
 // writeResults appends the results that end their ops. The other ops will be sent again.

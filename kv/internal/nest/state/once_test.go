@@ -25,12 +25,12 @@ func (r *replica) try(step Step, t once.Try, ops ...cell.Op) []cell.Result {
 	for i := range ops {
 		ops[i].Place = uint16(i)
 	}
-	return slices.Clone(r.apply(entry(r.wall, Command{Step: step, Try: t, Ops: ops}), 3).Outcomes[0].Results)
+	return slices.Clone(r.apply(entry(r.wall, Command{Step: step, Try: t, Ops: ops}), 3).CommandResults[0].Results)
 }
 
 func (r *replica) settle(t once.Try, places int) []cell.Result {
 	r.t.Helper()
-	return r.apply(entry(r.wall, Command{Step: Settle, Try: t, Places: places}), 3).Outcomes[0].Results
+	return r.apply(entry(r.wall, Command{Step: Settle, Try: t, Places: places}), 3).CommandResults[0].Results
 }
 
 func wantStatuses(t *testing.T, results []cell.Result, want ...cell.Status) {
@@ -60,29 +60,29 @@ func TestSettleTellsHowEachOpOfATryEndedAfterARestart(t *testing.T) {
 		addOne(keys[0]), conditional, put(keys[1], "v"), addOne(keys[1]), addOne(keys[2]), addOne(nests[1].keys(1)[0]), del(keys[3]))
 	wantStatuses(t, results, cell.OK, cell.Failed, cell.OK, cell.NotInteger, cell.Locked, cell.Elsewhere, cell.Absent)
 	r.reload()
-	results[4], results[5] = cell.Result{Status: cell.Again}, cell.Result{Status: cell.Again}
+	results[4], results[5] = cell.Result{Status: cell.Retryable}, cell.Result{Status: cell.Retryable}
 	for range 2 {
 		if got := r.settle(tryOf(1, 10), len(results)); !reflect.DeepEqual(got, results) {
 			t.Fatalf("settled as %+v, want %+v", got, results)
 		}
 	}
-	wantStatuses(t, r.settle(tryOf(2, 10), 1), cell.Again)
+	wantStatuses(t, r.settle(tryOf(2, 10), 1), cell.Retryable)
 }
 
 func TestSettledTryIsRefusedForGoodAndTheNextIsNot(t *testing.T) {
 	r := newNests(t)[0]
 	key, late := r.keys(1)[0], tryOf(1, 10)
-	wantStatuses(t, r.settle(late, 1), cell.Again)
+	wantStatuses(t, r.settle(late, 1), cell.Retryable)
 	for range 2 {
-		wantStatuses(t, r.try(Write, late, addOne(key)), cell.Stale)
-		wantStatuses(t, r.try(Commit, late, put(key, "late")), cell.Stale)
+		wantStatuses(t, r.try(Write, late, addOne(key)), cell.StaleCall)
+		wantStatuses(t, r.try(Commit, late, put(key, "late")), cell.StaleCall)
 		r.reload()
 	}
 	late.Round++
 	wantStatuses(t, r.try(Write, late, addOne(key)), cell.OK)
 	wantStatuses(t, r.settle(once.Try{Call: late.Call, Round: once.EveryRound}, 1), cell.OK)
 	late.Round++
-	wantStatuses(t, r.try(Write, late, addOne(key)), cell.Stale)
+	wantStatuses(t, r.try(Write, late, addOne(key)), cell.StaleCall)
 	r.wantValue(key, "1")
 }
 
@@ -92,10 +92,10 @@ func TestTryThatWasSentElsewhereIsNotAppliedWhenItsCellIsBack(t *testing.T) {
 	home.want(cell.OK, put(key, "0"))
 	move(nests, key, 0, 1)
 	first := tryOf(1, 10)
-	wantStatuses(t, home.settle(first, 1), cell.Again)
+	wantStatuses(t, home.settle(first, 1), cell.Retryable)
 	wantStatuses(t, nests[1].try(Write, once.Try{Call: first.Call, Round: 2}, addOne(key)), cell.OK)
 	move(nests, key, 1, 0)
-	wantStatuses(t, home.try(Write, first, addOne(key)), cell.Stale)
+	wantStatuses(t, home.try(Write, first, addOne(key)), cell.StaleCall)
 	home.wantValue(key, "1")
 }
 
@@ -107,7 +107,7 @@ func TestOutcomeOfACommitOutlivesItsRecord(t *testing.T) {
 	wantStatuses(t, r.try(Commit, tryOf(1, 11), check(key, 0)), cell.Failed)
 	r.reload()
 	wantStatuses(t, r.settle(tryOf(1, 10), 1), cell.OK)
-	wantStatuses(t, r.settle(tryOf(1, 11), 1), cell.Again)
+	wantStatuses(t, r.settle(tryOf(1, 11), 1), cell.Retryable)
 }
 
 func TestAcknowledgedCallsTakeNoSpaceAndAreNeverApplied(t *testing.T) {
@@ -123,8 +123,8 @@ func TestAcknowledgedCallsTakeNoSpaceAndAreNeverApplied(t *testing.T) {
 		t.Errorf("%d rows and %d bytes are left", len(rows), r.outcomes.bytes)
 	}
 	r.reload()
-	wantStatuses(t, r.try(Write, tryOf(1, 2), addOne(key)), cell.Stale)
-	wantStatuses(t, r.settle(tryOf(1, 3), 1), cell.Unknown)
+	wantStatuses(t, r.try(Write, tryOf(1, 2), addOne(key)), cell.StaleCall)
+	wantStatuses(t, r.settle(tryOf(1, 3), 1), cell.InDoubt)
 }
 
 func TestForgottenCallIsUnknownAndNeverApplied(t *testing.T) {
@@ -139,9 +139,9 @@ func TestForgottenCallIsUnknownAndNeverApplied(t *testing.T) {
 		t.Fatalf("%d clients are remembered", len(r.outcomes.callers))
 	}
 	for range 2 {
-		wantStatuses(t, r.settle(applied, 1), cell.Unknown)
+		wantStatuses(t, r.settle(applied, 1), cell.InDoubt)
 		refusal := r.try(Write, fenced, addOne(key))
-		wantStatuses(t, refusal, cell.Stale)
+		wantStatuses(t, refusal, cell.StaleCall)
 		// The clients come back, which must not revive their old calls.
 		wantStatuses(t, r.try(Write, tryOf(1, uint64(refusal[0].Number)), put(key, "1")), cell.OK)
 		wantStatuses(t, r.try(Write, tryOf(2, uint64(refusal[0].Number)), put(key, "1")), cell.OK)
@@ -172,7 +172,7 @@ func TestOutcomesAreBoundedAndTheBusiestClientLosesItsFirst(t *testing.T) {
 	}
 	r.reload()
 	wantStatuses(t, r.settle(tryOf(1, 10), 1), cell.OK)
-	wantStatuses(t, r.settle(tryOf(2, 10), 1), cell.Unknown)
+	wantStatuses(t, r.settle(tryOf(2, 10), 1), cell.InDoubt)
 }
 
 func (r *replica) outcomeRows() map[string]string {
@@ -196,7 +196,7 @@ func TestReplicaThatRestartsRemembersTheSameAsOneThatDoesNot(t *testing.T) {
 		}
 		c.Try = once.Try{Call: once.Call{Client: client, Number: number, Acked: number - client%3*400}, Round: random.Uint64N(3)}
 		data := entry(int64(now)*int64(time.Second), c)
-		if a, b := steady.apply(data, 3).Outcomes, restarting.apply(data, 3).Outcomes; !reflect.DeepEqual(a, b) {
+		if a, b := steady.apply(data, 3).CommandResults, restarting.apply(data, 3).CommandResults; !reflect.DeepEqual(a, b) {
 			t.Fatalf("%+v gave %+v and %+v", c.Try, a, b)
 		}
 		if now%37 == 0 {

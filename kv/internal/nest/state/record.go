@@ -44,9 +44,11 @@ const (
 	// Saved maps the id of a Pin, the byte 'k' and a key to the Record that the key had when the
 	// pin was added. The value is empty if there was none.
 	Saved store.Space = 'q'
-	// Format1Commits is Commits for entries of Format1, and has no versions.
+	// Format1Commits has the commit records that entries of Format1 wrote. They are as in Commits,
+	// without the commit's version.
 	Format1Commits store.Space = 'r'
-	// SpanLocks maps a TxnID to the spans that it has prepared, and its batch if it is one.
+	// SpanLocks maps a TxnID to the key ranges that it has locked. If the transaction is a step of
+	// a handover of homes, the row also describes that step's batch.
 	SpanLocks store.Space = 's'
 )
 
@@ -122,12 +124,12 @@ func DeadlineKey(expires int64, key string) string {
 type Meta struct {
 	// Counter is at least every version that a key living here has ever had.
 	Counter uint64
-	// Shared is set for good before the first grant or change of configuration.
+	// LeasesEnabled is set for good before the first grant or change of configuration.
 	// Until then no other node can hold a lease.
-	Shared bool
-	// Served is false while no keeper can hold or have granted a lease: in a new
+	LeasesEnabled bool
+	// LeasesMayRemain is false while no keeper can hold or have granted a lease: in a new
 	// nest, and from a surrender to the next entry.
-	Served bool
+	LeasesMayRemain bool
 	// Cells and Bytes count the live cells, and their keys and values.
 	Cells, Bytes int64
 	// Trails counts the cells that are away from this, their home.
@@ -138,8 +140,8 @@ type Meta struct {
 func (m Meta) Encode() []byte {
 	w := codec.Writer{B: make([]byte, 0, 24)}
 	w.Uint(m.Counter)
-	w.Bool(m.Shared)
-	w.Bool(m.Served)
+	w.Bool(m.LeasesEnabled)
+	w.Bool(m.LeasesMayRemain)
 	w.Int(m.Cells)
 	w.Int(m.Bytes)
 	w.Int(m.Trails)
@@ -149,7 +151,7 @@ func (m Meta) Encode() []byte {
 // DecodeMeta reads what Encode wrote.
 func DecodeMeta(b []byte) (Meta, error) {
 	r := codec.Reader{B: b}
-	m := Meta{Counter: r.Uint(), Shared: r.Bool(), Served: r.Bool(), Cells: r.Int(), Bytes: r.Int(), Trails: r.Int()}
+	m := Meta{Counter: r.Uint(), LeasesEnabled: r.Bool(), LeasesMayRemain: r.Bool(), Cells: r.Int(), Bytes: r.Int(), Trails: r.Int()}
 	return m, stored("counters", r.Done())
 }
 

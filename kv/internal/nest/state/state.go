@@ -19,17 +19,17 @@ type State struct {
 	table *store.Table
 	nest  ident.Nest
 
-	homes     HomeRows
-	meta      Meta
-	locks     map[string]TxnID
-	prepared  map[TxnID][]cell.Op
-	spanLocks map[TxnID]spanLock // Their transactions are in prepared too, until they are resolved.
-	commits   map[TxnID][]ident.Nest
-	outcomes  *outcomes
-	pins      []Pin // By id.
-	feeds     feeds
-	deletions map[uint16]uint64 // The rows of Deletions.
-	soonest   int64             // No cell here expires before this.
+	homes          HomeRows
+	meta           Meta
+	locks          map[string]TxnID
+	prepared       map[TxnID][]cell.Op
+	spanLocks      map[TxnID]spanLock // Their transactions are in prepared too, until they are resolved.
+	commits        map[TxnID][]ident.Nest
+	outcomes       *outcomes
+	pins           []Pin // By id.
+	feeds          feeds
+	deletions      map[uint16]uint64 // The rows of Deletions.
+	earliestExpiry int64             // No cell here expires before this.
 
 	// These leave out the locks and commit records of Format1.
 	lockBounds     map[TxnID]uint64 // The transaction's version will be above this.
@@ -158,17 +158,17 @@ func (s *State) Apply(e *Entry, mark store.Mark, replicas int) (*Effects, error)
 	}
 	before := s.meta
 	s.effects.reset()
-	s.effects.Fresh = !s.meta.Shared || !s.meta.Served
+	s.effects.NoEarlierLease = !s.meta.LeasesEnabled || !s.meta.LeasesMayRemain
 	s.now = e.wall
-	s.meta.Served = true
-	s.meta.Shared = s.meta.Shared || replicas > 1
+	s.meta.LeasesMayRemain = true
+	s.meta.LeasesEnabled = s.meta.LeasesEnabled || replicas > 1
 	for i := range e.commands {
 		outcome, err := s.runOnce(&e.commands[i])
 		if err != nil {
 			s.table.Rollback()
 			return nil, err
 		}
-		s.effects.Outcomes = append(s.effects.Outcomes, outcome)
+		s.effects.CommandResults = append(s.effects.CommandResults, outcome)
 	}
 	s.outcomes.save(e.wall)
 	s.closeRows()
@@ -179,7 +179,7 @@ func (s *State) Apply(e *Entry, mark store.Mark, replicas int) (*Effects, error)
 	return &s.effects, nil
 }
 
-func (s *State) run(c *Command) (Outcome, error) {
+func (s *State) run(c *Command) (CommandResult, error) {
 	s.beginCommand(c)
 	switch c.Step {
 	case Write:
@@ -189,29 +189,29 @@ func (s *State) run(c *Command) (Outcome, error) {
 	case Commit:
 		return s.commit(c)
 	case Resolve, Abort:
-		return Outcome{}, s.resolve(c.Txn, c.Step == Resolve)
+		return CommandResult{}, s.resolve(c.Txn, c.Step == Resolve)
 	case Forget:
 		s.deleteCommit(c.Txn)
 	case Clear:
-		return Outcome{}, s.clear(c)
+		return CommandResult{}, s.clear(c)
 	case Lift:
-		s.lift(c.Version)
+		s.raiseCounter(c.Version)
 	case AddPin:
-		return Outcome{Refused: !s.addPin(c.Pin)}, nil
+		return CommandResult{Refused: !s.addPin(c.Pin)}, nil
 	case TrimPin:
 		s.trimPin(c.Pin)
 	case Checksum:
 		s.effects.Checksums = append(s.effects.Checksums, c.Pin.ID)
-	case Declare:
+	case SetFeeds:
 		s.declare(c.Catalog)
 	case TrimFeed:
 		s.trim(c.Trimming)
-	case Share:
-		s.meta.Shared = true
+	case EnableLeases:
+		s.meta.LeasesEnabled = true
 	case Surrender:
-		s.meta.Served = false
+		s.meta.LeasesMayRemain = false
 	}
-	return Outcome{}, nil
+	return CommandResult{}, nil
 }
 
 // load is Record while applying.
@@ -238,7 +238,7 @@ func (s *State) replace(key string, old, rec Record) {
 			s.table.Set(Deadlines, DeadlineKey(rec.Expires, key), []byte{})
 		}
 		if rec.Expires > 0 {
-			s.soonest = min(s.soonest, rec.Expires)
+			s.earliestExpiry = min(s.earliestExpiry, rec.Expires)
 		}
 	}
 	if old.IsHere() != rec.IsHere() && !s.IsHome(key) {

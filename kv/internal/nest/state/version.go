@@ -8,16 +8,17 @@ import (
 )
 
 // A change gets a version that is above the nest's counter and above all that its caller has
-// seen, and no lower than the entry's wall time in microseconds. Only the first two matter to
-// any promise but one: the time keeps a directory that was copied back from repeating versions.
+// seen, and no lower than the entry's wall time in microseconds. The first two bounds order
+// the changes. The third only keeps a cluster that is started from an earlier copy of its
+// directories from using versions a second time.
 //
 // All changes of one commit share a version. The anchor chooses it above the counter of every
-// nest that has prepared, and each of those lifts its counter to it when it resolves. So sorting
+// nest that has prepared, and each of those raises its counter to it when it resolves. So sorting
 // changes by version gives an order in which they could have happened.
 //
 // In Format1, and in a commit that was recorded in Format1, each change adds one to the counter.
 
-// latestWallVersion keeps a wild clock from using up the versions that fit a JSON number.
+// latestWallVersion keeps a clock that is far ahead from using up the versions that fit a JSON number.
 // It is in the year 2112.
 const latestWallVersion = 1 << 52
 
@@ -44,12 +45,12 @@ func (s *State) takeVersion() uint64 {
 // chooseCommitVersion gives a Commit that has passed its checks its one version.
 func (s *State) chooseCommitVersion(c *Command) {
 	if _, prepared := s.prepared[c.Txn]; s.entry.format != Format1 && (c.Changes() || len(c.Others) > 0 || prepared) {
-		s.lift(c.Version)
+		s.raiseCounter(c.Version)
 		s.commitVersion = s.takeVersion()
 	}
 }
 
-func (s *State) lift(version uint64) { s.meta.Counter = max(s.meta.Counter, version) }
+func (s *State) raiseCounter(version uint64) { s.meta.Counter = max(s.meta.Counter, version) }
 
 // CommitVersion returns the version of a transaction in Committed, or zero if it was recorded in Format1.
 func (s *State) CommitVersion(txn TxnID) uint64 { return s.commitVersions[txn] }

@@ -8,32 +8,33 @@ import (
 	"github.com/pogokv/pogokv/kv/internal/base/change"
 )
 
-func (s *State) write(ops []cell.Op) (Outcome, error) {
+func (s *State) write(ops []cell.Op) (CommandResult, error) {
 	first := len(s.effects.results)
 	for i := range ops {
 		op := &ops[i]
 		rec, err := s.load(op.Key)
 		if err != nil {
-			return Outcome{}, err
+			return CommandResult{}, err
 		}
 		s.effects.results = append(s.effects.results, s.writeOne(op, rec))
 	}
-	return Outcome{Results: s.effects.results[first:]}, nil
+	return CommandResult{Results: s.effects.results[first:]}, nil
 }
 
 func (s *State) writeOne(op *cell.Op, rec Record) cell.Result {
 	if op.Action == cell.Expire && rec.Expires != op.Expires {
-		// The deadline's row is usually gone already, but it can outlive a damaged cell.
+		// The cell no longer has this expiry. Whatever changed it has removed the old row in
+		// Deadlines, unless the cell was damaged and its expiry could not be read.
 		s.table.Delete(Deadlines, DeadlineKey(op.Expires, op.Key))
 		return cell.Result{Status: cell.Absent}
 	}
-	if res := s.admit(op, rec); res.Status != cell.OK {
+	if res := s.checkAccess(op, rec); res.Status != cell.OK {
 		return res
 	}
 	if rec.Overdue(s.now) {
 		rec = s.remove(op.Key, rec)
 	}
-	if !op.Holds(rec.Visible().Version) {
+	if !op.ConditionMet(rec.Visible().Version) {
 		return cell.Result{Status: cell.Failed}
 	}
 	if op.Action == cell.Add {
@@ -42,9 +43,9 @@ func (s *State) writeOne(op *cell.Op, rec Record) cell.Result {
 	return s.perform(op, rec)
 }
 
-// admit checks, at the time of applying, that the op has come to the right
+// checkAccess checks, at the time of applying, that the op has come to the right
 // nest and that nobody has locked its key.
-func (s *State) admit(op *cell.Op, rec Record) cell.Result {
+func (s *State) checkAccess(op *cell.Op, rec Record) cell.Result {
 	if s.IsLocked(op.Key) {
 		return cell.Result{Status: cell.Locked}
 	}
@@ -61,7 +62,7 @@ func (s *State) admit(op *cell.Op, rec Record) cell.Result {
 func (s *State) perform(op *cell.Op, rec Record) cell.Result {
 	switch op.Action {
 	case cell.Put:
-		expires := s.deadline(op)
+		expires := s.expiryOf(op)
 		if op.KeepTTL {
 			expires = rec.Expires
 		}
@@ -92,10 +93,11 @@ func (s *State) perform(op *cell.Op, rec Record) cell.Result {
 	return cell.Result{}
 }
 
-func (s *State) deadline(op *cell.Op) int64 {
+// expiryOf returns the expiry that a put gives its cell.
+func (s *State) expiryOf(op *cell.Op) int64 {
 	switch {
 	case op.TTL > 0:
-	case s.entry.format == Format1: // It has no locks.
+	case s.entry.format == Format1: // A negative Expires marks a user's lock, and Format1 has none.
 		return max(op.Expires, 0)
 	default:
 		return op.Expires

@@ -35,7 +35,7 @@ func TestLocksAreCheckedWhenAnEntryIsApplied(t *testing.T) {
 	out := r.apply(entry(r.wall,
 		Command{Step: Prepare, Txn: attempt(1), Ops: []cell.Op{check(keys[0], 0)}},
 		Command{Step: Write, Ops: []cell.Op{put(keys[0], "late"), put(keys[1], "free")}},
-	), 3).Outcomes[1]
+	), 3).CommandResults[1]
 	if out.Results[0].Status != cell.Locked {
 		t.Errorf("a write behind a prepare gave %+v", out.Results[0])
 	}
@@ -168,14 +168,14 @@ func TestOnlyASurrenderOrAnUnsharedNestSparesTheNextKeeperItsWait(t *testing.T) 
 	next := func(r *replica, replicas int, want bool, when string) {
 		t.Helper()
 		r.reload()
-		if fresh := r.apply(nil, replicas).Fresh; fresh != want {
+		if fresh := r.apply(nil, replicas).NoEarlierLease; fresh != want {
 			t.Errorf("Fresh is %v %s", fresh, when)
 		}
 	}
 	lone, grown := nests[0], nests[1]
 	next(lone, 1, true, "in a new nest")
 	next(lone, 1, true, "in a nest that nobody shares")
-	lone.apply(entry(1, Command{Step: Share}), 1)
+	lone.apply(entry(1, Command{Step: EnableLeases}), 1)
 	next(lone, 1, false, "once it is shared")
 	lone.apply(entry(1, Command{Step: Surrender}), 1)
 	next(lone, 1, true, "after a surrender")

@@ -23,11 +23,11 @@ type Client struct {
 	// cluster is the id of the cluster that Dial met. Every later handshake names
 	// it, so a node of any other cluster refuses the connection.
 	cluster   uint64
-	direct    directRoutes
+	direct    directConns
 	numbering once.Numbering
-	openings  atomic.Uint64 // About the highest that a node has reported.
+	openings  atomic.Uint64 // The count of opened nests, as nodes have reported it. It may lag.
 	buffers   msg.Buffers
-	sending   *budget.Pool // Has the large writes that are on their way.
+	sending   *budget.Pool // Bounds the bytes of large writes that are sent and not yet answered.
 }
 
 // Dial connects to the first of addrs that answers. Calls end with life. Of
@@ -62,7 +62,7 @@ func (c *Client) Close() {
 // Prove shows the client's nodes that it holds the secrets offered to its identity; see wire.Conn.Prove.
 func (c *Client) Prove() {
 	c.prove()
-	for _, route := range c.direct.routes {
+	for _, route := range c.direct.members {
 		route.prove()
 	}
 }
@@ -90,7 +90,7 @@ func (c *Client) writeCall(ctx context.Context, ops []cell.Op) []cell.Result {
 	if err == nil {
 		return p.results
 	}
-	return slices.Repeat([]cell.Result{{Status: cell.Again, Err: err}}, len(ops))
+	return slices.Repeat([]cell.Result{{Status: cell.Retryable, Err: err}}, len(ops))
 }
 
 // Commit implements Service.
@@ -119,11 +119,11 @@ func (c *Client) Scan(ctx context.Context, q cell.Query) (cell.Page, error) {
 	return p.page, err
 }
 
-// Operate implements Service.
-func (c *Client) Operate(ctx context.Context, req AdminRequest, out io.Writer) error {
+// Administer implements Service.
+func (c *Client) Administer(ctx context.Context, req AdminRequest, out io.Writer) error {
 	counted := &countingWriter{to: out}
-	return c.withFailover(ctx, func(conn *sharedConn) (bool, error) {
-		err := Operate(ctx, conn.Conn, req, counted)
+	return c.withFailover(ctx, func(conn *countedConn) (bool, error) {
+		err := Administer(ctx, conn.Conn, req, counted)
 		_, lost := errors.AsType[lostError](err)
 		return !lost || counted.written, err
 	})

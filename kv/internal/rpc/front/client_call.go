@@ -33,13 +33,13 @@ func (c *Client) call(ctx context.Context, q *request) (p response, err error) {
 			return p, err
 		}
 	}
-	err = c.withFailover(ctx, func(conn *sharedConn) (bool, error) { return c.send(ctx, conn, nil, q, &p) })
+	err = c.withFailover(ctx, func(conn *countedConn) (bool, error) { return c.send(ctx, conn, nil, q, &p) })
 	return p, err
 }
 
 // withFailover calls try with a connection, to one node after another if need be,
 // until its result is final. A try that is not final must have changed nothing.
-func (c *Client) withFailover(ctx context.Context, try func(*sharedConn) (final bool, err error)) error {
+func (c *Client) withFailover(ctx context.Context, try func(*countedConn) (final bool, err error)) error {
 	var loop retry.Loop
 	start := time.Now()
 	for loop.Next(ctx, c.life, nil) {
@@ -72,7 +72,7 @@ func isOverload(err error) bool {
 
 // leaveIfCutOff sends later calls to the next address after a node has said that the
 // cluster is unavailable, since perhaps only that node is cut off.
-func (c *Client) leaveIfCutOff(conn *sharedConn, err error) {
+func (c *Client) leaveIfCutOff(conn *countedConn, err error) {
 	if errors.Is(err, fault.ErrUnavailable) && !isOverload(err) && len(c.addrs) > 1 {
 		conn.drain()
 	}
@@ -80,7 +80,7 @@ func (c *Client) leaveIfCutOff(conn *sharedConn, err error) {
 
 // send has one node serve q, and reads the response into p. Unless the result is final, q
 // has certainly changed nothing. report is nil unless conn is a direct route.
-func (c *Client) send(ctx context.Context, conn *sharedConn, report *keeperReport, q *request, p *response) (final bool, err error) {
+func (c *Client) send(ctx context.Context, conn *countedConn, report *keeperReport, q *request, p *response) (final bool, err error) {
 	bytes := 0
 	for i := range q.ops {
 		bytes += q.ops[i].Size()
@@ -90,7 +90,7 @@ func (c *Client) send(ctx context.Context, conn *sharedConn, report *keeperRepor
 			return true, err
 		}
 		defer func() {
-			c.sending.GiveSent(bytes, isOverload(err) || len(p.results) > 0 && isOverload(p.results[0].Err))
+			c.sending.GiveAfterReply(bytes, isOverload(err) || len(p.results) > 0 && isOverload(p.results[0].Err))
 			if !final && isOverload(err) {
 				err = errLargeTurnedAway
 			}
@@ -103,7 +103,7 @@ func (c *Client) send(ctx context.Context, conn *sharedConn, report *keeperRepor
 }
 
 // sendOnce is send with one message, which may leave the outcome unknown.
-func (c *Client) sendOnce(ctx context.Context, conn *sharedConn, report *keeperReport, q *request, p *response) (final bool, err error) {
+func (c *Client) sendOnce(ctx context.Context, conn *countedConn, report *keeperReport, q *request, p *response) (final bool, err error) {
 	body, err := c.roundTrip(ctx, conn.Conn, report, q)
 	if err == nil {
 		r := codec.Reader{B: body}
@@ -111,7 +111,7 @@ func (c *Client) sendOnce(ctx context.Context, conn *sharedConn, report *keeperR
 		err = r.Done()
 	}
 	if err == nil {
-		c.numbering.Lift(p.horizon)
+		c.numbering.RaiseHorizon(p.horizon)
 		c.numbering.Saw(p.seen)
 		if p.openings > c.openings.Load() {
 			c.openings.Store(p.openings)
@@ -124,7 +124,7 @@ func (c *Client) sendOnce(ctx context.Context, conn *sharedConn, report *keeperR
 		return false, err
 	case p.admission == overloaded:
 		return false, errOverloaded
-	case p.admission == unsettled:
+	case p.admission == leftInDoubt:
 		return true, fault.Unknown(errUnsettled)
 	case p.admission == cutOff:
 		conn.drain()

@@ -26,22 +26,22 @@ type connector struct {
 	addrs   []string
 	options wire.Options
 
-	current atomic.Pointer[sharedConn]
-	dialing chan struct{} // Holds a token while someone dials, and guards next.
+	current atomic.Pointer[countedConn]
+	dialing chan struct{} // A semaphore: full while someone dials. It guards next.
 	next    int
 
 	mu  sync.Mutex
-	all map[*wire.Conn]*sharedConn // Nil after close.
+	all map[*wire.Conn]*countedConn // Nil after close.
 }
 
 func (cn *connector) init(life context.Context, addrs []string, options wire.Options) {
 	cn.life, cn.addrs, cn.options, cn.options.Handler = life, addrs, options, cn
-	cn.dialing, cn.all = make(chan struct{}, 1), map[*wire.Conn]*sharedConn{}
+	cn.dialing, cn.all = make(chan struct{}, 1), map[*wire.Conn]*countedConn{}
 }
 
-// A sharedConn is a connection with a count of the calls that use it. Once it is
+// A countedConn is a connection with a count of the calls that use it. Once it is
 // draining it takes no new call, and the last one to end closes it.
-type sharedConn struct {
+type countedConn struct {
 	*wire.Conn
 	calls    atomic.Int64
 	draining atomic.Bool
@@ -50,21 +50,21 @@ type sharedConn struct {
 	watches   *watchStream // Nil until the first watch.
 }
 
-func (conn *sharedConn) release() {
+func (conn *countedConn) release() {
 	if conn.calls.Add(-1) == 0 && conn.draining.Load() {
 		_ = conn.Close()
 	}
 }
 
 // drain sends new calls to the next address.
-func (conn *sharedConn) drain() {
+func (conn *countedConn) drain() {
 	conn.calls.Add(1)
 	conn.draining.Store(true)
 	conn.release()
 }
 
 // usable returns the present connection, or nil. The caller releases it.
-func (cn *connector) usable() *sharedConn {
+func (cn *connector) usable() *countedConn {
 	conn := cn.current.Load()
 	if conn == nil {
 		return nil
@@ -78,7 +78,7 @@ func (cn *connector) usable() *sharedConn {
 
 // acquire returns a connection, which the caller releases. If need be it dials each
 // address once.
-func (cn *connector) acquire(ctx context.Context) (*sharedConn, error) {
+func (cn *connector) acquire(ctx context.Context) (*countedConn, error) {
 	if conn := cn.usable(); conn != nil {
 		return conn, nil
 	}
@@ -134,14 +134,14 @@ func isFinal(err error) bool {
 	return errors.Is(err, fault.ErrDenied) || errors.Is(err, errOtherCluster)
 }
 
-func (cn *connector) dial(ctx context.Context, addr string, timeout time.Duration) (*sharedConn, error) {
+func (cn *connector) dial(ctx context.Context, addr string, timeout time.Duration) (*countedConn, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	raw, err := wire.Dial(ctx, addr, cn.options)
 	if err != nil {
 		return nil, err
 	}
-	conn := &sharedConn{Conn: raw}
+	conn := &countedConn{Conn: raw}
 	conn.calls.Add(1)
 	cn.mu.Lock()
 	open := cn.all != nil

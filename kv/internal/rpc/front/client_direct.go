@@ -15,15 +15,15 @@ import (
 // to answer.
 const pollInterval = 500 * time.Millisecond
 
-// directRoutes lead straight to the keepers among a client's addresses. Any node can
+// directConns lead straight to the keepers among a client's addresses. Any node can
 // serve any call, so a wrong route costs a hop and nothing more.
-type directRoutes struct {
-	routes  []*directRoute
+type directConns struct {
+	members []*directConn
 	pollers sync.WaitGroup
 }
 
-// A directRoute is the connection to one member, and what that member keeps.
-type directRoute struct {
+// A directConn is the connection to one member, and what that member keeps.
+type directConn struct {
 	connector
 	report atomic.Pointer[keeperReport] // Nil unless the member answered the last poll.
 }
@@ -36,25 +36,25 @@ type keeperReport struct {
 }
 
 // open starts polling each of main's addresses, until main's life ends.
-func (d *directRoutes) open(main *connector) {
+func (d *directConns) open(main *connector) {
 	for _, addr := range slices.Compact(slices.Sorted(slices.Values(main.addrs))) {
-		route := new(directRoute)
-		route.init(main.life, []string{addr}, main.options)
-		d.routes = append(d.routes, route)
-		d.pollers.Go(route.keepPolling)
+		member := new(directConn)
+		member.init(main.life, []string{addr}, main.options)
+		d.members = append(d.members, member)
+		d.pollers.Go(member.keepPolling)
 	}
 }
 
-func (d *directRoutes) close() {
+func (d *directConns) close() {
 	d.pollers.Wait()
-	for _, route := range d.routes {
-		route.close()
+	for _, member := range d.members {
+		member.close()
 	}
 }
 
 // find returns a connection to the member that keeps the home of q's one key, or nil.
 // The caller releases it.
-func (d *directRoutes) find(q *request) (*sharedConn, *keeperReport) {
+func (d *directConns) find(q *request) (*countedConn, *keeperReport) {
 	var key string
 	switch {
 	case q.verb == verbRead && len(q.keys) == 1:
@@ -65,9 +65,9 @@ func (d *directRoutes) find(q *request) (*sharedConn, *keeperReport) {
 		return nil, nil
 	}
 	hash := ident.Hash(key)
-	for _, route := range d.routes {
-		if report := route.report.Load(); report != nil && ident.Share(report.keeps).Contains(hash) {
-			if conn := route.usable(); conn != nil {
+	for _, member := range d.members {
+		if report := member.report.Load(); report != nil && ident.Share(report.keeps).Contains(hash) {
+			if conn := member.usable(); conn != nil {
 				return conn, report
 			}
 		}
@@ -75,36 +75,36 @@ func (d *directRoutes) find(q *request) (*sharedConn, *keeperReport) {
 	return nil, nil
 }
 
-func (route *directRoute) keepPolling() {
+func (member *directConn) keepPolling() {
 	ticker := time.NewTicker(pollInterval)
 	defer ticker.Stop()
 	for silent, failing := make(chan struct{}), false; ; {
-		keeps, err := route.poll()
+		keeps, err := member.poll()
 		if err == nil {
-			route.report.Store(&keeperReport{keeps, silent})
-		} else if !failing && route.life.Err() == nil {
-			route.report.Store(nil)
+			member.report.Store(&keeperReport{keeps, silent})
+		} else if !failing && member.life.Err() == nil {
+			member.report.Store(nil)
 			close(silent)
 			silent = make(chan struct{})
-			route.options.Logger.Warn("calls do not go straight to a node", "addr", route.addrs[0], "err", err)
+			member.options.Logger.Warn("calls do not go straight to a node", "addr", member.addrs[0], "err", err)
 		}
 		failing = err != nil
 		select {
 		case <-ticker.C:
-		case <-route.life.Done():
+		case <-member.life.Done():
 			return
 		}
 	}
 }
 
 // poll asks the member which homes it keeps.
-func (route *directRoute) poll() (keptShare, error) {
-	conn, err := route.acquire(route.life)
+func (member *directConn) poll() (keptShare, error) {
+	conn, err := member.acquire(member.life)
 	if err != nil {
 		return nil, err
 	}
 	defer conn.release()
-	ctx, cancel := context.WithTimeout(route.life, pollInterval)
+	ctx, cancel := context.WithTimeout(member.life, pollInterval)
 	defer cancel()
 	body, err := conn.Call(ctx, kindKeeps, nil)
 	if err != nil {

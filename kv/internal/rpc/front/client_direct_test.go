@@ -32,7 +32,7 @@ func (s scripted) Openings() uint64 { return 0 }
 
 func (s scripted) Seen() uint64 { return 0 }
 
-func (s scripted) Credible(uint64) bool { return true }
+func (s scripted) SeenIsInRange(uint64) bool { return true }
 
 func (s scripted) CheckSeen(context.Context, uint64) error { return nil }
 
@@ -60,7 +60,7 @@ type scriptedWrite struct {
 
 func (w scriptedWrite) Done() bool { return w.result.Status.EndsOp() }
 
-func (w scriptedWrite) InDoubt() bool { return w.result.Status == cell.Unknown }
+func (w scriptedWrite) InDoubt() bool { return w.result.Status == cell.InDoubt }
 
 func (w scriptedWrite) Finish(context.Context) {
 	if !w.Done() {
@@ -126,7 +126,7 @@ func dialScripted(t *testing.T, keeper scripted, hangs bool) *Client {
 func version(v uint64) cell.Result { return cell.Result{Cell: cell.Cell{Version: v}} }
 
 func TestWriteThatADirectRouteDidNotApplyGoesToTheMainNode(t *testing.T) {
-	c := dialScripted(t, scripted{first: cell.Result{Status: cell.Again}, later: version(2)}, false)
+	c := dialScripted(t, scripted{first: cell.Result{Status: cell.Retryable}, later: version(2)}, false)
 	if res := c.Write(t.Context(), []cell.Op{op(cell.Put, "k")})[0]; res.Version != 1 {
 		t.Errorf("got %+v", res)
 	}
@@ -143,7 +143,7 @@ func TestReadLeavesADirectRouteThatFallsSilent(t *testing.T) {
 }
 
 func TestWriteThatADirectRouteLeftInDoubtIsSettledAndNotSentAgain(t *testing.T) {
-	inDoubt := cell.Result{Status: cell.Unknown, Err: fault.Unknown(fault.ErrUnavailable)}
+	inDoubt := cell.Result{Status: cell.InDoubt, Err: fault.Unknown(fault.ErrUnavailable)}
 	c := dialScripted(t, scripted{first: inDoubt}, false)
 	if res := c.Write(t.Context(), []cell.Op{op(cell.Put, "k")})[0]; res.Version != 3 {
 		t.Errorf("got %+v", res)
@@ -154,7 +154,7 @@ func TestWriteThatADirectRouteLeftInDoubtIsSettledAndNotSentAgain(t *testing.T) 
 func TestPollThatComesAfterDrainIsSentAway(t *testing.T) {
 	s := NewServer(scripted{keeps: true}, budget.NewPools(0), nil)
 	s.Drain()
-	var route directRoute
+	var route directConn
 	route.init(t.Context(), []string{listen(t, s)}, wire.Options{Hello: func() wire.Hello { return wire.Hello{Role: wire.RoleWriter} }})
 	t.Cleanup(route.close)
 	conn, err := route.acquire(t.Context())

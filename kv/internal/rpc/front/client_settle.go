@@ -17,7 +17,7 @@ const settleTimeout = 3 * time.Second
 
 // sendChange is send for a request that may change data. It numbers the call, and if the
 // node leaves the outcome in doubt, has it settled.
-func (c *Client) sendChange(ctx context.Context, conn *sharedConn, report *keeperReport, q *request, p *response) (final bool, err error) {
+func (c *Client) sendChange(ctx context.Context, conn *countedConn, report *keeperReport, q *request, p *response) (final bool, err error) {
 	c.numbering.Begin(&q.ticket, time.Now().UnixNano())
 	defer c.numbering.End(&q.ticket)
 	q.ticket.Openings = c.openings.Load()
@@ -27,7 +27,7 @@ func (c *Client) sendChange(ctx context.Context, conn *sharedConn, report *keepe
 	case inDoubt && q.verb == verbCommit:
 		return true, c.settleCommit(ctx, q, p, err)
 	case inDoubt:
-		p.results = slices.Repeat([]cell.Result{{Status: cell.Unknown, Err: err}}, len(q.ops))
+		p.results = slices.Repeat([]cell.Result{{Status: cell.InDoubt, Err: err}}, len(q.ops))
 	case err != nil || !slices.ContainsFunc(p.results, isUnknown):
 		return final, err
 	}
@@ -49,7 +49,7 @@ func stillInDoubt(doubt, cause error) error {
 	return fault.Partial(fmt.Errorf("%w; and since then: %w", doubt, cause))
 }
 
-func isUnknown(res cell.Result) bool { return res.Status == cell.Unknown }
+func isUnknown(res cell.Result) bool { return res.Status == cell.InDoubt }
 
 // settleCommit returns the error of a commit that was left in doubt, with the error doubt.
 func (c *Client) settleCommit(ctx context.Context, q *request, p *response, doubt error) error {
@@ -59,7 +59,7 @@ func (c *Client) settleCommit(ctx context.Context, q *request, p *response, doub
 	case results[0].Status == cell.OK:
 		p.results, p.rangeCells = make([]cell.Result, len(q.ops)), int(results[0].Number)
 		return nil
-	case results[0].Status == cell.Stale:
+	case results[0].Status == cell.StaleCall:
 		return fault.ErrConflict // The transaction runs again.
 	default:
 		return results[0].Err
@@ -70,7 +70,7 @@ func (c *Client) settleCommit(ctx context.Context, q *request, p *response, doub
 func (c *Client) settle(ctx context.Context, q *request, places int) ([]cell.Result, error) {
 	ask, p := request{verb: verbSettle, places: places}, response{}
 	ask.ticket.Call = q.ticket.Call
-	err := c.withFailover(ctx, func(conn *sharedConn) (bool, error) {
+	err := c.withFailover(ctx, func(conn *countedConn) (bool, error) {
 		final, err := c.sendOnce(ctx, conn, nil, &ask, &p)
 		return final && !errors.Is(err, fault.ErrUnavailable), err
 	})

@@ -29,7 +29,7 @@ type frameQueue struct {
 }
 
 // watchStream returns the connection's stream for watches. The first call opens it.
-func (conn *sharedConn) watchStream() *watchStream {
+func (conn *countedConn) watchStream() *watchStream {
 	conn.watchesMu.Lock()
 	defer conn.watchesMu.Unlock()
 	if conn.watches == nil {
@@ -45,7 +45,7 @@ func (conn *sharedConn) watchStream() *watchStream {
 }
 
 // Wait returns when all goroutines of a closed connection have ended.
-func (conn *sharedConn) Wait() {
+func (conn *countedConn) Wait() {
 	conn.Conn.Wait()
 	conn.watchesMu.Lock()
 	ws := conn.watches
@@ -56,7 +56,7 @@ func (conn *sharedConn) Wait() {
 }
 
 // run hands each frame to its watch, until the stream fails.
-func (ws *watchStream) run(conn *sharedConn) error {
+func (ws *watchStream) run(conn *countedConn) error {
 	stream, err := conn.OpenStream(ws.life, kindWatch)
 	if err != nil {
 		return err

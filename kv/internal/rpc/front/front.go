@@ -37,16 +37,16 @@ type Service interface {
 	Scan(ctx context.Context, q cell.Query) (cell.Page, error)
 	// Watch reports events until yield returns false, and then returns nil.
 	Watch(ctx context.Context, keys cell.Range, yield func(cell.Event) bool) error
-	// Operate does one of the rare, administrative things, and writes what comes
+	// Administer does one of the rare, administrative things, and writes what comes
 	// of it to out.
-	Operate(ctx context.Context, req AdminRequest, out io.Writer) error
+	Administer(ctx context.Context, req AdminRequest, out io.Writer) error
 }
 
 // A Node is a Service that thin clients can share.
 type Node interface {
 	Service
 	// WriteCall is Write for a call that a client has numbered. It leaves to the client the
-	// ops whose result is cell.Stale.
+	// ops whose result is cell.StaleCall.
 	WriteCall(ctx context.Context, call once.Call, ops []cell.Op) []cell.Result
 	// StartWrite is WriteCall for a caller that must not wait. It sends each op to its
 	// keeper once, and calls notify when the answers have come. notify must not block.
@@ -57,23 +57,24 @@ type Node interface {
 	CommitCall(ctx context.Context, call once.Call, ops []cell.Op, turn cell.TurnID) ([]cell.Result, error)
 	// CommitRangesCall is CommitRanges for such a call.
 	CommitRangesCall(ctx context.Context, call once.Call, ops []cell.Op, ranges *cell.Ranges, turn cell.TurnID) (int, error)
-	// Settle finds out what came of a call that any node may have had, and makes sure that
-	// nothing more does. It gives a result for each op of a write, or one for a commit. That
-	// is cell.Stale for what was not applied.
+	// Settle finds out whether a call was applied, whichever node the client sent it to, and
+	// prevents its being applied later. It returns one result for each op of a write, or one
+	// for a commit; places is that number. What was not applied has the status cell.StaleCall.
 	Settle(ctx context.Context, call once.Call, places int) ([]cell.Result, error)
 	// Openings counts the nests that the node knows to have opened since the founding.
 	Openings() uint64
 	// Seen is at least every version that the node has read or written.
 	Seen() uint64
-	// Credible reports, without waiting, that a client may well have seen this version.
-	Credible(seen uint64) bool
+	// SeenIsInRange reports, without waiting, whether the highest version that a client claims to
+	// have seen is near this node's own versions or clock. If not, CheckSeen must decide.
+	SeenIsInRange(seen uint64) bool
 	// CheckSeen refuses a client's claim to have seen a version far above every nest's counter.
 	CheckSeen(ctx context.Context, seen uint64) error
 	// Numbering numbers the node's own calls.
 	Numbering() *once.Numbering
 	// CutOff reports whether the node reaches no nest: neither a majority of its voters, nor a keeper on another node.
 	CutOff() bool
-	// Keeps returns the hashes whose homes this node believes that it keeps.
+	// Keeps returns the hashes whose homes this node keeps, by its latest knowledge.
 	Keeps() ident.Share
 }
 
@@ -81,8 +82,8 @@ type Node interface {
 type PendingWrite interface {
 	// Done reports whether every op has its result.
 	Done() bool
-	// InDoubt reports whether an op without a result may be applied. Otherwise none is,
-	// unless Finish is called.
+	// InDoubt reports whether some op that has no result yet may have been applied. If not,
+	// the caller may abandon the write: only Finish would send those ops again.
 	InDoubt() bool
 	// Finish goes on until each op has a result, so it waits only if the write is not
 	// Done. The write must not be used afterwards.
@@ -105,9 +106,9 @@ const (
 	KindCall     wire.Kind = 64 + iota
 	kindDraining           // From the node: it is closing, so make new calls elsewhere.
 	kindWatch
-	kindOperate
+	kindAdmin
 	kindKeeps      // Which homes does the node keep?
-	kindDirectCall // A KindCall that the client takes to its main node, unless it succeeds soon.
+	kindDirectCall // A KindCall sent straight to a keeper. Unless it succeeds soon, the client repeats it at its main node.
 	kindReadOnly   // Calls Service.CountReadOnly, and has no reply.
 	kindRelease    // Calls Service.Release, and has no reply.
 )

@@ -45,7 +45,7 @@ func (g guard) Read(ctx context.Context, keys []string, quorum bool) ([]cell.Cel
 }
 
 func refusedOps(n int, err error) []cell.Result {
-	return slices.Repeat([]cell.Result{{Status: cell.Again, Err: err}}, n)
+	return slices.Repeat([]cell.Result{{Status: cell.Retryable, Err: err}}, n)
 }
 
 func (g guard) Write(ctx context.Context, ops []cell.Op) []cell.Result {
@@ -175,10 +175,10 @@ func (g guard) Watch(ctx context.Context, keys cell.Range, yield func(cell.Event
 	})
 }
 
-// Operate leaves the decision to the node, which knows what each verb needs.
-func (g guard) Operate(ctx context.Context, req AdminRequest, out io.Writer) error {
+// Administer leaves the decision to the node, which knows what each verb needs.
+func (g guard) Administer(ctx context.Context, req AdminRequest, out io.Writer) error {
 	req.Rights = g.pass.Rights
-	return g.pass.While(ctx, func(ctx context.Context) error { return g.node.Operate(ctx, req, out) })
+	return g.pass.While(ctx, func(ctx context.Context) error { return g.node.Administer(ctx, req, out) })
 }
 
 // These tell nothing of any key.
@@ -187,7 +187,7 @@ func (g guard) CountReadOnly()                                   { g.node.CountR
 func (g guard) Openings() uint64                                 { return g.node.Openings() }
 func (g guard) Numbering() *once.Numbering                       { return g.node.Numbering() }
 func (g guard) Seen() uint64                                     { return g.node.Seen() }
-func (g guard) Credible(seen uint64) bool                        { return g.node.Credible(seen) }
+func (g guard) SeenIsInRange(seen uint64) bool                   { return g.node.SeenIsInRange(seen) }
 func (g guard) CheckSeen(ctx context.Context, seen uint64) error { return g.node.CheckSeen(ctx, seen) }
 func (g guard) CutOff() bool                                     { return g.node.CutOff() }
 func (g guard) Keeps() ident.Share                               { return g.node.Keeps() }

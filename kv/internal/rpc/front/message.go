@@ -204,11 +204,11 @@ func (q *request) validateOps() error {
 type admission byte
 
 const (
-	admitted   admission = iota
-	overloaded           // Try again later.
-	closing              // Try another node.
-	unsettled            // The node sent the write once, had no answer, and leaves the rest to the client.
-	cutOff               // The node reaches no keeper, so try another.
+	admitted    admission = iota
+	overloaded            // Try again later.
+	closing               // Try another node.
+	leftInDoubt           // The node sent the write once, had no answer, and leaves the rest to the client.
+	cutOff                // The node reaches no keeper, so try another.
 )
 
 // A response answers a request.

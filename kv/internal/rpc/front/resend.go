@@ -13,23 +13,23 @@ var errStale = errors.New("the write was not applied before its node failed or i
 
 // HasStale reports whether some op must be sent again in a new call.
 func HasStale(results []cell.Result) bool {
-	return slices.ContainsFunc(results, func(res cell.Result) bool { return res.Status == cell.Stale })
+	return slices.ContainsFunc(results, func(res cell.Result) bool { return res.Status == cell.StaleCall })
 }
 
-// ResendStale has the ops whose result is cell.Stale written again, until none is left.
+// ResendStale has the ops whose result is cell.StaleCall written again, until none is left.
 // Each use of write must make a new call.
 func ResendStale(ctx, life context.Context, ops []cell.Op, results []cell.Result, write func([]cell.Op) []cell.Result) {
 	for loop := (retry.Loop{}); HasStale(results); {
 		var again []cell.Op
 		var places []int
 		for i := range results {
-			if results[i].Status == cell.Stale {
+			if results[i].Status == cell.StaleCall {
 				again, places = append(again, ops[i]), append(places, i)
 			}
 		}
 		if loop.Note(errStale); !loop.Next(ctx, life, nil) {
 			for _, i := range places {
-				results[i] = cell.Result{Status: cell.Again, Err: loop.Err()}
+				results[i] = cell.Result{Status: cell.Retryable, Err: loop.Err()}
 			}
 			return
 		}

@@ -76,7 +76,7 @@ func (c *serverCall) start() {
 	if q.timeout > 0 {
 		c.arrived = time.Now()
 	}
-	if q.smallWrite() && node.Credible(q.ticket.Seen) {
+	if q.smallWrite() && node.SeenIsInRange(q.ticket.Seen) {
 		// Most such writes need one round, and so no worker. They need no timer either:
 		// one that fired could only say "outcome unknown", as the client's own does.
 		node.StartWrite(q.ticket.Call, q.ops, c.result[:], q.timeout, c.onFirstRound)
@@ -91,7 +91,7 @@ func (c *serverCall) check() error {
 	switch err := q.validate(); {
 	case err != nil || q.ticket.IsZero():
 		return err
-	case !c.server.node.Numbering().Plausible(q.ticket.Call, time.Now().UnixNano()):
+	case !c.server.node.Numbering().NumberIsInRange(q.ticket.Call, time.Now().UnixNano()):
 		return errWildClock
 	}
 	return nil
@@ -105,7 +105,7 @@ func (c *serverCall) afterFirstRound(w PendingWrite) {
 		p := c.serve(c.conn.Context())
 		c.reply(&p)
 	case c.direct:
-		c.giveBack() // The client turns to its main node.
+		c.returnToClient() // The client turns to its main node.
 	default:
 		c.handToWorker()
 	}
@@ -119,14 +119,14 @@ func (c *serverCall) handToWorker() {
 	}
 	if s.bytes.Add(c.bytes)-c.bytes >= limit || !s.workers.Go(c.onWorker) {
 		s.bytes.Add(-c.bytes)
-		c.giveBack()
+		c.returnToClient()
 	}
 }
 
-// giveBack answers a call that the node will take no further.
-func (c *serverCall) giveBack() {
+// returnToClient answers a call that the node will take no further.
+func (c *serverCall) returnToClient() {
 	if c.write != nil && c.write.InDoubt() {
-		c.reply(&response{admission: unsettled})
+		c.reply(&response{admission: leftInDoubt})
 	} else {
 		c.reply(&response{admission: overloaded})
 	}
@@ -138,7 +138,7 @@ func (c *serverCall) run() {
 	if v := c.request.verb; v == verbAwaitLock || v == verbReserve {
 		defer c.server.waiting.Add(-1)
 		if c.server.waiting.Add(1) > maxWaiting {
-			c.giveBack()
+			c.returnToClient()
 			return
 		}
 	}
@@ -149,7 +149,7 @@ func (c *serverCall) run() {
 		defer cancel()
 	}
 	if c.request.verb == verbRead {
-		hold := c.server.memory.Replies.NewHold(nil) // It never waits for the client.
+		hold := c.server.memory.Replies.NewHold(nil) // Needs no eviction callback: it ends with this function, however slow the client is.
 		defer hold.Set(0)
 		ctx = budget.ChargeReads(ctx, hold)
 	}
@@ -183,7 +183,7 @@ func (c *serverCall) serve(ctx context.Context) (p response) {
 		p.cells, p.err = readCharged(ctx, node, q.keys, q.quorum)
 	case q.ranges != nil:
 		p.results = make([]cell.Result, len(q.ops))
-		ctx = rights.WithCaller(ctx, rights.OfTrusted(c.conn).Name) // A guard names its token instead.
+		ctx = rights.WithCaller(ctx, rights.OfTrusted(c.conn).Name) // For a client with a named token, guard replaces this with that name.
 		p.rangeCells, p.err = node.CommitRangesCall(ctx, q.ticket.Call, q.ops, q.ranges, q.turn.ID)
 	case q.verb == verbCommit:
 		p.results, p.err = node.CommitCall(ctx, q.ticket.Call, q.ops, q.turn.ID)
@@ -198,10 +198,10 @@ func (c *serverCall) serve(ctx context.Context) (p response) {
 	}
 	nothingApplied := len(p.results) > 0
 	for i := range p.results {
-		nothingApplied = nothingApplied && closedFirst(p.results[i].Err)
+		nothingApplied = nothingApplied && stoppedBeforeApplying(p.results[i].Err)
 		p.results[i].Err = forClient(p.results[i].Err)
 	}
-	if nothingApplied || closedFirst(p.err) {
+	if nothingApplied || stoppedBeforeApplying(p.err) {
 		return response{admission: closing}
 	}
 	p.err = forClient(p.err)
@@ -224,9 +224,9 @@ func (c *serverCall) reply(p *response) {
 	s.calls.Put(c)
 }
 
-// closedFirst reports whether the node stopped before it did anything, so that the
+// stoppedBeforeApplying reports whether the node stopped before it did anything, so that the
 // client can take its call to another.
-func closedFirst(err error) bool {
+func stoppedBeforeApplying(err error) bool {
 	return errors.Is(err, fault.ErrClosed) && !errors.Is(err, fault.ErrUnknownOutcome)
 }
 

@@ -47,7 +47,7 @@ func (p *response) sendElsewhere() {
 	}
 	for i := range p.results {
 		if undone(p.results[i].Err) {
-			p.results[i] = cell.Result{Status: cell.Stale}
+			p.results[i] = cell.Result{Status: cell.StaleCall}
 		}
 	}
 }

@@ -31,7 +31,7 @@ func (n endlessNode) AwaitLock(ctx context.Context, _ string, _ cell.Turn) (iden
 	return 0, n.wait(ctx)
 }
 
-func (n endlessNode) Operate(ctx context.Context, _ AdminRequest, _ io.Writer) error {
+func (n endlessNode) Administer(ctx context.Context, _ AdminRequest, _ io.Writer) error {
 	return n.wait(ctx)
 }
 
@@ -87,10 +87,10 @@ func TestWaitersForALockLeaveWorkersForItsRenewal(t *testing.T) {
 
 func TestStreamsPastTheMemoryLimitAreRefused(t *testing.T) {
 	const limit = budget.Limit(2 << 20)
-	c := crowd(t, limit, limit.Streams(), func(c *Client) { _ = c.Operate(t.Context(), AdminRequest{}, io.Discard) })
+	c := crowd(t, limit, limit.Streams(), func(c *Client) { _ = c.Administer(t.Context(), AdminRequest{}, io.Discard) })
 	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
 	defer cancel()
-	if err := c.Operate(ctx, AdminRequest{}, io.Discard); !errors.Is(err, fault.ErrUnavailable) || ctx.Err() != nil {
+	if err := c.Administer(ctx, AdminRequest{}, io.Discard); !errors.Is(err, fault.ErrUnavailable) || ctx.Err() != nil {
 		t.Errorf("one more stream got %v", err)
 	}
 }

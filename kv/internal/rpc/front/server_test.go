@@ -24,8 +24,8 @@ func (s stoppingService) WriteCall(context.Context, once.Call, []cell.Op) []cell
 }
 
 func TestWritesGoToAnotherNodeOnlyIfTheStoppedOneAppliedNone(t *testing.T) {
-	late := cell.Result{Status: cell.Again, Err: fault.ErrClosed}
-	inDoubt := cell.Result{Status: cell.Unknown, Err: fault.Unknown(fault.ErrClosed)}
+	late := cell.Result{Status: cell.Retryable, Err: fault.ErrClosed}
+	inDoubt := cell.Result{Status: cell.InDoubt, Err: fault.Unknown(fault.ErrClosed)}
 	for i, first := range []cell.Result{late, inDoubt, {Status: cell.OK}} {
 		s := &Server{node: stoppingService{results: []cell.Result{first, late}}}
 		call := serverCall{server: s, node: s.node, request: request{verb: verbWrite}}

@@ -75,10 +75,10 @@ func (s *Server) Stream(c *wire.Conn, kind wire.Kind, stream *wire.Stream) {
 	switch {
 	case !c.Authorized():
 		err = errNoLongerGood
-	case kind == kindOperate:
+	case kind == kindAdmin:
 		req := AdminRequest{Verb: request.Text(), Args: request.Bytes(), Rights: rights.OfTrusted(c)} // A guard lowers them.
 		if err = request.Done(); err == nil {
-			err = s.nodeFor(c).Operate(stream.Context(), req, chunks{stream})
+			err = s.nodeFor(c).Administer(stream.Context(), req, chunks{stream})
 		}
 	default:
 		err = errNotAllowed
@@ -141,9 +141,9 @@ func callStream(ctx context.Context, c *wire.Conn, kind wire.Kind, request func(
 	}
 }
 
-// Operate sends an admin request to the node at the other end of c, once.
-func Operate(ctx context.Context, c *wire.Conn, req AdminRequest, out io.Writer) error {
-	err := callStream(ctx, c, kindOperate, func(w *codec.Writer) {
+// Administer sends an admin request to the node at the other end of c, once.
+func Administer(ctx context.Context, c *wire.Conn, req AdminRequest, out io.Writer) error {
+	err := callStream(ctx, c, kindAdmin, func(w *codec.Writer) {
 		w.Text(req.Verb)
 		w.Bytes(req.Args)
 	}, func(frame *codec.Reader) error {

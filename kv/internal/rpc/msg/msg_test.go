@@ -27,7 +27,7 @@ func FuzzRequest(f *testing.F) {
 		Request{Verb: Describe, Wants: wants},
 		Request{
 			Verb: Propose, Command: state.Command{Step: state.Commit, Ops: ops, Txn: attempt, Others: []ident.Nest{2}},
-			Writer: 1 << 63, Member: 5, Yielded: []lease.Notice{{Kind: lease.Return, Epoch: epoch, Number: 3, Key: "k"}},
+			Writer: 1 << 63, NearestMember: 5, Yielded: []lease.Notice{{Kind: lease.Return, Epoch: epoch, Number: 3, Key: "k"}},
 		},
 		Request{Verb: Transact, Parts: []Part{{Nest: 1, Ops: ops}, {Nest: 2, Ops: ops}}},
 		Request{Verb: Scan, Query: query, Budget: 9},
@@ -39,8 +39,8 @@ func FuzzRequest(f *testing.F) {
 
 func FuzzReply(f *testing.F) {
 	codectest.Fuzz(f, (*Reply).Write, (*Reply).Read,
-		Reply{Results: []cell.Result{{Cell: ops[0].Cell, Grant: 3}}, Terms: lease.Terms{Epoch: epoch, For: 1e9}},
-		Reply{Outcome: Rejected, Err: fault.ErrNoSpace},
+		Reply{Results: []cell.Result{{Cell: ops[0].Cell, Grant: 3}}, Extension: lease.Extension{Epoch: epoch, For: 1e9}},
+		Reply{Outcome: Errored, Err: fault.ErrNoSpace},
 		Reply{TxnStatus: Aborted, Redundancy: Redundancy{Voters: 3, PastZone: 2, PastRegion: 1}},
 		Reply{Page: &cell.Page{Items: []cell.Item{{Key: "k"}}, Next: "l"}},
 		Reply{Description: &Description{Holders: []ident.Node{1, 2}, Demand: demand, Preview: cell.Cell{Value: []byte("v"), Version: 2, Expires: 3}, Size: 4}})

@@ -22,7 +22,7 @@ const (
 	NotKeeper         // The node does not keep the nest, or does not serve it yet.
 	Busy              // The keeper has no room for the request now.
 	Refused           // A prepare or commit did nothing; Results say why.
-	Rejected          // For the reason in Err, which another try will not change.
+	Errored           // For the reason in Err, which another try will not change.
 	Late              // The keeper has too much to do to finish within the request's Timeout.
 	InDoubt           // It was proposed, and may yet be applied.
 )
@@ -62,10 +62,10 @@ func (d *Description) writePreview(w *codec.Writer) {
 
 // A Reply answers a Request.
 type Reply struct {
-	Outcome Outcome
-	Err     error
-	Results []cell.Result // One for each want or op, in order.
-	Terms   lease.Terms   // If a copy is granted or a lease renewed.
+	Outcome   Outcome
+	Err       error
+	Results   []cell.Result   // One for each want or op, in order.
+	Extension lease.Extension // If a copy is granted or a lease renewed.
 
 	TxnStatus   TxnStatus
 	Version     uint64     // Of a transaction that has committed.
@@ -91,8 +91,8 @@ func (p *Reply) Write(w *codec.Writer) {
 	w.Byte(byte(p.Outcome))
 	fault.Write(w, p.Err)
 	codec.WriteList(w, p.Results, (*cell.Result).Write)
-	p.Terms.Epoch.Write(w)
-	w.Int(int64(p.Terms.For))
+	p.Extension.Epoch.Write(w)
+	w.Int(int64(p.Extension.For))
 	w.Byte(byte(p.TxnStatus))
 	w.Uint(p.Version)
 	w.Uint(p.Counter)
@@ -130,8 +130,8 @@ func (p *Reply) Write(w *codec.Writer) {
 // Read reads a reply. Its values share the reader's memory.
 func (p *Reply) Read(r *codec.Reader) {
 	*p = Reply{Outcome: Outcome(r.Byte()), Err: fault.Read(r), Results: codec.ReadList(r, (*cell.Result).Read)}
-	p.Terms.Epoch.Read(r)
-	p.Terms.For = time.Duration(r.Int())
+	p.Extension.Epoch.Read(r)
+	p.Extension.For = time.Duration(r.Int())
 	p.TxnStatus, p.Version, p.Counter = TxnStatus(r.Byte()), r.Uint(), r.Uint()
 	if p.Catalog = r.Uint(); r.Bool() {
 		p.Changes = new(change.Page)
@@ -167,7 +167,7 @@ func (p *Reply) Read(r *codec.Reader) {
 		p.Survey = new(state.Survey)
 		p.Survey.Read(r)
 	}
-	if p.Outcome > InDoubt || p.TxnStatus > Aborted || p.Outcome == Rejected && p.Err == nil {
+	if p.Outcome > InDoubt || p.TxnStatus > Aborted || p.Outcome == Errored && p.Err == nil {
 		r.Fail()
 	}
 }

@@ -23,8 +23,8 @@ type Verb byte
 // The verbs, with the fields that each uses.
 const (
 	Read         Verb = iota + 1 // Wants, Purpose, Quorum, Budget.
-	Propose                      // Command, Member, Yielded, Timeout, Turn.
-	Transact                     // Parts, Ranges, Command.Try, Member, Timeout, Turn: coordinate these, as the anchor.
+	Propose                      // Command, NearestMember, Yielded, Timeout, Turn.
+	Transact                     // Parts, Ranges, Command.Try, NearestMember, Timeout, Turn: coordinate these, as the anchor.
 	Scan                         // Query, Budget.
 	Renew                        // Extend the sender's lease.
 	Inquire                      // Command.Txn: what became of it?
@@ -47,9 +47,9 @@ type Purpose byte
 
 // The purposes.
 const (
-	ForUser    Purpose = iota // Counted; may be granted a copy.
-	ForUpkeep                 // A scan, a watch or a validation: neither counted nor granted.
-	ForRegrant                // Asks again for the copies of an ended epoch: granted, not counted.
+	ForUser        Purpose = iota // Counted; may be granted a copy.
+	ForInternalUse                // A scan, a watch or a validation: neither counted nor granted.
+	ForRegrant                    // Asks again for the copies of an ended epoch: granted, not counted.
 )
 
 // AnyVersion, as a Want's Have, asks for no value.
@@ -94,13 +94,14 @@ type Request struct {
 
 	Command state.Command
 	Parts   []Part
-	// Ranges is set in a transaction that has a part for each open nest, in order. The
-	// anchor's part is then the first and not the last, and the reply has a result more, for the whole.
+	// Ranges is set if the transaction checks or deletes ranges of keys. Parts then has one part
+	// for each open nest, in order, and the anchor's is the first; otherwise it is the last. The
+	// reply then has one extra result, which is for the transaction as a whole.
 	Ranges *cell.Ranges
 	Survey *state.Survey
-	// Writer is the node whose demand a write is, and Member the one nearest to
+	// Writer is the node whose demand a write is, and NearestMember the member nearest to
 	// it. Both are zero for a write that no user asked for.
-	Writer, Member ident.Node
+	Writer, NearestMember ident.Node
 	// Yielded names the copies that the writer has dropped.
 	Yielded []lease.Notice
 	// Timeout is how long a write is of use to its caller. Zero means without end.
@@ -114,9 +115,9 @@ type Request struct {
 	Ant          *Ant
 	Reader       Reader
 
-	// Room is not sent. The keeper may put a single result there, which therefore lasts
+	// ResultScratch is not sent. The keeper may put a single result there, which therefore lasts
 	// only until the request is used again.
-	Room [1]cell.Result
+	ResultScratch [1]cell.Result
 }
 
 // UserKeys counts the keys that the request reads or writes for a user.
@@ -149,7 +150,7 @@ func (q *Request) Write(w *codec.Writer) {
 			q.writeTransaction(w)
 		}
 		w.Uint(uint64(q.Writer))
-		w.Uint(uint64(q.Member))
+		w.Uint(uint64(q.NearestMember))
 		w.Uint(uint64(q.Timeout))
 		codec.WriteList(w, q.Yielded, (*lease.Notice).Write)
 	case Subscribe:
@@ -197,7 +198,7 @@ func (q *Request) Read(r *codec.Reader) {
 		} else {
 			q.readTransaction(r)
 		}
-		q.Writer, q.Member = ident.Node(r.Uint()), ident.Node(r.Uint())
+		q.Writer, q.NearestMember = ident.Node(r.Uint()), ident.Node(r.Uint())
 		q.Timeout = time.Duration(min(r.Uint(), uint64(MaxTimeout)))
 		q.Yielded = codec.ReadList(r, (*lease.Notice).Read)
 	case Subscribe:

@@ -37,8 +37,8 @@ const (
 	ReadPinned
 	// RenewPin says that the reader is still there.
 	RenewPin
-	// LetGo ends the hold and the pin.
-	LetGo
+	// ReleaseSnapshot ends the hold and the pin.
+	ReleaseSnapshot
 )
 
 // A Reader is the part of a Snapshot request that says who asks, and for what.
@@ -60,7 +60,7 @@ func (x *Reader) write(w *codec.Writer) {
 
 func (x *Reader) read(r *codec.Reader) {
 	*x = Reader{ID: r.Uint(), Step: ReaderStep(r.Byte()), Alone: r.Bool(), Lift: r.Uint()}
-	if x.ID == 0 || x.Step < AwaitTurn || x.Step > LetGo {
+	if x.ID == 0 || x.Step < AwaitTurn || x.Step > ReleaseSnapshot {
 		r.Fail()
 	}
 }

@@ -67,7 +67,7 @@ func start(ctx context.Context, r *route.Router, f change.Feed) (uint64, error) 
 // declare gives this node's catalog to every nest that may hold a cell. Any other nest gets no
 // cell before it has caught up; see nest.Nest.KnowsFeeds.
 func declare(ctx context.Context, r *route.Router) ([]route.Answer, error) {
-	return r.AskEveryNest(ctx, msg.Request{Verb: msg.Propose, Command: state.Command{Step: state.Declare, Catalog: r.Cluster.Catalog()}})
+	return r.AskEveryNest(ctx, msg.Request{Verb: msg.Propose, Command: state.Command{Step: state.SetFeeds, Catalog: r.Cluster.Catalog()}})
 }
 
 // liftAll makes sure that every later change, in any nest, has a higher version than this.

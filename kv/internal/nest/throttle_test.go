@@ -75,7 +75,7 @@ func TestAHandoverSlowsOnlyWritersAheadOfItAndOnlyWhileItMoves(t *testing.T) {
 			}
 		}
 		c.write(put("behind", "v")).want(msg.Served)
-		time.Sleep(paceLapse)
+		time.Sleep(throttleLapse)
 		if !c.append() {
 			t.Error("a handover that stands still holds a writer back")
 		}

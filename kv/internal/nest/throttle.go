@@ -7,26 +7,29 @@ import (
 	"github.com/pogokv/pogokv/kv/internal/nest/state"
 )
 
-// paceLapse is how long after a batch its pace holds. A handover that has stalled holds no writer back.
-const paceLapse = 2 * time.Second
+// throttleLapse is how long writers stay throttled after the latest batch of a handover of homes.
+// So a handover that has stalled does not block them.
+const throttleLapse = 2 * time.Second
 
-// A pace keeps writers from outrunning a handover, which ends only when its cursor has passed the
+// A writeThrottle keeps writers from outrunning a handover of homes, which ends only when its cursor has passed the
 // old home's last key. Once the batches have read twice what the nest held at the first of them,
 // the cursor is chasing new keys. Writers may then add, ahead of the cursor, half of what the
 // batches read. All amounts are in the unit of state.RowWeight.
-type pace struct {
+type writeThrottle struct {
 	cursor    string
 	untilSlow int64 // What the batches may still read before writers are slowed.
 	credit    int64 // What writers may still add. One large write can overdraw it.
 	lapses    time.Duration
 }
 
-// paces has the pace of each handover from a keeper's nest. The zero value has none.
-type paces struct{ of map[ident.Handover]*pace }
+// writeThrottles has the throttle of each handover of homes from a keeper's nest. The zero value has none.
+type writeThrottles struct {
+	of map[ident.Handover]*writeThrottle
+}
 
 // noteBatch takes note of a batch that has read so much of a nest with these counts, and moves
 // the cursor to next.
-func (ps *paces) noteBatch(h ident.Handover, next string, read int64, nest state.Meta, now time.Duration) {
+func (ps *writeThrottles) noteBatch(h ident.Handover, next string, read int64, nest state.Meta, now time.Duration) {
 	if next == "" {
 		delete(ps.of, h)
 		return
@@ -34,19 +37,19 @@ func (ps *paces) noteBatch(h ident.Handover, next string, read int64, nest state
 	p := ps.of[h]
 	if p == nil {
 		if ps.of == nil {
-			ps.of = map[ident.Handover]*pace{}
+			ps.of = map[ident.Handover]*writeThrottle{}
 		}
-		p = &pace{untilSlow: 2*(nest.Bytes+(nest.Cells+nest.Trails)*state.RowWeight(0)) + state.BatchBytes}
+		p = &writeThrottle{untilSlow: 2*(nest.Bytes+(nest.Cells+nest.Trails)*state.RowWeight(0)) + state.BatchBytes}
 		ps.of[h] = p
 	}
 	if next > p.cursor { // Otherwise an aborted batch is being tried again.
-		p.cursor, p.untilSlow, p.lapses = next, p.untilSlow-read, now+paceLapse
+		p.cursor, p.untilSlow, p.lapses = next, p.untilSlow-read, now+throttleLapse
 		p.credit = min(p.credit, 0) + read/2
 	}
 }
 
 // admit reports whether c may be proposed now, and if so charges what it adds ahead of the cursors.
-func (ps *paces) admit(c *state.Command, now time.Duration) bool {
+func (ps *writeThrottles) admit(c *state.Command, now time.Duration) bool {
 	for _, p := range ps.of {
 		if p.credit <= 0 && p.cost(c, now) > 0 {
 			return false
@@ -59,7 +62,7 @@ func (ps *paces) admit(c *state.Command, now time.Duration) bool {
 }
 
 // cost counts keys of any hash, since a batch has to read past them all.
-func (p *pace) cost(c *state.Command, now time.Duration) (weight int64) {
+func (p *writeThrottle) cost(c *state.Command, now time.Duration) (weight int64) {
 	if p.untilSlow > 0 || now >= p.lapses {
 		return 0
 	}

@@ -6,31 +6,32 @@ import (
 	"github.com/pogokv/pogokv/kv/internal/rpc/msg"
 )
 
-// A call is a request with who asked, and how to answer. It is answered exactly once,
+// An incoming is a request that has reached the keeper, with who asked, and how to answer. It is answered exactly once,
 // under the nest's lock.
-type call struct {
+type incoming struct {
 	*msg.Request
 	from msg.Peer
 	send func(msg.Reply)
 	nest *Nest
 }
 
-// reply answers the call once the nest's lock is released.
-func (c call) reply(r msg.Reply) { c.nest.replies.add(c.send, c.stamp(r)) }
+// reply answers the request once the nest's lock is released.
+func (c incoming) reply(r msg.Reply) { c.nest.replies.add(c.send, c.addNestInfo(r)) }
 
-// replyInOrder answers the call at once, so that the reply keeps its place among the
+// replyInOrder answers the request at once, so that the reply keeps its place among the
 // keeper's notices and signals to the same node. Leases and subscriptions need that.
-func (c call) replyInOrder(r msg.Reply) { c.send(c.stamp(r)) }
+func (c incoming) replyInOrder(r msg.Reply) { c.send(c.addNestInfo(r)) }
 
-// stamp adds what every reply says of the nest.
-func (c call) stamp(r msg.Reply) msg.Reply {
+// addNestInfo adds what every reply says of the nest.
+func (c incoming) addNestInfo(r msg.Reply) msg.Reply {
 	if s := c.nest.state; s != nil {
 		r.Counter, r.Openings, r.Catalog = s.Meta().Counter, s.Openings(), s.Catalog().Generation
 	}
 	return r
 }
 
-func (c call) refuse(why msg.Outcome) { c.reply(msg.Reply{Outcome: why}) }
+// replyWithOutcome answers with only an outcome, which says why the request was not served.
+func (c incoming) replyWithOutcome(why msg.Outcome) { c.reply(msg.Reply{Outcome: why}) }
 
 // A replyQueue holds the replies that were decided while a nest's lock is held.
 type replyQueue struct {
