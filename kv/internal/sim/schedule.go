@@ -100,6 +100,7 @@ func (s *schedule) play(ctx context.Context, inflict func(*schedule, context.Con
 	s.openOthers()
 	load, err := workload.Start(ctx, workload.Options{
 		Seed: s.shape.Seed, Journal: s.journal, Endpoints: s.endpoints, Registers: s.shape.Registers, Slowdown: slowdown,
+		Workloads: s.shape.Workloads,
 	})
 	if err != nil {
 		return workload.Blame("service", err)

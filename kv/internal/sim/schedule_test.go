@@ -5,8 +5,11 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"testing"
+
+	"github.com/pogokv/pogokv/kv/kvtest/workload"
 )
 
 // These variables pick the schedules.
@@ -43,6 +46,22 @@ func TestSchedules(t *testing.T) {
 			t.Parallel()
 			runInChild(t, first+i)
 		})
+	}
+}
+
+func TestEveryTwoWorkloadsMeetInManySchedules(t *testing.T) {
+	for _, a := range workload.Names() {
+		for _, b := range workload.Names() {
+			met := 0
+			for seed := range uint64(200) {
+				if drawn := drawShape(seed + 1).Workloads; len(drawn) == 0 || slices.Contains(drawn, a) && slices.Contains(drawn, b) {
+					met++
+				}
+			}
+			if met < 25 {
+				t.Errorf("%q and %q meet in only %d of the first 200 schedules", a, b, met)
+			}
+		}
 	}
 }
 

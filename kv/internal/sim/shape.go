@@ -39,6 +39,8 @@ type shape struct {
 	Regions int
 	// SurviveZone is the goal at the start.
 	SurviveZone bool
+	// Workloads are the kinds of client. Empty means all.
+	Workloads []string
 }
 
 // The streams of a seed. The clients of the load have the positive ones.
@@ -52,7 +54,7 @@ const (
 func drawShape(seed uint64) shape {
 	const ms = time.Millisecond
 	d := workload.NewDice(seed, shapeStream)
-	return shape{
+	s := shape{
 		Seed:  seed,
 		Nodes: workload.Pick(d, []int{1, 3, 3, 3, 3, 3, 4, 4, 4, 5}),
 		Nests: workload.Pick(d, []int{1, 1, 2, 3, 5}),
@@ -69,6 +71,11 @@ func drawShape(seed uint64) shape {
 		Regions:      workload.Pick(d, []int{0, 0, 0, 0, 2, 3}),
 		SurviveZone:  d.IntN(2) == 0,
 	}
+	// A schedule costs by its clients, and most bugs need few kinds of them.
+	if d.IntN(10) > 0 {
+		s.Workloads = workload.DrawWorkloads(d)
+	}
+	return s
 }
 
 var clusterSecret = sync.OnceValue(kv.NewSecret)

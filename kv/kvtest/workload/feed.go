@@ -15,7 +15,9 @@ import (
 )
 
 // Workloads start in the order of their names, and the feed must come before the first write.
-func init() { register("all changes", startFeed) }
+const feedWorkload = "all changes"
+
+func init() { register(feedWorkload, startFeed) }
 
 const feedName = "all"
 

@@ -45,6 +45,8 @@ type Options struct {
 	// Ballast is how many idle keys lie among those that are scanned for snapshots. A few
 	// thousand make a scan outgrow its first page.
 	Ballast int
+	// Workloads names those to run, as DrawWorkloads does. Empty means all.
+	Workloads []string
 }
 
 // A workload starts its clients on l. It returns a check for when they have
@@ -54,6 +56,24 @@ type workload func(ctx context.Context, l *Load) (check func(context.Context) er
 var workloads = map[string]workload{}
 
 func register(name string, w workload) { workloads[name] = w }
+
+// Names returns the names of all workloads, in order.
+func Names() []string { return slices.Sorted(maps.Keys(workloads)) }
+
+// DrawWorkloads returns the registers, about a third of the other workloads, and those
+// whose keys they read.
+func DrawWorkloads(d Dice) []string {
+	drawn := map[string]bool{"registers": true}
+	for _, name := range Names() {
+		if d.IntN(3) == 0 {
+			drawn[name] = true
+		}
+	}
+	if drawn["snapshot"] {
+		drawn["bank"] = true
+	}
+	return slices.Sorted(maps.Keys(drawn))
+}
 
 // A Load is all the clients of a run. They pace themselves, so that the nodes'
 // timers work as they do on a machine with time to spare.
@@ -78,13 +98,16 @@ type client struct {
 	patient  bool          // Its calls wait out elections.
 }
 
-// Start starts every workload.
+// Start starts the workloads.
 func Start(ctx context.Context, o Options) (_ *Load, err error) {
 	l := &Load{
 		options: o, journal: o.Journal, keys: newKeySet(o.Registers),
 		workers: NewGroup(ctx), watching: NewGroup(ctx), checks: map[string]func(context.Context) error{},
 	}
-	for _, name := range slices.Sorted(maps.Keys(workloads)) {
+	for _, name := range Names() {
+		if len(o.Workloads) > 0 && !slices.Contains(o.Workloads, name) {
+			continue
+		}
 		if l.checks[name], err = workloads[name](ctx, l); err != nil {
 			l.Close()
 			return nil, err

@@ -1,11 +1,13 @@
 package workload
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/pogokv/pogokv/kv"
 )
@@ -15,16 +17,34 @@ import (
 func (l *Load) Settle(ctx context.Context) error {
 	l.journal.Tell("reading everything back")
 	Sleep(ctx, longestLife+l.journal.skew())
-	for _, name := range slices.Sorted(maps.Keys(l.checks)) {
-		if err := Eventually(ctx, name, l.checks[name]); err != nil {
-			return err
-		}
+	if err := l.runChecks(ctx); err != nil {
+		return err
 	}
 	if err := AwaitGrown(ctx, l.options.Endpoints()[0].DB); err != nil {
 		return err
 	}
 	l.journal.Tell("checking the replicas")
 	return AwaitCleanCheck(ctx, l.options.Endpoints()[0].DB)
+}
+
+// runChecks runs the feed's check, which needs a database that stands still, and then
+// the others side by side, as their clients ran.
+func (l *Load) runChecks(ctx context.Context) error {
+	if check := l.checks[feedWorkload]; check != nil {
+		if err := Eventually(ctx, feedWorkload, check); err != nil {
+			return err
+		}
+	}
+	names := slices.Sorted(maps.Keys(l.checks))
+	errs := make([]error, len(names))
+	var checks sync.WaitGroup
+	for i, name := range names {
+		if name != feedWorkload {
+			checks.Go(func() { errs[i] = Eventually(ctx, name, l.checks[name]) })
+		}
+	}
+	checks.Wait()
+	return cmp.Or(errs...)
 }
 
 // AwaitCleanCheck runs the database's own check until it finds nothing. Locks and

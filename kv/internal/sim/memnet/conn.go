@@ -20,8 +20,8 @@ type pipe struct {
 	packets []packet
 	bytes   int       // In packets.
 	sent    time.Time // When a route of limited speed has sent the last packet.
-	// Each of these wakes one end to look at the pipe again.
-	readable, writable chan struct{}
+
+	readable, writable *bell
 }
 
 // A packet with no data says that the writer has closed the connection.
@@ -31,14 +31,7 @@ type packet struct {
 }
 
 func newPipe(r Route) *pipe {
-	return &pipe{route: r, readable: make(chan struct{}, 1), writable: make(chan struct{}, 1)}
-}
-
-func wake(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
+	return &pipe{route: r, readable: newBell(), writable: newBell()}
 }
 
 // A conn is one end of a connection, for one reader and one writer at a time.
@@ -59,27 +52,10 @@ func (n *Network) newConnLocked(in, out *pipe, local, remote address) *conn {
 
 func passed(deadline time.Time) bool { return !deadline.IsZero() && !time.Now().Before(deadline) }
 
-// waitLocked releases the network's mutex until woken has a signal, the faults
-// change, or the given time comes. The zero time never does.
-func (c *conn) waitLocked(woken <-chan struct{}, until time.Time) {
-	changed := c.network.changed
-	c.network.mu.Unlock()
-	defer c.network.mu.Lock()
-	var timeout <-chan time.Time
-	if !until.IsZero() {
-		timeout = time.After(time.Until(until))
-	}
-	select {
-	case <-woken:
-	case <-changed:
-	case <-timeout:
-	}
-}
-
 // nextLocked returns when the next packet arrives, or the zero time if none is on
 // its way.
 func (c *conn) nextLocked() time.Time {
-	if len(c.in.packets) == 0 || c.network.conditionLocked(c.in.route).Cut {
+	if len(c.in.packets) == 0 || c.network.faultsLocked(c.in.route).Cut {
 		return time.Time{}
 	}
 	return c.in.packets[0].due
@@ -100,7 +76,7 @@ func (c *conn) Read(p []byte) (int, error) {
 		case next.IsZero() || !c.readDeadline.IsZero() && c.readDeadline.Before(next):
 			next = c.readDeadline
 		}
-		c.waitLocked(c.in.readable, next)
+		c.in.readable.wait(&c.network.mu, next)
 	}
 }
 
@@ -117,7 +93,7 @@ func (p *pipe) take(to []byte) (n int, err error) {
 		}
 	}
 	p.bytes -= n
-	wake(p.writable)
+	p.writable.ring()
 	return n, nil
 }
 
@@ -131,7 +107,7 @@ func (c *conn) Write(p []byte) (n int, err error) {
 		case passed(c.writeDeadline):
 			return n, os.ErrDeadlineExceeded
 		case c.out.bytes >= windowBytes:
-			c.waitLocked(c.out.writable, c.writeDeadline)
+			c.out.writable.wait(&c.network.mu, c.writeDeadline)
 		default:
 			data := bytes.Clone(p[n:min(len(p), n+packetBytes)])
 			c.sendLocked(data)
@@ -151,7 +127,7 @@ func (c *conn) sendLocked(data []byte) {
 	}
 	p.packets, p.bytes = append(p.packets, packet{data, p.sent.Add(route.Delay)}), p.bytes+len(data)
 	if len(p.packets) == 1 {
-		wake(p.readable)
+		p.readable.ringBy(p.packets[0].due)
 	}
 }
 
@@ -167,8 +143,8 @@ func (c *conn) closeLocked(why error) {
 		c.err = why
 		delete(c.network.conns, c)
 		c.sendLocked(nil)
-		wake(c.in.readable)
-		wake(c.out.writable)
+		c.in.readable.ring()
+		c.out.writable.ring()
 	}
 }
 
@@ -181,7 +157,7 @@ func (c *conn) SetReadDeadline(t time.Time) error {
 	c.network.mu.Lock()
 	defer c.network.mu.Unlock()
 	c.readDeadline = t
-	wake(c.in.readable)
+	c.in.readable.ring()
 	return nil
 }
 
@@ -189,7 +165,7 @@ func (c *conn) SetWriteDeadline(t time.Time) error {
 	c.network.mu.Lock()
 	defer c.network.mu.Unlock()
 	c.writeDeadline = t
-	wake(c.out.writable)
+	c.out.writable.ring()
 	return nil
 }
 

@@ -73,6 +73,9 @@ func (n *Network) change(edit func()) {
 	edit()
 	close(n.changed)
 	n.changed = make(chan struct{})
+	for c := range n.conns {
+		c.in.readable.ring()
+	}
 }
 
 // Reset breaks the connections on the routes that hits picks, and loses the bytes
@@ -89,11 +92,19 @@ func (n *Network) Reset(hits func(Route) bool) {
 }
 
 // conditionLocked sums up the faults of r, and its usual delay.
-func (n *Network) conditionLocked(r Route) (sum Condition) {
+func (n *Network) conditionLocked(r Route) Condition {
+	sum := n.faultsLocked(r)
+	if r.From != r.To {
+		sum.Delay += n.delay(r)
+	}
+	return sum
+}
+
+// faultsLocked sums up the faults of r.
+func (n *Network) faultsLocked(r Route) (sum Condition) {
 	if r.From == r.To {
 		return sum
 	}
-	sum.Delay = n.delay(r)
 	for _, f := range n.faults {
 		if f.hits(r) {
 			sum = Condition{sum.Cut || f.Cut, sum.Refused || f.Refused, sum.Delay + f.Delay, max(sum.BytesPerSecond, f.BytesPerSecond)}
