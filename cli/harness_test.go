@@ -252,6 +252,9 @@ func (u user) serve(flags ...string) *process {
 func needs(t *testing.T, program string) {
 	t.Helper()
 	if _, err := exec.LookPath(program); err != nil {
+		if os.Getenv("POGOKV_TEST_ALL") == "1" {
+			t.Fatalf("POGOKV_TEST_ALL=1, but %s is not installed", program)
+		}
 		t.Skipf("%s is not installed", program)
 	}
 }

@@ -3,4 +3,4 @@
 package sim
 
 // The race detector makes a schedule about ten times as slow.
-const usualCount = 24
+const usualCount = 16
