@@ -8,7 +8,7 @@ import (
 	"github.com/pogokv/pogokv/kv"
 )
 
-// Transfer implements [load.Transferer].
+// Transfer implements [load.TransferStore].
 func (s Store) Transfer(ctx context.Context, from, to string) error {
 	return s.DB.Update(ctx, func(tx *kv.Tx) error {
 		cells, err := tx.GetMany([]string{from, to})

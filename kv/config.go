@@ -94,11 +94,11 @@ type Config struct {
 	// second. At most one call a second is logged, with its first key and never a value.
 	SlowCall time.Duration
 
-	testHooks
+	testHooks //nolint:unused // Package hooks reaches it through its promoted method.
 }
 
 // testHooks is where kvtest and the simulation put a node's hooks.
-type testHooks = hooks.Attachment
+type testHooks = hooks.Attachment //nolint:unused // Config embeds it.
 
 const (
 	defaultMaxCells = 250_000

@@ -19,7 +19,11 @@ func ExampleDB_Lock() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer lock.Unlock(ctx)
+	defer func() {
+		if err := lock.Unlock(ctx); err != nil {
+			log.Print(err)
+		}
+	}()
 
 	// Work stops when the lock is lost, and no write of it gets past a later leader.
 	err = db.Update(lock.Context(), func(tx *kv.Tx) error {

@@ -15,7 +15,10 @@ func TestStarvedMemberGivesItsNestsAwayUnlessAllAreStarved(t *testing.T) {
 	starved.Store(3)
 	late := func(i int, h *kvtest.Hooks) {
 		h.Late = func() time.Duration {
-			return min(time.Duration(max(starved.Load()-int64(i), 0)), 1) * 90 * time.Millisecond
+			if int64(i) < starved.Load() {
+				return 90 * time.Millisecond
+			}
+			return 0
 		}
 	}
 	story.Run(t, story.Options{Nodes: 3, Nests: 6, Hooks: late}, func(c *story.Cluster) {

@@ -52,7 +52,7 @@ func Run(ctx context.Context, stores []Store, o Options) (Result, error) {
 	for _, s := range stores {
 		if _, ok := s.(Scanner); !ok && g.mix.first == scan {
 			return Result{}, errors.New("workloads E and S need a store that can scan")
-		} else if _, ok := s.(Transferer); !ok && g.mix.first == transfer {
+		} else if _, ok := s.(TransferStore); !ok && g.mix.first == transfer {
 			return Result{}, errors.New("workload T needs a store that has transactions")
 		}
 	}
@@ -150,7 +150,7 @@ func (c *client) call(ctx context.Context, now time.Duration) (kind, error) {
 		if other == i {
 			other = (i + 1) % c.Keys
 		}
-		return k, c.store.(Transferer).Transfer(ctx, key, c.keys.key(other))
+		return k, c.store.(TransferStore).Transfer(ctx, key, c.keys.key(other))
 	}
 	value, err := c.store.Get(ctx, key)
 	if err == nil && len(value) < c.ValueSize {

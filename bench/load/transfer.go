@@ -5,9 +5,9 @@ import (
 	"context"
 )
 
-// A Transferer is a Store that can run workload T. In one transaction, Transfer reads two
+// A TransferStore is a Store that can run workload T. In one transaction, Transfer reads two
 // different keys and writes what [Transfer] makes of their values. It tries again after a conflict.
-type Transferer interface {
+type TransferStore interface {
 	Transfer(ctx context.Context, from, to string) error
 }
 

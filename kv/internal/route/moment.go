@@ -72,8 +72,8 @@ func readerRequests(q cell.Query, step msg.ReaderStep) []msg.Request {
 
 // pageRequests is readerRequests for a step that gives a page.
 func (r *Router) pageRequests(q cell.Query, step msg.ReaderStep) []msg.Request {
-	budget := 0
-	q.Limit, budget = r.pageShare(q.Limit, len(q.Snapshot.Nests))
+	limit, budget := r.pageShare(q.Limit, len(q.Snapshot.Nests))
+	q.Limit = limit
 	requests := readerRequests(q, step)
 	for i := range requests {
 		requests[i].Budget = budget

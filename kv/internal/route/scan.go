@@ -67,8 +67,9 @@ func (r *Router) livePage(ctx context.Context, q cell.Query) (cell.Page, error) 
 	t := retrier{router: r}
 	for t.next(ctx) {
 		nests := r.Cluster.Nests()
-		part, budget := q, 0
-		part.Limit, budget = r.pageShare(q.Limit, len(nests.Open))
+		limit, budget := r.pageShare(q.Limit, len(nests.Open))
+		part := q
+		part.Limit = limit
 		requests := make([]msg.Request, len(nests.Open))
 		for i, nest := range nests.Open {
 			requests[i] = msg.Request{Verb: msg.Scan, Nest: nest, Query: part, Budget: budget}

@@ -102,7 +102,7 @@ func (r *reader) askNests(ctx context.Context) {
 	for nest := range r.merger.sources {
 		query, room := r.merger.query(nest)
 		behind, out := query.After < want, r.asked[nest]
-		if !room || r.until != 0 && !behind || out != nil && !(out.idle() && behind) {
+		if !room || r.until != 0 && !behind || out != nil && (!out.idle() || !behind) {
 			continue
 		}
 		if out != nil {
