@@ -1,16 +1,15 @@
 package kv_test
 
 import (
-	"context"
-	"errors"
-	"net"
 	"os"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/pogokv/pogokv/kv"
+	"github.com/pogokv/pogokv/kv/internal/sim/memnet"
 	"github.com/pogokv/pogokv/kv/kvtest"
+	"github.com/pogokv/pogokv/kv/kvtest/story"
 )
 
 func oneNestCluster(t *testing.T, nodes int, configure func(i int, c *kv.Config)) *kvtest.Cluster {
@@ -40,30 +39,18 @@ func wantNoMention(t *testing.T, problems []string, texts ...string) {
 }
 
 func TestMembersThatCannotReachEachOtherAreInEveryStatus(t *testing.T) {
-	t.Parallel()
-	var first string
-	c := oneNestCluster(t, 1, func(i int, c *kv.Config) {
-		if i == 0 {
-			first = c.Listener.Addr().String()
-		} else if dial := c.DialContext; i > 0 {
-			c.DialContext = func(ctx context.Context, network, addr string) (net.Conn, error) {
-				if addr != first {
-					return nil, errors.New("no route")
-				}
-				return dial(ctx, network, addr)
-			}
+	story.Run(t, story.Options{Nodes: 3}, func(c *story.Cluster) {
+		// The cut comes after the start, since a member is ready only once it reaches every keeper.
+		visitor := c.Visitor("visitor")
+		between := func(r memnet.Route) bool { return r.From+r.To == "n2n3" || r.From+r.To == "n3n2" }
+		c.Network.Impair(between, memnet.Condition{Refused: true})
+		c.Network.Reset(between)
+		c.Advance(5 * time.Second)
+		for _, db := range append(c.Running(), visitor) {
+			s := awaitProblem(c.T, db, "n2 and n3 cannot reach each other")
+			wantNoMention(c.T, s.Problems, "is down", "kv node remove", "kv recover")
 		}
 	})
-	for range 2 {
-		_, err := c.Add(t.Context())
-		must(t, err)
-	}
-	visitor, err := c.Visit(t.Context(), 0)
-	must(t, err)
-	for _, db := range []*kv.DB{c.DB(0), c.DB(1), c.DB(2), visitor} {
-		s := awaitProblem(t, db, "n2 and n3 cannot reach each other")
-		wantNoMention(t, s.Problems, "is down", "kv node remove", "kv recover")
-	}
 }
 
 func TestStatusNamesAZoneWhoseLossWouldStopTheCluster(t *testing.T) {
