@@ -139,6 +139,6 @@ func (c *call) restore() error {
 	} else if err != nil {
 		return err
 	}
-	c.note(`a backup has no goal and no tokens: the survival goal is region (see "kv survive"), and no token is named or revoked`)
+	c.note(`a backup has no goal and no named tokens: the survival goal is region (see "kv survive"), and named tokens must be created again`)
 	return c.report(info, fmt.Sprintf("Restored %s, as of %s, into %s.", screen.Count(info.Cells, "cell"), info.Taken.Format(time.RFC3339), dir))
 }

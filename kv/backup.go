@@ -39,7 +39,7 @@ func (db *DB) Backup(ctx context.Context, w io.Writer) (BackupInfo, error) {
 // Restore fills dir, which must be empty or absent, from a backup. It is then a
 // new cluster of one member, with the old one's floor and lease, which [Open] starts
 // and others can join. It has one nest, unless [RestoreNests] says otherwise. Its goal is
-// [SurviveRegion], whatever the old one's was, and no token is named or revoked. A file
+// [SurviveRegion], whatever the old one's was, and it has no named tokens. Revoked plain tokens stay revoked. A file
 // that was cut or altered is refused with [ErrCorrupt].
 // After any error, nothing of the backup is left in dir.
 func Restore(ctx context.Context, dir string, r io.Reader, opts ...RestoreOption) (BackupInfo, error) {

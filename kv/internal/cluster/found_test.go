@@ -185,9 +185,9 @@ func TestCreateFillsOnlyAnEmptyDirectory(t *testing.T) {
 		return err
 	}
 	cut := errors.New("cut short")
-	w.wantError(Create(a.opts.Dir, 0, testNests, 0, change.Catalog{}, func(tables []*store.Staging) error { return errors.Join(fill(tables), cut) }), cut, "")
-	w.must(Create(a.opts.Dir, 2, testNests, 0, change.Catalog{}, fill))
-	w.wantError(Create(a.opts.Dir, 0, testNests, 0, change.Catalog{}, fill), fault.ErrInvalid, "already holds")
+	w.wantError(Create(a.opts.Dir, 0, testNests, 0, change.Catalog{}, nil, func(tables []*store.Staging) error { return errors.Join(fill(tables), cut) }), cut, "")
+	w.must(Create(a.opts.Dir, 2, testNests, 0, change.Catalog{}, nil, fill))
+	w.wantError(Create(a.opts.Dir, 0, testNests, 0, change.Catalog{}, nil, fill), fault.ErrInvalid, "already holds")
 
 	s, err := openOffline(a.opts.Dir)
 	w.must(err)

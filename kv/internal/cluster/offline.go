@@ -11,6 +11,7 @@ import (
 	"github.com/pogokv/pogokv/kv/internal/cluster/registry"
 	"github.com/pogokv/pogokv/kv/internal/disk/store"
 	"github.com/pogokv/pogokv/kv/internal/replica"
+	"github.com/pogokv/pogokv/wire"
 )
 
 // Replay is replica.Replay for a member's directory, which may hold the registry too.
@@ -23,8 +24,9 @@ func Replay(dir string, s *store.Store, newMachine func(*replica.Group) replica.
 }
 
 // Create makes the empty directory dir a new cluster of one member, with the
-// rows that fill puts in each nest's table. If fill fails, dir stays empty.
-func Create(dir string, floor, nests int, lease time.Duration, feeds change.Catalog, fill func(tables []*store.Staging) error) (err error) {
+// rows that fill puts in each nest's table. It refuses the plain tokens in
+// revoked. If fill fails, dir stays empty.
+func Create(dir string, floor, nests int, lease time.Duration, feeds change.Catalog, revoked []wire.Key, fill func(tables []*store.Staging) error) (err error) {
 	if err := checkShape(floor, nests, lease); err != nil {
 		return err
 	}
@@ -45,7 +47,7 @@ func Create(dir string, floor, nests int, lease time.Duration, feeds change.Cata
 	if err != nil {
 		return err
 	}
-	b.Roster.Catalog = feeds
+	b.Roster.Catalog, b.Roster.Access.Revoked = feeds, revoked
 	staged, err := stageFilled(s, b.Settings.Nests, fill)
 	if err != nil {
 		return err

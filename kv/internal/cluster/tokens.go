@@ -32,6 +32,23 @@ func (c *Cluster) Tokens() ([]registry.Token, error) {
 	return append(plain, access.Tokens...), nil
 }
 
+// RevokedPlainTokens returns the keys of the plain tokens that are revoked. This node's roster
+// may be behind, so it first asks the members that are up for theirs. It needs no quorum.
+func (c *Cluster) RevokedPlainTokens(ctx context.Context) []wire.Key {
+	if c.opts.Identity != nil {
+		ctx, cancel := context.WithTimeout(ctx, spreadTime)
+		defer cancel()
+		c.eachOtherMember(c.members.roster(), func(id ident.Node) {
+			if conn := c.Conn(id); conn != nil {
+				if reply, err := call[probeReply](ctx, conn, kindProbe, nil); err == nil {
+					c.members.adopt(reply.Roster)
+				}
+			}
+		})
+	}
+	return c.members.roster().Access.Revoked
+}
+
 func (c *Cluster) plainTokens() []registry.Token {
 	writers, readers := c.opts.Identity.PlainTokens()
 	return plainTokens(writers[0], readers[0])

@@ -1,7 +1,7 @@
 // Package backup writes the cells of a running cluster to one file, and makes a
 // new cluster from such a file.
 //
-// # Formats 1 and 2
+// # Formats 1 to 3
 //
 // A backup is a valid zstd file: ordinary frames with a window of at most 1 MiB,
 // and then one skippable frame, the seal.
@@ -15,7 +15,8 @@
 //
 //	'h'  once, first: floor, nests (uvarints); lease, time taken (varints, ns).
 //	     Format 2 adds the feeds, as change.Catalog writes them, and is used
-//	     only for a cluster that has some
+//	     only for a cluster that has some. Format 3 adds to that the revoked plain
+//	     tokens (a uvarint count, and each public key behind its length), likewise
 //	'c'  for each cell, in any order: key and value (each behind a uvarint
 //	     length), version (uvarint), expiry (varint, ns since 1970, or 0)
 //	'e'  once, last: the number of cells, and a number that is at least every
@@ -41,13 +42,14 @@ import (
 	"github.com/pogokv/pogokv/kv/internal/base/codec"
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
+	"github.com/pogokv/pogokv/wire"
 )
 
 const (
 	magic = "PogoKV backup\n"
 	// The formats.
-	withoutFeeds, withFeeds = 1, 2
-	window                  = 1 << 20
+	withoutFeeds, withFeeds, withRevoked = 1, 2, 3
+	window                               = 1 << 20
 
 	kindHeader, kindCell, kindEnd = 'h', 'c', 'e'
 	maxItem                       = cell.MaxKey + cell.MaxValue + 64
@@ -62,6 +64,7 @@ type header struct {
 	Lease        time.Duration
 	Taken        time.Time
 	Catalog      change.Catalog
+	Revoked      []wire.Key // Plain tokens.
 }
 
 // totals close a backup.
@@ -107,7 +110,9 @@ func (e *encoder) emit() error {
 
 func (e *encoder) header(h header) error {
 	var version uint64 = withoutFeeds
-	if len(h.Catalog.Feeds) > 0 {
+	if len(h.Revoked) > 0 {
+		version = withRevoked
+	} else if len(h.Catalog.Feeds) > 0 {
 		version = withFeeds
 	}
 	if _, err := e.z.Write(binary.AppendUvarint([]byte(magic), version)); err != nil {
@@ -118,8 +123,11 @@ func (e *encoder) header(h header) error {
 	e.item.Uint(uint64(h.Nests))
 	e.item.Int(int64(h.Lease))
 	e.item.Int(h.Taken.UnixNano())
-	if version == withFeeds {
+	if version >= withFeeds {
 		h.Catalog.Write(&e.item)
+	}
+	if version >= withRevoked {
+		codec.WriteList(&e.item, h.Revoked, func(key *wire.Key, w *codec.Writer) { w.Bytes(key[:]) })
 	}
 	return e.emit()
 }
@@ -230,14 +238,17 @@ func (d *decoder) readHeader() error {
 	if err != nil {
 		return d.cutOrAltered()
 	}
-	if version != withoutFeeds && version != withFeeds {
-		return d.refuse(fmt.Sprintf("the backup says that it has format %d, and this version reads formats up to %d", version, withFeeds))
+	if version < withoutFeeds || version > withRevoked {
+		return d.refuse(fmt.Sprintf("the backup says that it has format %d, and this version reads formats up to %d", version, withRevoked))
 	}
 	r := d.next()
 	kind, floor, nests := r.Byte(), r.Uint(), r.Uint()
 	d.header = header{Floor: int(floor), Nests: int(nests), Lease: time.Duration(r.Int()), Taken: time.Unix(0, r.Int())}
-	if version == withFeeds {
+	if version >= withFeeds {
 		d.Catalog.Read(&r)
+	}
+	if version >= withRevoked {
+		d.Revoked = codec.ReadList(&r, readKey)
 	}
 	for i := range d.Catalog.Feeds {
 		f := &d.Catalog.Feeds[i]
@@ -250,6 +261,14 @@ func (d *decoder) readHeader() error {
 		return d.cutOrAltered()
 	}
 	return nil
+}
+
+func readKey(key *wire.Key, r *codec.Reader) {
+	b := r.Bytes()
+	if len(b) != len(key) {
+		r.Fail()
+	}
+	copy(key[:], b)
 }
 
 // next returns the next item, which is empty if there is none.

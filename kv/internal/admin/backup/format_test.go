@@ -73,8 +73,8 @@ func TestEveryCutAndEveryFlippedBitIsRefused(t *testing.T) {
 }
 
 func TestALaterFormatIsRefusedByName(t *testing.T) {
-	_, err := Verify(bytes.NewReader(sealed([]byte(strings.Replace(plain, "\n\x01", "\n\x03", 1)))))
-	if err == nil || !strings.Contains(err.Error(), "format 3") {
+	_, err := Verify(bytes.NewReader(sealed([]byte(strings.Replace(plain, "\n\x01", "\n\x04", 1)))))
+	if err == nil || !strings.Contains(err.Error(), "format 4") {
 		t.Fatal(err)
 	}
 }

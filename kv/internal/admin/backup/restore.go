@@ -30,7 +30,7 @@ func Restore(ctx context.Context, dir string, r io.Reader, nests int) (info Info
 	}
 	err = decode(r, func(d *decoder) error {
 		ours := false // cluster.Create has locked the directory and found it empty.
-		err := cluster.Create(dir, d.Floor, nests, d.Lease, d.Catalog, func(tables []*store.Staging) error {
+		err := cluster.Create(dir, d.Floor, nests, d.Lease, d.Catalog, d.Revoked, func(tables []*store.Staging) error {
 			ours = true
 			t, err := fill(ctx, d, tables)
 			info = d.info(t)

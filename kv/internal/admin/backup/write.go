@@ -21,12 +21,13 @@ func Write(ctx context.Context, n *node.Node, out io.Writer) error {
 	if err != nil {
 		return err
 	}
+	revoked := n.Cluster.RevokedPlainTokens(ctx)
 	pinned, err := n.Pin(ctx, cell.Range{}, false)
 	if err != nil {
 		return err
 	}
 	defer front.KeepSnapshot(ctx, n, pinned.Snapshot)()
-	h := header{Floor: n.Cluster.View().Floor, Nests: len(pinned.Nests), Lease: n.Cluster.Settings().Lease, Taken: time.Now(), Catalog: *catalog}
+	h := header{Floor: n.Cluster.View().Floor, Nests: len(pinned.Nests), Lease: n.Cluster.Settings().Lease, Taken: time.Now(), Catalog: *catalog, Revoked: revoked}
 	// What is written cannot be taken back. So a keeper that has lost cells must find that
 	// out first, and give way to another replica.
 	if _, err := n.CountPinned(ctx, cell.Query{Snapshot: pinned.Snapshot}); err != nil {
