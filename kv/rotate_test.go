@@ -126,10 +126,12 @@ func TestARotationThatWouldLockOutAMajorityChangesNothing(t *testing.T) {
 		t := c.T
 		c.Crash(1, 2)
 		wantErr(t, c.DB(0).RotateSecret(c.Context(), next), kv.ErrUnavailable)
+		if c.DB(0).HasSecret(next) {
+			t.Error("the member accepts the secret of the failed attempt")
+		}
 		c.Revive(1, 2)
 		c.Put(opened(c)(dialAs(c, credential{secret: old}, false)), "k", "v")
 
-		// The secret of the failed attempt ends with the old one.
 		abandoned := next
 		secret = kv.NewSecret()
 		c.Must(c.DB(2).RotateSecret(c.Context(), secret))
@@ -138,6 +140,34 @@ func TestARotationThatWouldLockOutAMajorityChangesNothing(t *testing.T) {
 				t.Error("a member has the wrong secrets")
 			}
 		}
+	})
+}
+
+func TestTheSecretOfAFailedRotationIsWithdrawn(t *testing.T) {
+	old, next := kv.NewSecret(), kv.NewSecret()
+	secret := old
+	story.Run(t, story.Options{Nodes: 3, Config: func(_ int, c *kv.Config) { c.Secret = secret }}, func(c *story.Cluster) {
+		t := c.T
+		c.Crash(2) // A rotation waits for this member, after the others have taken the secret.
+		c.Advance(5 * time.Second)
+		ctx, cancel := context.WithTimeout(c.Context(), time.Second)
+		defer cancel()
+		if err := c.DB(0).RotateSecret(ctx, next); err == nil || !c.DB(1).HasSecret(next) {
+			t.Fatalf("the rotation was not cut short after its offer: %v", err)
+		}
+		early := opened(c)(dialAs(c, credential{secret: next}, false))
+		c.Advance(40 * time.Second)
+		if c.DB(0).HasSecret(next) || c.DB(1).HasSecret(next) {
+			t.Error("a member still has the secret")
+		}
+		c.WantGetError(early, "k", kv.ErrDenied)
+		_, err := c.DB(1).Authorize(tokenOf(t, next, kv.ReadWrite))
+		wantErr(t, err, kv.ErrDenied)
+		c.Put(opened(c)(dialAs(c, credential{secret: old}, false)), "k", "v")
+
+		secret = next
+		c.Must(c.DB(1).RotateSecret(c.Context(), next))
+		c.WantValue(opened(c)(dialAs(c, credential{secret: next}, false)), "k", "v")
 	})
 }
 

@@ -138,6 +138,15 @@ func (id *Identity) Switch(to Key) bool {
 	}) == nil
 }
 
+// Withdraw forgets an offered secret. The identity's own secret stays.
+func (id *Identity) Withdraw(offered Key) {
+	_ = id.change(func(keys *keyring) error { // The edit cannot fail.
+		own := keys.held[0]
+		keys.held = slices.DeleteFunc(slices.Clone(keys.held), func(c *credential) bool { return c != own && c.key == offered })
+		return nil
+	})
+}
+
 func (id *Identity) change(edit func(*keyring) error) error {
 	id.mu.Lock()
 	defer id.mu.Unlock()

@@ -20,10 +20,17 @@ import (
 // offerTime is how long a member that cannot be reached holds up a change of the secret.
 const offerTime = 3 * time.Second
 
+// quorumTime is how long a change of the secret waits for the registry before it offers anything.
+const quorumTime = 10 * time.Second
+
+// offerLife is how long a node holds an offered secret before it has the registry give the change up.
+const offerLife = 30 * time.Second
+
 // A secretOffer gives a member the secret that is to replace Old.
 type secretOffer struct {
 	Secret string
 	Old    wire.Key
+	Round  uint64 // See registry.Access.Round.
 }
 
 // RotateSecret changes the cluster's secret while it serves. callers is the key of the
@@ -32,6 +39,8 @@ type secretOffer struct {
 // First every member that is up gets the new secret, and accepts both. Then the registry records
 // the change, and each member that learns of it forgets the old one. No secret is ever stored,
 // so a member that was down, or that starts again, needs the new one from its operator.
+//
+// After a failure the registry ends the round, and each member forgets the new secret instead.
 func (c *Cluster) RotateSecret(ctx context.Context, secret string, callers wire.Key) error {
 	if c.opts.Identity == nil {
 		return errNoSecret
@@ -45,6 +54,12 @@ func (c *Cluster) RotateSecret(ctx context.Context, secret string, callers wire.
 		// Either the change is done, or this node was started with the new secret ahead of the others.
 		rotation.From = cmp.Or(callers, rotation.From)
 	}
+	if c.members.roster().Access.Latest(rotation.From) == rotation.To {
+		return nil
+	}
+	if err := c.refreshRoster(ctx); err != nil {
+		return err
+	}
 	roster := c.members.roster()
 	if roster.Access.Latest(rotation.From) == rotation.To {
 		return nil
@@ -52,10 +67,51 @@ func (c *Cluster) RotateSecret(ctx context.Context, secret string, callers wire.
 	if err := roster.Access.CheckRotation(rotation); err != nil {
 		return err
 	}
-	if err := c.offerToAll(ctx, roster, secretOffer{secret, rotation.From}); err != nil {
-		return err
+	round := roster.Access.Round
+	err = c.offerToAll(ctx, roster, secretOffer{secret, rotation.From, round})
+	if err == nil {
+		err = c.changeAccess(ctx, registry.Command{Op: registry.OpRotate, Rotation: rotation, Round: round, Members: idsOf(roster.Members)})
 	}
-	return c.changeAccess(ctx, registry.Command{Op: registry.OpRotate, Rotation: rotation, Members: idsOf(roster.Members)})
+	if err != nil {
+		c.endRound(ctx, round)
+	}
+	return err
+}
+
+// refreshRoster fetches the latest roster, and so shows that the registry has a quorum. Without
+// one an offer could be neither put into effect nor withdrawn.
+func (c *Cluster) refreshRoster(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, quorumTime)
+	defer cancel()
+	// Revoking no key changes nothing.
+	if err := c.registrar.submit(ctx, registry.Command{Op: registry.OpRevokeToken}); err != nil {
+		return fault.Unavailable(fmt.Errorf("the secret was not changed: the registry does not answer (%s); start the members that are down", err.Error()))
+	}
+	return nil
+}
+
+// endRound withdraws the secrets that were offered in a round.
+func (c *Cluster) endRound(ctx context.Context, round uint64) {
+	ctx, cancel := context.WithTimeout(ctx, offerTime)
+	defer cancel()
+	_ = c.changeAccess(ctx, registry.Command{Op: registry.OpEndRound, Round: round}) // endLapsedRounds tries again.
+}
+
+// endLapsedRounds withdraws the offers that the node which made them has left behind. Only the
+// registry can do so: a node that forgot a secret by its own clock could yet see it take effect.
+func (c *Cluster) endLapsedRounds() {
+	ticker := time.NewTicker(offerLife / 6)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+			if round, found := c.warden.lapsedRound(); found {
+				c.endRound(c.life.ctx, round)
+			}
+		case <-c.life.ctx.Done():
+			return
+		}
+	}
 }
 
 // offerToAll fails unless the members that take the offer can serve every key without the rest.
@@ -116,7 +172,7 @@ func (c *Cluster) takeOffer(offer secretOffer) error {
 	if c.opts.Identity == nil {
 		return errNoSecret
 	}
-	if _, err := c.warden.offer(offer.Secret, offer.Old); err != nil {
+	if err := c.warden.offer(offer); err != nil {
 		return err
 	}
 	for _, p := range c.peers.snapshot() {

@@ -171,6 +171,9 @@ func (c *Cluster) startLoops() {
 	cleaner := &cleaner{self: c.self.id, roster: c.members.roster, peers: c.peers, groups: c.groups, host: c.Host(), propose: c.registrar.propose, log: c.opts.Logger}
 	tasks.Go(func() { c.watchLag(ctx) })
 	tasks.Go(c.members.saveLoop)
+	if c.opts.Identity != nil {
+		tasks.Go(c.endLapsedRounds)
+	}
 	tasks.Go(c.registrar.updateOwnEntry)
 	tasks.Go(func() { cleaner.run(ctx, c.changes) })
 	grower := &grower{observer: c.observer, opts: c.opts, host: c.Host(), propose: c.registrar.propose, life: c.life}

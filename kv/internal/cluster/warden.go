@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/pogokv/pogokv/kv/internal/base/change"
 	"github.com/pogokv/pogokv/kv/internal/base/fault"
@@ -23,10 +24,17 @@ type warden struct {
 
 	mu     sync.Mutex
 	access registry.Access
+	offers map[wire.Key]heldOffer
+}
+
+// A heldOffer is the latest offer of a secret that has yet to take effect.
+type heldOffer struct {
+	round uint64
+	taken time.Time
 }
 
 func newWarden(identity *wire.Identity) *warden {
-	w := &warden{identity: identity}
+	w := &warden{identity: identity, offers: map[wire.Key]heldOffer{}}
 	w.passes.Store(new(map[wire.Key]*rights.Pass))
 	return w
 }
@@ -42,6 +50,12 @@ func (w *warden) follow(r *registry.Roster) error {
 	if latest := r.Access.Latest(w.identity.Key()); latest != w.identity.Key() && !w.identity.Switch(latest) {
 		return errOldSecret
 	}
+	for key, offer := range w.offers {
+		if offer.round < r.Access.Round {
+			w.identity.Withdraw(key)
+			delete(w.offers, key)
+		}
+	}
 	var named []wire.Key
 	for _, t := range r.Access.Tokens {
 		named = append(named, t.Key)
@@ -53,16 +67,32 @@ func (w *warden) follow(r *registry.Roster) error {
 	return err
 }
 
-// offer has the node accept a secret beside the one that it may replace.
-func (w *warden) offer(secret string, old wire.Key) (wire.Key, error) {
+// offer has the node accept a secret beside the one that it may replace, until the offer's round ends.
+func (w *warden) offer(offer secretOffer) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	key, err := w.identity.Offer(secret, old)
-	if err != nil {
-		return key, fmt.Errorf("%w: %s", fault.ErrInvalid, err.Error())
+	if offer.Round < w.access.Round {
+		return nil // The registry will refuse the change, unless it is made already.
 	}
+	key, err := w.identity.Offer(offer.Secret, offer.Old)
+	if err != nil {
+		return fmt.Errorf("%w: %s", fault.ErrInvalid, err.Error())
+	}
+	w.offers[key] = heldOffer{max(offer.Round, w.offers[key].round), time.Now()}
 	w.renewPassesLocked()
-	return key, nil
+	return nil
+}
+
+// lapsedRound returns the round of an offer that has waited for offerLife, if there is one.
+func (w *warden) lapsedRound() (round uint64, found bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, offer := range w.offers {
+		if time.Since(offer.taken) >= offerLife {
+			round, found = max(round, offer.round), true
+		}
+	}
+	return round, found
 }
 
 func (w *warden) renewPassesLocked() {

@@ -25,6 +25,9 @@ type Access struct {
 	Tokens    []Token    `json:",omitempty"` // The named ones, oldest first.
 	Revoked   []wire.Key `json:",omitempty"` // Plain tokens of the present secret.
 	Rotations []Rotation `json:",omitempty"` // Oldest first.
+	// Round grows with each change of the secret, and each that is given up. A secret can take
+	// effect only in the round in which it was offered, so a node may forget it afterwards.
+	Round uint64 `json:",omitempty"`
 }
 
 // A Token is what the cluster knows of one.
@@ -54,12 +57,21 @@ func (r *Roster) applyAccess(cmd Command) (changed bool, err error) {
 		return a.create(cmd.Token, cmd.Host)
 	case OpRevokeToken:
 		return a.revoke(cmd.Token)
+	case OpEndRound:
+		if cmd.Round != a.Round {
+			return false, nil
+		}
+		a.Round++
+		return true, nil
 	default:
 		if slices.Contains(a.Rotations, cmd.Rotation) {
 			return false, nil
 		}
 		if slices.ContainsFunc(r.Members, func(m Member) bool { return !slices.Contains(cmd.Members, m.ID) }) {
 			return false, fmt.Errorf("%w: a member has joined meanwhile, so the secret was not changed; try again", fault.ErrConflict)
+		}
+		if cmd.Round != a.Round {
+			return false, fmt.Errorf("%w: the offer of the secret has lapsed, or another change came between; try again", fault.ErrConflict)
 		}
 		return true, a.rotate(cmd.Rotation)
 	}
@@ -106,6 +118,7 @@ func (a *Access) CheckRotation(r Rotation) error {
 
 func (a *Access) rotate(r Rotation) error {
 	err := a.CheckRotation(r)
+	a.Round++
 	a.Revoked, a.Rotations = nil, append(slices.Clip(a.Rotations[max(len(a.Rotations)+1-maxRotations, 0):]), r)
 	return err
 }

@@ -32,7 +32,8 @@ const (
 
 	OpCreateToken Op = "create-token" // Token is good. Host becomes the host key, if there is none.
 	OpRevokeToken Op = "revoke-token" // Token is no longer good.
-	OpRotate      Op = "rotate"       // Rotation takes effect, if it was offered to all Members that are up.
+	OpRotate      Op = "rotate"       // Rotation takes effect, if it was offered to all Members that are up in this Round.
+	OpEndRound    Op = "end-round"    // The secrets offered in Round can no longer take effect.
 
 	OpCreateFeed Op = "create-feed" // Feed.Definition is listed.
 	OpStartFeed  Op = "start-feed"  // Feed.ID has this Feed.Start.
@@ -52,6 +53,7 @@ type Command struct {
 	Handover ident.Handover `json:",omitzero"`
 	Token    Token          `json:",omitzero"`
 	Host     wire.Seed      `json:",omitzero"`
+	Round    uint64         `json:",omitempty"`
 	Rotation Rotation       `json:",omitzero"`
 	Members  []ident.Node   `json:",omitempty"`
 
@@ -92,7 +94,7 @@ func (r *Roster) Apply(cmd Command) (*Roster, error) {
 		err = next.Nests.beginHandover(cmd.Handover)
 	case OpEndHandover:
 		next.Nests.endHandover(cmd.Handover)
-	case OpCreateToken, OpRevokeToken, OpRotate:
+	case OpCreateToken, OpRevokeToken, OpRotate, OpEndRound:
 		var changed bool
 		if changed, err = next.applyAccess(cmd); changed && err == nil {
 			return next, nil
