@@ -121,7 +121,7 @@ func status(ctx context.Context, n *node.Node) Status {
 	}
 	slices.SortFunc(s.Nodes, func(a, b NodeStatus) int { return cmp.Compare(a.Name, b.Name) })
 	s.BelowFloor, s.Problems = len(health.Below(view, view.Floor)), health.Problems(view, answers)
-	loss, outlook := health.Survives(view)
+	loss, outlook := health.Survives(view, answers)
 	s.Unavailable, s.Survives, s.Outlook = health.Unavailable(view), Survival(loss), outlook
 	s.Goal, s.Misplaced = goalOf(view), n.Cluster.Misplaced()
 	s.Growth = growthOf(n, view, reports)

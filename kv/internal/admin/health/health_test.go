@@ -108,7 +108,7 @@ func TestSurvivesCountsMembersAndZones(t *testing.T) {
 			v.Members = append(v.Members, cluster.MemberView{ID: ident.Node(i + 1), Zone: zone, Up: i >= c.down})
 			v.Nests[0].Voters = append(v.Nests[0].Voters, ident.Node(i+1))
 		}
-		loss, sentence := health.Survives(v)
+		loss, sentence := health.Survives(v, nil)
 		got, problems := string(loss)+": "+sentence, strings.Join(health.Problems(v, nil), "\n")
 		if !strings.Contains(got, c.want) || strings.Count(problems, "Losing ") != c.problems {
 			t.Errorf("%q with %d down: %s\n%s", c.zones, c.down, got, problems)
@@ -121,11 +121,31 @@ func TestSurvivesCountsTheFormerVotersOfANestThatIsChangingThem(t *testing.T) {
 	for i, zone := range []string{"eu/a", "us/a", "as/a", "eu/b"} {
 		v.Members = append(v.Members, cluster.MemberView{ID: ident.Node(i + 1), Zone: zone, Up: true})
 	}
-	if loss, sentence := health.Survives(v); loss != health.Zone {
+	if loss, sentence := health.Survives(v, nil); loss != health.Zone {
 		t.Errorf("with two former voters in one region it survives %s: %s", loss, sentence)
 	}
 	v.Members[3].Up = false
-	if loss, sentence := health.Survives(v); loss != health.Nothing {
+	if loss, sentence := health.Survives(v, nil); loss != health.Nothing {
 		t.Errorf("with a former voter down it survives %s: %s", loss, sentence)
+	}
+}
+
+func TestSurvivesCountsADamagedReplicaAsLost(t *testing.T) {
+	v := cluster.View{Nests: []cluster.NestView{{Nest: 0, Voters: []ident.Node{1, 2, 3}}, {Nest: 1, Voters: []ident.Node{1, 2, 3, 4, 5}}}}
+	for i, zone := range []string{"eu/a", "us/a", "as/a", "eu/b", "us/b"} {
+		v.Members = append(v.Members, cluster.MemberView{ID: ident.Node(i + 1), Zone: zone, Up: true})
+	}
+	for _, c := range []struct {
+		report health.Report
+		want   health.Loss
+	}{
+		{health.Report{}, health.Region},
+		{health.Report{Damaged: []ident.Nest{0}}, health.Nothing},
+		{health.Report{DamagedAlone: []ident.Nest{0}}, health.Nothing},
+		{health.Report{Damaged: []ident.Nest{1}}, health.Zone},
+	} {
+		if loss, sentence := health.Survives(v, map[ident.Node]health.Report{3: c.report}); loss != c.want {
+			t.Errorf("with %+v it survives %s: %s", c.report, loss, sentence)
+		}
 	}
 }

@@ -22,12 +22,16 @@ const (
 )
 
 // Survives returns the largest further loss that would leave every key available,
-// wherever it struck, and a sentence that says more.
-func Survives(v cluster.View) (Loss, string) {
+// wherever it struck, and a sentence that says more. A damaged replica counts as lost.
+func Survives(v cluster.View, reports map[ident.Node]Report) (Loss, string) {
 	v.Nests = withOutgoing(v.Nests)
+	works := func(m cluster.MemberView, nest ident.Nest) bool {
+		return m.Up && !slices.Contains(reports[m.ID].Damaged, nest) && !slices.Contains(reports[m.ID].DamagedAlone, nest)
+	}
 	spare := len(v.Members)
 	for _, n := range v.Nests {
-		spare = min(spare, votersUp(v, n)-majority(n))
+		working := countVoters(v, n, func(m cluster.MemberView) bool { return works(m, n.Nest) })
+		spare = min(spare, working-majority(n))
 	}
 	switch {
 	case spare < 0:
@@ -41,7 +45,7 @@ func Survives(v cluster.View) (Loss, string) {
 	if spare > 1 {
 		text = fmt.Sprintf("The cluster survives the loss of any %d members at once", spare)
 	}
-	vitalZones, vitalRegions := zones.vital(v), regions.vital(v)
+	vitalZones, vitalRegions := zones.vital(v, works), regions.vital(v, works)
 	switch {
 	case !zones.areNamed(v):
 		return Node, text + "."
@@ -80,6 +84,9 @@ func regionProblems(v cluster.View) []string {
 	return regions.problems(v, ` If surviving the loss of a zone is enough, run "kv survive zone".`)
 }
 
+// A replicaTest reports whether a member's replica of a nest works.
+type replicaTest func(cluster.MemberView, ident.Nest) bool
+
 // A division divides the members into parts that each fail together.
 type division struct {
 	word Loss
@@ -110,9 +117,9 @@ func (d division) name(part string) string {
 }
 
 // vital names the parts whose loss would now stop a nest.
-func (d division) vital(v cluster.View) (names []string) {
+func (d division) vital(v cluster.View, works replicaTest) (names []string) {
 	for _, part := range d.parts(v) {
-		if len(d.stoppedWithout(v, part, func(m cluster.MemberView) bool { return m.Up })) > 0 {
+		if len(d.stoppedWithout(v, part, works)) > 0 {
 			names = append(names, d.name(part))
 		}
 	}
@@ -131,7 +138,7 @@ func (d division) problems(v cluster.View, otherRemedy string) (problems []strin
 		remedy = fmt.Sprintf("Add members in other %ss: a floor of %d is safest over %[2]d %[1]ss, and there are %[3]d.%[4]s", d.word, v.Floor, len(all), otherRemedy)
 	}
 	for _, part := range all {
-		if stopped := d.stoppedWithout(v, part, func(cluster.MemberView) bool { return true }); len(stopped) > 0 {
+		if stopped := d.stoppedWithout(v, part, func(cluster.MemberView, ident.Nest) bool { return true }); len(stopped) > 0 {
 			problems = append(problems, fmt.Sprintf("Losing %s would stop %s, with too few voters elsewhere for a quorum. %s", d.name(part), Nests(stopped), remedy))
 		}
 	}
@@ -139,9 +146,9 @@ func (d division) problems(v cluster.View, otherRemedy string) (problems []strin
 }
 
 // stoppedWithout returns the nests whose working voters outside part are no majority.
-func (d division) stoppedWithout(v cluster.View, part string, works func(cluster.MemberView) bool) (nests []ident.Nest) {
+func (d division) stoppedWithout(v cluster.View, part string, works replicaTest) (nests []ident.Nest) {
 	for _, n := range v.Nests {
-		left := countVoters(v, n, func(m cluster.MemberView) bool { return d.of(m.Zone) != part && works(m) })
+		left := countVoters(v, n, func(m cluster.MemberView) bool { return d.of(m.Zone) != part && works(m, n.Nest) })
 		if len(n.Voters) > 0 && left < majority(n) {
 			nests = append(nests, n.Nest)
 		}
