@@ -37,7 +37,7 @@ type Env struct {
 	// Reads is the read pool, which fetches what is not in memory.
 	Reads *workers.Queue
 	Large LargeWrites
-	// RecentEdits is how many bytes of its latest edits a replica keeps for watches.
+	// RecentEdits is how many bytes of its latest edits a new replica keeps for watches.
 	RecentEdits int
 
 	// BatchRows, unless it is zero, replaces state.BatchRows.
@@ -90,7 +90,9 @@ type Nest struct {
 }
 
 // New returns the machine for a group.
-func New(env *Env, g *replica.Group) *Nest { return &Nest{env: env, group: g} }
+func New(env *Env, g *replica.Group) *Nest {
+	return &Nest{env: env, group: g, recent: recentEdits{maxBytes: env.RecentEdits}}
+}
 
 // Offline returns a maker of machines that only apply a stopped member's log.
 func Offline(nests int) func(*replica.Group) replica.Machine {
@@ -113,7 +115,7 @@ func (n *Nest) Load(table *store.Table, config replica.Config) error {
 	n.state, n.config = s, config
 	// A nest that is added to a running cluster sets Openings with its first cell. While that is
 	// zero such a nest has had no cell, so the recent edits will be all that it has ever had.
-	n.recent = recentEdits{maxBytes: n.env.RecentEdits, sinceOpening: err == nil && s.Openings() == 0}
+	n.recent = recentEdits{maxBytes: n.recent.maxBytes, sinceOpening: err == nil && s.Openings() == 0}
 	return err
 }
 

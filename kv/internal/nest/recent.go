@@ -45,6 +45,12 @@ func (h *recentEdits) add(at msg.Position, edits []cell.Edit) {
 	open.Uint(uint64(at))
 	codec.WriteList(&open.Writer, edits, (*cell.Edit).Write)
 	open.latest, h.bytes = at, h.bytes+len(open.B)-before
+	h.limit(h.maxBytes)
+}
+
+// limit sets the bound, and drops the oldest edits that pass it.
+func (h *recentEdits) limit(maxBytes int) {
+	h.maxBytes = maxBytes
 	for h.bytes > h.maxBytes {
 		h.lost, h.sinceOpening, h.bytes = h.chunks[0].latest, false, h.bytes-len(h.chunks[0].B)
 		h.chunks = slices.Delete(h.chunks, 0, 1)
@@ -64,4 +70,18 @@ func (h *recentEdits) after(from msg.Position) (edits []cell.Edit, complete bool
 		}
 	}
 	return edits, true
+}
+
+// LimitRecentEdits sets how many bytes of its latest edits the replica keeps, in place of Env.RecentEdits.
+func (n *Nest) LimitRecentEdits(maxBytes int) {
+	n.mu.Lock()
+	defer n.unlock()
+	n.recent.limit(maxBytes)
+}
+
+// RecentEditBytes returns how many bytes of its latest edits the replica has.
+func (n *Nest) RecentEditBytes() int {
+	n.mu.Lock()
+	defer n.unlock()
+	return n.recent.bytes
 }

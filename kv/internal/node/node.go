@@ -122,7 +122,7 @@ func (n *Node) attach(c *cluster.Cluster) (wire.Handler, func(*replica.Group) re
 		Clock: n.Clock, Ants: n.Ants, KeeperCache: n.KeeperCache, Reads: n.reads, BatchRows: n.Options.Cluster.Hooks.BatchRows,
 		PinBytes:    n.Options.Cluster.Hooks.PinBytes,
 		Large:       nest.LargeWrites{Memory: c.Memory().Limit},
-		RecentEdits: c.Memory().Limit.RecentEdits() / max(settings.Nests, 4),
+		RecentEdits: n.recentEditsEach(settings.Nests),
 		LowOnSpace:  func() bool { return c.Store().LowOnSpace() },
 		Members:     func() int { return len(*n.members.Load()) },
 		Member:      func(id ident.Node) nest.Member { return (*n.members.Load())[id] },
@@ -134,8 +134,8 @@ func (n *Node) attach(c *cluster.Cluster) (wire.Handler, func(*replica.Group) re
 	return handler{n}, func(g *replica.Group) replica.Machine { return nest.New(env, g) }
 }
 
-// followCluster keeps the keepers' list of the members and the hints up to date, and ends the node's
-// life if the cluster layer stops by itself.
+// followCluster keeps the keepers' list of the members, the hints and the replicas' shares of memory
+// up to date, and ends the node's life if the cluster layer stops by itself.
 func (n *Node) followCluster() {
 	ticker := time.NewTicker(500 * time.Millisecond)
 	defer ticker.Stop()
@@ -147,6 +147,7 @@ func (n *Node) followCluster() {
 		}
 		n.members.Store(&members)
 		n.Hints.Prune()
+		n.divideRecentEdits()
 		select {
 		case <-changed:
 		case <-ticker.C:
