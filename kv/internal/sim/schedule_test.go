@@ -73,7 +73,7 @@ func runInChild(t *testing.T, seed uint64) {
 	// A goroutine that waits for a mutex stops fake time. The timeout then prints all stacks.
 	child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^TestSchedules$", "-test.timeout=2m")
 	child.Env = append(os.Environ(), fmt.Sprint(firstSeedVar, "=", seed), dirVar+"="+dir, "GOGC=400", "GORACE=atexit_sleep_ms=0")
-	if seed%4 != 0 {
+	if seed%8 != 0 {
 		// One thread does the same work for much less CPU. The others are truly parallel.
 		child.Env = append(child.Env, "GOMAXPROCS=1")
 	}

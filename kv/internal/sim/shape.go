@@ -72,7 +72,7 @@ func drawShape(seed uint64) shape {
 		SurviveZone:  d.IntN(2) == 0,
 	}
 	// A schedule costs by its clients, and most bugs need few kinds of them.
-	if d.IntN(10) > 0 {
+	if seed%10 != 0 {
 		s.Workloads = workload.DrawWorkloads(d)
 	}
 	return s
