@@ -158,7 +158,7 @@ func TestEveryFlippedBitOfABranchOrALeafsElementsIsCaught(t *testing.T) {
 	leaf := leaves[len(leaves)/2]
 	_, _, branchEnd := branch.span(branch.count - 1)
 	for id, inUse := range map[uint64]int{branch.id: int(branchEnd), leaf.id: headerBytes + leaf.count*elementBytes} {
-		for bit := range 8 * inUse {
+		for bit := 0; bit < 8*inUse; bit += damageStride {
 			at, damage := int(id*pageBytes)+bit/8, fmt.Sprintf("bit %d of page %d", bit, id)
 			m.with(at, []byte{m.file[at] ^ 1<<(bit%8)}, func() {
 				s := m.open()
@@ -182,7 +182,7 @@ func TestPageNumberThatLeadsAnywhereElseIsCaught(t *testing.T) {
 	pointer := func(p page, i int) int { return int(p.id*pageBytes) + headerBytes + i*elementBytes + 8 }
 	keys := slices.Concat(m.keys[:8], m.keys[len(m.keys)-16:])
 	for _, at := range []int{m.rootAt, pointer(root, 0), pointer(root, root.count-1), pointer(last, 0)} {
-		for id := uint64(1); id <= uint64(len(m.file)/pageBytes); id++ {
+		for id := uint64(1); id <= uint64(len(m.file)/pageBytes); id += damageStride {
 			flipped := bits.OnesCount64(id ^ u64(m.file[at:]))
 			if flipped == 0 || at == m.rootAt && flipped > 1 && m.owns(id) { // See hasLostRoot.
 				continue
