@@ -35,6 +35,9 @@ func (l Limit) fraction(n int64) int { return int(min(l.Bytes()/64*n, 1<<30)) }
 // a flush and a restart.
 func (l Limit) WriteBuffer() int { return min(l.fraction(4), 256<<20) }
 
+// FlushPages bounds the changed pages that bbolt holds for one flush of scattered writes.
+func (l Limit) FlushPages() int { return min(l.fraction(8), 512<<20) }
+
 // Retained bounds the entries that are kept only for slow followers.
 func (l Limit) Retained() int { return l.fraction(3) }
 

@@ -16,14 +16,16 @@ type scatter struct{ cost, pages int64 }
 // note adds a commit, and halves the weight of those before it.
 func (s *scatter) note(cost, pages int64) { s.cost, s.pages = s.cost/2+cost, s.pages/2+pages }
 
-// flushBytes returns the buffered cost at which to start a flush, so that one of
-// so many tables changes about maxCommitWrites pages, if keys hash evenly to them.
-// A table cannot be split between commits, and when its turn comes it holds twice
-// the average of a buffer that may be twice this size.
-func (s *scatter) flushBytes(tables int, most int64) int64 {
+// flushBytes returns the buffered cost at which to start a flush, so that the commit of one of
+// so many tables changes at most about maxPages, if keys hash evenly to the tables. A table
+// cannot be split between commits. When its turn comes, the buffer may be twice this size, and
+// the table may hold twice the average, though never more than all.
+//
+// A smaller buffer is costly: fewer of its writes then share a page.
+func (s *scatter) flushBytes(tables int, maxPages, most int64) int64 {
 	if s.pages == 0 {
 		return most
 	}
-	perTable := maxCommitWrites * (s.cost + overheadCost) / s.pages
-	return min(max(perTable*int64(tables)/4, most/maxShrink), most)
+	perTable := maxPages * (s.cost + overheadCost) / s.pages
+	return min(max(perTable*int64(max(tables, 2))/4, most/maxShrink), most)
 }

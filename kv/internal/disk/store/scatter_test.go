@@ -3,8 +3,8 @@ package store
 import (
 	"testing"
 
+	"github.com/pogokv/pogokv/kv/internal/base/budget"
 	"github.com/pogokv/pogokv/kv/internal/base/hooks"
-	"github.com/pogokv/pogokv/kv/internal/base/ident"
 )
 
 const defaultFlushBytes = 32 << 20
@@ -14,9 +14,6 @@ func TestBufferShrinksOnlyWhileWritesHavePagesToThemselves(t *testing.T) {
 	const keys, size = 30_000, 256
 	s := mustOpen(t, Options{Hooks: &hooks.Hooks{FreeSpace: func() uint64 { return 1 << 40 }}})
 	table := install(t, s, 0, numbered(keys, size))
-	for nest := range ident.Nest(15) {
-		install(t, s, nest+1, nil)
-	}
 	after := func(writes, stride int) int64 {
 		for range 5 {
 			for i := range writes {
@@ -35,5 +32,14 @@ func TestBufferShrinksOnlyWhileWritesHavePagesToThemselves(t *testing.T) {
 	}
 	if got := after(1500, 1); got != defaultFlushBytes {
 		t.Errorf("after adjacent writes a flush starts at %d bytes", got)
+	}
+}
+
+func TestOneTableKeepsAWholeBufferWhileItsPagesFit(t *testing.T) {
+	t.Parallel()
+	// 65,000 writes have changed all 15,000 pages of a file.
+	s := scatter{cost: defaultFlushBytes, pages: 15_000}
+	if got := s.flushBytes(1, int64(budget.Default.FlushPages()/pageBytes), defaultFlushBytes); got != defaultFlushBytes {
+		t.Errorf("a flush starts at %d bytes", got)
 	}
 }

@@ -109,7 +109,8 @@ func (s *Store) measureDisk() {
 	// Until the next flush measures again, the log grows as much as the buffer.
 	spillAt := min(int64(cmp.Or(s.opts.Hooks.FlushBytes, half)), max(min(room, logRoom)/8, minFlushBytes))
 	s.spillAt.Store(spillAt)
-	flushAt := min(spillAt, s.scatter.flushBytes(len(*s.tables.Load()), int64(half)))
+	maxPages := min(int64(s.opts.Memory.FlushPages()), reserve) / pageBytes // Each needs a free page in the file too.
+	flushAt := min(spillAt, s.scatter.flushBytes(len(*s.tables.Load()), maxPages, int64(half)))
 	if s.flushAt.Swap(flushAt) != flushAt && s.buffered.Load() > 0 {
 		signal(s.wake) // Full may have changed either way; a flush tells the consumer.
 	}
