@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"github.com/pogokv/pogokv/kv/internal/base/change"
-	"github.com/pogokv/pogokv/kv/internal/base/fault"
 	"github.com/pogokv/pogokv/kv/internal/cluster/registry"
 )
 
@@ -13,19 +12,7 @@ func (c *Cluster) Catalog() *change.Catalog { return &c.members.roster().Catalog
 
 // AwaitCatalog returns a catalog of at least this generation.
 func (c *Cluster) AwaitCatalog(ctx context.Context, generation uint64) (*change.Catalog, error) {
-	for {
-		changed := c.Changed()
-		if catalog := c.Catalog(); catalog.Generation >= generation {
-			return catalog, nil
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-			return nil, fault.Unavailable(context.Cause(ctx))
-		case <-c.Done():
-			return nil, c.Err()
-		}
-	}
+	return await(ctx, c, c.Catalog, func(catalog *change.Catalog) bool { return catalog.Generation >= generation })
 }
 
 // ChangeFeed has the registry create, start or delete a feed. Catalog then shows the result.

@@ -28,10 +28,15 @@ func (c *Cluster) Nests() *NestTable { return c.members.nests.Load() }
 
 // AwaitOpenings returns a table that counts at least so many openings.
 func (c *Cluster) AwaitOpenings(ctx context.Context, count uint64) (*NestTable, error) {
+	return await(ctx, c, c.Nests, func(t *NestTable) bool { return t.Openings >= count })
+}
+
+// await returns what get gives, once a change of the cluster has made that recent enough.
+func await[T any](ctx context.Context, c *Cluster, get func() *T, recent func(*T) bool) (*T, error) {
 	for {
 		changed := c.Changed()
-		if t := c.Nests(); t.Openings >= count {
-			return t, nil
+		if v := get(); recent(v) {
+			return v, nil
 		}
 		select {
 		case <-changed:
