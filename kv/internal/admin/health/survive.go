@@ -133,6 +133,7 @@ func (d division) problems(v cluster.View, otherRemedy string) (problems []strin
 	if staying, _ := Staying(v); len(all) < 2 || min(v.Floor, staying) < 3 {
 		return nil
 	}
+	v.Nests = withOutgoing(v.Nests)
 	remedy := fmt.Sprintf("Replicas move to the other %ss by themselves, while members there are up and have room.", d.word)
 	if len(all) < v.Floor {
 		remedy = fmt.Sprintf("Add members in other %ss: a floor of %d is safest over %[2]d %[1]ss, and there are %[3]d.%[4]s", d.word, v.Floor, len(all), otherRemedy)
@@ -153,5 +154,6 @@ func (d division) stoppedWithout(v cluster.View, part string, works replicaTest)
 			nests = append(nests, n.Nest)
 		}
 	}
-	return nests
+	slices.Sort(nests)
+	return slices.Compact(nests) // A nest that is changing its voters is listed twice.
 }
