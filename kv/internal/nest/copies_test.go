@@ -87,7 +87,7 @@ func TestQueuedAndLoggedWritesMakeTheirKeysBusy(t *testing.T) {
 		m := newCluster(t, 1, longLease)
 		writer := m.peer()
 		writer.write(put("logged", "old"), put("queued", "old"), put("quiet", "old")).result()
-		m.is(func(k *keeper) bool { k.share(); return true })
+		m.is(func(k *keeper) bool { k.enableLeases(); return true })
 		writer.barrier()
 		release := m.stall()
 		defer release()

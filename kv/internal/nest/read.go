@@ -239,7 +239,7 @@ func (k *keeper) noteRead(c incoming, want *msg.Want, value cell.Cell) (grant bo
 	}
 	shared := k.state.Meta().LeasesEnabled
 	if !shared && want.Bid.Accept && !k.env.Ants.Off {
-		k.share()
+		k.enableLeases()
 	}
 	if !k.demand.counting() {
 		return false
@@ -250,9 +250,9 @@ func (k *keeper) noteRead(c incoming, want *msg.Want, value cell.Cell) (grant bo
 	return grant && shared && reader != k.env.Self && !busy && !k.pendingSpans.mayChange(want.Key) && len(value.Value) <= maxCopy
 }
 
-// share marks the nest as one whose next keeper has leases to wait out. That comes before
+// enableLeases marks the nest as one whose next keeper has leases to wait out. That comes before
 // the first grant.
-func (k *keeper) share() {
+func (k *keeper) enableLeases() {
 	if !k.enablingLeases {
 		k.enablingLeases = true
 		k.propose(&state.Command{Step: state.EnableLeases}, func(state.CommandResult, msg.Outcome) {})
