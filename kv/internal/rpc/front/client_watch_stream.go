@@ -61,6 +61,7 @@ func (ws *watchStream) run(conn *countedConn) error {
 	if err != nil {
 		return err
 	}
+	defer stream.Close()
 	ws.running.Go(func() { ws.out.run(stream) })
 	for in := bufio.NewReader(stream); ; {
 		frame, err := readFrame(in, maxFrame)
@@ -69,8 +70,12 @@ func (ws *watchStream) run(conn *countedConn) error {
 		}
 		whole := frame.B
 		frame.Byte()
+		id := frame.Uint()
+		if id == wholeStream {
+			return cmp.Or(fault.Read(frame), codec.ErrMalformed)
+		}
 		ws.mu.Lock()
-		if q := ws.queues[frame.Uint()]; q != nil {
+		if q := ws.queues[id]; q != nil {
 			q.frames = append(q.frames, whole)
 			notify(q.wake)
 		}

@@ -86,8 +86,7 @@ func TestWaitersForALockLeaveWorkersForItsRenewal(t *testing.T) {
 }
 
 func TestStreamsPastTheMemoryLimitAreRefused(t *testing.T) {
-	const limit = budget.Limit(2 << 20)
-	c := crowd(t, limit, limit.Streams(), func(c *Client) { _ = c.Administer(t.Context(), AdminRequest{}, io.Discard) })
+	c := atStreamLimit(t)
 	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
 	defer cancel()
 	if err := c.Administer(ctx, AdminRequest{}, io.Discard); !errors.Is(err, fault.ErrUnavailable) || ctx.Err() != nil {

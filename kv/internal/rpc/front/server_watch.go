@@ -48,6 +48,11 @@ func serveWatches(node Node, stream *wire.Stream) {
 	ws.running.Wait()
 }
 
+// refuseWatches tells the client why its stream is not served.
+func refuseWatches(stream *wire.Stream, why error) {
+	_, _ = stream.Write(encodeWatchFrame(frameEnd, wholeStream, func(w *codec.Writer) { fault.Write(w, why) })) // The client may have gone.
+}
+
 // handle acts on a frame without waiting, and reports whether the stream may go on.
 func (ws *watchServer) handle(frame *codec.Reader) bool {
 	kind, id := watchFrame(frame.Byte()), frame.Uint()

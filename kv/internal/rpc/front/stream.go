@@ -53,13 +53,18 @@ func readFrame(from io.Reader, limit uint32) (*codec.Reader, error) {
 	return r, err
 }
 
-var errNoLongerGood = fmt.Errorf("%w: the token was revoked, or the cluster's secret was changed", fault.ErrDenied)
+var (
+	errNoLongerGood    = fmt.Errorf("%w: the token was revoked, or the cluster's secret was changed", fault.ErrDenied)
+	errRequestTooLarge = fmt.Errorf("%w: an admin request may have %d bytes", fault.ErrTooLarge, maxStreamRequest)
+)
 
 // Stream implements wire.Handler.
 func (s *Server) Stream(c *wire.Conn, kind wire.Kind, stream *wire.Stream) {
 	defer s.streams.Add(-1)
 	if s.streams.Add(1) > int64(s.memory.Limit.Streams()) {
-		if kind != kindWatch { // The client of a watch stream takes its end for a lost node.
+		if kind == kindWatch {
+			refuseWatches(stream, budget.ErrFull)
+		} else {
 			writeLastFrame(stream, budget.ErrFull)
 		}
 		return
@@ -69,10 +74,11 @@ func (s *Server) Stream(c *wire.Conn, kind wire.Kind, stream *wire.Stream) {
 		return
 	}
 	request, err := readFrame(stream, maxStreamRequest)
-	if err != nil {
-		return
-	}
 	switch {
+	case errors.Is(err, codec.ErrMalformed):
+		err = errRequestTooLarge
+	case err != nil:
+		return
 	case !c.Authorized():
 		err = errNoLongerGood
 	case kind == kindAdmin:
@@ -124,7 +130,9 @@ func callStream(ctx context.Context, c *wire.Conn, kind wire.Kind, request func(
 		return lostError{error: err}
 	}
 	defer stream.Close()
-	if err := writeFrame(stream, request); err != nil {
+	// A node that refuses the stream closes it without reading the request. The write may
+	// then fail, while the refusal waits to be read.
+	if err := writeFrame(stream, request); err != nil && stream.Context().Err() == nil {
 		return lostError{err, true}
 	}
 	for in := bufio.NewReader(stream); ; {

@@ -20,8 +20,19 @@ const (
 	frameEnd                          // From the node, with the error.
 )
 
+// wholeStream takes the place of a watch's number in the frameEnd that refuses the stream.
+const wholeStream = 0
+
 // watchWindow is how many bytes of a watch's events may be unconsumed before the node waits.
 const watchWindow = 128 << 10
+
+func encodeWatchFrame(kind watchFrame, id uint64, fill func(*codec.Writer)) []byte {
+	return encodeFrame(func(w *codec.Writer) {
+		w.Byte(byte(kind))
+		w.Uint(id)
+		fill(w)
+	})
+}
 
 // A frameWriter writes the frames of many goroutines to one stream, and coalesces them.
 type frameWriter struct {
@@ -36,11 +47,7 @@ func newFrameWriter(life context.Context) frameWriter {
 
 // send waits until the writer takes the frame, and returns its size. It reports false if the stream has ended.
 func (fw frameWriter) send(kind watchFrame, id uint64, fill func(*codec.Writer)) (size int, sent bool) {
-	frame := encodeFrame(func(w *codec.Writer) {
-		w.Byte(byte(kind))
-		w.Uint(id)
-		fill(w)
-	})
+	frame := encodeWatchFrame(kind, id, fill)
 	select {
 	case fw.frames <- frame:
 		return len(frame) - frameHeader, true
@@ -49,9 +56,14 @@ func (fw frameWriter) send(kind watchFrame, id uint64, fill func(*codec.Writer))
 	}
 }
 
-// run writes frames until life ends or the stream fails, and then closes the stream.
+// run writes frames until life ends or the stream fails, and then closes the stream. If the
+// peer has closed it first, that is left to the reader, which has the peer's last frames to read.
 func (fw frameWriter) run(stream *wire.Stream) {
-	defer stream.Close()
+	defer func() {
+		if stream.Context().Err() == nil {
+			stream.Close()
+		}
+	}()
 	out := bufio.NewWriterSize(stream, 16<<10)
 	for {
 		var frame []byte
