@@ -94,7 +94,8 @@ func (c *conn) serve() {
 		}
 	}
 	if c.send(); c.sendErr == nil {
-		c.transport.linger()
+		c.transport.stopReadAhead()
+		linger(c.transport.socket, c.limits.lingerTime)
 	}
 }
 

@@ -36,6 +36,7 @@ type limits struct {
 
 	handshakeTimeout time.Duration // For the TLS handshake and the token.
 	sendTimeout      time.Duration // For a client to read the next chunk of its replies.
+	lingerTime       time.Duration // For a client to read the last reply and hang up.
 	scriptTime       time.Duration // For one call of a script, however often it is run.
 	// pipelineBudget is the limit of a [budget]. It outlasts a failover, but not the
 	// five seconds after which go-redis would send the pipeline a second time.
@@ -46,7 +47,7 @@ func defaultLimits(node memory.Limit) limits {
 	return limits{
 		clients: int(min(10_000, node.Bytes()/bytesPerClient)), readAheadBytes: node.ReadAhead(), replyBytes: node.Reply(),
 		queueBytes: 32 << 20, cursorBytes: 16 << 20,
-		scriptBytes: 32 << 20, scriptTime: 2 * time.Second,
+		scriptBytes: 32 << 20, scriptTime: 2 * time.Second, lingerTime: 500 * time.Millisecond,
 		handshakeTimeout: 30 * time.Second, sendTimeout: 30 * time.Second, pipelineBudget: 4500 * time.Millisecond,
 	}
 }

@@ -133,6 +133,8 @@ func serve(ctx context.Context, db *kv.DB, l net.Listener, o Options, lim limits
 }
 
 func (s *server) accept(l net.Listener, clients *sync.WaitGroup) error {
+	// Clients that were turned away may hold reserved file descriptors, so they get only a share of those.
+	lingering := make(chan struct{}, max(min(64, fdlimit.Reserve()/8), 1))
 	for {
 		socket, err := l.Accept()
 		if temporary := (interface{ Temporary() bool })(nil); errors.As(err, &temporary) && temporary.Temporary() {
@@ -150,6 +152,16 @@ func (s *server) accept(l net.Listener, clients *sync.WaitGroup) error {
 		id, ok := s.admit(socket)
 		if !ok {
 			s.turnAway(socket)
+			select {
+			case lingering <- struct{}{}:
+				clients.Go(func() {
+					linger(socket, s.limits.lingerTime)
+					_ = socket.Close()
+					<-lingering
+				})
+			default:
+				_ = socket.Close()
+			}
 			continue
 		}
 		clients.Go(func() {
@@ -176,14 +188,13 @@ func (s *server) dismiss(id int64) {
 	delete(s.sockets, id)
 }
 
-// turnAway does not wait for the client, so one that uses TLS learns no reason.
+// turnAway tells a client that there is no room. It makes no handshake, so one that uses TLS learns no reason.
 func (s *server) turnAway(socket net.Conn) {
 	s.log.Warn("turned a Redis client away", "client", socket.RemoteAddr(), "limit", s.limits.clients, "near_open_files_limit", fdlimit.InReserve(socket))
 	if s.tls == nil {
 		_ = socket.SetDeadline(time.Now().Add(acceptPause))
 		_, _ = socket.Write([]byte("-ERR max number of clients reached\r\n"))
 	}
-	_ = socket.Close()
 }
 
 func (s *server) eachSocket(do func(net.Conn)) {

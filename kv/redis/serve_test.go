@@ -170,6 +170,16 @@ func TestClientsPastTheLimitAreTurnedAway(t *testing.T) {
 	})
 }
 
+func TestAClientThatWritesBeforeItReadsLearnsWhyItIsTurnedAway(t *testing.T) {
+	t.Parallel()
+	p := alone(t, func(l *limits) { l.clients, l.lingerTime = 0, time.Minute })
+	pipeline, _, _ := flood()
+	w := p.dial(t)
+	w.send(pipeline)
+	w.expect("the pipeline", "-ERR max number of clients reached")
+	must(t, w.Close())
+}
+
 // flood is a pipeline that, like its replies, is more than sockets can hold.
 func flood() (pipeline string, commands int, reply string) {
 	text := strings.Repeat("x", 16<<10)

@@ -13,9 +13,8 @@ import (
 )
 
 const (
-	sendChunk      = 128 << 10              // Each chunk of a long reply has its own deadline.
-	readAheadAfter = 10 * time.Millisecond  // How long a conn is busy before reading ahead starts.
-	lingerFor      = 500 * time.Millisecond // For a client to read the last reply and hang up.
+	sendChunk      = 128 << 10             // Each chunk of a long reply has its own deadline.
+	readAheadAfter = 10 * time.Millisecond // How long a conn is busy before reading ahead starts.
 
 	idleAfter     = 250 * time.Millisecond // When a conn that waits for input lets go of its buffers.
 	readAheadStep = 4 << 10
@@ -209,11 +208,10 @@ func (t *transport) stopReadAhead() {
 
 // linger lets the last reply arrive. Closing a socket with unread input resets
 // the connection, which may discard what the client has yet to read.
-func (t *transport) linger() {
-	t.stopReadAhead()
-	if half, ok := t.socket.(interface{ CloseWrite() error }); ok && half.CloseWrite() == nil {
-		_ = t.socket.SetReadDeadline(time.Now().Add(lingerFor))
-		_, _ = io.Copy(io.Discard, t.socket)
+func linger(socket net.Conn, limit time.Duration) {
+	if half, ok := socket.(interface{ CloseWrite() error }); ok && half.CloseWrite() == nil {
+		_ = socket.SetReadDeadline(time.Now().Add(limit))
+		_, _ = io.Copy(io.Discard, socket)
 	}
 }
 

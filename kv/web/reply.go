@@ -5,8 +5,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"strconv"
+	"time"
 
 	"github.com/pogokv/pogokv/kv"
 )
@@ -76,6 +78,18 @@ func (h *handler) fail(w http.ResponseWriter, r *http.Request, err error) {
 		w.Header().Set("Connection", "close")
 	}
 	_ = writeJSON(w, ref.status, ref) // Two strings always encode.
+	if r.ContentLength != 0 && r.ProtoMajor == 1 && r.Header.Get("Expect") == "" {
+		discardBody(w, r)
+	}
+}
+
+// discardBody sends the response, and then reads what is left of the request. Many clients
+// send their whole body before they read, and would see a broken connection in place of a refusal.
+func discardBody(w http.ResponseWriter, r *http.Request) {
+	control := http.NewResponseController(w)
+	if control.SetReadDeadline(time.Now().Add(discardTimeout)) == nil && control.Flush() == nil {
+		_, _ = io.Copy(io.Discard, r.Body) // The connection is closed next in any case.
+	}
 }
 
 // writeJSON sends v. It fails only if v cannot be encoded, with nothing sent.

@@ -64,6 +64,8 @@ const (
 	// transferTimeout is enough for the largest value at about 1 Mbit/s.
 	transferTimeout = time.Minute
 	idleTimeout     = time.Minute
+	// discardTimeout is how long a refused request has to send the rest of its body.
+	discardTimeout = 5 * time.Second
 	// shutdownGrace is how long requests in flight may go on once Serve is ended.
 	shutdownGrace = time.Second
 )

@@ -125,6 +125,16 @@ func TestAClientThatNeverFinishesItsHeaderIsDropped(t *testing.T) {
 	}
 }
 
+func TestAClientThatSendsItsWholeBodyBeforeItReadsGetsTheRefusal(t *testing.T) {
+	p := newPort(t)
+	const size = kv.MaxValueBytes + 1
+	conn := p.dial(fmt.Sprintf("PUT /v1/kv/k HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n", size))
+	if _, err := conn.Write(make([]byte, size)); err != nil {
+		t.Fatal(err)
+	}
+	wantIn(t, string(must(io.ReadAll(conn))), "HTTP/1.1 413")
+}
+
 func TestLargeUploadsWaitTheirTurnAndStalledOnesLoseIt(t *testing.T) {
 	p := newPort(t)
 	large := strings.Repeat("v", budget.Large+1)
