@@ -10,7 +10,7 @@ import (
 // entry means, so changing it would make replicas disagree.
 const handBack = 1 << 20
 
-// checkAll checks every op of a Prepare or a Commit, and changes nothing.
+// checkAll checks every op of a Prepare or a Commit. It changes nothing, except by expireOverwritten.
 func (s *State) checkAll(c *Command) (CommandResult, []Record, error) {
 	ops := c.Ops
 	out := CommandResult{Results: make([]cell.Result, len(ops)), Refused: !s.admitsSpans(c)}
@@ -22,6 +22,7 @@ func (s *State) checkAll(c *Command) (CommandResult, []Record, error) {
 		if err != nil {
 			return out, nil, err
 		}
+		rec = s.expireOverwritten(op, rec)
 		res := s.checkPart(c, op, rec)
 		if res.Status == cell.OK && op.Action == cell.Delete && rec.Kind != Unreadable && (rec.Kind != Live || rec.Overdue(s.now)) {
 			res.Status = cell.Absent
@@ -48,6 +49,17 @@ func (s *State) checkAll(c *Command) (CommandResult, []Record, error) {
 		out.Results[i], records[i] = res, rec
 	}
 	return out, records, nil
+}
+
+// expireOverwritten removes an overdue cell that op would write over unread, as a plain write does,
+// and returns what is then at the key. The expiry has a version of its own, below the transaction's,
+// and stands even if the transaction does not commit. Format1 leaves the cell.
+func (s *State) expireOverwritten(op *cell.Op, rec Record) Record {
+	overwrites := op.If == cell.Always && (op.Action == cell.Put || op.Action == cell.Delete || op.Action == cell.Adjust)
+	if overwrites && rec.Overdue(s.now) && s.entry.format != Format1 && s.checkAccess(op, rec).Status == cell.OK {
+		return s.remove(op.Key, rec)
+	}
+	return rec
 }
 
 func passed(status cell.Status) bool { return status == cell.OK || status == cell.Absent }

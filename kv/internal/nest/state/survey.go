@@ -47,8 +47,9 @@ func (s *State) PreparedSpans(txn TxnID) Spans {
 }
 
 // Advance takes the next step of a survey. A cell that is overdue at the wall time now does not
-// count. Advance returns the keys that it has met in spans that are to be deleted. It may wait
-// for the disk, and is safe beside any other method.
+// count, and gives a digest that no transaction has: it is not absent until its expiry is logged,
+// which the rerun's scan sees to. Advance returns the keys that it has met in spans that are to be
+// deleted. It may wait for the disk, and is safe beside any other method.
 func (s *State) Advance(v *Survey, spans Spans, now int64) (doomed []string, err error) {
 	rows, bytes := 0, 0
 	for ; v.Span < len(spans); v.Span++ {
@@ -65,13 +66,14 @@ func (s *State) Advance(v *Survey, spans Spans, now int64) (doomed []string, err
 			if rec, bad = DecodeRecord(key, b); rec.Kind != Live {
 				return bad == nil
 			}
+			var version uint64 // No cell is read with version zero.
+			if !rec.Overdue(now) {
+				v.Cells, version = v.Cells+1, rec.Version
+			}
 			if span.Deletes {
 				doomed = append(doomed, key)
-			}
-			if !rec.Overdue(now) {
-				if v.Cells++; !span.Deletes {
-					v.Digest.Add(key, rec.Version)
-				}
+			} else {
+				v.Digest.Add(key, version)
 			}
 			return true
 		})
