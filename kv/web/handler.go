@@ -101,7 +101,7 @@ func newHandler(node backend, o Options) *handler {
 		"/":          {public: true, methods: get(servePage)},
 		"/page/":     {public: true, keyed: true, methods: get(servePage)},
 
-		"/debug/pprof/": {needsSecret: true, keyed: true, methods: get(serveProfile, "seconds", "debug")},
+		"/debug/pprof/": {needsSecret: true, needsDB: true, keyed: true, methods: get(serveProfile, "seconds", "debug")},
 	}
 	return h
 }
@@ -149,7 +149,7 @@ func (h *handler) dispatch(w http.ResponseWriter, r *http.Request) error {
 		if err := h.awaitDB(req); err != nil {
 			return err
 		}
-		// Only the open node knows the named tokens, and which are revoked.
+		// Only the open node knows the named tokens, which are revoked, and the present secret.
 		if err := h.admit(w, req, rt); err != nil {
 			return err
 		}
