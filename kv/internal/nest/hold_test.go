@@ -335,3 +335,24 @@ func TestAScanOfOneNestTakesNoHoldForAUsersLock(t *testing.T) {
 		p.step(1, msg.ReadAlone).wantPage("k1=")
 	})
 }
+
+func TestAReaderThatMetADeletionGoesBeforeTheNextUnlessItStaysAway(t *testing.T) {
+	inCluster(t, 1, shortLease, func(m *member, p *peer) {
+		deletion := func(number uint64) answer {
+			spans := state.Spans{{Keys: heldKeys, Hashes: m.nest().Home().Home.Share[0], Changes: true, Deletes: true}}
+			return p.ask(msg.Request{Verb: msg.Propose, Command: state.Command{Step: state.Prepare, Txn: foreign(number), Spans: spans}})
+		}
+		turnAway := func(number uint64) {
+			deletion(number).want(msg.Served)
+			p.step(number, msg.Hold).want(msg.Busy)
+			p.propose(state.Abort, foreign(number)).want(msg.Served)
+			deletion(number + 1).want(msg.Busy)
+		}
+		turnAway(1)
+		p.step(3, msg.Hold).want(msg.Served)
+		p.step(3, msg.ReleaseSnapshot).want(msg.Served)
+		turnAway(4)
+		time.Sleep(shortLease)
+		deletion(6).want(msg.Served)
+	})
+}

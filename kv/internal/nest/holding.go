@@ -29,7 +29,10 @@ func (k *keeper) takeTurn(c incoming, overdue state.OverdueSearch) {
 	switch {
 	case k.phase != serving:
 		c.replyWithOutcome(msg.NotKeeper)
-	case deleting, len(k.holds.queued)+len(k.holds.active) >= maxHolds,
+	case deleting:
+		k.holds.turnAway(c.Query.Range, now, now+k.holdLength())
+		c.replyWithOutcome(msg.Busy)
+	case len(k.holds.queued)+len(k.holds.active) >= maxHolds,
 		c.Reader.Step == msg.Hold && k.holds.writersGoFirst(c.Query.Keys(), now):
 		c.replyWithOutcome(msg.Busy)
 	default:
@@ -139,6 +142,7 @@ func (k *keeper) startHold(h *hold, now time.Duration) bool {
 	default:
 		h.stage, h.since, h.until = holdStilling, now, now+k.holdLength()
 		k.holds.active = append(k.holds.active, h)
+		delete(k.holds.turnedAway, h.call.Query.Range)
 	}
 	return true
 }

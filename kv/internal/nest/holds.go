@@ -1,6 +1,7 @@
 package nest
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -56,6 +57,8 @@ type holds struct {
 	active  []*hold
 	writers []*proposal // They wait for active holds, in this order.
 	gaps    []gap
+	// turnedAway has the ranges whose readers met a deletion, and until when they go before the next.
+	turnedAway map[cell.Range]time.Duration
 
 	timer *time.Timer // Has the keeper review the holds.
 }
@@ -82,6 +85,27 @@ func (hs *holds) writersGoFirst(keys cell.KeySet, now time.Duration) bool {
 	return anyMayChange(hs.writers, keys) ||
 		slices.ContainsFunc(hs.active, func(h *hold) bool { return h.isContended() && h.keys.Range.Overlaps(keys.Range) }) ||
 		slices.ContainsFunc(hs.gaps, func(g gap) bool { return now < g.until && g.keys.Overlaps(keys.Range) })
+}
+
+// turnAway notes that a reader of keys has met a deletion, and is expected back before until.
+func (hs *holds) turnAway(keys cell.Range, now, until time.Duration) {
+	if hs.turnedAway == nil {
+		hs.turnedAway = map[cell.Range]time.Duration{}
+	}
+	maps.DeleteFunc(hs.turnedAway, func(_ cell.Range, end time.Duration) bool { return end <= now })
+	if len(hs.turnedAway) < maxHolds {
+		hs.turnedAway[keys] = until
+	}
+}
+
+// readersGoFirst reports whether spans delete keys whose reader an earlier deletion has turned away.
+func (hs *holds) readersGoFirst(spans state.Spans, now time.Duration) bool {
+	for keys, until := range hs.turnedAway {
+		if now < until && slices.ContainsFunc(spans, func(p state.Span) bool { return p.Deletes && p.Keys.Overlaps(keys) }) {
+			return true
+		}
+	}
+	return false
 }
 
 // remove ends a hold. Writers that it held up get a gap as long as the hold, but at most

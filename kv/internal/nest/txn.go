@@ -87,7 +87,7 @@ func (k *keeper) acceptPart(c incoming, p *proposal) {
 	// A part that only fetches waits for locks; see txn.Coordinator for why that cannot
 	// deadlock. Any other is refused before it invalidates anything.
 	waits := !slices.ContainsFunc(cmd.Ops, func(op cell.Op) bool { return op.Action != cell.Fetch })
-	if k.yieldsToSpan(cmd) {
+	if k.yieldsToSpan(cmd) || k.holds.readersGoFirst(cmd.Spans, k.env.Clock.Mono()) {
 		c.replyWithOutcome(msg.Busy)
 		return
 	}
