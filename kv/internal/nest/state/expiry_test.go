@@ -5,6 +5,7 @@ import (
 
 	"github.com/pogokv/pogokv/kv/internal/base/cell"
 	"github.com/pogokv/pogokv/kv/internal/base/change"
+	"github.com/pogokv/pogokv/kv/internal/base/codec"
 	"github.com/pogokv/pogokv/kv/internal/base/ident"
 )
 
@@ -46,5 +47,20 @@ func TestAnOverdueCellInARangeIsNeitherPresentNorAbsent(t *testing.T) {
 	_, err := r.Advance(&found, Spans{{Hashes: ident.AllHashes()}}, r.wall)
 	if must(t, err); found.Digest == absent || found.Digest == present {
 		t.Fatalf("the survey gave %+v, with which a transaction could commit", found)
+	}
+}
+
+func TestACommitOfFormat1OverwritesAnOverdueCellInOneChange(t *testing.T) {
+	r := newNests(t)[0]
+	key, txn := r.keys(1)[0], attempt(1)
+	old := r.putOverdue(key)
+	var w codec.Writer
+	w.Int(r.wall)
+	w.Byte(byte(Commit))
+	codec.WriteList(&w, []cell.Op{put(key, "new")}, (*cell.Op).Write)
+	txn.Write(&w)
+	writeNests(&w, nil)
+	if r.apply(w.B, 3); r.record(key).Version != old+1 {
+		t.Errorf("version %d was followed by %+v", old, r.record(key))
 	}
 }
