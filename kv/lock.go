@@ -37,9 +37,9 @@ func LockTTL(d time.Duration) LockOption { return LockOption{ttl: &d} }
 // LockValue sets the value of the lock's key, such as the holder's address.
 func LockValue(value []byte) LockOption { return LockOption{value: cloneValue(value)} }
 
-// Lock waits until it has the lock at key, or ctx ends. Callers get a lock in the order in
-// which they asked, from whichever node or client. The lock then renews itself, whatever becomes
-// of ctx, until [Lock.Unlock] or [DB.Close]. It is not reentrant.
+// Lock waits until it has the lock at key. If ctx ends first, the error matches [ErrUnavailable].
+// Callers get a lock in the order in which they asked, from whichever node or client. The lock
+// then renews itself, whatever becomes of ctx, until [Lock.Unlock] or [DB.Close]. It is not reentrant.
 //
 // A lock is a key, which exists while the lock is held. So [DB.Get] names the holder, by its
 // [LockValue], and a [DB.Watch] of a prefix lists who is alive. Any other cell at key counts as
@@ -61,7 +61,7 @@ func (db *DB) Lock(ctx context.Context, key string, opts ...LockOption) (*Lock, 
 			return lock, err
 		}
 	}
-	return nil, loop.Err()
+	return nil, fmt.Errorf("waiting for the lock at %q: %w", key, loop.Err())
 }
 
 // TryLock is [DB.Lock] for a caller that does not wait, and gets [ErrLocked] instead.

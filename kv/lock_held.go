@@ -139,10 +139,17 @@ func (l *Lock) renewAfter(last clock.Instant) (asked clock.Instant) {
 // Unlock ends the lock's context and then releases the lock, which never disturbs a later
 // holder. It returns [ErrLockLost] if the lock had been lost. After any other error the lock
 // is free within its TTL, and Unlock may be called again.
+//
+// If ctx has already ended, as in a deferred call at shutdown, Unlock still tries for a second.
 func (l *Lock) Unlock(ctx context.Context) error {
 	l.endIfDue()
 	l.end(nil)
 	l.renewing.Wait()
+	if ctx.Err() != nil {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), lastUnlockTimeout)
+		defer cancel()
+	}
 	err := l.db.Delete(ctx, l.key, IfVersion(l.token))
 	l.unlocking.Lock()
 	defer l.unlocking.Unlock()
@@ -157,12 +164,12 @@ func (l *Lock) Unlock(ctx context.Context) error {
 	return err
 }
 
-// unlockAllTimeout bounds the time that Close spends on locks.
-const unlockAllTimeout = time.Second
+// lastUnlockTimeout bounds the release of locks by Close, or by an Unlock whose context has ended.
+const lastUnlockTimeout = time.Second
 
 // unlockAll releases the locks that are still held. Those that it cannot, end with their TTL.
 func (db *DB) unlockAll() {
-	ctx, cancel := context.WithTimeout(db.life, unlockAllTimeout)
+	ctx, cancel := context.WithTimeout(db.life, lastUnlockTimeout)
 	defer cancel()
 	var all sync.WaitGroup
 	for held := range db.locks.Range {
