@@ -5,7 +5,7 @@ go 1.26.0
 require (
 	github.com/alexedwards/scs/v2 v2.9.0
 	github.com/ipfs/go-datastore v0.9.2
-	github.com/pogokv/pogokv v0.0.0
+	github.com/pogokv/pogokv v0.0.0-20261231045618-07d401112680
 )
 
 require (
@@ -19,4 +19,6 @@ require (
 	google.golang.org/protobuf v1.36.12 // indirect
 )
 
+// Other modules ignore this line, so the version required above must be a real commit that
+// has all that the adapters call.
 replace github.com/pogokv/pogokv => ../..
