@@ -36,9 +36,9 @@ func Retain(d time.Duration) FeedOption { return func(f *change.Definition) { f.
 func RetainBytes(n int64) FeedOption { return func(f *change.Definition) { f.MaxBytes = n } }
 
 // CreateFeed has every later change in r recorded under name, which is up to 64 letters, digits,
-// dots, dashes and underscores. It may be repeated with the same arguments, as at each start
-// of a program; with others it gives [ErrInvalid]. A cluster can have 64 feeds, and each any
-// number of readers. Keys that are in no feed pay nothing.
+// dots, dashes and underscores, and begins with a letter or a digit. It may be repeated with the
+// same arguments, as at each start of a program; with others it gives [ErrInvalid]. A cluster can
+// have 64 feeds, and each any number of readers. Keys that are in no feed pay nothing.
 func (db *DB) CreateFeed(ctx context.Context, name string, r Range, opts ...FeedOption) error {
 	f := change.Feed{Definition: change.Definition{Name: name, Keys: r.bounded(), Retain: 24 * time.Hour, MaxBytes: 1 << 30}}
 	for _, opt := range opts {

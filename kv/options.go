@@ -154,8 +154,8 @@ type ScanOption struct {
 	noSnapshot bool
 }
 
-// Limit ends a scan after n cells, and reads little more than those. Zero means
-// no limit.
+// Limit ends a scan after n cells, and reads little more than those. Zero or less
+// means no limit.
 func Limit(n int) ScanOption { return ScanOption{limit: n} }
 
 // KeysOnly leaves the values out of a scan.
