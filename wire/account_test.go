@@ -46,8 +46,8 @@ func TestLongCallWithoutRoomIsRefusedAndTheConnectionGoesOn(t *testing.T) {
 }
 
 func TestShortMessagesPassLongCallsAndDoNotStarveThem(t *testing.T) {
-	s, link := listen(t, Options{}), new(tap)
-	c := s.dial(t, Options{DialContext: link.dial})
+	s, link := listen(t, Options{limits: patient()}), new(tap)
+	c := s.dial(t, Options{DialContext: link.dial, limits: patient()})
 	wantEcho(t, c, nil)
 	link.mute.Store(true)
 	const long, short, shorts = 4 * maxFrame, 4 << 10, 1000

@@ -82,8 +82,8 @@ func TestMessagesKeepTheirOrderAndTheirBytes(t *testing.T) {
 }
 
 func TestUrgentMessageOvertakesALongOne(t *testing.T) {
-	s, link := listen(t, Options{}), new(tap)
-	c := s.dial(t, Options{DialContext: link.dial})
+	s, link := listen(t, Options{limits: patient()}), new(tap)
+	c := s.dial(t, Options{DialContext: link.dial, limits: patient()})
 	wantEcho(t, c, nil)
 	link.mute.Store(true)
 	check(t, c.Send(kindNote, noise(1<<20)))
@@ -97,7 +97,7 @@ func TestUrgentMessageOvertakesALongOne(t *testing.T) {
 
 func TestALoneCallIsOneWriteAndABurstSharesThem(t *testing.T) {
 	link := new(tap)
-	c := listen(t, Options{}).dial(t, Options{DialContext: link.dial})
+	c := listen(t, Options{limits: patient()}).dial(t, Options{DialContext: link.dial, limits: patient()})
 	for range 100 {
 		wantEcho(t, c, []byte("alone"))
 	}
@@ -229,7 +229,8 @@ func TestCallThatIsGivenUpLeavesNothingPending(t *testing.T) {
 
 func TestFullQueuesRefuseAndRecover(t *testing.T) {
 	link := new(tap)
-	c := listen(t, Options{}).dial(t, Options{DialContext: link.dial, limits: limited(func(l *limits) {
+	c := listen(t, Options{limits: patient()}).dial(t, Options{DialContext: link.dial, limits: limited(func(l *limits) {
+		l.silence = time.Hour
 		l.softQueue, l.sendQueue, l.urgentQueue, l.calls = 100<<10, 200<<10, 10<<10, 50
 	})})
 	wantEcho(t, c, nil)
@@ -254,9 +255,9 @@ func TestFullQueuesRefuseAndRecover(t *testing.T) {
 }
 
 func TestThinClientThatStopsReadingIsHeldBack(t *testing.T) {
-	s := listen(t, Options{limits: limited(func(l *limits) { l.softQueue, l.hardQueue = 1<<20, 2<<20 })})
+	s := listen(t, Options{limits: limited(func(l *limits) { l.softQueue, l.hardQueue, l.silence = 1<<20, 2<<20, time.Hour })})
 	link := new(tap)
-	c := s.dial(t, Options{Hello: says(Hello{Role: RoleReader}), DialContext: link.dial})
+	c := s.dial(t, Options{Hello: says(Hello{Role: RoleReader}), DialContext: link.dial, limits: patient()})
 	wantEcho(t, c, nil)
 	link.deaf.Store(true)
 	results := make(chan error, 100)
@@ -271,8 +272,8 @@ func TestThinClientThatStopsReadingIsHeldBack(t *testing.T) {
 }
 
 func TestRepliesPastTheHardBoundCloseTheConnection(t *testing.T) {
-	s, link := listen(t, Options{limits: limited(func(l *limits) { l.hardQueue = 1 << 20 })}), new(tap)
-	c := s.dial(t, Options{DialContext: link.dial})
+	s, link := listen(t, Options{limits: limited(func(l *limits) { l.hardQueue, l.silence = 1<<20, time.Hour })}), new(tap)
+	c := s.dial(t, Options{DialContext: link.dial, limits: patient()})
 	wantEcho(t, c, nil)
 	link.deaf.Store(true)
 	for range 100 {

@@ -211,6 +211,9 @@ func limited(change func(*limits)) *limits {
 	return l
 }
 
+// patient returns limits for a link that a test makes deaf or mute, which neither end may take for dead.
+func patient() *limits { return limited(func(l *limits) { l.silence = time.Hour }) }
+
 func noise(n int) []byte {
 	b := make([]byte, n)
 	_, _ = rand.NewChaCha8([32]byte{byte(n)}).Read(b)

@@ -73,7 +73,7 @@ func TestPeerThatTalksButNeverReadsIsDropped(t *testing.T) {
 	t.Parallel()
 	s := listen(t, Options{limits: limited(func(l *limits) { l.keepalive, l.stall = 50*time.Millisecond, 200*time.Millisecond })})
 	link := new(tap)
-	wantEcho(t, s.dial(t, Options{DialContext: link.dial}), nil)
+	wantEcho(t, s.dial(t, Options{DialContext: link.dial, limits: patient()}), nil)
 	link.deaf.Store(true)
 	c := receive(t, s.conns)
 	check(t, c.Send(kindIgnore, noise(MaxMessage)))
