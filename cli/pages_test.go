@@ -8,14 +8,22 @@ import (
 	"os"
 	"regexp"
 	"strconv"
+	"sync/atomic"
 	"syscall"
 	"testing"
 )
 
+// firstPort and portsTried let no two tests of this process pick the same port.
+var (
+	firstPort  = 10000 + rand.IntN(20000)
+	portsTried atomic.Int32
+)
+
 // unusedPort finds a port below those that the system hands out, so that no other
 // test is given it before a node listens there.
-func unusedPort(t *testing.T, from int) int {
-	for port := from; port < 32768; port++ {
+func unusedPort(t *testing.T) int {
+	for range 1000 {
+		port := firstPort + int(portsTried.Add(1))
 		if l, err := net.Listen("tcp", "127.0.0.1:"+strconv.Itoa(port)); err == nil {
 			l.Close()
 			return port
@@ -46,11 +54,10 @@ func blocks(t *testing.T, path, language string) (found []string) {
 func (u user) follow(script string) string {
 	u.t.Helper()
 	needs(u.t, "bash")
-	ports, last := map[string]string{}, 20000+rand.IntN(10000)
+	ports := map[string]string{}
 	session := regexp.MustCompile(`\b740\d\b`).ReplaceAllStringFunc(script, func(port string) string {
 		if ports[port] == "" {
-			last = unusedPort(u.t, last+1)
-			ports[port] = strconv.Itoa(last)
+			ports[port] = strconv.Itoa(unusedPort(u.t))
 		}
 		return ports[port]
 	})

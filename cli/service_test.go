@@ -12,7 +12,6 @@ import (
 	"fmt"
 	"io"
 	"math/big"
-	mathrand "math/rand/v2"
 	"net"
 	"net/http"
 	"strings"
@@ -25,9 +24,8 @@ import (
 
 // freeAddrs returns n loopback addresses that nothing listens on.
 func freeAddrs(t *testing.T, n int) (addrs []string) {
-	for port := 10000 + mathrand.IntN(10000); len(addrs) < n; {
-		port = unusedPort(t, port+1)
-		addrs = append(addrs, fmt.Sprint("127.0.0.1:", port))
+	for range n {
+		addrs = append(addrs, fmt.Sprint("127.0.0.1:", unusedPort(t)))
 	}
 	return addrs
 }
