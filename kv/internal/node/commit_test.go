@@ -25,13 +25,13 @@ func transfer() []cell.Op { return []cell.Op{put(first, "v"), put(second, "v")} 
 // result returns the attempts that have taken a step.
 func (r *rig) watchSteps(lost state.Step) (attempts func(state.Step) []state.TxnID) {
 	var mu sync.Mutex
-	taken, local := map[state.Step][]state.TxnID{}, r.Local
+	taken := map[state.Step][]state.TxnID{}
 	attempts = func(step state.Step) []state.TxnID {
 		mu.Lock()
 		defer mu.Unlock()
 		return taken[step]
 	}
-	r.Local = func(q *msg.Request, reply func(msg.Reply)) {
+	r.intercept(func(local localFunc, q *msg.Request, reply func(msg.Reply)) {
 		step, a := q.Command.Step, q.Command.Txn
 		if q.Verb != msg.Propose || step != state.Prepare && step != state.Commit {
 			local(q, reply)
@@ -50,7 +50,7 @@ func (r *rig) watchSteps(lost state.Step) (attempts func(state.Step) []state.Txn
 			}
 			reply(p)
 		})
-	}
+	})
 	return attempts
 }
 
@@ -124,13 +124,12 @@ func TestFetchThatMeetsAMoveFindsAllItsCellsBeforeItTriesAgain(t *testing.T) {
 		ops = append(ops, cell.Op{Action: cell.Fetch, Key: key})
 	}
 	var tries atomic.Int64
-	local := r.Local
-	r.Local = func(q *msg.Request, reply func(msg.Reply)) {
+	r.intercept(func(local localFunc, q *msg.Request, reply func(msg.Reply)) {
 		if q.Verb == msg.Transact {
 			tries.Add(1)
 		}
 		local(q, reply)
-	}
+	})
 	results, err := r.Commit(r.ctx, ops, 0)
 	must(t, err)
 	for i, op := range ops {
@@ -156,13 +155,12 @@ func TestRefusalByTheAnchorUndoesEveryPrepare(t *testing.T) {
 func TestRetryDoesNotMeetTheLocksOfItsOwnAbortedAttempt(t *testing.T) {
 	t.Parallel()
 	r := newMember(t, nil)
-	local := r.Local
-	r.Local = func(q *msg.Request, reply func(msg.Reply)) {
+	r.intercept(func(local localFunc, q *msg.Request, reply func(msg.Reply)) {
 		if q.Command.Step == state.Abort {
 			time.Sleep(100 * time.Millisecond) // As over a slow link.
 		}
 		local(q, reply)
-	}
+	})
 	r.write(put(first, "v"))
 	r.write(put(second, "v"))
 	stale := cell.Op{Action: cell.Check, Key: first, If: cell.IfVersion}

@@ -53,6 +53,24 @@ type rig struct {
 	t     *testing.T
 	ctx   context.Context
 	hooks sync.Map // By step; each is called once.
+
+	interceptor atomic.Pointer[interceptor]
+}
+
+// An interceptor takes the node's requests for its own nests, which local would serve.
+type interceptor func(local localFunc, q *msg.Request, reply func(msg.Reply))
+
+// intercept is safe while the node's goroutines send requests.
+func (r *rig) intercept(i interceptor) { r.interceptor.Store(&i) }
+
+func (r *rig) wrapLocal(local localFunc) localFunc {
+	return func(q *msg.Request, reply func(msg.Reply)) {
+		if i := r.interceptor.Load(); i != nil {
+			(*i)(local, q, reply)
+		} else {
+			local(q, reply)
+		}
+	}
 }
 
 func start(t *testing.T, o cluster.Options) *rig {
@@ -67,7 +85,7 @@ func start(t *testing.T, o cluster.Options) *rig {
 		return nil
 	}}
 	var err error
-	r.Node, err = Start(ctx, Options{Cluster: o})
+	r.Node, err = Start(ctx, Options{Cluster: o, wrapLocal: r.wrapLocal})
 	must(t, err)
 	t.Cleanup(func() { must(t, r.Close()) })
 	return r

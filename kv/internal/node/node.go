@@ -48,7 +48,13 @@ type Options struct {
 	SlowCall     time.Duration // Calls that take this long are logged. Zero means a second.
 	// Administer carries out an admin request on this node.
 	Administer func(ctx context.Context, n *Node, req front.AdminRequest, out io.Writer) error
+
+	// wrapLocal lets a test stand between the Router and this node's own nests.
+	wrapLocal func(localFunc) localFunc
 }
+
+// A localFunc serves a request for a nest that this node keeps.
+type localFunc func(q *msg.Request, reply func(msg.Reply))
 
 // A Node is a front.Service, most of which is its Router.
 type Node struct {
@@ -111,6 +117,9 @@ func (n *Node) attach(c *cluster.Cluster) (wire.Handler, func(*replica.Group) re
 	n.Buffers = new(msg.Buffers)
 	n.Timings = route.NewTimings(cmp.Or(n.Options.SlowCall, time.Second))
 	n.Local = func(q *msg.Request, reply func(msg.Reply)) { n.serve(self{n}, q, reply) }
+	if wrap := n.Options.wrapLocal; wrap != nil {
+		n.Local = wrap(n.Local)
+	}
 	n.watches = watch.NewHub(n.Router, func(s msg.Signal) { n.signal(self{n}, s) })
 	n.coordinator = txn.New(n.Router, n.Nest, c.CrashPoint)
 	n.front = front.NewServer(n, c.Memory(), c.Pass)

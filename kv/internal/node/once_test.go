@@ -61,8 +61,8 @@ func TestWriteThatWaitsForALockWhenItIsSettledIsAppliedOnce(t *testing.T) {
 	t.Parallel()
 	r, free := newMember(t, nil), keyIn(0, "free")
 	txn, _ := r.prepare(2, 0, put(first, "0"))
-	local, settled := r.Local, make(chan struct{}, 1)
-	r.Local = func(q *msg.Request, reply func(msg.Reply)) {
+	settled := make(chan struct{}, 1)
+	r.intercept(func(local localFunc, q *msg.Request, reply func(msg.Reply)) {
 		switch c := q.Command; {
 		case c.Step == state.Write && c.Try.Round == 1:
 			lost := *q
@@ -74,7 +74,7 @@ func TestWriteThatWaitsForALockWhenItIsSettledIsAppliedOnce(t *testing.T) {
 		default:
 			local(q, reply)
 		}
-	}
+	})
 	written := make(chan []cell.Result)
 	go func() { written <- r.Write(r.ctx, []cell.Op{addOne(free), addOne(first), addOne(first)}) }()
 	<-settled
