@@ -7,8 +7,8 @@ const (
 	maxSyncTicks = 20
 	// slowBytesPerTick gives a large batch more time.
 	slowBytesPerTick = 256 << 10
-	// maxStoreTicks is the same for a store that is full and finishes no flush, or that
-	// finishes no read. A leader then soon writes nothing to the log, and would never
+	// maxStoreTicks is the same for a store that is full and finishes no flush, or for
+	// one read of it. A leader then soon writes nothing to the log, and would never
 	// notice there.
 	maxStoreTicks = 100
 	// maxOutlastTicks is the most by which a leader's stall may outlast its peers'.
@@ -22,9 +22,9 @@ type stall struct {
 	allowance int // How long that batch may take, for its size, before it counts as a stall.
 	store     int // The longer of the next two.
 	flush     int // Since a full store last flushed.
-	read      int // Since a store with reads under way last finished one.
+	read      int // Spent on the oldest read of the store that is under way.
 
-	readsDone uint64 // The store's count at the last tick.
+	oldestRead uint64 // That read's number at the last tick.
 }
 
 func (s stall) severe() bool { return s.log-s.allowance >= maxSyncTicks || s.store >= maxStoreTicks }
@@ -60,9 +60,9 @@ func (d *driver) watchDisk(ticked, flushed bool) {
 		if s.flush++; !store.Full() {
 			s.flush = 0
 		}
-		begun, done := store.Reads()
-		if s.read++; begun == done || done != s.readsDone {
-			s.read, s.readsDone = 0, done
+		oldest := store.OldestRead()
+		if s.read++; oldest == 0 || oldest != s.oldestRead {
+			s.read, s.oldestRead = 0, oldest
 		}
 	}
 	s.store = max(s.flush, s.read)

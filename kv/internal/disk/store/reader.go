@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 )
 
 // A reader reads one bucket of the file at a time, through a read transaction.
@@ -15,7 +16,9 @@ type reader struct {
 	cursor  cursor
 	scratch []byte
 
-	borrowedAt uint64 // For the readerPool.
+	// For the readerPool.
+	borrowedAt uint64        // Its count of commits at the time.
+	loan       atomic.Uint64 // The number of the read under way, or zero.
 }
 
 // open turns to the named bucket, and begins a transaction if there is none.

@@ -2,8 +2,8 @@ package store
 
 import (
 	"runtime"
+	"slices"
 	"sync"
-	"sync/atomic"
 )
 
 // MaxReaders is how many goroutines may read a store's file at once. A goroutine that waits
@@ -13,22 +13,23 @@ func MaxReaders() int { return max(1, runtime.GOMAXPROCS(0)-1) }
 // A readerPool lends out a fixed number of readers, which keep their transactions from one
 // read to the next. Its mutex is never held during a read.
 type readerPool struct {
-	size        int
-	begun, done atomic.Uint64
+	all []*reader
 
 	mu       sync.Mutex
 	returned sync.Cond
 	idle     []*reader
+	loans    uint64 // Counts the calls of borrow.
 	commits  uint64 // Counts the calls of expire.
 	paused   bool
 }
 
 func newReaderPool() *readerPool {
-	p := &readerPool{size: MaxReaders()}
+	p := new(readerPool)
 	p.returned.L = &p.mu
-	for range p.size {
-		p.idle = append(p.idle, new(reader))
+	for range MaxReaders() {
+		p.all = append(p.all, new(reader))
 	}
+	p.idle = slices.Clone(p.all)
 	return p
 }
 
@@ -41,7 +42,8 @@ func (p *readerPool) borrow() *reader {
 	}
 	r := p.idle[len(p.idle)-1]
 	p.idle, r.borrowedAt = p.idle[:len(p.idle)-1], p.commits
-	p.begun.Add(1)
+	p.loans++
+	r.loan.Store(p.loans)
 	return r
 }
 
@@ -53,7 +55,7 @@ func (p *readerPool) putBack(r *reader) {
 		r.release()
 	}
 	p.idle = append(p.idle, r)
-	if p.done.Add(1); p.paused {
+	if r.loan.Store(0); p.paused {
 		p.returned.Broadcast()
 	} else {
 		p.returned.Signal()
@@ -75,7 +77,7 @@ func (p *readerPool) expire() {
 func (p *readerPool) pause() (resume func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for p.paused = true; len(p.idle) < p.size; {
+	for p.paused = true; len(p.idle) < len(p.all); {
 		p.returned.Wait()
 	}
 	for _, r := range p.idle {
@@ -89,10 +91,15 @@ func (p *readerPool) pause() (resume func()) {
 	}
 }
 
-// Reads returns how many reads of the file have begun, and how many have ended.
-func (s *Store) Reads() (begun, done uint64) {
-	done = s.readers.done.Load()
-	return s.readers.begun.Load(), done
+// OldestRead returns a number for the longest read of the file that is under way, or zero if there
+// is none. No two reads have one number. It takes no lock.
+func (s *Store) OldestRead() (oldest uint64) {
+	for _, r := range s.readers.all {
+		if loan := r.loan.Load(); loan != 0 && (oldest == 0 || loan < oldest) {
+			oldest = loan
+		}
+	}
+	return oldest
 }
 
 // read calls fn with a reader of the table's bucket. The caller must not hold t.mu.
