@@ -15,11 +15,20 @@ type Row struct {
 }
 
 // Fetch reads key, counting uncommitted writes. It may wait for the disk.
-func (t *Table) Fetch(space Space, key string) Row {
+func (t *Table) Fetch(space Space, key string) Row { return t.fetch(space, key, nil) }
+
+// FetchToWrite is Fetch for a key that may be written next. It also gives ErrCorrupt if key lies
+// in a damaged page, since a write of it could never be flushed. It checks each page only once after Open.
+func (t *Table) FetchToWrite(space Space, key string) Row {
+	return t.fetch(space, key, (*cursor).checkPageOnce)
+}
+
+func (t *Table) fetch(space Space, key string, onPage func(*cursor) error) Row {
 	flushed := t.durable.Load()
 	row, buffered := t.Current(space, key, Row{})
 	if !buffered {
 		row.Err = t.read(func(r *reader) (err error) {
+			r.cursor.onPage = onPage
 			row.Value, row.Found, err = r.get(space, key)
 			return err
 		})

@@ -233,8 +233,8 @@ func TestFlushIntoADamagedLeafSparesTheStoreAndOtherTables(t *testing.T) {
 		binary.NativeEndian.PutUint32(file[overflow:], tc.overflow)
 		s := mustOpen(t, Options{Dir: dirWith(t, file), Fatal: func(err error) { t.Error(name, err) }})
 		table, other := s.Tables()[0], s.Tables()[1]
-		wantError(t, table.CheckWritable('c', string(leaf.key(1)[1:])), fault.ErrCorrupt)
-		check(t, table.CheckWritable('c', string(before.key(1)[1:])))
+		wantError(t, table.FetchToWrite('c', string(leaf.key(1)[1:])).Err, fault.ErrCorrupt)
+		check(t, table.FetchToWrite('c', string(before.key(1)[1:])).Err)
 		durable := table.Durable().Index
 		tc.change(table)
 		setAll(other, contents{"cnew": "value"})

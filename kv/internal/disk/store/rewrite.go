@@ -138,18 +138,6 @@ func (c *cursor) visitNeighbours() error {
 	return nil
 }
 
-// CheckWritable returns ErrCorrupt if key lies in a damaged page, so that a write of
-// it could never be flushed. It looks at each page only once after Open.
-func (t *Table) CheckWritable(space Space, key string) error {
-	if _, buffered := t.Current(space, key, Row{}); buffered {
-		return nil
-	}
-	return t.read(func(r *reader) error {
-		r.cursor.onPage = (*cursor).checkPageOnce
-		return catchDamage(func() error { return r.cursor.checkWrites([]write{{space, &entry{key: key, state: present}}}) })
-	})
-}
-
 // checkedPages has a bit for each page that a file had at Open, which is set once the
 // page has passed checkPage. Later pages were written by this process.
 type checkedPages []atomic.Uint64

@@ -11,30 +11,20 @@ import (
 // A replica that has company gives up at any damage, and is rebuilt. This file is for a
 // nest's only voter, where damage fails only the ops that need the damaged record.
 
-// tolerate takes the result of reading key, and turns damage into marks on the record.
-// It may wait for the disk.
-func (s *State) tolerate(key string, rec Record, err error) (Record, error) {
-	if err != nil && !errors.Is(err, fault.ErrCorrupt) {
+// tolerate takes the result of reading a record, and turns damage into marks on the record.
+func (e *Entry) tolerate(rec Record, err error) (Record, error) {
+	if !errors.Is(err, fault.ErrCorrupt) {
 		return rec, err
 	}
-	if err != nil {
-		rec = Record{Kind: Unreadable, unwritable: !store.IsDamagedValue(err)}
-		s.entry.damaged = true
-	}
-	// A flush that met a damaged page would stop the node.
-	if err := s.table.CheckWritable(Records, key); errors.Is(err, fault.ErrCorrupt) {
-		rec.unwritable, s.entry.damaged = true, true
-	} else if err != nil {
-		return rec, err
-	}
-	return rec, nil
+	e.damaged = true
+	return Record{Kind: Unreadable, unwritable: !store.IsDamagedValue(err)}, nil
 }
 
 // failsOnDamage reports whether op must fail because of what is wrong with rec. A damaged
 // value can be overwritten, unless it might have been a trail.
 func (s *State) failsOnDamage(op *cell.Op, rec Record) bool {
 	if rec.Kind != Unreadable {
-		return rec.unwritable
+		return false
 	}
 	blind := (op.Action == cell.Put || op.Action == cell.Delete) && op.If == cell.Always && !op.KeepTTL
 	return rec.unwritable || !blind || s.meta.Trails > 0

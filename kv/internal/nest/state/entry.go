@@ -16,7 +16,7 @@ type Entry struct {
 	records  map[string]fetched
 	pinned   pinnedRows
 	ops      []cell.Op // Memory for those of the Writes.
-	damaged  bool      // Some record is unreadable or unwritable.
+	damaged  bool      // Some record is Unreadable.
 	recount  recount
 }
 
@@ -88,9 +88,9 @@ func (s *State) prefetch(op *cell.Op, alone bool) {
 	if f, ok := s.entry.records[op.Key]; ok && (!handsBack && !saves || f.rec.omitted == 0) {
 		return
 	}
-	rec, err := s.Record(op.Key)
+	rec, err := decodeRow(op.Key, s.table.FetchToWrite(Records, op.Key))
 	if alone {
-		rec, err = s.tolerate(op.Key, rec, err)
+		rec, err = s.entry.tolerate(rec, err)
 	}
 	if !handsBack && len(rec.Value) > maxPrefetchedValue && (!saves || !s.entry.pinned.takeRoom(len(rec.Value))) {
 		rec.Value, rec.omitted = bytes.Clone(rec.Value[:maxPrefetchedValue]), len(rec.Value)-maxPrefetchedValue

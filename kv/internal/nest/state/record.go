@@ -61,7 +61,7 @@ const (
 	Live            // The cell lives here.
 	Tombstone       // The cell was deleted here, away from home.
 	Trail           // This is the key's home, and the cell lives in Record.Nest.
-	Unreadable      // Never stored: the record fails its checksum.
+	Unreadable      // Never stored: the record, or its page, is damaged.
 )
 
 // A Record is what a nest stores at a key.
@@ -71,7 +71,7 @@ type Record struct {
 	Nest ident.Nest
 
 	omitted    int  // Bytes at the end of the value that were left out to save memory.
-	unwritable bool // The page in which the record belongs is damaged.
+	unwritable bool // It is Unreadable for damage to its page, which a flush could not rewrite.
 }
 
 // Visible returns the cell that a user sees: none, unless the record is live.
