@@ -190,14 +190,14 @@ func wantUntouched(t *testing.T, dir string, file []byte) {
 
 func TestOpenRefusesAnotherProgramsFileAndAnUnknownFormat(t *testing.T) {
 	t.Parallel()
-	for bucket, advice := range map[string]string{"theirs": "not PogoKV's", formatBucket: `format "2"`} {
+	for bucket, advice := range map[string]string{"theirs": "not PogoKV's", formatBucket: `format "3"`} {
 		dir := t.TempDir()
 		db, err := bbolt.Open(filepath.Join(dir, fileName), 0o600, &bbolt.Options{NoFreelistSync: true})
 		check(t, err)
 		check(t, db.Update(func(tx *bbolt.Tx) error {
 			b, err := tx.CreateBucket([]byte(bucket))
 			check(t, err)
-			return b.Put([]byte(formatKey), []byte("2"))
+			return b.Put([]byte(formatKey), []byte("3"))
 		}))
 		check(t, db.Close())
 		file := readFile(t, dir)

@@ -6,7 +6,7 @@
 // its Mark. After a crash a table is therefore exactly as it was at some
 // Commit, and its Mark says which. Different tables may be at different times.
 //
-// # Files, format 1
+// # Files, format 2
 //
 //	cells.db      the data: a bbolt file with pages of 4096 bytes
 //	cells.db.new  a file being created or compacted; removed by Open
@@ -14,7 +14,7 @@
 //
 // The root of cells.db holds these buckets, and none of them holds another:
 //
-//	"pogokv"       one pair, "format" = "1", with no checksum
+//	"pogokv"       one pair, "format" = "2", with no checksum; Open raises a "1"
 //	"node"         records in two spaces:
 //	                 'm'  key: a name given to SetMeta; value: as given
 //	                 't'  key: a nest, 2 bytes big-endian; value: the uvarints

@@ -113,7 +113,32 @@ func (s *Store) load() (err error) {
 	if err := errors.Join(s.removeTemp(), f.rewriteMeta(), syncDir(s.opts.Dir)); err != nil {
 		return err
 	}
+	if err := s.raiseFormat(); err != nil {
+		return err
+	}
 	return s.removeBuckets(leftovers)
+}
+
+// raiseFormat gives a file of the first format the current one, before anything else is
+// written. The first release then refuses the directory, whose new rows and entries it would misread.
+func (s *Store) raiseFormat() error {
+	f, current := s.file.Load(), false
+	err := f.view(func(tx *txn) error {
+		_, v, err := tx.cursor(formatBucket).seek([]byte(formatKey))
+		current = string(v) == formatVersion
+		return err
+	})
+	if err != nil || current {
+		return err
+	}
+	err = f.update(s.maxGrowth(), func(tx *txn) error {
+		return tx.Bucket([]byte(formatBucket)).Put([]byte(formatKey), []byte(formatVersion))
+	})
+	if err != nil {
+		return err
+	}
+	s.unrepeated = true
+	return s.repeatCommit()
 }
 
 // rewriteMeta writes bbolt's meta pages again, and syncs the file. After a sync that
@@ -225,8 +250,8 @@ func probe(path string, readOnly bool) error {
 		if string(k) != formatKey {
 			return corruptf("the number of its format is missing")
 		}
-		if string(v) != formatVersion {
-			return fmt.Errorf("%w: %s has format %q, and this version of PogoKV reads only format %s; use the version that wrote it, or else the file is damaged",
+		if string(v) != formatVersion && string(v) != firstFormat {
+			return fmt.Errorf("%w: %s has format %q, and this version of PogoKV reads formats up to %s; use the version that wrote it, or else the file is damaged",
 				fault.ErrInvalid, fileName, v[:min(len(v), 16)], formatVersion)
 		}
 		// Open deletes the buckets that are not listed, so the list must be whole.

@@ -17,7 +17,9 @@ const (
 
 	formatBucket  = "pogokv"
 	formatKey     = "format"
-	formatVersion = "1"
+	formatVersion = "2"
+	// firstFormat has the same layout, but its tables and log have only what the first release knows.
+	firstFormat = "1"
 
 	nodeBucket         = "node"
 	metaSpace    Space = 'm'

@@ -30,7 +30,7 @@ func eventually(t *testing.T, what string, ok func() bool) {
 }
 
 // Directories written by earlier versions must stay readable.
-func TestFormatOneIsPinned(t *testing.T) {
+func TestTheFormatIsPinned(t *testing.T) {
 	t.Parallel()
 	s := mustOpen(t, Options{})
 	_, err := tryInstall(s, 258, Mark{Index: 300, Term: 2, Config: []byte{9}}, contents{"123456789": "", "ck": "v"})
@@ -47,7 +47,7 @@ func TestFormatOneIsPinned(t *testing.T) {
 	}))
 	const want = `6e6f6465 "mid" edfdaaa2c52a0f4107
 6e6f6465 "t\x01\x02" 5aa0e9a796ce8fcf01ac02020109
-706f676f6b76 "format" 31
+706f676f6b76 "format" 32
 740000000000000001 "123456789" e3069283e3069283
 740000000000000001 "ck" bd55c214d23de50676
 `
