@@ -20,16 +20,17 @@ type task struct {
 	spinners int          // Goroutines that run beside the load and never block. The figure is then the median time.
 }
 
-// The tasks of one list run in this order on the same store, which is filled once.
+// The tasks of one list run in this order on the same store, which is filled once. In a cluster those
+// that write most come first, so that none has to invalidate the copies that an earlier one has left.
 var (
 	spreadTasks = []task{
+		{id: "transfer", name: "transfers", load: load.Options{Workload: "T", Demand: load.Uniform}},
+		{id: "w", name: "W: all writes", load: load.Options{Workload: "W"}},
 		{id: "a", name: "A: 50% reads", load: load.Options{Workload: "A"}},
 		{id: "b", name: "B: 95% reads", load: load.Options{Workload: "B"}},
 		{id: "c", name: "C: all reads", load: load.Options{Workload: "C"}},
-		{id: "w", name: "W: all writes", load: load.Options{Workload: "W"}},
-		{id: "transfer", name: "transfers", load: load.Options{Workload: "T", Demand: load.Uniform}},
 	}
-	redisTasks      = renamed("redis-", spreadTasks[:4])
+	redisTasks      = renamed("redis-", spreadTasks[1:])
 	replicatedTasks = []task{{id: "replicated", name: "puts", load: load.Options{Workload: "W", Demand: load.Uniform}}}
 	loneTasks       = []task{
 		{id: "get", name: "gets, 2 callers", load: load.Options{Workload: "C", Demand: load.Uniform, Clients: 2}},
