@@ -156,7 +156,10 @@ func (d *driver) startBatch() {
 	d.stall.allowance = d.log.next.bytes() / slowBytesPerTick
 	d.host.queue.setLogBusy(true)
 	d.log.startWrite()
-	// Otherwise the writer waits for this goroutine's processor, or for another thread to
-	// wake up, which takes about as long as a sync.
-	runtime.Gosched()
+	// The writer gets this goroutine's processor as soon as the driver waits. If another pass is
+	// due, the driver makes way, since waking a second thread takes about as long as a sync. It does
+	// so only then: a goroutine that yields waits behind all others, for whole time slices if they never block.
+	if len(d.host.queue.wake) > 0 {
+		runtime.Gosched()
+	}
 }
