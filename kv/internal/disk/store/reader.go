@@ -111,9 +111,7 @@ func (r *reader) fill(s *Span, lowest string, maxRows, maxBytes int) error {
 				s.truncateAt(at)
 				break
 			}
-			if s.rows == nil {
-				s.rows = make([]spanRow, 0, min(maxRows, usualRows))
-			}
+			s.makeRoom(maxRows)
 			value, intact := recordValue(k, v)
 			s.rows = append(s.rows, spanRow{at, copies.bytes(value), intact})
 			maxBytes -= len(at) + len(value)

@@ -1,5 +1,7 @@
 package store
 
+import "slices"
+
 // A Span is a copy of some consecutive rows of the file.
 type Span struct {
 	space      Space
@@ -13,6 +15,17 @@ type Span struct {
 
 // usualRows is how many rows a span has room for at first.
 const usualRows = 128
+
+// Len counts the span's rows.
+func (s *Span) Len() int { return len(s.rows) }
+
+// makeRoom makes room for another of at most maxRows rows. It takes large steps, since a
+// span that is not short usually runs to its limit.
+func (s *Span) makeRoom(maxRows int) {
+	if n := len(s.rows); n == cap(s.rows) {
+		s.rows = slices.Grow(s.rows, min(maxRows-n, max(usualRows, 8*n)))
+	}
+}
 
 // reaches reports whether a walk in the span's order has yet to leave the span at key.
 func (s *Span) reaches(key []byte, lowest string) bool {

@@ -129,9 +129,8 @@ func (l *Listing) visit(key string, b []byte) bool {
 }
 
 func (l *Listing) add(key string, c cell.Cell) {
-	const usualItems = 128
 	if l.Page.Items == nil {
-		l.Page.Items = make([]cell.Item, 0, min(l.Query.Limit, usualItems))
+		l.Page.Items = make([]cell.Item, 0, min(l.Query.Limit, l.records.Len()))
 	}
 	l.Page.Items = append(l.Page.Items, cell.Item{Key: key, Result: cell.Result{Cell: c}})
 	item := &l.Page.Items[len(l.Page.Items)-1]
