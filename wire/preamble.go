@@ -80,7 +80,7 @@ type socket struct {
 }
 
 func newSocket(c net.Conn, secured bool) *socket {
-	return &socket{Conn: withRawIO(c), secured: secured, unsent: appendPreamble(nil, secured), budget: handshakeBudget}
+	return &socket{Conn: WithRawIO(c), secured: secured, unsent: appendPreamble(nil, secured), budget: handshakeBudget}
 }
 
 func (s *socket) checkPreamble() error {

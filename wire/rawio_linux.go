@@ -9,13 +9,13 @@ import (
 	"unsafe"
 )
 
-// withRawIO makes a TCP connection read and write with raw system calls, and returns any
+// WithRawIO makes a TCP connection read and write with raw system calls, and returns any
 // other connection as it is. The rest of the package sees only a net.Conn.
 //
 // The standard calls tell Go's scheduler that they may block. On a non-blocking socket
 // they never do, but a write takes long enough that the scheduler wakes another thread
 // to stand in, which costs more than the write.
-func withRawIO(c net.Conn) net.Conn {
+func WithRawIO(c net.Conn) net.Conn {
 	tcp, ok := c.(*net.TCPConn)
 	if !ok {
 		return c

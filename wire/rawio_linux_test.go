@@ -35,12 +35,12 @@ func TestRawReadComesAfterTheWrite(t *testing.T) {
 	defer writer.Wait()
 	writer.Go(func() {
 		sent = len(large)
-		if _, err := withRawIO(near).Write(large); err != nil {
+		if _, err := WithRawIO(near).Write(large); err != nil {
 			t.Error(err)
 		}
 	})
 	got := make([]byte, len(large))
-	if n, err := io.ReadFull(withRawIO(far), got); err != nil || n != sent || !bytes.Equal(got, large) {
+	if n, err := io.ReadFull(WithRawIO(far), got); err != nil || n != sent || !bytes.Equal(got, large) {
 		t.Errorf("read %d of %d bytes, %v", n, sent, err)
 	}
 }

@@ -4,5 +4,5 @@ package wire
 
 import "net"
 
-// withRawIO returns c: only Linux has raw socket calls here.
-func withRawIO(c net.Conn) net.Conn { return c }
+// WithRawIO returns c: only Linux has raw socket calls here.
+func WithRawIO(c net.Conn) net.Conn { return c }

@@ -10,6 +10,8 @@ import (
 	"os"
 	"slices"
 	"time"
+
+	"github.com/pogokv/pogokv/wire"
 )
 
 const (
@@ -72,7 +74,7 @@ type readAheadBuffer struct {
 }
 
 func newTransport(s *server, socket net.Conn, holds *holds) *transport {
-	if s.tls != nil {
+	if socket = wire.WithRawIO(socket); s.tls != nil {
 		socket = tls.Server(socket, s.tls)
 	}
 	t := &transport{socket: socket, inputCtx: s.inputCtx, limits: &s.limits, holds: holds, aheadStopped: make(chan struct{}, 1)}
