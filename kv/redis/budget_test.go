@@ -82,7 +82,7 @@ func TestGoRedisNeverSendsAPipelineTwice(t *testing.T) {
 
 func TestTheBudgetSparesOtherWork(t *testing.T) {
 	inMemoryCluster(t, func(t *testing.T, c *memoryCluster) {
-		w := c.wire()
+		w := c.rawClient()
 
 		// A bulk load goes on for as long as it makes progress.
 		c.setDelay(5 * time.Millisecond)

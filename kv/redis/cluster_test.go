@@ -38,13 +38,13 @@ func TestACluster(t *testing.T) {
 		thin, err := kv.Dial(ctx, kv.DialConfig{Addrs: cluster.Addrs()})
 		must(t, err)
 		t.Cleanup(func() { must(t, thin.Close()) })
-		var wires []*wire
+		var rawClients []*rawClient
 		for _, p := range append(slices.Clone(ports), start(t, thin, Options{})) {
-			wires = append(wires, p.dial(t))
+			rawClients = append(rawClients, p.dial(t))
 		}
 		for i := range 40 {
-			wires[i%len(wires)].script(fmt.Sprintf("MSET any/%d %[1]d last %[1]d => +OK", i))
-			for _, w := range wires {
+			rawClients[i%len(rawClients)].script(fmt.Sprintf("MSET any/%d %[1]d last %[1]d => +OK", i))
+			for _, w := range rawClients {
 				w.script(fmt.Sprintf("GET any/%d => $'%[1]d'", i), fmt.Sprintf("GET last => $'%d'", i))
 			}
 		}

@@ -17,7 +17,7 @@ import (
 
 // realRedis starts a Redis on a socket file, which no other test can take as it
 // could a port that was free a moment ago.
-func realRedis(t *testing.T) *wire {
+func realRedis(t *testing.T) *rawClient {
 	path := program(t, "redis-server")
 	dir, err := os.MkdirTemp("", "redis") // Short enough for a socket's name.
 	must(t, err)
@@ -31,7 +31,7 @@ func realRedis(t *testing.T) *wire {
 		socket, err = net.Dial("unix", file)
 		return err == nil
 	})
-	return newWire(t, socket)
+	return newRawClient(t, socket)
 }
 
 // A generator makes commands, wrong ones among them, whose replies do not depend

@@ -14,7 +14,7 @@ import (
 )
 
 // eval runs a script with no keys, and checks its reply as expect does.
-func (w *wire) eval(source, want string) {
+func (w *rawClient) eval(source, want string) {
 	w.t.Helper()
 	w.send(encode("EVAL", source, "0"))
 	w.expect(source, want)
@@ -123,13 +123,13 @@ func TestScriptsAreTransactionsOverKeysThatTheyDoNotDeclare(t *testing.T) {
 			})
 		}
 		wg.Wait()
-		c.wire().script(fmt.Sprintf("MGET a d => *[$'%d' $'%[1]d']", clients*each))
+		c.rawClient().script(fmt.Sprintf("MGET a d => *[$'%d' $'%[1]d']", clients*each))
 	})
 }
 
 func TestWaitingForAKeyIsNotAScriptsTime(t *testing.T) {
 	inMemoryCluster(t, func(t *testing.T, c *memoryCluster) {
-		w := c.wire()
+		w := c.rawClient()
 		w.script("MSET a 1 b 1 c 1 d 1 => +OK")
 		c.stall(3 * time.Second)
 		began := time.Now()
@@ -167,7 +167,7 @@ func TestScriptsThatListKeysMissNoneThatOthersAdd(t *testing.T) {
 			})
 		}
 		wg.Wait()
-		c.wire().script("DBSIZE => :3")
+		c.rawClient().script("DBSIZE => :3")
 	})
 }
 

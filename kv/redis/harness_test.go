@@ -112,24 +112,24 @@ func secured(t *testing.T, o Options, access kv.Access, changes ...func(*limits)
 	return start(t, openDB(t, kv.Config{Secret: secret}), o, changes...), token
 }
 
-// A wire is a client that shows exactly what was sent to it.
-type wire struct {
+// A rawClient shows exactly what was sent to it.
+type rawClient struct {
 	t testing.TB
 	net.Conn
 	in *bufio.Reader
 }
 
-func (p port) dial(t testing.TB) *wire {
+func (p port) dial(t testing.TB) *rawClient {
 	t.Helper()
 	socket, err := net.Dial("tcp", p.addr)
 	must(t, err)
-	return newWire(t, socket)
+	return newRawClient(t, socket)
 }
 
-func newWire(t testing.TB, socket net.Conn) *wire {
+func newRawClient(t testing.TB, socket net.Conn) *rawClient {
 	t.Cleanup(func() { _ = socket.Close() })
 	must(t, socket.SetDeadline(time.Now().Add(2*patience)))
-	return &wire{t: t, Conn: socket, in: bufio.NewReader(socket)}
+	return &rawClient{t: t, Conn: socket, in: bufio.NewReader(socket)}
 }
 
 func encode(args ...string) string {
@@ -141,7 +141,7 @@ func encode(args ...string) string {
 	return string(w.Bytes())
 }
 
-func (w *wire) send(raw string) {
+func (w *rawClient) send(raw string) {
 	w.t.Helper()
 	_, err := io.WriteString(w, raw)
 	must(w.t, err)
@@ -160,7 +160,7 @@ func (r reply) String() string {
 	return fmt.Sprint(r.text[:1], r.items)
 }
 
-func (w *wire) reply() reply {
+func (w *rawClient) reply() reply {
 	w.t.Helper()
 	line, err := w.in.ReadString('\n')
 	must(w.t, err)
@@ -183,14 +183,14 @@ func (w *wire) reply() reply {
 	return r
 }
 
-func (w *wire) do(args ...string) reply {
+func (w *rawClient) do(args ...string) reply {
 	w.t.Helper()
 	w.send(encode(args...))
 	return w.reply()
 }
 
 // expect checks the next reply. In want, "..." stands for all the rest.
-func (w *wire) expect(command, want string) {
+func (w *rawClient) expect(command, want string) {
 	w.t.Helper()
 	got := w.reply().String()
 	if prefix, open := strings.CutSuffix(want, "..."); got != want && (!open || !strings.HasPrefix(got, prefix)) {
@@ -199,7 +199,7 @@ func (w *wire) expect(command, want string) {
 }
 
 // script sends lines of the form "command => reply" as one pipeline.
-func (w *wire) script(lines ...string) {
+func (w *rawClient) script(lines ...string) {
 	w.t.Helper()
 	var all strings.Builder
 	for _, line := range lines {
@@ -213,7 +213,7 @@ func (w *wire) script(lines ...string) {
 	}
 }
 
-func (w *wire) expectClosed() {
+func (w *rawClient) expectClosed() {
 	w.t.Helper()
 	if rest, err := io.ReadAll(w.in); len(rest) > 0 || errors.Is(err, os.ErrDeadlineExceeded) {
 		w.t.Fatalf("the connection is still open: %q, %v", rest, err)

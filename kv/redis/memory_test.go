@@ -78,10 +78,10 @@ func (c *memoryCluster) goRedis() *goredis.Client {
 	return client
 }
 
-func (c *memoryCluster) wire() *wire {
+func (c *memoryCluster) rawClient() *rawClient {
 	socket, err := c.dial(c.t.Context(), "tcp", memoryPort)
 	must(c.t, err)
-	return newWire(c.t, socket)
+	return newRawClient(c.t, socket)
 }
 
 func (c *memoryCluster) dial(ctx context.Context, _, addr string) (net.Conn, error) {

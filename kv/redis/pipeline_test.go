@@ -27,7 +27,7 @@ func TestAPipelineTakesEffectInOrder(t *testing.T) {
 			var wg sync.WaitGroup
 			done := make(chan struct{})
 			for reader := range 6 {
-				w := c.wire()
+				w := c.rawClient()
 				wg.Go(func() {
 					for {
 						select {
@@ -50,7 +50,7 @@ func TestAPipelineTakesEffectInOrder(t *testing.T) {
 					}
 				})
 			}
-			w := c.wire()
+			w := c.rawClient()
 			for round := range rounds {
 				var writes strings.Builder
 				for _, key := range keys {
@@ -71,7 +71,7 @@ func TestAPipelineTakesEffectInOrder(t *testing.T) {
 func TestAPipelineSharesRoundTripsAndSyncs(t *testing.T) {
 	inMemoryCluster(t, func(t *testing.T, c *memoryCluster) {
 		const delay, rounds = 10 * time.Millisecond, 20
-		w := c.wire()
+		w := c.rawClient()
 		w.script("MSET a 1 b 1 c 1 d 1 e 1 f 1 => +OK")
 		c.setDelay(delay)
 		var lines []string
@@ -107,7 +107,7 @@ func TestPipelinesOverBusyCountersAllSucceed(t *testing.T) {
 			}
 		})
 		for range clients {
-			w := c.wire()
+			w := c.rawClient()
 			pipelines.Go(func() {
 				for range each {
 					w.script("INCR a => :...", "INCR busy => :...", "INCR b => :...", "INCR c => :...")
@@ -117,7 +117,7 @@ func TestPipelinesOverBusyCountersAllSucceed(t *testing.T) {
 		pipelines.Wait()
 		close(done)
 		others.Wait()
-		c.wire().script(fmt.Sprintf("GET busy => $'%d'", clients*each), fmt.Sprintf("GET c => $'%d'", clients*each))
+		c.rawClient().script(fmt.Sprintf("GET busy => $'%d'", clients*each), fmt.Sprintf("GET c => $'%d'", clients*each))
 	})
 }
 

@@ -192,7 +192,7 @@ func TestAClientMayWriteAWholePipelineBeforeItReads(t *testing.T) {
 	plain := alone(t)
 	secure := start(t, plain.db, Options{TLS: server})
 	pipeline, commands, reply := flood()
-	for _, w := range []*wire{plain.dial(t), newWire(t, tls.Client(secure.dial(t).Conn, client))} {
+	for _, w := range []*rawClient{plain.dial(t), newRawClient(t, tls.Client(secure.dial(t).Conn, client))} {
 		w.send(pipeline)
 		for range commands {
 			w.expect("ECHO", reply)

@@ -16,7 +16,7 @@ func TestWatchNoticesAKeyThatCameAndWent(t *testing.T) {
 	must(t, err)
 	t.Cleanup(func() { must(t, thin.Close()) })
 	other := start(t, db, Options{}).dial(t)
-	for _, w := range []*wire{start(t, db, Options{}).dial(t), start(t, thin, Options{}).dial(t)} {
+	for _, w := range []*rawClient{start(t, db, Options{}).dial(t), start(t, thin, Options{}).dial(t)} {
 		for _, change := range [][]string{
 			{"SET k 1 => +OK", "DEL k => :1"},
 			{"SET k 1 => +OK", "SET other 1 => +OK", "DEL k => :1"},
@@ -41,7 +41,7 @@ func TestWatchNoticesAKeyThatCameAndWent(t *testing.T) {
 // EXEC in turn. If it saw nothing of the EXEC, that came later and must have been refused.
 func TestWatchHoldsUntilTheCommit(t *testing.T) {
 	inMemoryCluster(t, func(t *testing.T, c *memoryCluster) {
-		w, ran, refused := c.wire(), 0, 0
+		w, ran, refused := c.rawClient(), 0, 0
 		for i := range 40 {
 			key, result := fmt.Sprint("watched", i), fmt.Sprint("result", i)
 			w.script("WATCH "+key+" => +OK", "MULTI => +OK", "SET "+result+" 1 => +QUEUED")
