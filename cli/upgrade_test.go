@@ -77,6 +77,17 @@ func TestTheUpgradeStepsKeepEverything(t *testing.T) {
 	u.ok("check")
 }
 
+func TestARefusedRecoveryLeavesTheDirectoriesToTheFirstRelease(t *testing.T) {
+	u := newUser(t)
+	unpackStoppedCluster(u)
+	before := u.read("n1/cells.db")
+	u.ok("put", "--dir", "stranger", "k", "v")
+	u.fails(2, "different clusters", "recover", "--force", "--dir", "n1", "--dir", "stranger")
+	if u.read("n1/cells.db") != before {
+		t.Error("the file was changed")
+	}
+}
+
 func TestTheBackupFromBeforeTheUpgradeRestores(t *testing.T) {
 	u := newUser(t)
 	unpackStoppedCluster(u)

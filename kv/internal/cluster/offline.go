@@ -79,9 +79,11 @@ func stageFilled(s *store.Store, nests int, fill func([]*store.Staging) error) (
 	return staged, fill(staged)
 }
 
-func openOffline(dir string) (*store.Store, error) {
+func openOffline(dir string) (*store.Store, error) { return store.Open(offlineOptions(dir)) }
+
+func offlineOptions(dir string) store.Options {
 	o := Options{}.withDefaults()
-	return store.Open(store.Options{Dir: dir, Logger: o.Logger, Hooks: o.Hooks, Fatal: func(error) {}})
+	return store.Options{Dir: dir, Logger: o.Logger, Hooks: o.Hooks, Fatal: func(error) {}}
 }
 
 // ReadSettings returns what a stopped member's directory says of its cluster.

@@ -83,6 +83,13 @@ type survivor struct {
 	damage  map[ident.Nest]error // Why a table cannot be read.
 }
 
+// reopenToWrite comes after all checks, since it raises the format of an earlier release's store.
+func (s *survivor) reopenToWrite() (err error) {
+	s.store.Abort()
+	s.store, err = openOffline(s.dir)
+	return err
+}
+
 func (s *survivor) mark(outcome *Recovery) error {
 	s.rec.Recovering = &recovering{Outcome: outcome}
 	return s.rec.write(s.store)
@@ -123,6 +130,13 @@ func recoverWith(dirs []string, newMachine func(*replica.Group) replica.Machine,
 		if err := checkReadable(survivors); err != nil {
 			return Recovery{}, err
 		}
+	}
+	for _, s := range survivors {
+		if err := s.reopenToWrite(); err != nil {
+			return Recovery{}, err
+		}
+	}
+	if outcome == nil {
 		if err := eachSurvivor(survivors, point, "recover/begun", func(s *survivor) error { return s.mark(nil) }); err != nil {
 			return Recovery{}, err
 		}
@@ -151,7 +165,7 @@ func eachSurvivor(survivors []*survivor, point func(string) error, name string, 
 	return nil
 }
 
-// openSurvivors returns what it has opened even when it fails.
+// openSurvivors opens the stores only to read. It returns what it has opened even when it fails.
 func openSurvivors(dirs []string) (survivors []*survivor, err error) {
 	if len(dirs) == 0 {
 		return nil, fmt.Errorf("%w: name the directory of each surviving member", fault.ErrInvalid)
@@ -161,8 +175,9 @@ func openSurvivors(dirs []string) (survivors []*survivor, err error) {
 		if _, err := os.Stat(filepath.Join(dir, storeFile)); errors.Is(err, os.ErrNotExist) {
 			return survivors, noDatabase
 		}
-		s := &survivor{dir: dir}
-		if s.store, err = openOffline(dir); err != nil {
+		s, o := &survivor{dir: dir}, offlineOptions(dir)
+		o.ReadOnly = true
+		if s.store, err = store.Open(o); err != nil {
 			return survivors, err
 		}
 		survivors = append(survivors, s)
