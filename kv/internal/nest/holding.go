@@ -30,8 +30,7 @@ func (k *keeper) takeTurn(c incoming, overdue state.OverdueSearch) {
 	case k.phase != serving:
 		c.replyWithOutcome(msg.NotKeeper)
 	case deleting:
-		k.holds.turnAway(c.Query.Range, now, now+k.holdLength())
-		c.replyWithOutcome(msg.Busy)
+		k.yieldToDeletion(c)
 	case len(k.holds.queued)+len(k.holds.active) >= maxHolds,
 		c.Reader.Step == msg.Hold && k.holds.writersGoFirst(c.Query.Keys(), now):
 		c.replyWithOutcome(msg.Busy)

@@ -130,9 +130,12 @@ func (k *keeper) list(c incoming, l *state.Listing, then func()) {
 			c.reply(msg.Reply{Outcome: msg.Errored, Err: errSnapshotGone})
 			return
 		}
-		if l.Pin == 0 && k.state.IsClearing(l.Query.Range) {
-			c.replyWithOutcome(msg.Busy)
-			return
+		if l.Pin == 0 {
+			if k.state.IsClearing(l.Query.Range) {
+				k.yieldToDeletion(c)
+				return
+			}
+			delete(k.holds.turnedAway, l.Query.Range)
 		}
 		switch current, err := k.state.List(l); {
 		case err != nil:
@@ -147,6 +150,13 @@ func (k *keeper) list(c incoming, l *state.Listing, then func()) {
 			then()
 		}
 	})
+}
+
+// yieldToDeletion refuses a reader whose range is being deleted, and lets it go before the next deletion.
+func (k *keeper) yieldToDeletion(c incoming) {
+	now := k.env.Clock.Mono()
+	k.holds.turnAway(c.Query.Range, now, now+k.holdLength())
+	c.replyWithOutcome(msg.Busy)
 }
 
 func (k *keeper) readPinned(c incoming) {
