@@ -37,7 +37,8 @@ func LockTTL(d time.Duration) LockOption { return LockOption{ttl: &d} }
 // LockValue sets the value of the lock's key, such as the holder's address.
 func LockValue(value []byte) LockOption { return LockOption{value: cloneValue(value)} }
 
-// Lock waits until it has the lock at key. If ctx ends first, the error matches [ErrUnavailable].
+// Lock waits until it has the lock at key. If ctx ends first, the error matches [ErrUnavailable], or
+// [ErrUnknownOutcome] if the lock was just being taken, and so may stay taken for one TTL.
 // Callers get a lock in the order in which they asked, from whichever node or client. The lock
 // then renews itself, whatever becomes of ctx, until [Lock.Unlock] or [DB.Close]. It is not reentrant.
 //

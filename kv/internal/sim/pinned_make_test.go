@@ -204,6 +204,11 @@ func (s *stops) stopAt(c *story.Cluster, step string, nth int, call func() error
 	select {
 	case <-s.reached:
 	case <-c.Context().Done():
-		c.T.Fatalf("no node reached %s, and the call returned %v", step, <-result)
+		select {
+		case err := <-result:
+			c.T.Fatalf("no node reached %s, and the call returned %v", step, err)
+		default:
+			c.T.Fatalf("no node reached %s, and the call has not returned", step)
+		}
 	}
 }

@@ -39,9 +39,10 @@ type Step byte
 const (
 	// Write applies each op on its own.
 	Write Step = iota + 1
-	// Prepare checks all ops, locks their keys and stores them, or does nothing.
+	// Prepare checks all ops, locks their keys and stores them, or is refused. Either way it may
+	// first remove overdue cells, as a Commit may.
 	Prepare
-	// Commit checks all ops and applies them, or does nothing. With Others it
+	// Commit checks all ops and applies them, or is refused. With Others it
 	// records that the transaction is committed. It resolves what the transaction has prepared here.
 	Commit
 	// Resolve applies what the transaction prepared, and unlocks it.
@@ -192,7 +193,7 @@ func readNests(r *codec.Reader) []ident.Nest {
 type CommandResult struct {
 	// Results has one for each op. Those of a Write last only as long as the Effects.
 	Results []cell.Result
-	Refused bool   // A Prepare, a Commit or an AddPin did nothing; Results say why.
+	Refused bool   // A Prepare, a Commit or an AddPin was not carried out; Results say why.
 	Version uint64 // Of a Commit that has changed something, here or in other nests.
 }
 
