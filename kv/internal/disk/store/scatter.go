@@ -21,9 +21,10 @@ func (s *scatter) note(cost, pages int64) { s.cost, s.pages = s.cost/2+cost, s.p
 // cannot be split between commits. When its turn comes, the buffer may be twice this size, and
 // the table may hold twice the average, though never more than all.
 //
-// A smaller buffer is costly: fewer of its writes then share a page.
-func (s *scatter) flushBytes(tables int, maxPages, most int64) int64 {
-	if s.pages == 0 {
+// A smaller buffer is costly: fewer of its writes then share a page. So it stays whole while the
+// file has too few pages in use for any commit to pass the bound.
+func (s *scatter) flushBytes(tables int, inUse, maxPages, most int64) int64 {
+	if s.pages == 0 || inUse <= maxPages {
 		return most
 	}
 	perTable := maxPages * (s.cost + overheadCost) / s.pages

@@ -11,8 +11,8 @@ const defaultFlushBytes = 32 << 20
 
 func TestBufferShrinksOnlyWhileWritesHavePagesToThemselves(t *testing.T) {
 	t.Parallel()
-	const keys, size = 30_000, 256
-	s := mustOpen(t, Options{Hooks: &hooks.Hooks{FreeSpace: func() uint64 { return 1 << 40 }}})
+	const keys, size, memory, whole = 45_000, 256, 64 << 20, 2 << 20
+	s := mustOpen(t, Options{Memory: memory, Hooks: &hooks.Hooks{FreeSpace: func() uint64 { return 1 << 40 }}})
 	table := install(t, s, 0, numbered(keys, size))
 	after := func(writes, stride int) int64 {
 		for range 5 {
@@ -24,22 +24,27 @@ func TestBufferShrinksOnlyWhileWritesHavePagesToThemselves(t *testing.T) {
 		}
 		return s.flushAt.Load()
 	}
-	if got := after(1, 1); got != defaultFlushBytes {
+	if got := after(1, 1); got != whole {
 		t.Errorf("after single writes a flush starts at %d bytes", got)
 	}
-	if got := after(1500, keys/1500); got <= defaultFlushBytes/maxShrink || got > defaultFlushBytes*2/3 || s.spillAt.Load() != defaultFlushBytes {
+	if got := after(1500, keys/1500); got <= whole/maxShrink || got > whole*2/3 || s.spillAt.Load() != whole {
 		t.Errorf("after scattered writes a flush starts at %d bytes, and a staging's at %d", got, s.spillAt.Load())
 	}
-	if got := after(1500, 1); got != defaultFlushBytes {
+	if got := after(1500, 1); got != whole {
 		t.Errorf("after adjacent writes a flush starts at %d bytes", got)
 	}
 }
 
 func TestOneTableKeepsAWholeBufferWhileItsPagesFit(t *testing.T) {
 	t.Parallel()
-	// 65,000 writes have changed all 15,000 pages of a file.
-	s := scatter{cost: defaultFlushBytes, pages: 15_000}
-	if got := s.flushBytes(1, int64(budget.Default.FlushPages()/pageBytes), defaultFlushBytes); got != defaultFlushBytes {
-		t.Errorf("a flush starts at %d bytes", got)
+	maxPages := int64(budget.Default.FlushPages() / pageBytes)
+	for _, tc := range []struct {
+		changed, inUse int64 // Pages.
+		whole          bool
+	}{{15_000, 1_000_000, true}, {30_000, 30_000, true}, {30_000, 1_000_000, false}} {
+		s := scatter{cost: defaultFlushBytes, pages: tc.changed}
+		if got := s.flushBytes(1, tc.inUse, maxPages, defaultFlushBytes); (got == defaultFlushBytes) != tc.whole {
+			t.Errorf("after a flush of %d pages out of %d, the next starts at %d bytes", tc.changed, tc.inUse, got)
+		}
 	}
 }

@@ -110,10 +110,8 @@ func (s *Store) measureDisk() {
 	spillAt := min(int64(cmp.Or(s.opts.Hooks.FlushBytes, half)), max(min(room, logRoom)/8, minFlushBytes))
 	s.spillAt.Store(spillAt)
 	maxPages := min(int64(s.opts.Memory.FlushPages()), reserve) / pageBytes // Each needs a free page in the file too.
-	flushAt := spillAt
-	if inUse := int64(s.usage.FileBytes-s.usage.FreeBytes) / pageBytes; inUse > maxPages { // No flush can change more pages than there are.
-		flushAt = min(flushAt, s.scatter.flushBytes(len(*s.tables.Load()), maxPages, int64(half)))
-	}
+	inUse := int64(s.usage.FileBytes-s.usage.FreeBytes) / pageBytes
+	flushAt := min(spillAt, s.scatter.flushBytes(len(*s.tables.Load()), inUse, maxPages, int64(half)))
 	if s.flushAt.Swap(flushAt) != flushAt && s.buffered.Load() > 0 {
 		signal(s.wake) // Full may have changed either way; a flush tells the consumer.
 	}
