@@ -5,7 +5,7 @@ go 1.26.0
 require (
 	github.com/alexedwards/scs/v2 v2.9.0
 	github.com/ipfs/go-datastore v0.9.2
-	github.com/pogokv/pogokv v0.0.0-20261231045618-07d401112680
+	github.com/pogokv/pogokv v0.0.0-20261231060237-b03321ef4b47
 )
 
 require (
