@@ -10,7 +10,7 @@ import (
 )
 
 // WithRawIO makes a TCP connection read and write with raw system calls, and returns any
-// other connection as it is. The rest of the package sees only a net.Conn.
+// other connection as it is.
 //
 // The standard calls tell Go's scheduler that they may block. On a non-blocking socket
 // they never do, but a write takes long enough that the scheduler wakes another thread
